@@ -1,0 +1,9 @@
+---
+extends: default
+ignore-from-file: .gitignore
+rules:
+  braces: {max-spaces-inside: 1}
+  comments: {min-spaces-from-content: 1}
+  comments-indentation: disable
+  line-length: {max: 140}
+  octal-values: {forbid-implicit-octal: true, forbid-explicit-octal: true}

@@ -1,0 +1,261 @@
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: tenstorrentdriverpolicies.driver.tenstorrent.com
+spec:
+  group: driver.tenstorrent.com
+  scope: Cluster
+  names:
+    kind: TenstorrentDriverPolicy
+    listKind: TenstorrentDriverPolicyList
+    plural: tenstorrentdriverpolicies
+    singular: tenstorrentdriverpolicy
+    shortNames: [ttdp]
+  versions:
+    - name: v1alpha1
+      served: true
+      storage: true
+      subresources:
+        status: {}
+      additionalPrinterColumns:
+        - {name: Version, type: string, jsonPath: .spec.version}
+        - {name: Matched, type: integer, jsonPath: .status.summary.matched}
+        - {name: UpToDate, type: integer, jsonPath: .status.summary.upToDate}
+        - {name: InProgress, type: integer, jsonPath: .status.summary.inProgress}
+        - {name: Failed, type: integer, jsonPath: .status.summary.failed}
+        - {name: Age, type: date, jsonPath: .metadata.creationTimestamp}
+      schema:
+        openAPIV3Schema:
+          description: Keeps the kernel driver of the selected nodes at one version.
+          type: object
+          required: [spec]
+          properties:
+            apiVersion:
+              type: string
+            kind:
+              type: string
+            metadata:
+              type: object
+            spec:
+              type: object
+              required: [version]
+              x-kubernetes-validations:
+                - rule: has(self.nodeAffinity) != has(self.nodeSelector)
+                  message: set exactly one of nodeAffinity and nodeSelector
+              properties:
+                version:
+                  description: The tt-kmd release, as in its tag ttkmd-<version>.
+                  type: string
+                  pattern: '^[0-9]+\.[0-9]+\.[0-9]+$'
+                nodeAffinity:
+                  description: A label selector for the nodes. An empty one selects them all.
+                  type: object
+                  x-kubernetes-map-type: atomic
+                  properties:
+                    matchLabels:
+                      type: object
+                      additionalProperties:
+                        type: string
+                    matchExpressions:
+                      type: array
+                      x-kubernetes-list-type: atomic
+                      items:
+                        type: object
+                        required: [key, operator]
+                        properties:
+                          key:
+                            type: string
+                          operator:
+                            type: string
+                            enum: [In, NotIn, Exists, DoesNotExist]
+                          values:
+                            type: array
+                            x-kubernetes-list-type: atomic
+                            items:
+                              type: string
+                nodeSelector:
+                  description: The deprecated name of nodeAffinity.
+                  type: object
+                  x-kubernetes-map-type: atomic
+                  properties:
+                    matchLabels:
+                      type: object
+                      additionalProperties:
+                        type: string
+                    matchExpressions:
+                      type: array
+                      x-kubernetes-list-type: atomic
+                      items:
+                        type: object
+                        required: [key, operator]
+                        properties:
+                          key:
+                            type: string
+                          operator:
+                            type: string
+                            enum: [In, NotIn, Exists, DoesNotExist]
+                          values:
+                            type: array
+                            x-kubernetes-list-type: atomic
+                            items:
+                              type: string
+                paused:
+                  description: Start nothing new. Work under way finishes.
+                  type: boolean
+                upgradePolicy:
+                  type: object
+                  properties:
+                    autoUpgrade:
+                      description: When false, report drift and change nothing.
+                      type: boolean
+                      default: true
+                    maxParallel:
+                      description: Nodes out of service at once, as a count or a percentage of the matched nodes.
+                      x-kubernetes-int-or-string: true
+                      minimum: 1
+                      pattern: "^(100|[1-9][0-9]?)%$"
+                      default: 1
+                    haltOnFailure:
+                      description: One Failed node stops the rollout.
+                      type: boolean
+                      default: true
+                    forceUnload:
+                      description: Kill the processes that still hold a device after the drain.
+                      type: boolean
+                    rollbackOnFailure:
+                      description: Load the old driver again if the new one fails.
+                      type: boolean
+                      default: true
+                    drain:
+                      type: object
+                      properties:
+                        enable:
+                          description: Cordon the node and evict pods first. When off, the host must still show no holder.
+                          type: boolean
+                          default: true
+                        force:
+                          description: Also evict pods that have no owner.
+                          type: boolean
+                        deleteEmptyDir:
+                          description: Pods with an emptyDir may be evicted.
+                          type: boolean
+                          default: true
+                        timeoutSeconds:
+                          description: Deadline for one node's drain. Zero or less means 600.
+                          type: integer
+                          format: int32
+                          default: 600
+                        fullNode:
+                          description: Also evict pods that declare no device.
+                          type: boolean
+                          default: true
+                        podSelectorLabel:
+                          description: A selector in kubectl syntax that limits fullNode.
+                          type: string
+                source:
+                  description: Where the source archive comes from.
+                  type: object
+                  properties:
+                    url:
+                      description: A gzipped tar of the source. By default, the release's archive.
+                      type: string
+                    sha256:
+                      description: The archive's SHA-256.
+                      type: string
+                      pattern: "^[0-9a-fA-F]{64}$"
+                installer:
+                  type: object
+                  properties:
+                    image:
+                      description: A custom image. Not supported yet; setting it blocks the policy's nodes.
+                      type: string
+                    imagePullPolicy:
+                      description: Not supported yet; any value but IfNotPresent blocks the policy's nodes.
+                      type: string
+                unmanage:
+                  description: Hand the nodes back to the host. Not supported yet; true blocks the policy's nodes.
+                  type: boolean
+            status:
+              type: object
+              properties:
+                observedGeneration:
+                  type: integer
+                  format: int64
+                desiredVersion:
+                  type: string
+                conditions:
+                  type: array
+                  x-kubernetes-list-type: map
+                  x-kubernetes-list-map-keys: [type]
+                  items:
+                    type: object
+                    required: [type, status, reason, message, lastTransitionTime]
+                    properties:
+                      type:
+                        type: string
+                      status:
+                        type: string
+                        enum: ["True", "False", Unknown]
+                      reason:
+                        type: string
+                      message:
+                        type: string
+                      observedGeneration:
+                        type: integer
+                        format: int64
+                      lastTransitionTime:
+                        type: string
+                        format: date-time
+                nodes:
+                  type: array
+                  x-kubernetes-list-type: map
+                  x-kubernetes-list-map-keys: [name]
+                  items:
+                    type: object
+                    required: [name, state]
+                    properties:
+                      name:
+                        type: string
+                      state:
+                        type: string
+                        enum: [Pending, Cordoning, Draining, Upgrading, Uncordoning, Done, Failed, HostManaged,
+                               Unloading, Unmanaged, UnloadFailed]
+                      reason:
+                        type: string
+                      message:
+                        type: string
+                      currentVersion:
+                        type: string
+                      lastTransitionTime:
+                        type: string
+                        format: date-time
+                summary:
+                  type: object
+                  required: [matched, desired, ready, available, failed]
+                  properties:
+                    matched:
+                      type: integer
+                      format: int32
+                    desired:
+                      type: integer
+                      format: int32
+                    ready:
+                      type: integer
+                      format: int32
+                    available:
+                      type: integer
+                      format: int32
+                    failed:
+                      type: integer
+                      format: int32
+                    upToDate:
+                      type: integer
+                      format: int32
+                    inProgress:
+                      type: integer
+                      format: int32
+                daemonSet:
+                  type: string
+                phase:
+                  type: string
