@@ -1,0 +1,65 @@
+"""The host's own account of its last flash. It outlives the run, the connection and a power cut."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, replace
+
+from .._versions import FlashRules
+from .system import STATE, Host
+
+PATH = f"{STATE}/flash.json"
+LOG = f"{STATE}/flash.log"
+
+RUNNING = "running"
+INTERRUPTED = "interrupted"  # never stored: a start marker whose writer is gone
+DAMAGED = "damaged"
+UNVERIFIED = "unverified"  # the write is whole, but the chips did not read back
+REFUSED = "refused"  # the chips run what they ran before
+VERIFIED = "verified"
+
+
+@dataclass(frozen=True)
+class FlashRecord:
+    state: str
+    readback: str
+    token: str
+    chips: tuple[str, ...]
+    message: str = ""
+
+    @property
+    def needs_rewrite(self) -> bool:
+        """The flash may hold half an image, whatever version it claims."""
+        return self.state in (RUNNING, INTERRUPTED, DAMAGED)
+
+    @property
+    def owed_chips(self) -> tuple[str, ...]:
+        """Chips that were there before a flash that has not been shown to work."""
+        return () if self.state in (VERIFIED, REFUSED) else self.chips
+
+    def served(self, token: str) -> bool:
+        """Whether the forced write that `token` stands for has been made."""
+        return self.token == token and self.state in (VERIFIED, UNVERIFIED)
+
+
+def is_due(chips: Mapping[str, str | None], record: FlashRecord | None, rules: FlashRules, token: str) -> bool:
+    """The one test of "done", for the planner and the host alike. Zero chips never pass."""
+    if not chips or rules.strays(chips):
+        return True
+    if record and (record.needs_rewrite or not set(record.owed_chips) <= set(chips)):
+        return True
+    return rules.force_write and not (record and record.served(token))
+
+
+def load(host: Host, *, writer_may_live: bool) -> FlashRecord | None:
+    stored = host.load_record(PATH)
+    if stored is None:
+        return None
+    record = FlashRecord(**{**stored, "chips": tuple(stored["chips"])})
+    if record.state == RUNNING and not writer_may_live:
+        return replace(record, state=INTERRUPTED, message="a flash was started and left no result")
+    return record
+
+
+def save(host: Host, record: FlashRecord) -> None:
+    host.save_record(PATH, asdict(record))

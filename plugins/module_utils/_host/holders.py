@@ -1,0 +1,81 @@
+"""Who has a device open."""
+
+from __future__ import annotations
+
+import os
+import re
+from contextlib import suppress
+from dataclasses import dataclass
+
+from .._errors import HostError
+from .system import Host, wait_until
+
+_PIDS = "/proc/driver/tenstorrent"
+_POD_IN_CGROUP = re.compile(r"pod([0-9a-f]{8}(?:[-_][0-9a-f]{4}){3}[-_][0-9a-f]{12})")
+_SECONDS_TO_DIE = 10
+
+
+@dataclass(frozen=True)
+class Holder:
+    """`command` is the program's name alone, because arguments may hold secrets."""
+
+    pid: int
+    command: str
+    pod_uid: str | None = None
+    pod: str | None = None
+
+    def __str__(self) -> str:
+        if not self.pid:
+            return "a process in another PID namespace"
+        pod = self.pod or self.pod_uid
+        return f"pid {self.pid} ({self.command})" + (f" in pod {pod}" if pod else "")
+
+
+def use_count(host: Host) -> int:
+    return int(host.read("/sys/module/tenstorrent/refcnt") or 0)
+
+
+def read_holders(host: Host) -> list[Holder]:
+    listings = (host.read(f"{_PIDS}/{number}/pids") or "" for number in host.entries(_PIDS))
+    pids = {int(pid) for listing in listings for pid in listing.split()}
+    if not pids and use_count(host):
+        pids = _scan_open_files(host)  # drivers before 2.5.0 list no holders
+    return [_identify(host, pid) for pid in sorted(pids)]
+
+
+def require_idle(host: Host, *, grace: float, kill: bool = False) -> None:
+    """Return once nobody holds a device. Processes that were just told to stop get `grace` seconds."""
+
+    def idle() -> bool:
+        return not use_count(host) and not read_holders(host)
+
+    if wait_until(idle, grace):
+        return
+    pids = [str(holder.pid) for holder in read_holders(host) if holder.pid > 1]
+    if kill and pids:
+        host.run("kill", "-KILL", *pids)
+        if wait_until(idle, _SECONDS_TO_DIE):
+            return
+    holders = ", ".join(map(str, read_holders(host))) or f"{use_count(host)} users that the kernel does not name"
+    raise HostError(f"the devices are in use by {holders}")
+
+
+def _scan_open_files(host: Host) -> set[int]:
+    pids = set()
+    for pid in filter(str.isdigit, host.entries("/proc")):
+        for descriptor in host.entries(f"/proc/{pid}/fd"):
+            with suppress(OSError):
+                if os.readlink(host.path(f"/proc/{pid}/fd") / descriptor).startswith("/dev/tenstorrent/"):
+                    pids.add(int(pid))
+    return pids
+
+
+def _identify(host: Host, pid: int) -> Holder:
+    command = host.read(f"/proc/{pid}/comm") or "unknown"
+    match = _POD_IN_CGROUP.search(host.read(f"/proc/{pid}/cgroup") or "")
+    if not match:
+        return Holder(pid, command)
+    uid = match.group(1).replace("_", "-")
+    # The kubelet names a pod's log folder namespace_name_uid.
+    logs = next((name for name in host.entries("/var/log/pods") if name.endswith(f"_{uid}")), None)
+    return Holder(pid, command, uid, "/".join(logs.split("_")[:2]) if logs else None)

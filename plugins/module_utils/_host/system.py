@@ -1,0 +1,167 @@
+"""The one door to a host: its files under a root, and its commands behind a prefix."""
+
+from __future__ import annotations
+
+import json
+import os
+import signal
+import subprocess
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from .._errors import HostError
+from .._files import is_locked, locked, write_atomically
+
+STATE = "/var/lib/ttfleet"
+NOT_FOUND = 127
+_DEVICE_LOCK = f"{STATE}/devices.lock"
+_RECORD_FORMAT = 1
+_MAX_LINKS = 40
+_ADMIN_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+
+
+@dataclass(frozen=True)
+class Outcome:
+    code: int
+    output: str
+
+    @property
+    def ok(self) -> bool:
+        return self.code == 0
+
+    def tail(self, lines: int = 12) -> str:
+        return "\n".join(self.output.strip().splitlines()[-lines:])
+
+
+class Host:
+    """Every path given to a method, or in a command, is absolute as the host sees it."""
+
+    def __init__(self, root: str = "/", prefix: Sequence[str] = ()) -> None:
+        self._root = Path(root)
+        self._prefix = list(prefix)
+        if not self._root.is_dir():
+            raise HostError(f"host_root {root} is not a folder")
+
+    def path(self, name: str) -> Path:
+        """Where `name` is for this process. Absolute links are followed inside the root, as the host would."""
+        if self._root == Path("/"):
+            return Path(name)
+        done: list[str] = []
+        todo = name.split("/")
+        links = 0
+        while todo:
+            part = todo.pop(0)
+            here = self._root.joinpath(*done, part)
+            if part == "..":
+                done = done[:-1]
+            elif part in ("", "."):
+                continue
+            elif links < _MAX_LINKS and here.is_symlink():
+                links += 1
+                target = os.readlink(here)
+                done = [] if target.startswith("/") else done
+                todo = target.split("/") + todo
+            else:
+                done.append(part)
+        return self._root.joinpath(*done)
+
+    def read(self, name: str) -> str | None:
+        """A small text file, or None. A sysfs file that exists can still fail to read, as during a reset."""
+        try:
+            return self.path(name).read_text(errors="replace").strip()
+        except OSError:
+            return None
+
+    def entries(self, folder: str) -> list[str]:
+        try:
+            return sorted(os.listdir(self.path(folder)))
+        except OSError:
+            return []
+
+    def write(self, name: str, content: bytes) -> bool:
+        """Returns whether the file had to change."""
+        path = self.path(name)
+        if path.is_file() and path.read_bytes() == content:
+            return False
+        write_atomically(path, content)
+        return True
+
+    def load_record(self, name: str) -> dict[str, Any] | None:
+        try:
+            record = json.loads(self.path(name).read_bytes())
+        except FileNotFoundError:
+            return None
+        except ValueError as error:
+            raise HostError(f"{name} is not valid JSON ({error}); move it away to start afresh") from error
+        if not isinstance(record, dict) or record.pop("format", None) != _RECORD_FORMAT:
+            raise HostError(f"{name} is not in format {_RECORD_FORMAT}; a newer ttfleet may have written it")
+        return record
+
+    def save_record(self, name: str, record: dict[str, Any]) -> None:
+        self.write(name, json.dumps({"format": _RECORD_FORMAT, **record}, indent=2, sort_keys=True).encode() + b"\n")
+
+    @property
+    def kernel(self) -> str:
+        release = self.read("/proc/sys/kernel/osrelease")
+        if not release:
+            raise HostError(f"cannot read the kernel's release from {self.path('/proc/sys/kernel/osrelease')}")
+        return release
+
+    def spawn(self, command: Sequence[str], output: int, keep: Sequence[int] = ()) -> subprocess.Popen[bytes]:
+        """Start a command in a session of its own, so that no signal meant for Ansible reaches it."""
+        return subprocess.Popen(
+            [*self._prefix, *command],
+            stdin=subprocess.DEVNULL,
+            stdout=output,
+            stderr=subprocess.STDOUT,
+            pass_fds=keep,
+            start_new_session=True,
+            env={**os.environ, "LC_ALL": "C.UTF-8", "PATH": f"{os.environ.get('PATH', '/bin')}:{_ADMIN_PATH}"},
+        )
+
+    def run(self, *command: str, timeout: float = 300) -> Outcome:
+        try:
+            process = self.spawn(command, subprocess.PIPE)
+        except FileNotFoundError as error:
+            return Outcome(NOT_FOUND, f"{error.filename}: command not found")
+        try:
+            output = process.communicate(timeout=timeout)[0]
+        except subprocess.TimeoutExpired:
+            # Not waited for: a command stuck in the kernel outlives SIGKILL.
+            with suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGKILL)
+            return Outcome(-signal.SIGKILL, f"{command[0]} did not finish within {timeout:.0f} s")
+        return Outcome(process.returncode, output.decode(errors="replace"))
+
+    def check(self, *command: str, timeout: float = 300) -> Outcome:
+        outcome = self.run(*command, timeout=timeout)
+        if not outcome.ok:
+            raise HostError(f"{' '.join(command)} failed: {outcome.tail()}")
+        return outcome
+
+    @contextmanager
+    def device_lock(self, timeout: float) -> Iterator[int]:
+        """Held by whoever unloads, flashes or resets, whichever run started it."""
+        with ExitStack() as stack:
+            try:
+                descriptor = stack.enter_context(locked(self.path(_DEVICE_LOCK), timeout=timeout))
+            except TimeoutError:
+                raise HostError(f"another driver swap or flash is still running after {timeout:.0f} s") from None
+            yield descriptor
+
+    @property
+    def busy(self) -> bool:
+        return is_locked(self.path(_DEVICE_LOCK))
+
+
+def wait_until(condition: Callable[[], object], timeout: float) -> bool:
+    deadline = time.monotonic() + timeout
+    while not condition():
+        if time.monotonic() >= deadline:
+            return False
+        time.sleep(0.1)
+    return True

@@ -1,0 +1,62 @@
+"""What the modules that run on hosts share: their options, and how a result or an error is returned."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from ansible.module_utils.basic import AnsibleModule
+
+from ._errors import FleetError
+from ._host.facts import gather
+from ._host.firmware import Flash
+from ._host.system import Host
+from ._versions import FlashRules, release
+
+HOST_OPTIONS = {
+    "host_root": {"type": "path", "default": "/"},
+    "command_prefix": {"type": "list", "elements": "str", "default": []},
+}
+ARTIFACT_OPTIONS = {
+    "url": {"type": "str"},
+    "sha256": {"type": "str"},
+    "remote_src": {"type": "path"},
+}
+FLASH_OPTIONS = {
+    "version": {"type": "str", "required": True},
+    "readback_version": {"type": "str"},
+    "force_write": {"type": "bool", "default": False},
+    "force_id": {"type": "str", "default": ""},
+    "homogenize": {"type": "bool", "default": False},
+    "continue_on_readback_failure": {"type": "bool", "default": False},
+    "allow_major_downgrade": {"type": "bool", "default": False},
+    "tt_flash": {"type": "str", "default": "tt-flash"},
+    "timeout": {"type": "int", "default": 900},
+}
+
+
+def run(options: Mapping[str, Any], work: Callable[[Host, AnsibleModule], dict[str, Any]]) -> None:
+    """Run `work` and exit. A success carries the host's facts as they are afterwards."""
+    module = AnsibleModule(argument_spec={**HOST_OPTIONS, **options}, supports_check_mode=True)
+    try:
+        host = Host(module.params["host_root"], module.params["command_prefix"])
+        result = work(host, module)
+        module.exit_json(**result, ansible_facts={"ttfleet": gather(host).to_dict()})
+    except FleetError as error:
+        module.fail_json(msg=str(error), **vars(error))
+    except PermissionError as error:
+        module.fail_json(msg=f"{error.filename}: {error.strerror}; this needs root (become: true)")
+    except OSError as error:
+        module.fail_json(msg=str(error))
+
+
+def flash_from(params: Mapping[str, Any]) -> Flash:
+    version = release(params["version"])
+    rules = FlashRules(
+        readback=params["readback_version"] or f"{version}.0",
+        force_write=params["force_write"],
+        homogenize=params["homogenize"],
+        continue_on_readback_failure=params["continue_on_readback_failure"],
+        allow_major_downgrade=params["allow_major_downgrade"],
+    )
+    return Flash(version, rules, token=params["force_id"], executable=params["tt_flash"], timeout=params["timeout"])

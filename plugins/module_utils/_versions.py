@@ -1,0 +1,76 @@
+"""Version numbers, their order, and which moves between them tt-flash makes."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from ._errors import InputError
+
+_FIRMWARE = re.compile(r"[0-9]{1,9}(\.[0-9]{1,9}){2,3}")
+
+
+def release(text: str) -> str:
+    """A version as it appears in paths and URLs."""
+    match = re.fullmatch(r"v?([0-9]+\.[0-9]+\.[0-9]+)", text)
+    if not match:
+        raise InputError(f"version {text!r} must have three parts, such as 2.8.0")
+    return match.group(1)
+
+
+def firmware_order(version: str | None) -> tuple[int, ...] | None:
+    """A sort key, or None for text that is no version. The old 80.x.y.z ranks as x.y.z.0."""
+    if not version or not _FIRMWARE.fullmatch(version):
+        return None
+    parts = [int(part) for part in version.split(".")]
+    if parts[0] == 80:
+        parts = parts[1:]
+    return (*parts, 0, 0)[:4]
+
+
+def same_firmware(one: str | None, other: str | None) -> bool:
+    order = firmware_order(one)
+    return order is not None and order == firmware_order(other)
+
+
+@dataclass(frozen=True)
+class FlashRules:
+    """What a firmware policy allows. `chips` below maps a PCI address to its running version, if readable."""
+
+    readback: str
+    force_write: bool = False
+    homogenize: bool = False
+    continue_on_readback_failure: bool = False
+    allow_major_downgrade: bool = False
+
+    def strays(self, chips: Mapping[str, str | None]) -> dict[str, str | None]:
+        return {address: version for address, version in chips.items() if not same_firmware(version, self.readback)}
+
+    def forces(self, chips: Mapping[str, str | None]) -> bool:
+        versions = {firmware_order(version) for version in chips.values()}
+        return self.force_write or (self.homogenize and None not in versions and len(versions) > 1)
+
+    def refusal(self, chips: Mapping[str, str | None]) -> str | None:
+        """Why these chips cannot be brought to the readback version, known without opening them."""
+        if not chips:
+            return "the host has no Tenstorrent device to flash"
+        target = firmware_order(self.readback)
+        if target is None:
+            return f"{self.readback!r} is not a firmware version such as 19.8.0.0"
+        for address, version in sorted(chips.items()):
+            why = self._objection(firmware_order(version), target, self.forces(chips))
+            if why:
+                return f"{address} runs {version or 'an unreadable version'}, and {self.readback} is wanted: {why}"
+        return None
+
+    def _objection(self, running: tuple[int, ...] | None, target: tuple[int, ...], forced: bool) -> str | None:
+        if running is None:
+            return None if self.continue_on_readback_failure else "set flasher.continueOnReadbackFailure to flash it"
+        if running[0] > target[0] and not (forced and self.allow_major_downgrade):
+            return "a lower major version needs flasher.forceWrite and flasher.allowMajorDowngrade"
+        if running > target and not forced:
+            return "a downgrade needs flasher.forceWrite"
+        if target[0] - running[0] > 1 and not forced:
+            return "go up one major version at a time, or set flasher.forceWrite"
+        return None
