@@ -1,0 +1,1 @@
+"""The rules of a rollout, as functions of plain values. No network, no clock and no Ansible."""

@@ -1,0 +1,97 @@
+"""Whose cordon a node carries, and the patches that set and lift ours."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import asdict, dataclass, field
+
+from .._errors import FleetError
+from .nodes import FIELD_MANAGER, Node, Patch
+from .vocabulary import KINDS, Kind, seconds_of, timestamp
+
+RECEIPT = "ttfleet.io/cordon"
+DEFAULT_GATES = ("tenstorrent.com/deploy.tt-telemetry",)
+_FORMAT = 1
+
+Owner = tuple[Kind, str]
+
+
+@dataclass(frozen=True)
+class Receipt:
+    """What our cordon changed, stored in the same patch, so that any later run can undo exactly that."""
+
+    owners: Mapping[str, str] = field(default_factory=dict)
+    labels: Mapping[str, str | None] = field(default_factory=dict)
+    manager: str = FIELD_MANAGER
+    """Who set `unschedulable`: not us, if the cordon was handed over."""
+
+
+def receipt(node: Node) -> Receipt | None:
+    if RECEIPT not in node.annotations:
+        return None
+    try:
+        data = json.loads(node.annotations[RECEIPT])
+        if data.pop("format") == _FORMAT:
+            return Receipt(**data)
+    except (ValueError, KeyError, TypeError, AttributeError):
+        pass
+    raise FleetError(f"node {node.name}: the annotation {RECEIPT} is not in format {_FORMAT}")
+
+
+def is_ours(node: Node, owners: Iterable[Owner]) -> bool:
+    """True for a cordon that we set, or that was handed to one of `owners` through cordoned-by."""
+    held = receipt(node)
+    if held and node.cordon_manager not in ("", held.manager):
+        return False  # an admin lifted ours and set their own
+    signed = _signatures(node)
+    return node.unschedulable and bool(signed) and signed <= _names(node, owners)
+
+
+def is_foreign(node: Node, owners: Iterable[Owner]) -> bool:
+    return node.unschedulable and not is_ours(node, owners)
+
+
+def is_set(node: Node, owners: Iterable[Owner]) -> bool:
+    return receipt(node) is not None and is_ours(node, owners)
+
+
+def since(node: Node) -> float:
+    return max(seconds_of(node.annotations.get(kind.key("cordoned-at"))) for kind in KINDS)
+
+
+def impose(node: Node, owners: Sequence[Owner], gates: Iterable[str], now: float) -> Patch:
+    held = receipt(node) or Receipt()
+    new = Receipt(
+        owners={kind.name: name for kind, name in owners},
+        labels={**{gate: node.labels.get(gate) for gate in gates}, **held.labels},
+        manager=node.cordon_manager if node.unschedulable else FIELD_MANAGER,
+    )
+    annotations = _unsigned(KINDS)
+    for kind, name in owners:
+        annotations |= {kind.key("cordoned-by"): name, kind.key("cordoned-at"): timestamp(now)}
+    annotations[RECEIPT] = json.dumps({"format": _FORMAT, **asdict(new)}, sort_keys=True)
+    return Patch(dict.fromkeys(new.labels, "false"), annotations, unschedulable=True)
+
+
+def lift(node: Node, owners: Sequence[Owner]) -> Patch:
+    """Take away every mark of ours; empty if there is none. Another's cordon and labels stay."""
+    held = receipt(node) or Receipt()
+    ours = _signatures(node) & _names(node, owners)
+    return Patch(
+        {gate: before for gate, before in held.labels.items() if node.labels.get(gate) == "false"},
+        {**_unsigned(kind for kind in KINDS if kind.name in dict(ours)), RECEIPT: None},
+        unschedulable=False if is_ours(node, owners) else None,
+    ).against(node)
+
+
+def _signatures(node: Node) -> set[tuple[str, str]]:
+    return {(kind.name, name) for kind in KINDS if (name := node.annotations.get(kind.key("cordoned-by")))}
+
+
+def _names(node: Node, owners: Iterable[Owner]) -> set[tuple[str, str]]:
+    return {(kind.name, name) for kind, name in owners} | set((receipt(node) or Receipt()).owners.items())
+
+
+def _unsigned(kinds: Iterable[Kind]) -> dict[str, str | None]:
+    return {kind.key(name): None for kind in kinds for name in ("cordoned-by", "cordoned-at")}

@@ -1,0 +1,123 @@
+"""YAML or JSON as people save it, turned into documents that remember their lines."""
+
+from __future__ import annotations
+
+import codecs
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import yaml
+
+from .._errors import InputError
+from .schema import FieldPath
+
+MAX_BYTES = 8 << 20
+MAX_DEPTH = 32
+MAX_VALUES = 300_000  # with aliases expanded
+
+_Base: Any = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+
+
+class _Loader(_Base):  # type: ignore[misc]
+    """Dates stay text, as in Kubernetes."""
+
+
+_Loader.add_constructor("tag:yaml.org,2002:timestamp", _Loader.construct_yaml_str)
+
+
+@dataclass(frozen=True)
+class Document:
+    value: Any
+    node: yaml.Node
+
+    def locate(self, path: FieldPath) -> tuple[int, yaml.Node]:
+        """The line and the node of a field, or of its nearest parent that is written out."""
+        node, line = self.node, self.node.start_mark.line
+        for part in path:
+            if isinstance(node, yaml.SequenceNode) and isinstance(part, int):
+                node = node.value[part]
+                line = node.start_mark.line
+                continue
+            pairs = node.value if isinstance(node, yaml.MappingNode) else []
+            pair = next(((key, value) for key, value in reversed(pairs) if key.value == part), None)
+            if not pair:
+                break
+            node, line = pair[1], pair[0].start_mark.line
+        return line + 1, node
+
+
+def read_documents(content: bytes, name: str) -> list[Document]:
+    if len(content) > MAX_BYTES:
+        raise InputError(f"{name}: is larger than the limit of {MAX_BYTES >> 20} MiB")
+    utf16 = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    try:
+        # Files joined with cat keep each part's byte order mark.
+        text = content.decode("utf-16" if utf16 else "utf-8-sig").replace("\n\ufeff", "\n")
+    except UnicodeDecodeError as error:
+        line = content[: error.start].count(b"\n") + 1
+        raise InputError(f"{name}:{line}: is not UTF-8 text; save the file as UTF-8") from None
+    try:
+        _check_size(text)
+        return [document for document in _load(text) if document.value is not None]
+    except yaml.MarkedYAMLError as error:
+        mark = error.problem_mark or error.context_mark
+        line = mark.line + 1 if mark else 1
+        tabs = "\t" in "".join(text.splitlines()[line - 1 : line])
+        cause = ", ".join(filter(None, (error.context, error.problem))) + ("; YAML takes no tabs here" * tabs)
+        raise InputError(f"{name}:{line}: {cause}") from None
+    except (yaml.YAMLError, ValueError, KeyError) as error:
+        raise InputError(f"{name}: is not valid YAML: {str(error).splitlines()[0]}") from None
+
+
+def _load(text: str) -> Iterator[Document]:
+    loader = _Loader(text)
+    while loader.check_node():
+        node = loader.get_node()
+        _refuse_repeated_keys(node)
+        yield Document(loader.construct_document(node), node)
+
+
+def _refuse(problem: str, where: Any) -> yaml.MarkedYAMLError:
+    return yaml.MarkedYAMLError(problem=problem, problem_mark=where.start_mark)
+
+
+def _check_size(text: str) -> None:
+    """Runs on the event stream, before anything recursive sees the text."""
+    total, deepest = 0, 0
+    anchors: dict[str, tuple[int, int]] = {}
+    opened: list[tuple[str | None, int, int]] = []
+    for event in yaml.parse(text, _Loader):
+        if isinstance(event, yaml.AliasEvent):
+            if any(anchor == event.anchor for anchor, _, _ in opened):
+                raise _refuse(f"alias *{event.anchor} contains itself", event)
+            size, depth = anchors.get(event.anchor or "", (1, 0))
+            total, deepest = total + size, max(deepest, len(opened) + depth)
+        elif isinstance(event, yaml.CollectionStartEvent):
+            opened.append((event.anchor, total, deepest))
+            total, deepest = total + 1, len(opened)
+        elif isinstance(event, yaml.CollectionEndEvent):
+            anchor, before, deepest_before = opened.pop()
+            anchors[anchor or ""] = (total - before, deepest - len(opened))
+            deepest = max(deepest, deepest_before)
+        else:
+            total += 1
+        if deepest > MAX_DEPTH:
+            raise _refuse(f"nests deeper than the limit of {MAX_DEPTH} levels", event)
+        if total > MAX_VALUES:
+            raise _refuse(f"holds more than the limit of {MAX_VALUES} values", event)
+
+
+def _refuse_repeated_keys(node: yaml.Node) -> None:
+    if isinstance(node, yaml.SequenceNode):
+        for item in node.value:
+            _refuse_repeated_keys(item)
+    elif isinstance(node, yaml.MappingNode):
+        seen = set()
+        for key, value in node.value:
+            if isinstance(key, yaml.ScalarNode) and key.value != "<<":
+                if key.value in seen:
+                    hint = "; is a --- missing between two policies?" * (key.value == "apiVersion")
+                    raise _refuse(f"{key.value} is given twice{hint}", key)
+                seen.add(key.value)
+            _refuse_repeated_keys(value)

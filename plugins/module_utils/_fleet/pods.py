@@ -1,0 +1,174 @@
+"""Which pods must leave a node, and which of those may be evicted."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from .policy import DrainRules
+from .selectors import Selector
+from .vocabulary import Json, listing, seconds_of
+
+DEFAULT_NAMESPACE = "tt-k8s-driver-manager-system"
+_VENDOR_DOMAIN = "tenstorrent.com"
+_CORDON_TAINT = "node.kubernetes.io/unschedulable"
+QUIET_SECONDS = 5  # long enough for a controller to replace a pod and for the scheduler to place it
+
+
+@dataclass(frozen=True)
+class Pod:
+    namespace: str
+    name: str
+    uid: str
+    labels: Mapping[str, str] = field(default_factory=dict)
+    owner_kind: str = ""
+    uses_device: bool = False
+    has_empty_dir: bool = False
+    ignores_cordon: bool = False
+    affinity_keys: frozenset[str] = frozenset()
+    created: float = 0
+    finished: bool = False
+    terminating: bool = False
+
+    def __str__(self) -> str:
+        return f"{self.namespace}/{self.name}"
+
+    @classmethod
+    def from_object(cls, pod: Json, *, claims_device: bool = False) -> Pod:
+        metadata, spec = pod["metadata"], pod["spec"]
+        volumes = spec.get("volumes", ())
+        paths = (volume.get("hostPath", {}).get("path", "") for volume in volumes)
+        mounts_device = any(path.startswith("/dev/tenstorrent") for path in paths)
+        affinity = spec.get("affinity", {}).get("nodeAffinity", {})
+        terms = affinity.get("requiredDuringSchedulingIgnoredDuringExecution", {}).get("nodeSelectorTerms", ())
+        return cls(
+            namespace=metadata["namespace"],
+            name=metadata["name"],
+            uid=metadata["uid"],
+            labels=metadata.get("labels", {}),
+            owner_kind=next((owner["kind"] for owner in metadata.get("ownerReferences", ())), ""),
+            uses_device=claims_device or mounts_device or _requests_device(spec),
+            has_empty_dir=any("emptyDir" in volume for volume in volumes),
+            ignores_cordon=any(map(_tolerates_cordon, spec.get("tolerations", ()))),
+            affinity_keys=frozenset(item["key"] for term in terms for item in term.get("matchExpressions", ())),
+            created=seconds_of(metadata.get("creationTimestamp")),
+            finished=pod.get("status", {}).get("phase") in ("Succeeded", "Failed"),
+            terminating="deletionTimestamp" in metadata,
+        )
+
+
+@dataclass(frozen=True)
+class Evacuation:
+    """A node is drained when all three are empty."""
+
+    evict: tuple[Pod, ...] = ()
+    leaving: tuple[Pod, ...] = ()
+    """Already terminating, or sent away by a deploy gate."""
+    refused: tuple[tuple[Pod, str], ...] = ()
+    """Device pods that the policy forbids evicting, each with the cause."""
+
+    @property
+    def pods(self) -> list[Pod]:
+        return [*self.evict, *self.leaving, *(pod for pod, _ in self.refused)]
+
+    @property
+    def refusals(self) -> str:
+        return listing([f"{pod} ({why})" for pod, why in self.refused])
+
+
+@dataclass(frozen=True)
+class Evictions:
+    """What one drain has met so far."""
+
+    denied: Mapping[str, str] = field(default_factory=dict)
+    """The API server's refusal, by pod UID."""
+    returning: str = ""
+    returning_at: float = 0
+    """The last device pod evicted that ignores the cordon, whose replacement may be on its way."""
+
+    def after(self, pods: Iterable[Pod], denied: Mapping[str, str], now: float) -> Evictions:
+        back = [str(pod) for pod in pods if pod.uses_device and pod.ignores_cordon and pod.owner_kind]
+        return Evictions(denied, back[0], now) if back else Evictions(denied, self.returning, self.returning_at)
+
+    def remaining(self, evacuation: Evacuation, now: float) -> list[str]:
+        """Each pod that the drain still waits for, with what keeps it."""
+        comes_back = "ignores the cordon, so it keeps returning"
+        causes = {pod.uid: comes_back for pod in evacuation.pods if pod.ignores_cordon and pod.uses_device}
+        causes |= {pod.uid: why for pod, why in evacuation.refused} | dict(self.denied)
+        waiting = [f"{pod} ({causes[pod.uid]})" if pod.uid in causes else str(pod) for pod in evacuation.pods]
+        if not waiting and self.returning and now < self.returning_at + QUIET_SECONDS:
+            return [f"{self.returning} ({comes_back})"]
+        return waiting
+
+
+def evacuation(
+    pods: Iterable[Pod], rules: Sequence[DrainRules], *, gates: Collection[str], namespace: str, cordoned_at: float = 0
+) -> Evacuation:
+    evict, leaving, refused = [], [], []
+    for pod in pods:
+        if not rules or pod.finished or pod.owner_kind == "Node":
+            continue
+        if pod.owner_kind == "DaemonSet":
+            leaving += [pod] if not pod.affinity_keys.isdisjoint(gates) else []
+            continue
+        # One that ignores the cordon would come back for ever, and only a device pod is worth failing for.
+        came_back = pod.ignores_cordon and 0 < cordoned_at <= pod.created
+        chosen_by = [rule for rule in rules if pod.uses_device or (not came_back and _selects(rule.others, pod.labels))]
+        if not chosen_by or pod.namespace == namespace:
+            continue
+        objections = [_objection(pod, rule) for rule in chosen_by]
+        if pod.terminating and (pod.uses_device or not all(objections)):
+            leaving.append(pod)
+        elif not all(objections):
+            evict.append(pod)
+        elif pod.uses_device:
+            refused.append((pod, objections[0]))
+    return Evacuation(tuple(evict), tuple(leaving), tuple(refused))
+
+
+def budget_objections(pods: Iterable[Pod], budgets: Iterable[Json]) -> list[str]:
+    """The evictions that PodDisruptionBudgets would refuse as things stand."""
+    objections = []
+    for budget in budgets:
+        metadata, selector = budget["metadata"], budget["spec"].get("selector")
+        if selector is None or budget.get("status", {}).get("disruptionsAllowed", 0) > 0:
+            continue
+        objections += [
+            f"PodDisruptionBudget {metadata['namespace']}/{metadata['name']} allows no eviction of {pod} at present"
+            for pod in pods
+            if pod.namespace == metadata["namespace"] and Selector.from_object(selector).matches(pod.labels)
+        ]
+    return objections
+
+
+def is_vendor_name(name: str) -> bool:
+    """Whether a resource, a DRA driver or a DeviceClass is Tenstorrent's."""
+    domain = name.partition("/")[0]
+    return domain == _VENDOR_DOMAIN or domain.endswith(f".{_VENDOR_DOMAIN}")
+
+
+def _selects(selector: Selector | None, labels: Mapping[str, str]) -> bool:
+    return selector is not None and selector.matches(labels)
+
+
+def _objection(pod: Pod, rules: DrainRules) -> str:
+    if not pod.owner_kind and not rules.force:
+        return "has no owner; delete it or set drain.force"
+    if pod.has_empty_dir and not rules.delete_empty_dir:
+        return "has an emptyDir; delete it or set drain.deleteEmptyDir"
+    return ""
+
+
+def _requests_device(spec: Json) -> bool:
+    return any(
+        is_vendor_name(name) and amount != "0"
+        for container in (*spec.get("containers", ()), *spec.get("initContainers", ()))
+        for side in ("requests", "limits")
+        for name, amount in container.get("resources", {}).get(side, {}).items()
+    )
+
+
+def _tolerates_cordon(toleration: Json) -> bool:
+    key = toleration.get("key", "")
+    covers = key == _CORDON_TAINT or (not key and toleration.get("operator") == "Exists")
+    return covers and toleration.get("effect", "") in ("", "NoSchedule")

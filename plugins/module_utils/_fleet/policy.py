@@ -1,0 +1,195 @@
+"""A policy, with its defaults filled in."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+from urllib.parse import urlsplit
+
+from .._versions import FlashRules, firmware_order
+from . import schema
+from .schema import Problem
+from .selectors import Selector
+from .vocabulary import DRIVER, Json, Kind, Reason, State, Status
+
+_DEFAULT_DRAIN_SECONDS = 600
+# What decides the bytes on the host. A change to one of these is a new rollout; a pause or a new budget is not.
+_TARGET_FIELDS = ("version", "source", "bundleURL", "bundleSHA256", "readbackVersion", "flasher")
+
+
+@dataclass(frozen=True)
+class DrainRules:
+    """`others` selects the pods of the second pass; None means that there is no second pass."""
+
+    force: bool = False
+    delete_empty_dir: bool = True
+    timeout: int = _DEFAULT_DRAIN_SECONDS
+    others: Selector | None = None
+
+
+@dataclass(frozen=True)
+class Policy:
+    kind: Kind
+    name: str
+    spec: Json
+    file: str = ""
+    """Empty for a policy that lives in the cluster."""
+    uid: str = ""
+    generation: int = 0
+    created: str = ""
+    defect: Status | None = None
+    """Why none of its nodes can be upgraded."""
+    served: bool = True
+    """False for a cluster policy that this run only has to respect."""
+    bare_hosts: bool = False
+    """A cluster's policy is about the cluster's nodes; only one given as a file reaches other hosts."""
+    maintenance: bool = False
+    """The run does the user's own tasks under this policy's rules, and leaves versions alone."""
+
+    @classmethod
+    def from_manifest(cls, kind: Kind, manifest: Json, *, file: str = "") -> Policy:
+        metadata, spec = manifest["metadata"], manifest.get("spec") or {}
+        stored = {} if file else metadata
+        policy = cls(
+            kind=kind,
+            name=metadata["name"],
+            spec=schema.with_defaults(spec, schema.spec_schema(kind)),
+            file=file,
+            bare_hosts=bool(file),
+            uid=stored.get("uid", ""),
+            generation=stored.get("generation", 0),
+            created=stored.get("creationTimestamp", ""),
+        )
+        # An older CRD, or another's, can admit what ours would not.
+        found = [*schema.problems(spec, schema.spec_schema(kind), ("spec",))] or [*spec_problems(kind, spec)]
+        if found:
+            return policy.invalid(f"{found[0].field}: {found[0].cause}")
+        if unsupported := ", ".join(_unsupported_fields(policy.spec)):
+            message = f"{unsupported} does not work in this release of ttfleet; remove it to go ahead"
+            return replace(policy, defect=Status(State.PENDING, Reason.UNSUPPORTED_FIELD, message))
+        return policy
+
+    def invalid(self, message: str) -> Policy:
+        return replace(self, defect=Status(State.PENDING, Reason.INVALID_POLICY, message))
+
+    def __str__(self) -> str:
+        return f"{self.kind.name} policy {self.name}"
+
+    @property
+    def key(self) -> str:
+        return f"{self.kind.name}/{self.name}"
+
+    @property
+    def origin(self) -> str:
+        return self.file or "the cluster"
+
+    @cached_property
+    def revision(self) -> str:
+        if self.maintenance:
+            return "maintenance"
+        target = json.dumps([self.key, self.uid, *(self.spec.get(name) for name in _TARGET_FIELDS)], sort_keys=True)
+        return hashlib.sha256(target.encode()).hexdigest()[:16]
+
+    @cached_property
+    def selector(self) -> Selector | None:
+        """None, which selects nothing, if it cannot be read."""
+        try:
+            return Selector.from_object(self.spec["nodeAffinity" if "nodeAffinity" in self.spec else "nodeSelector"])
+        except (ValueError, AttributeError, KeyError):
+            return None
+
+    @property
+    def version(self) -> str:
+        return str(self.spec.get("version", ""))
+
+    @property
+    def target(self) -> str:
+        """The version as the host will report it."""
+        return self.version if self.kind == DRIVER else self.flash_rules.readback
+
+    @property
+    def paused(self) -> bool:
+        return bool(self.spec.get("paused"))
+
+    def upgrade(self, name: str) -> Any:
+        """A field of upgradePolicy."""
+        return self.spec["upgradePolicy"].get(name)
+
+    def max_parallel(self, matched: int) -> int:
+        limit = self.upgrade("maxParallel")
+        return max(1, matched * int(limit[:-1]) // 100 if isinstance(limit, str) else int(limit))
+
+    @cached_property
+    def drain(self) -> DrainRules | None:
+        drain = self.upgrade("drain")
+        if not drain["enable"]:
+            return None
+        return DrainRules(
+            force=drain.get("force", False),
+            delete_empty_dir=drain["deleteEmptyDir"],
+            timeout=drain["timeoutSeconds"] if drain["timeoutSeconds"] > 0 else _DEFAULT_DRAIN_SECONDS,
+            others=Selector.from_text(drain.get("podSelectorLabel", "")) if drain.get("fullNode") else None,
+        )
+
+    @cached_property
+    def flash_rules(self) -> FlashRules:
+        flasher = self.spec.get("flasher", {})
+        return FlashRules(
+            readback=self.spec.get("readbackVersion") or f"{self.version}.0",
+            force_write=flasher.get("forceWrite", False),
+            homogenize=flasher.get("homogenizeFirmwareVersions", False),
+            continue_on_readback_failure=flasher.get("continueOnReadbackFailure", False),
+            allow_major_downgrade=flasher.get("allowMajorDowngrade", False),
+        )
+
+    @property
+    def url(self) -> str:
+        return str(self.spec.get("source", {}).get("url") or self.spec.get("bundleURL") or "")
+
+    @property
+    def sha256(self) -> str:
+        return str(self.spec.get("source", {}).get("sha256") or self.spec.get("bundleSHA256") or "")
+
+
+def spec_problems(kind: Kind, spec: Json) -> Iterator[Problem]:
+    """What is wrong with a spec that has the right shape."""
+    spec = schema.with_defaults(spec, schema.spec_schema(kind))
+    selectors = [name for name in ("nodeAffinity", "nodeSelector") if name in spec]
+    if len(selectors) != 1:
+        advice = "nodeSelector is the old name of nodeAffinity" if selectors else "nodeAffinity: {} selects every node"
+        yield Problem(("spec",), f"set exactly one of nodeAffinity and nodeSelector; {advice}")
+    try:
+        path: schema.FieldPath = ("spec", *selectors[:1])
+        Selector.from_object(spec[selectors[0]] if selectors else {})
+        path = ("spec", "upgradePolicy", "drain", "podSelectorLabel")
+        Selector.from_text(spec["upgradePolicy"]["drain"].get("podSelectorLabel", ""))
+    except ValueError as error:
+        yield Problem(path, str(error))
+    if spec.get("readbackVersion") and firmware_order(spec["readbackVersion"]) is None:
+        yield Problem(("spec", "readbackVersion"), "must be a version such as 19.8.0.0")
+    url = spec.get("source", {}).get("url") or spec.get("bundleURL")
+    if url and not _is_location(url):
+        path = ("spec", "source", "url") if kind == DRIVER else ("spec", "bundleURL")
+        yield Problem(path, "must be an http, https or file URL, or an absolute path")
+
+
+def _is_location(url: str) -> bool:
+    try:
+        parts = urlsplit(url)
+    except ValueError:
+        return False
+    return bool(parts.hostname) if parts.scheme in ("http", "https") else url.startswith(("/", "file:///"))
+
+
+def _unsupported_fields(spec: Json) -> Iterator[str]:
+    if spec.get("unmanage"):
+        yield "spec.unmanage"
+    for block in ("installer", "flasher"):
+        if spec.get(block, {}).get("image"):
+            yield f"spec.{block}.image"
+        if spec.get(block, {}).get("imagePullPolicy") not in (None, "", "IfNotPresent"):
+            yield f"spec.{block}.imagePullPolicy"

@@ -1,0 +1,132 @@
+"""The labels and annotations that tell people, workloads and later runs where a node stands."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, replace
+
+from .nodes import Node, Patch
+from .policy import Policy
+from .selectors import label_value
+from .vocabulary import DRIVER, FIRMWARE, KINDS, Kind, State, Status, timestamp
+
+KMD_VERSION = DRIVER.key("kmd-version")
+INSTALL_MODE = DRIVER.key("install-mode")
+FIRMWARE_VERSION = FIRMWARE.key("fw-version")
+_FORMAT = 1
+
+
+@dataclass(frozen=True)
+class Record:
+    """A node's status under its owner of one kind."""
+
+    policy: str
+    from_file: bool
+    target: str
+    state: str
+    reason: str
+    message: str
+    version: str
+    since: str
+    observed_at: float
+    """When the host was read. A run that read it earlier knows less, and leaves the record alone."""
+
+    @property
+    def status(self) -> Status:
+        return Status(State(self.state), self.reason, self.message)
+
+    def is_about(self, policy: Policy) -> bool:
+        return (self.policy, self.target) == (policy.name, policy.target)
+
+
+@dataclass(frozen=True)
+class Report:
+    """One node's status under one policy, ready to publish."""
+
+    policy: Policy
+    status: Status
+    version: str = ""
+    owns: bool = True
+
+
+def read(node: Node, kind: Kind) -> Record | None:
+    """None also for a record that cannot be read: the next report replaces it."""
+    try:
+        data = json.loads(node.annotations[_annotation(kind)])
+        record = Record(**{key: value for key, value in data.items() if key != "format"})
+        return record if data["format"] == _FORMAT and State(record.state) else None
+    except (ValueError, KeyError, TypeError, AttributeError):
+        return None
+
+
+def last_observed(node: Node) -> float:
+    return max((record.observed_at for kind in KINDS if (record := read(node, kind))), default=0)
+
+
+def labelled_version(node: Node, kind: Kind) -> str:
+    return node.labels.get(KMD_VERSION if kind == DRIVER else FIRMWARE_VERSION, "")
+
+
+def is_transition(node: Node, report: Report) -> bool:
+    old = read(node, report.policy.kind)
+    return not old or (old.policy, old.state, old.reason) != (
+        report.policy.name,
+        report.status.state,
+        report.status.reason,
+    )
+
+
+def marks(node: Node, reports: Sequence[Report], *, observed_at: float, now: float, also: Patch | None) -> Patch:
+    """The reports laid over `also`. Empty if the node already says all this."""
+    patch = also or Patch()
+    for report in reports:
+        if report.owns:
+            patch |= _record(node, report, observed_at, now)
+            patch |= _driver_marks(report) if report.policy.kind == DRIVER else _firmware_marks(report)
+    return patch.against(node)
+
+
+def disown(node: Node, policies: Sequence[Policy], owner_keys: frozenset[str]) -> Patch:
+    """Clear the claim of a cluster policy that is gone, or of a policy here that no longer selects the node."""
+    patch = Patch()
+    for kind in KINDS:
+        record = read(node, kind)
+        key = f"{kind.name}/{record.policy}" if record else ""
+        if record and key not in owner_keys and (not record.from_file or key in {policy.key for policy in policies}):
+            labels = [kind.owner_label, *([kind.key("upgrade-state")] if kind == FIRMWARE else [])]
+            patch |= Patch(dict.fromkeys(labels), {_annotation(kind): None})
+    return patch
+
+
+def _annotation(kind: Kind) -> str:
+    return f"ttfleet.io/{kind.name}-status"
+
+
+def _record(node: Node, report: Report, observed_at: float, now: float) -> Patch:
+    policy, status, old = report.policy, report.status, read(node, report.policy.kind)
+    since = old.since if old and not is_transition(node, report) else timestamp(now)
+    new = Record(
+        policy.name, bool(policy.file), policy.target, status.state, status.reason, status.message, report.version,
+        since, observed_at,
+    )  # fmt: skip
+    if old and replace(new, observed_at=old.observed_at) == old:
+        new = old
+    return Patch(
+        labels={policy.kind.owner_label: label_value(policy.name)},
+        annotations={_annotation(policy.kind): json.dumps({"format": _FORMAT, **asdict(new)})},
+    )
+
+
+def _driver_marks(report: Report) -> Patch:
+    mode = {State.HOST_MANAGED: "host", State.DONE: "container"}.get(report.status.state)
+    return Patch({KMD_VERSION: label_value(report.version) or None, **({INSTALL_MODE: mode} if mode else {})})
+
+
+def _firmware_marks(report: Report) -> Patch:
+    # Chips that disagree have no one version, and a label must not claim one.
+    version = report.version if report.version and "," not in report.version else None
+    return Patch(
+        labels={FIRMWARE.key("upgrade-state"): report.status.state, FIRMWARE_VERSION: version and label_value(version)},
+        annotations={FIRMWARE.key("current-version"): version, FIRMWARE.key("desired-version"): report.policy.version},
+    )

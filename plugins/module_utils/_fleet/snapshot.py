@@ -1,0 +1,104 @@
+"""All that the planner may know when it decides for one node."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from .._host.facts import Facts
+from . import matching
+from .cordon import DEFAULT_GATES, Owner
+from .ledger import SILENCE_SECONDS, Ledger, Slot
+from .nodes import Node
+from .pods import DEFAULT_NAMESPACE, Evictions, Pod
+from .policy import Policy
+from .vocabulary import Status
+
+
+@dataclass(frozen=True)
+class Run:
+    id: str
+    process: str = ""
+    started: float = 0
+    retry: bool = True
+    """Try again the nodes that failed before this run began."""
+    require_presence: bool = True
+    gates: tuple[str, ...] = DEFAULT_GATES
+    namespace: str = DEFAULT_NAMESPACE
+    work_timeout: float = 1800
+
+
+@dataclass(frozen=True)
+class Fault:
+    """A failure that host work reported. With no kind it counts against every policy at work on the node."""
+
+    message: str
+    kind: str = ""
+    reason: str = ""
+
+
+@dataclass(frozen=True)
+class Progress:
+    """What this run has seen and done on a host. Losing it is safe: it only saves doing things twice."""
+
+    facts: Facts | None = None
+    observed_at: float = 0
+    observed_in: float | None = None
+    """The `since` of the slot under which the facts were read."""
+    obstacle: Status | None = None
+    """Why the host cannot be worked on, such as being unreachable."""
+    has_hooks: bool = False
+    prepared: frozenset[str] = frozenset()
+    attempted: frozenset[str] = frozenset()
+    """Like `prepared`, revisions of policies."""
+    fault: Fault | None = None
+    evictions: Evictions = field(default_factory=Evictions)
+    resumed: bool = False
+    resume_failed: bool = False
+
+
+@dataclass(frozen=True)
+class Peers:
+    """The rest of the fleet, as far as one node's turn depends on it."""
+
+    matched: Mapping[str, frozenset[str]] = field(default_factory=dict)
+    """The nodes of each policy."""
+    ahead: tuple[str, ...] = ()
+    """Nodes of this run that wait for a slot and come first."""
+    unfinished: frozenset[str] = frozenset()
+    """Nodes that this run is not done with."""
+    attended: frozenset[str] = frozenset()
+    """Those of them that it gets to without this node having to give way."""
+    dead_runs: frozenset[str] = frozenset()
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    now: float
+    run: Run
+    policies: tuple[Policy, ...]
+    ledger: Ledger
+    node: Node
+    progress: Progress
+    peers: Peers = field(default_factory=Peers)
+    pods: tuple[Pod, ...] | None = ()
+    """None if they could not be read."""
+
+    @cached_property
+    def claims(self) -> matching.Claims:
+        return matching.claims(self.policies, self.node, require_presence=self.run.require_presence)
+
+    @property
+    def cordon_owners(self) -> list[Owner]:
+        return [(policy.kind, policy.name) for policy in self.claims.owners]
+
+    @property
+    def slot(self) -> Slot | None:
+        return self.ledger.slots.get(self.node.name)
+
+    def is_live(self, slot: Slot) -> bool:
+        """Whether some run is still driving the slot's node."""
+        if slot.parked or slot.run in self.peers.dead_runs:
+            return False
+        return slot.run == self.run.id or self.now - slot.heartbeat < SILENCE_SECONDS

@@ -1,0 +1,98 @@
+"""A policy's `.status`, computed from the reports of its nodes."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Collection, Mapping
+
+from .policy import Policy
+from .records import Report
+from .vocabulary import DRIVER, IN_PROGRESS, UP_TO_DATE, Json, State, listing, timestamp
+
+_Condition = tuple[str, str]
+
+
+def updated(policy: Policy, old: Json, reports: Mapping[str, Report], keep: Collection[str] | None, now: float) -> Json:
+    """`old` with the reports merged in. With `keep`, entries of other nodes are dropped."""
+    entries = {entry["name"]: entry for entry in old.get("nodes", ()) if keep is None or entry["name"] in keep}
+    for name, report in reports.items():
+        entries[name] = _entry(name, report, entries.get(name, {}), now)
+    nodes = [entries[name] for name in sorted(entries)]
+    status = {
+        "observedGeneration": policy.generation,
+        "desiredVersion": policy.version,
+        "summary": _summary(policy, nodes),
+        "conditions": _conditions(policy, nodes, old.get("conditions", []), now),
+    }
+    return {**status, "nodes": nodes} if nodes else status
+
+
+def is_transition(old: Json, name: str, report: Report) -> bool:
+    entry: Json = next((entry for entry in old.get("nodes", ()) if entry["name"] == name), {})
+    return _moved(entry, report)
+
+
+def _moved(entry: Json, report: Report) -> bool:
+    return (entry.get("state"), entry.get("reason", "")) != (report.status.state, report.status.reason)
+
+
+def _entry(name: str, report: Report, old: Json, now: float) -> Json:
+    entry = {
+        "name": name,
+        "state": str(report.status.state),
+        "reason": str(report.status.reason),
+        "message": report.status.message,
+        "currentVersion": report.version,
+        "lastTransitionTime": timestamp(now) if _moved(old, report) else old.get("lastTransitionTime"),
+    }
+    return {key: value for key, value in entry.items() if value}
+
+
+def _summary(policy: Policy, nodes: list[Json]) -> dict[str, int]:
+    states = Counter(node["state"] for node in nodes)
+    done, busy = (sum(states[state] for state in group) for group in (UP_TO_DATE, IN_PROGRESS))
+    matched, failed = len(nodes), states[State.FAILED]
+    if policy.kind != DRIVER:
+        pending = matched - done - busy - failed
+        return {"matched": matched, "upToDate": done, "inProgress": busy, "failed": failed, "pending": pending}
+    optional = {key: count for key, count in (("upToDate", done), ("inProgress", busy)) if count}
+    return {"matched": matched, "desired": matched, "ready": done, "available": done, "failed": failed, **optional}
+
+
+def _conditions(policy: Policy, nodes: list[Json], old: list[Json], now: float) -> list[Json]:
+    failed = [node["name"] for node in nodes if node["state"] == State.FAILED]
+    behind = [node["name"] for node in nodes if node["state"] not in UP_TO_DATE]
+    message = f"{len(nodes) - len(behind)} of {len(nodes)} nodes are up to date"
+    message += f"; failed: {listing(failed)}" if failed else ""
+    conditions = []
+    for kind, (value, reason) in zip(("Ready", "Progressing"), _row(policy, nodes, failed, behind), strict=True):
+        before = next((item for item in old if item["type"] == kind and item["status"] == value), {})
+        conditions.append(
+            {
+                "type": kind,
+                "status": value,
+                "reason": str(reason),
+                "message": policy.defect.message if policy.defect else message,
+                "observedGeneration": policy.generation,
+                "lastTransitionTime": before.get("lastTransitionTime", timestamp(now)),
+            }
+        )
+    return conditions
+
+
+def _row(policy: Policy, nodes: list[Json], failed: list[str], behind: list[str]) -> tuple[_Condition, _Condition]:
+    """Ready and Progressing. The first row that applies wins."""
+    idle = ("False", "Idle")
+    if policy.defect:
+        return ("False", policy.defect.reason), ("False", "Halted")
+    if policy.kind == DRIVER:
+        if policy.paused:
+            return ("Unknown", "Paused"), ("False", "Paused")
+        if behind:
+            return ("False", "Installing"), ("True", "Rolling")
+        return ("True", "AllReady" if nodes else "NoMatchingNodes"), idle
+    if failed:
+        return ("False", "NodesFailed"), ("False", "Halted")
+    if behind:
+        return ("False", "NodesPending"), ("True", "NodesUpgrading")
+    return ("True", "AllUpToDate"), idle

@@ -1,0 +1,180 @@
+"""What each policy wants from a node, and what holds it back, before slots and drains come into it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from enum import Enum, auto
+
+from .._host import flash_record
+from .._host.facts import Facts
+from .ledger import Failure, Slot
+from .policy import Policy
+from .snapshot import Snapshot
+from .vocabulary import DRIVER, Reason, State, Status, listing
+
+Verdict = tuple[Policy, Status]
+
+UNOBSERVED = Status(State.PENDING, message="not part of the last run; run the playbook on its host")
+
+
+class Need(Enum):
+    NOTHING = auto()
+    HOST_MANAGED = auto()
+    LOAD = auto()
+    """Load or install a driver without unloading one, which disturbs nobody."""
+    DISRUPT = auto()
+
+
+@dataclass(frozen=True)
+class Triage:
+    due: tuple[Policy, ...]
+    """Policies that have work to do here and may do it, driver first."""
+    settled: tuple[Verdict, ...]
+    """Every other policy that selects the node."""
+
+    def verdicts(self, status: Status) -> tuple[Verdict, ...]:
+        return (*self.settled, *((policy, status) for policy in self.due))
+
+
+def need(policy: Policy, facts: Facts) -> Need:
+    if policy.kind != DRIVER:
+        due = flash_record.is_due(facts.firmware, facts.flash, policy.flash_rules, policy.revision)
+        return Need.DISRUPT if due else Need.NOTHING
+    if facts.driver.dkms:
+        return Need.HOST_MANAGED
+    if facts.driver.loaded not in (None, policy.version):
+        return Need.DISRUPT
+    current = facts.driver.loaded and facts.driver.installed == policy.version and facts.bound
+    return Need.NOTHING if current else Need.LOAD
+
+
+def need_of(snapshot: Snapshot, policy: Policy) -> Need | None:
+    """None if the host has not been seen."""
+    progress = snapshot.progress
+    if progress.facts is None:
+        return None
+    if policy.maintenance:
+        return Need.NOTHING if policy.revision in progress.attempted else Need.DISRUPT
+    return need(policy, progress.facts)
+
+
+def triage(snapshot: Snapshot) -> Triage:
+    standings = [(policy, _standing(snapshot, policy)) for policy in snapshot.claims.owners]
+    # One drain: while one kind is failed or halted here, the other does not go alone.
+    for other, status in standings:
+        if status and status.state is State.FAILED:
+            message = f"{other} failed on this node; both go ahead in one drain when it is tried again"
+            shared = Status(State.PENDING, Reason.OTHER_UPGRADE_FAILED, message)
+        elif status and status.reason == Reason.ROLLOUT_HALTED:
+            shared = status
+        else:
+            continue
+        standings = [(policy, standing or shared) for policy, standing in standings]
+    return Triage(
+        due=tuple(policy for policy, status in standings if status is None),
+        settled=(*((policy, status) for policy, status in standings if status), *snapshot.claims.conflicts),
+    )
+
+
+def halting_failures(snapshot: Snapshot, policy: Policy) -> list[Failure]:
+    if not policy.upgrade("haltOnFailure"):
+        return []
+    return [failure for failure in _failures(snapshot, policy) if failure.node != snapshot.node.name]
+
+
+def own_failure(snapshot: Snapshot, policy: Policy) -> Failure | None:
+    return next((failure for failure in _failures(snapshot, policy) if failure.node == snapshot.node.name), None)
+
+
+def has_failed_before(snapshot: Snapshot) -> bool:
+    return any(own_failure(snapshot, policy) for policy in snapshot.claims.owners)
+
+
+def is_retried(snapshot: Snapshot, failure: Failure) -> bool:
+    """Whether this run gives the failed node another try."""
+    in_run = failure.node == snapshot.node.name or failure.node in snapshot.peers.unfinished
+    return snapshot.run.retry and in_run and failure.at < snapshot.run.started
+
+
+def lapsed_failures(snapshot: Snapshot) -> list[Failure]:
+    """The node's failures that no longer say anything: it was fixed, or the policy was edited or has moved on."""
+    served = {policy.key for policy in snapshot.policies if policy.served}
+    standing = [
+        failure
+        for policy in snapshot.claims.owners
+        if (failure := own_failure(snapshot, policy))
+        and (failure.at >= snapshot.run.started or need_of(snapshot, policy) not in (Need.NOTHING, Need.HOST_MANAGED))
+    ]
+    mine = (failure for failure in snapshot.ledger.failures if failure.node == snapshot.node.name)
+    return [failure for failure in mine if failure.policy in served and failure not in standing]
+
+
+def doubt(facts: Facts, slot: Slot) -> str:
+    """Why the host's devices cannot be trusted with workloads; empty if they can."""
+    if facts.busy:
+        return "a flash or a driver swap is still running"
+    if facts.flash and facts.flash.needs_rewrite:
+        return "its last flash did not end well and must be written again"
+    if lost := sorted(set(slot.bound) - facts.bound):
+        return f"{listing(lost)} did not come back"
+    if mute := sorted(address for address in slot.readable if not facts.firmware.get(address)):
+        return f"the firmware of {listing(mute)} cannot be read"
+    return ""
+
+
+def current_version(policy: Policy, facts: Facts | None) -> str:
+    """For firmware, every version that the chips run."""
+    if facts is None:
+        return ""
+    if policy.kind == DRIVER:
+        return facts.driver.loaded or ""
+    return ",".join(sorted(set(filter(None, facts.firmware.values()))))
+
+
+def _failures(snapshot: Snapshot, policy: Policy) -> list[Failure]:
+    subject = (policy.key, policy.revision)
+    return [failure for failure in snapshot.ledger.failures if (failure.policy, failure.revision) == subject]
+
+
+def _standing(snapshot: Snapshot, policy: Policy) -> Status | None:
+    """The node's status under a policy that has nothing to do on it now; None if it has."""
+    progress, slot, wanted = snapshot.progress, snapshot.slot, need_of(snapshot, policy)
+    failure = own_failure(snapshot, policy)
+    can_work = progress.facts is not None and not progress.obstacle
+    if failure and not (can_work and is_retried(snapshot, failure)):
+        return failed(failure, slot)
+    if progress.obstacle or progress.facts is None:
+        return progress.obstacle or UNOBSERVED
+    if policy.defect:
+        return policy.defect
+    if wanted is Need.HOST_MANAGED:
+        message = f"DKMS owns the driver ({progress.facts.driver.dkms[0]}), so ttfleet leaves it alone"
+        return Status(State.HOST_MANAGED, Reason.HOST_MANAGED_KMD, message)
+    if wanted is Need.NOTHING:
+        return _done(policy, progress.facts)
+    under_way = slot is not None and policy.key in slot.serves and policy.revision in progress.prepared
+    return None if under_way else _hold(snapshot, policy)
+
+
+def failed(failure: Failure, slot: Slot | None) -> Status:
+    parked = f". The node stays out of service because {slot.parked}" if slot and slot.parked else ""
+    return Status(State.FAILED, failure.reason, f"{failure.message}{parked}".removeprefix(". "))
+
+
+def _done(policy: Policy, facts: Facts) -> Status:
+    if policy.kind == DRIVER:
+        return Status(State.DONE, Reason.READY)
+    flashed = facts.flash is not None and facts.flash.readback == policy.target
+    return Status(State.DONE, Reason.FLASH_SUCCEEDED if flashed else Reason.ALREADY_UP_TO_DATE)
+
+
+def _hold(snapshot: Snapshot, policy: Policy) -> Status | None:
+    if not policy.upgrade("autoUpgrade"):
+        return Status(State.PENDING, Reason.AUTO_UPGRADE_DISABLED, "set upgradePolicy.autoUpgrade to true to go ahead")
+    if policy.paused:
+        return Status(State.PENDING, Reason.PAUSED, "set spec.paused to false to go ahead")
+    culprits = [failure.node for failure in halting_failures(snapshot, policy) if not is_retried(snapshot, failure)]
+    if culprits and snapshot.slot is None:  # a node that is already out of service is finished
+        message = f"{policy} failed on {listing(culprits)}; fix that and run again, or set haltOnFailure to false"
+        return Status(State.PENDING, Reason.ROLLOUT_HALTED, message)
+    return None

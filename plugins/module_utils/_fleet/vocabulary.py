@@ -1,0 +1,159 @@
+"""The names that users see: the two kinds of policy, and the states and reasons of a node."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from enum import StrEnum
+from typing import Any
+
+Json = dict[str, Any]
+
+PRESENCE_LABEL = "feature.node.kubernetes.io/pci-1200_1e52.present"
+
+
+class State(StrEnum):
+    PENDING = "Pending"
+    CORDONING = "Cordoning"
+    DRAINING = "Draining"
+    UPGRADING = "Upgrading"
+    FLASHING = "Flashing"
+    UNCORDONING = "Uncordoning"
+    DONE = "Done"
+    FAILED = "Failed"
+    HOST_MANAGED = "HostManaged"
+
+
+IN_PROGRESS = frozenset({State.CORDONING, State.DRAINING, State.UPGRADING, State.FLASHING, State.UNCORDONING})
+UP_TO_DATE = frozenset({State.DONE, State.HOST_MANAGED})
+
+
+class Reason(StrEnum):
+    NONE = ""
+    # Waiting
+    NODE_CONFLICT = "NodeConflict"
+    EXTERNAL_CORDON = "ExternalCordon"
+    AUTO_UPGRADE_DISABLED = "AutoUpgradeDisabled"
+    PAUSED = "Paused"
+    ROLLOUT_HALTED = "RolloutHalted"
+    TRANSIENT_API_ERROR = "TransientAPIError"
+    UNSUPPORTED_FIELD = "UnsupportedField"
+    INVALID_POLICY = "InvalidPolicy"
+    POD_NOT_EVICTABLE = "PodNotEvictable"
+    OTHER_UPGRADE_FAILED = "OtherUpgradeFailed"
+    SLOTS_STUCK = "SlotsStuck"
+    HOST_UNREACHABLE = "HostUnreachable"
+    NODE_NOT_FOUND = "NodeNotFound"
+    # Under way
+    CORDONING = "Cordoning"
+    DRAINING = "Draining"
+    EVICTION_BLOCKED = "EvictionBlocked"
+    INSTALLING = "Installing"
+    FLASHING = "Flashing"
+    UNCORDONING = "Uncordoning"
+    # Ended
+    READY = "Ready"
+    FLASH_SUCCEEDED = "FlashSucceeded"
+    ALREADY_UP_TO_DATE = "AlreadyUpToDate"
+    HOST_MANAGED_KMD = "HostManagedKMD"
+    BUILDER_CRASH_LOOP = "BuilderCrashLoop"
+    BUILDER_IMAGE_PULL_FAILED = "BuilderImagePullFailed"
+    FLASH_JOB_FAILED = "FlashJobFailed"
+    FLASHER_IMAGE_PULL_FAILED = "FlasherImagePullFailed"
+    DRAIN_TIMEOUT = "DrainTimeout"
+    ROLLED_BACK = "RolledBack"
+    HOOK_FAILED = "HookFailed"
+
+
+_WARNINGS = frozenset(
+    {
+        Reason.NODE_CONFLICT,
+        Reason.EXTERNAL_CORDON,
+        Reason.EVICTION_BLOCKED,
+        Reason.FLASHER_IMAGE_PULL_FAILED,
+        Reason.UNSUPPORTED_FIELD,
+        Reason.INVALID_POLICY,
+        Reason.POD_NOT_EVICTABLE,
+        Reason.SLOTS_STUCK,
+        Reason.HOST_UNREACHABLE,
+        Reason.NODE_NOT_FOUND,
+    }
+)
+
+
+@dataclass(frozen=True)
+class Status:
+    """Where one node stands under one policy."""
+
+    state: State
+    reason: str = Reason.NONE
+    message: str = ""
+
+    @property
+    def is_warning(self) -> bool:
+        return self.state is State.FAILED or self.reason in _WARNINGS
+
+    def __str__(self) -> str:
+        reason = f" ({self.reason})" if self.reason not in (Reason.NONE, self.state) else ""
+        return f"{self.state}{reason}" + (f": {self.message}" if self.message else "")
+
+
+@dataclass(frozen=True)
+class Kind:
+    name: str
+    resource: str
+    plural: str
+    owner_label: str
+    working: Status
+    failed: Reason
+
+    @property
+    def group(self) -> str:
+        return f"{self.name}.tenstorrent.com"
+
+    @property
+    def api_version(self) -> str:
+        return f"{self.group}/v1alpha1"
+
+    def key(self, name: str) -> str:
+        """A label or annotation under this kind's prefix."""
+        return f"{self.group}/{name}"
+
+
+DRIVER = Kind(
+    name="driver",
+    resource="TenstorrentDriverPolicy",
+    plural="tenstorrentdriverpolicies",
+    owner_label="ttfleet.io/driver-owned-by",
+    working=Status(State.UPGRADING, Reason.INSTALLING),
+    failed=Reason.BUILDER_CRASH_LOOP,
+)
+FIRMWARE = Kind(
+    name="firmware",
+    resource="TenstorrentFirmwarePolicy",
+    plural="tenstorrentfirmwarepolicies",
+    owner_label="firmware.tenstorrent.com/owned-by",
+    working=Status(State.FLASHING, Reason.FLASHING),
+    failed=Reason.FLASH_JOB_FAILED,
+)
+KINDS = (DRIVER, FIRMWARE)  # in the order of an upgrade
+
+
+def kind_named(name: str) -> Kind:
+    return next(kind for kind in KINDS if kind.name == name)
+
+
+def timestamp(seconds: float) -> str:
+    return datetime.fromtimestamp(seconds, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+
+
+def seconds_of(text: str | None) -> float:
+    """The inverse of `timestamp`; 0 for anything else."""
+    try:
+        return datetime.fromisoformat(text or "").timestamp()
+    except ValueError:
+        return 0
+
+
+def listing(items: list[str], most: int = 5) -> str:
+    return ", ".join(items[:most]) + (f" and {len(items) - most} more" if len(items) > most else "")

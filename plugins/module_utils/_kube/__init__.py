@@ -1,0 +1,1 @@
+"""The Kubernetes API. Objects stay plain JSON; the kubernetes package brings only credentials and transport."""

@@ -1,0 +1,146 @@
+"""HTTP calls to the API server, with paging, brief retries and errors that a person can read."""
+
+from __future__ import annotations
+
+import base64
+import json
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from email.utils import parsedate_to_datetime
+from typing import Any
+from urllib.parse import urlencode
+
+from .._errors import FleetError
+from .._fleet.nodes import FIELD_MANAGER
+from .._fleet.vocabulary import Json
+from . import connection
+
+with suppress(ImportError):  # connection.configure says what is missing
+    import urllib3
+
+_PAGE = 100
+_ATTEMPTS = 3
+_SKEW_SECONDS = 3
+
+
+class ApiError(FleetError):
+    """`status` is 0 if there was no answer."""
+
+    def __init__(self, message: str, status: int = 0, body: Json | None = None) -> None:
+        super().__init__(message)
+        self.status = status
+        self.body = body or {}
+
+    @property
+    def is_transient(self) -> bool:
+        return self.status in (0, 408, 429) or self.status >= 500
+
+
+class Client:
+    def __init__(self, options: Mapping[str, Any], scratch: str) -> None:
+        self._options = options
+        self._configuration, self._pool = connection.configure(options, scratch)
+        self.server: str = self._configuration.host.rstrip("/")
+        self._clock_offset = 0.0
+
+    def now(self) -> float:
+        """The API server's time, so that runs on machines whose clocks differ agree on a heartbeat's age."""
+        return time.time() + self._clock_offset
+
+    def get(self, path: str) -> Json | None:
+        try:
+            return self.call("GET", path)
+        except ApiError as error:
+            if error.status == 404:
+                return None
+            raise
+
+    def items(self, path: str, **query: str) -> Iterator[Json]:
+        query["limit"] = str(_PAGE)
+        while True:
+            page = self.call("GET", f"{path}?{urlencode(query)}")
+            yield from page.get("items") or ()
+            query["continue"] = page["metadata"].get("continue")
+            if not query["continue"]:
+                return
+
+    def call(self, method: str, path: str, body: Json | None = None, *, attempts: int = _ATTEMPTS) -> Json:
+        """Repeating a write is safe here, because each one carries a precondition or a name."""
+        response = self.open(method, path, body, attempts=attempts)
+        try:
+            answer: Json = json.loads(response.data)
+        except ValueError:
+            raise ApiError(f"{self.server} does not answer like a Kubernetes API server", response.status) from None
+        return answer
+
+    def open(self, method: str, path: str, body: Json | None = None, *, attempts: int = 1, stream: bool = False) -> Any:
+        for attempt in range(1, attempts + 1):
+            delay = 0.25 * attempt
+            try:
+                response = self._send(method, path, body, stream)
+            except urllib3.exceptions.HTTPError as error:
+                cause = error.__cause__ or error
+                failure = ApiError(f"cannot reach the Kubernetes API at {self.server}: {cause}")
+            else:
+                if response.status < 300:
+                    return response
+                failure = self._error(method, path, response)
+                wait = response.headers.get("Retry-After", "")
+                delay = min(int(wait), 30) if wait.isdigit() else delay
+            if attempt == attempts or not failure.is_transient:
+                break
+            time.sleep(delay)
+        raise failure
+
+    def _send(self, method: str, path: str, body: Json | None, stream: bool) -> Any:
+        response = self._pool.request(
+            method,
+            self.server + path,
+            body=None if body is None else json.dumps(body),
+            headers=self._headers(method),
+            timeout=urllib3.Timeout(connect=5, read=None if stream else 30),
+            retries=False,
+            preload_content=not stream,
+        )
+        if date := response.headers.get("Date"):
+            offset = parsedate_to_datetime(date).timestamp() + 0.5 - time.time()
+            self._clock_offset = offset if abs(offset) > _SKEW_SECONDS else 0
+        return response
+
+    def _headers(self, method: str) -> Any:
+        options = self._options
+        headers = urllib3.HTTPHeaderDict(
+            {
+                "Accept": "application/json",
+                "Content-Type": "application/merge-patch+json" if method == "PATCH" else "application/json",
+                "User-Agent": FIELD_MANAGER,  # the API server takes the field manager's name from this
+            }
+        )
+        if "api_key" in options:
+            headers["Authorization"] = f"Bearer {options['api_key'].strip()}"
+        elif "username" in options:
+            pair = f"{options['username']}:{options.get('password', '')}"
+            headers["Authorization"] = f"Basic {base64.b64encode(pair.encode()).decode()}"
+        elif token := self._token():
+            headers["Authorization"] = token
+        if "impersonate_user" in options:
+            headers["Impersonate-User"] = options["impersonate_user"]
+        for group in options.get("impersonate_groups", ()):
+            headers.add("Impersonate-Group", group)
+        return headers
+
+    def _token(self) -> str | None:
+        # Releases of the kubernetes package differ in the name. Asking also renews an expired token.
+        names = [name for name in ("BearerToken", "authorization") if name in self._configuration.api_key]
+        return str(self._configuration.get_api_key_with_prefix(names[0])) if names else None
+
+    def _error(self, method: str, path: str, response: Any) -> ApiError:
+        try:
+            body = dict(json.loads(response.data))
+        except (ValueError, TypeError):
+            body = {}
+        if response.status == 401:
+            return ApiError(f"the Kubernetes API at {self.server} does not accept the credentials", 401, body)
+        said = body.get("message") or response.reason
+        return ApiError(f"{method} {path.partition('?')[0]} gave {response.status}: {said}", response.status, body)

@@ -1,0 +1,36 @@
+"""The ledger in a cluster: one ConfigMap, in a namespace that every cluster has, so that every run finds it."""
+
+from __future__ import annotations
+
+from .._fleet.ledger import Ledger
+from .client import ApiError, Client
+
+NAMESPACE = "kube-system"
+NAME = "ttfleet-slots"
+_FOLDER = f"/api/v1/namespaces/{NAMESPACE}/configmaps"
+_KEY = "ledger.json"
+
+
+class ClusterLedgerStore:
+    def __init__(self, client: Client) -> None:
+        self._client = client
+
+    def now(self) -> float:
+        return self._client.now()
+
+    def read(self) -> tuple[Ledger, str]:
+        stored = self._client.get(f"{_FOLDER}/{NAME}")
+        if stored is None:
+            return Ledger(), ""
+        ledger = Ledger.loads(stored.get("data", {}).get(_KEY, ""), f"ConfigMap {NAMESPACE}/{NAME}")
+        return ledger, stored["metadata"]["resourceVersion"]
+
+    def swap(self, ledger: Ledger, version: str) -> bool:
+        body = {"metadata": {"name": NAME, "resourceVersion": version}, "data": {_KEY: ledger.dumps()}}
+        try:
+            self._client.call(*(("PUT", f"{_FOLDER}/{NAME}") if version else ("POST", _FOLDER)), body)
+        except ApiError as error:
+            if error.status == 409 or (version and error.status == 404):
+                return False
+            raise
+        return True
