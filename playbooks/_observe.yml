@@ -1,0 +1,10 @@
+---
+# Private: `ttfleet plan` reads the hosts with this.
+- name: Look at the hosts
+  hosts: "{{ ttfleet_hosts | default('all') }}"
+  gather_facts: false
+  become: true
+  any_errors_fatal: true
+  tasks:
+    - name: Look at the hosts
+      ansible.builtin.import_tasks: tasks/observe.yml

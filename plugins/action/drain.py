@@ -1,0 +1,113 @@
+"""Cordons and drains one node, or returns it. The options are documented in modules/drain.py."""
+
+from __future__ import annotations
+
+import time
+from typing import Any, ClassVar
+
+from ..module_utils._errors import FleetError, InputError
+from ..module_utils._fleet import cordon
+from ..module_utils._fleet.nodes import Node
+from ..module_utils._fleet.pods import Evacuation, Evictions, evacuation
+from ..module_utils._fleet.policy import DrainRules
+from ..module_utils._fleet.selectors import Selector
+from ..module_utils._fleet.vocabulary import KINDS, Json, Reason, kind_named, listing
+from ..module_utils._kube import connection
+from ..module_utils._kube.client import ApiError
+from ..plugin_utils._action import Action
+from ..plugin_utils._rollout.opening import RUN_OPTIONS, run_settings
+
+
+class ActionModule(Action):
+    options: ClassVar[dict[str, Any]] = {
+        "name": {"type": "str", "required": True},
+        "state": {"type": "str", "choices": ["drained", "released"], "default": "drained"},
+        "owner": {"type": "str", "default": "ttfleet"},
+        "kind": {"type": "str", "choices": [kind.name for kind in KINDS], "default": "driver"},
+        "force": {"type": "bool", "default": False},
+        "delete_empty_dir": {"type": "bool", "default": True},
+        "full_node": {"type": "bool", "default": True},
+        "pod_selector_label": {"type": "str", "default": ""},
+        "timeout": {"type": "int", "default": 600},
+        "deploy_gates": RUN_OPTIONS["deploy_gates"],
+        "operator_namespace": RUN_OPTIONS["operator_namespace"],
+        **connection.OPTIONS,
+    }
+
+    def perform(self, args: Json) -> Json:
+        try:
+            others = Selector.from_text(args["pod_selector_label"]) if args["full_node"] else None
+        except ValueError as error:
+            raise InputError(f"pod_selector_label: {error}") from None
+        self._rules = DrainRules(args["force"], args["delete_empty_dir"], args["timeout"], others)
+        self._settings, self._name, self._cluster = run_settings(args), args["name"], self.cluster(args)
+        self._owners = [(kind_named(args["kind"]), args["owner"])]
+        return {"changed": self._release()} if args["state"] == "released" else self._drain()
+
+    def _node(self) -> Node:
+        node = self._cluster.node(self._name)
+        if node is None:
+            raise InputError(f"name: the cluster has no node named {self._name}")
+        return node
+
+    def _is_anothers(self, node: Node) -> bool:
+        """A rollout's cordon is ttfleet's, but not this task's."""
+        held = cordon.receipt(node)
+        return held is not None and dict(held.owners) != {kind.name: name for kind, name in self._owners}
+
+    def _release(self) -> bool:
+        while not self._is_anothers(node := self._node()) and (patch := cordon.lift(node, self._owners)):
+            if self.check_mode or self._cluster.patch_node(node, patch):
+                return True
+        return False
+
+    def _drain(self) -> Json:
+        cordoned = False
+        while not cordoned:
+            node = self._node()
+            if node.unschedulable and (self._is_anothers(node) or cordon.is_foreign(node, self._owners)):
+                return {"failed": True, "reason": Reason.EXTERNAL_CORDON.value, "msg": "someone else cordoned the node"}
+            if cordon.is_set(node, self._owners):
+                break
+            patch = cordon.impose(node, self._owners, self._settings.gates, self._cluster.client.now())
+            cordoned = self.check_mode or self._cluster.patch_node(node, patch)
+        if self.check_mode:
+            pods = [str(pod) for pod in self._evacuation(node).evict]
+            return {"changed": cordoned or bool(pods), "evicted": pods}
+        evicted: set[str] = set()
+        try:
+            remaining = self._evict(self._node(), evicted)
+        except FleetError:
+            self._release()
+            raise
+        result = {"changed": cordoned or bool(evicted), "evicted": sorted(evicted)}
+        if not remaining:
+            return result
+        self._release()
+        message = f"drain timeout after {self._rules.timeout}s: {listing(remaining, 20)}"
+        return {**result, "failed": True, "reason": Reason.DRAIN_TIMEOUT.value, "msg": message}
+
+    def _evacuation(self, node: Node) -> Evacuation:
+        gates, namespace = self._settings.gates, self._settings.namespace
+        pods = self._cluster.pods(node.name)
+        return evacuation(pods, [self._rules], gates=gates, namespace=namespace, cordoned_at=cordon.since(node))
+
+    def _evict(self, node: Node, evicted: set[str]) -> list[str]:
+        """Returns what is still there at the deadline."""
+        evictions, pause, deadline = Evictions(), 0.05, time.monotonic() + self._rules.timeout
+        while True:
+            try:
+                pods = self._evacuation(node)
+                remaining = evictions.remaining(pods, time.monotonic())
+                if remaining:
+                    evictions = evictions.after(pods.evict, self._cluster.evict(pods.evict), time.monotonic())
+                    evicted.update(str(pod) for pod in pods.evict if pod.uid not in evictions.denied)
+                    remaining = evictions.remaining(pods, time.monotonic())
+            except ApiError as error:
+                if not error.is_transient:
+                    raise
+                remaining = [str(error)]
+            if not remaining or time.monotonic() > deadline:
+                return remaining
+            time.sleep(pause)
+            pause = min(pause * 1.5, 2)

@@ -1,0 +1,54 @@
+"""Reports one node's state under one policy. The options are documented in modules/node_state.py."""
+
+from __future__ import annotations
+
+from typing import Any, ClassVar
+
+from ..module_utils._errors import InputError
+from ..module_utils._fleet import records
+from ..module_utils._fleet.policy import Policy
+from ..module_utils._fleet.records import Report
+from ..module_utils._fleet.vocabulary import DRIVER, FIRMWARE, KINDS, Json, Kind, State, Status, kind_named
+from ..module_utils._kube import connection
+from ..module_utils._kube.cluster import Cluster
+from ..plugin_utils._action import Action
+from ..plugin_utils._rollout.publisher import Publisher
+
+_NOT_FOR = {DRIVER: (State.FLASHING,), FIRMWARE: (State.UPGRADING, State.HOST_MANAGED)}
+
+
+class ActionModule(Action):
+    options: ClassVar[dict[str, Any]] = {
+        "name": {"type": "str", "required": True},
+        "kind": {"type": "str", "required": True, "choices": [kind.name for kind in KINDS]},
+        "policy": {"type": "str", "required": True},
+        "state": {"type": "str", "required": True, "choices": [state.value for state in State]},
+        "reason": {"type": "str", "default": ""},
+        "detail": {"type": "str", "default": ""},
+        "current_version": {"type": "str"},
+        "desired_version": {"type": "str"},
+        **connection.OPTIONS,
+    }
+
+    def perform(self, args: Json) -> Json:
+        kind, status = kind_named(args["kind"]), Status(State(args["state"]), args["reason"], args["detail"])
+        if status.state in _NOT_FOR[kind]:
+            raise InputError(f"state: a {kind.name} policy has no state {status.state}")
+        cluster = self.cluster(args)
+        policy, publisher = _policy(cluster, kind, args), Publisher(cluster, self.warn)
+        while True:
+            node, now = cluster.node(args["name"]), cluster.client.now()
+            if node is None:
+                raise InputError(f"name: the cluster has no node named {args['name']}")
+            report = Report(policy, status, args["current_version"] or records.labelled_version(node, kind))
+            marked = bool(records.marks(node, [report], observed_at=now, now=now, also=None))
+            if self.check_mode or publisher.mark(node, [report], now):
+                return {"changed": publisher.set_status(policy, {node.name: report}, dry=self.check_mode) or marked}
+
+
+def _policy(cluster: Cluster, kind: Kind, args: Json) -> Policy:
+    if manifest := cluster.manifest(kind, args["policy"]):
+        return Policy.from_manifest(kind, manifest)
+    if not args["desired_version"]:
+        raise InputError(f"policy: the cluster has no {kind.resource} {args['policy']}; give desired_version instead")
+    return Policy(kind, args["policy"], {"version": args["desired_version"]}, file="a task")

@@ -1,0 +1,61 @@
+"""Says which nodes each policy selects and owns. The options are documented in modules/policy_match.py."""
+
+from __future__ import annotations
+
+from typing import Any, ClassVar
+
+from ..module_utils._errors import InputError
+from ..module_utils._fleet import matching
+from ..module_utils._fleet.nodes import Node
+from ..module_utils._fleet.vocabulary import Json
+from ..module_utils._kube import connection
+from ..plugin_utils._action import Action
+from ..plugin_utils._rollout.opening import RUN_OPTIONS, read_policy_file, run_settings
+
+
+class ActionModule(Action):
+    options: ClassVar[dict[str, Any]] = {
+        "policy": RUN_OPTIONS["policy"],
+        "nodes": {"type": "dict"},
+        "require_presence_label": RUN_OPTIONS["require_presence_label"],
+        **connection.OPTIONS,
+    }
+
+    def perform(self, args: Json) -> Json:
+        from_file = None if args["policy"] is None else read_policy_file(args["policy"])
+        cluster = self.cluster(args) if from_file is None or args["nodes"] is None else None
+        policies = matching.combine(cluster.policies() if cluster else [], from_file)
+        nodes = cluster.nodes() if cluster and args["nodes"] is None else _given_nodes(args["nodes"])
+        presence = run_settings(args).require_presence
+        claims = {node.name: matching.claims(policies, node, require_presence=presence) for node in nodes}
+        return {
+            "policies": [
+                {
+                    "kind": policy.kind.name,
+                    "name": policy.name,
+                    "spec": policy.spec,
+                    "problem": policy.defect.message if policy.defect else "",
+                    "nodes": [name for name, held in claims.items() if policy in held.owners],
+                    "conflicts": {
+                        name: status.message
+                        for name, held in claims.items()
+                        for loser, status in held.conflicts
+                        if loser is policy
+                    },
+                    "excluded": {
+                        node.name: why
+                        for node in nodes
+                        if (why := matching.exclusion(policy, node, require_presence=presence))
+                    },
+                }
+                for policy in policies
+                if policy.served
+            ]
+        }
+
+
+def _given_nodes(given: Json) -> list[Node]:
+    for name, labels in given.items():
+        if not isinstance(labels, dict) or not all(isinstance(value, str) for value in labels.values()):
+            raise InputError(f"nodes.{name}: must map each label to text")
+    return [Node(name, labels) for name, labels in given.items()]

@@ -1,0 +1,131 @@
+"""Translates between a playbook and the rollout. The options are documented in modules/rollout.py."""
+
+from __future__ import annotations
+
+import os
+import time
+import uuid
+from dataclasses import asdict
+from typing import Any, ClassVar
+
+from ..module_utils._errors import HostError, InputError
+from ..module_utils._fleet.inventory import InventoryHost, bare_node
+from ..module_utils._fleet.snapshot import Progress
+from ..module_utils._fleet.vocabulary import Json
+from ..module_utils._host.facts import Facts
+from ..module_utils._kube import connection
+from ..plugin_utils._action import Action, plain, run_workspace
+from ..plugin_utils._rollout import keeper, orders, tables
+from ..plugin_utils._rollout.closing import close_run
+from ..plugin_utils._rollout.host_steps import HostSteps
+from ..plugin_utils._rollout.opening import RUN_OPTIONS, new_setup, open_run
+from ..plugin_utils._rollout.rounds import plan_round
+from ..plugin_utils._rollout.session import Session
+from ..plugin_utils._rollout.turn import unreachable
+from ..plugin_utils._rollout.workspace import Entry, Stage
+
+_STEPS = ["load", "observe", "plan", "prepare", "prepared", "acquire", "report", "release", "close"]
+
+
+class ActionModule(Action):
+    options: ClassVar[dict[str, Any]] = {
+        "step": {"type": "str", "required": True, "choices": _STEPS},
+        "hooks": {"type": "bool", "default": True},
+        "facts": {"type": "dict"},
+        "failure": {"type": "dict"},
+        **RUN_OPTIONS,
+        **connection.OPTIONS,
+    }
+
+    def perform(self, args: Json) -> Json:
+        match args["step"]:
+            case "load":
+                return self._load(args)
+            case "observe":
+                return self._observe(hooks=args["hooks"])
+            case "plan":
+                return self._plan()
+            case "close":
+                return self._close()
+        return self._host_step(args)
+
+    def _load(self, args: Json) -> Json:
+        setup = new_setup(args, run_id=uuid.uuid4().hex[:12], pid=os.getppid())
+        session = open_run(run_workspace(), setup, self, writes=not self.check_mode)
+        return {"policies": [policy.key for policy in session.policies() if policy.served]}
+
+    def _observe(self, *, hooks: bool) -> Json:
+        workspace, host = run_workspace(), self._inventory_host()
+        now = time.time() + workspace.setup().clock_offset
+        try:
+            progress = Progress(self._read_host(), observed_at=now, has_hooks=hooks)
+        except HostError as error:
+            self.warn(f"{host.name}: {error}")
+            progress = Progress(obstacle=unreachable(error), observed_at=now, has_hooks=hooks)
+        workspace.save(Entry(host, progress, before=progress.facts, node=bare_node(host, progress.facts)))
+        return {}
+
+    def _plan(self) -> Json:
+        session = Session(run_workspace(), self)
+        if self.check_mode and session.setup.rounds:
+            return {}
+        first = not session.setup.rounds
+        survey = plan_round(session, forks=self.variable("ansible_forks", 0), dry=self.check_mode)
+        if session.setup.queue and not self.check_mode:
+            keeper.start(session.workspace)
+        if not first:
+            return {}
+        outlooks = survey.forecast()
+        self.say(f"{tables.plan_table(outlooks)}\n")
+        return {"plan": plain([outlook.to_dict() for outlook in outlooks])}
+
+    def _host_step(self, args: Json) -> Json:
+        session, name = Session(run_workspace(), self), self.variable("inventory_hostname")
+        steps = HostSteps(session, name, self._read_host)
+        if self.check_mode:
+            entry = steps.turn.entry
+            changed, turn, entry.stage = entry.stage is not Stage.FINISHED, orders.NONE, Stage.FINISHED
+            session.workspace.save(entry)
+        elif args["step"] in ("prepare", "acquire"):
+            turn = getattr(steps, args["step"])()
+            changed = steps.turn.changed
+        else:
+            turn = getattr(steps, args["step"])(_facts(args["facts"]), args["failure"])
+            changed = steps.turn.changed
+        return {"changed": changed, **turn, "ansible_facts": {"ttfleet_turn": turn}}
+
+    def _close(self) -> Json:
+        if self.check_mode:
+            return {}
+        results = close_run(Session(run_workspace(), self))
+        self.say(f"{tables.result_table(results)}\n")
+        return {"hosts": plain([asdict(result) for result in results])}
+
+    def _read_host(self) -> Facts:
+        result = self.run_module("host_facts", {})
+        if result.get("failed"):
+            detail = str(result.get("module_stderr") or "").strip().splitlines()[-1:]
+            raise HostError(": ".join([str(result.get("msg")), *detail]))
+        return _facts(plain(result["ansible_facts"]["ttfleet"])) or Facts()
+
+    def _inventory_host(self) -> InventoryHost:
+        name, labels = self.variable("inventory_hostname"), self.variable("ttfleet_labels") or {}
+        if not isinstance(labels, dict) or any(isinstance(value, dict | list | float) for value in labels.values()):
+            raise InputError(f"host {name}: ttfleet_labels must map each label to text")
+        standalone = self.variable("ttfleet_standalone", False)
+        return InventoryHost(
+            name=name,
+            address=str(self.variable("ansible_host", "")),
+            node_name=str(self.variable("ttfleet_node_name", "")),
+            standalone=str(standalone).lower() in ("true", "yes", "on", "1"),
+            labels={
+                key: str(value).lower() if isinstance(value, bool) else str(value) for key, value in labels.items()
+            },
+        )
+
+
+def _facts(given: Json | None) -> Facts | None:
+    try:
+        return Facts.from_dict(given) if given else None
+    except (KeyError, TypeError):
+        raise InputError("facts must be ansible_facts.ttfleet, as a module of this collection sets it") from None

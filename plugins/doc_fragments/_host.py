@@ -1,0 +1,81 @@
+from __future__ import annotations
+
+
+class ModuleDocFragment:
+    DOCUMENTATION = r"""
+options:
+  host_root:
+    description:
+      - Where the host's file system is, if the module runs somewhere that has it mounted.
+      - The inventory variable C(ttfleet_host_root) sets it for every module.
+    type: path
+    default: /
+  command_prefix:
+    description:
+      - Put in front of every command that must run on the host, such as an C(nsenter) call.
+      - The inventory variable C(ttfleet_command_prefix) sets it for every module.
+    type: list
+    elements: str
+    default: []
+attributes:
+  check_mode:
+    description: Can say what it would change without changing it.
+    support: full
+notes:
+  - Needs root, and Python 3.8 or later with only its standard library.
+  - On success it sets C(ansible_facts.ttfleet), as M(ttfleet.tenstorrent.host_facts) does.
+"""
+
+    ARTIFACT = r"""
+options:
+  url:
+    description:
+      - A URL, or a path on the control node. The control node fetches it once and sends it to each host.
+      - By default, the file of that name in E(TTFLEET_MIRROR), or else the vendor's release on GitHub.
+    type: str
+  sha256:
+    description: The SHA-256 that the file must have.
+    type: str
+  remote_src:
+    description: A path on the host to use in place of O(url).
+    type: path
+"""
+
+    FLASH = r"""
+options:
+  version:
+    description: The bundle's version, such as V(19.8.0).
+    type: str
+    required: true
+  readback_version:
+    description: What every chip must report afterwards. By default O(version) with C(.0) added.
+    type: str
+  force_write:
+    description: Write even at the target version, once for each O(force_id). A downgrade needs it.
+    type: bool
+    default: false
+  force_id:
+    description: Names a forced write. The host remembers the last one, so change this to force another.
+    type: str
+    default: ""
+  homogenize:
+    description: Force the write if the chips are all readable and disagree.
+    type: bool
+    default: false
+  continue_on_readback_failure:
+    description: Flash although a chip's version cannot be read beforehand.
+    type: bool
+    default: false
+  allow_major_downgrade:
+    description: Together with O(force_write), allow a lower major version.
+    type: bool
+    default: false
+  tt_flash:
+    description: The flasher on the host.
+    type: str
+    default: tt-flash
+  timeout:
+    description: Seconds to wait for a flash. One that takes longer is reported and left to finish.
+    type: int
+    default: 900
+"""

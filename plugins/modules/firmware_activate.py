@@ -1,0 +1,46 @@
+#!/usr/bin/python
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: firmware_activate
+short_description: Flash a prepared firmware bundle and read it back
+description:
+  - Checks that nobody holds a device, then runs tt-flash on what M(ttfleet.tenstorrent.firmware_prepare) staged.
+  - The flash runs detached and under a lock, so it ends even if the task or the connection does not.
+    Its result stays in C(/var/lib/ttfleet/flash.json) and its output in C(flash.log) beside it.
+  - It succeeds only if every chip that was there before reports the version. It drains nothing.
+author: The ttfleet developers
+extends_documentation_fragment:
+  - ttfleet.tenstorrent._host
+  - ttfleet.tenstorrent._host.flash
+"""
+
+EXAMPLES = r"""
+- name: Flash the firmware
+  ttfleet.tenstorrent.firmware_activate:
+    version: 19.8.0
+"""
+
+RETURN = r"""
+# Only the facts.
+"""
+
+from typing import Any
+
+from ansible.module_utils.basic import AnsibleModule
+
+from ..module_utils import _module
+from ..module_utils._host import firmware
+from ..module_utils._host.system import Host
+
+
+def activate(host: Host, module: AnsibleModule) -> dict[str, Any]:
+    return {"changed": firmware.activate(host, _module.flash_from(module.params), check_mode=module.check_mode)}
+
+
+def main() -> None:
+    _module.run(_module.FLASH_OPTIONS, activate)
+
+
+if __name__ == "__main__":
+    main()

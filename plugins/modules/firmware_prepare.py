@@ -1,0 +1,51 @@
+#!/usr/bin/python
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: firmware_prepare
+short_description: Put a firmware bundle on a host and check that it can be flashed
+description:
+  - Checks the bundle's manifest against the version, its boards against the host's, that tt-flash is there,
+    and that tt-flash would make this step. It opens no device.
+  - Does nothing if every chip already runs that version.
+author: The ttfleet developers
+extends_documentation_fragment:
+  - ttfleet.tenstorrent._host
+  - ttfleet.tenstorrent._host.artifact
+  - ttfleet.tenstorrent._host.flash
+"""
+
+EXAMPLES = r"""
+- name: Stage the firmware
+  ttfleet.tenstorrent.firmware_prepare:
+    version: 19.8.0
+"""
+
+RETURN = r"""
+# Only the facts.
+"""
+
+from pathlib import Path
+from typing import Any
+
+from ansible.module_utils.basic import AnsibleModule
+
+from ..module_utils import _module
+from ..module_utils._host import firmware
+from ..module_utils._host.system import Host
+
+
+def prepare(host: Host, module: AnsibleModule) -> dict[str, Any]:
+    params = module.params
+    source = Path(params["remote_src"]) if params["remote_src"] else None
+    flash = _module.flash_from(params)
+    staged = firmware.prepare(host, flash, source=source, sha256=params["sha256"], check_mode=module.check_mode)
+    return {"changed": staged}
+
+
+def main() -> None:
+    _module.run({**_module.FLASH_OPTIONS, **_module.ARTIFACT_OPTIONS}, prepare)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,70 @@
+#!/usr/bin/python
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: host_facts
+short_description: Read a host's Tenstorrent devices, driver and firmware
+description:
+  - Reads sysfs, procfs and ttfleet's own records. It opens no device, so it is safe beside any workload.
+  - Only chips on the PCI bus are seen. The second chip of an n300 is reached over Ethernet, and is not.
+author: The ttfleet developers
+extends_documentation_fragment:
+  - ttfleet.tenstorrent._host
+"""
+
+EXAMPLES = r"""
+- name: Read the host
+  ttfleet.tenstorrent.host_facts:
+
+- name: Show the loaded driver
+  ansible.builtin.debug:
+    var: ansible_facts.ttfleet.driver.loaded
+"""
+
+RETURN = r"""
+ansible_facts:
+  description: Under the key C(ttfleet).
+  returned: success
+  type: dict
+  contains:
+    hostname: {description: The kernel's host name., type: str}
+    kernel: {description: The running kernel's release., type: str}
+    headers: {description: Whether that kernel's headers are installed., type: bool}
+    boot_id: {description: Changes with each boot., type: str}
+    kubelet: {description: Whether the host runs a kubelet., type: bool}
+    busy: {description: Whether a driver swap or a flash is under way., type: bool}
+    driver:
+      description:
+        - The C(loaded) version, the one C(installed) for the next boot, and the C(cached) builds.
+        - The module's C(use_count), and in C(dkms) the paths that show that DKMS owns it.
+      type: dict
+    devices:
+      description:
+        - Each has C(address), C(architecture), C(board), C(firmware), C(serial) and C(asic_id), or null.
+        - C(number) is N in C(/dev/tenstorrent/N), or null if no driver is bound.
+      type: list
+      elements: dict
+    holders:
+      description: The processes with a device open, each with C(pid), C(command), C(pod) and C(pod_uid).
+      type: list
+      elements: dict
+    flash:
+      description:
+        - The last flash by ttfleet, or null.
+        - Its C(state) is V(running), V(verified), V(refused), V(unverified), V(damaged) or V(interrupted).
+      type: dict
+    stopped_services:
+      description: What M(ttfleet.tenstorrent.services) has stopped and not yet started again.
+      type: list
+      elements: str
+"""
+
+from ..module_utils import _module
+
+
+def main() -> None:
+    _module.run({}, lambda host, module: {"changed": False})
+
+
+if __name__ == "__main__":
+    main()

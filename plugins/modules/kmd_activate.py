@@ -1,0 +1,81 @@
+#!/usr/bin/python
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: kmd_activate
+short_description: Swap the loaded tt-kmd for a prepared one
+description:
+  - Checks that nobody holds a device, unloads the old driver and loads what M(ttfleet.tenstorrent.kmd_prepare) built.
+  - It succeeds only if the kernel then reports that version and every device that was bound is bound again.
+    Only then is the module installed for the next boot.
+  - It drains nothing, and does nothing if DKMS owns the driver.
+options:
+  version:
+    description: The release, such as V(2.8.0).
+    type: str
+    required: true
+  unload:
+    description: When false, a host with another version loaded is left as it is.
+    type: bool
+    default: true
+  force_unload:
+    description: Kill the processes that hold a device. The module itself is never removed by force.
+    type: bool
+    default: false
+  rollback:
+    description: Load the old driver again if the new one fails.
+    type: bool
+    default: true
+author: The ttfleet developers
+extends_documentation_fragment:
+  - ttfleet.tenstorrent._host
+"""
+
+EXAMPLES = r"""
+- name: Swap the driver
+  ttfleet.tenstorrent.kmd_activate:
+    version: 2.8.0
+"""
+
+RETURN = r"""
+host_managed:
+  description: DKMS owns the driver, so nothing was done.
+  returned: success
+  type: bool
+reason:
+  description: V(RolledBack) if the new driver failed and the old one is loaded again.
+  returned: failure
+  type: str
+"""
+
+from typing import Any
+
+from ansible.module_utils.basic import AnsibleModule
+
+from ..module_utils import _module
+from ..module_utils._host import kmd, kmd_swap
+from ..module_utils._host.system import Host
+from ..module_utils._versions import release
+
+OPTIONS = {
+    "version": {"type": "str", "required": True},
+    "unload": {"type": "bool", "default": True},
+    "force_unload": {"type": "bool", "default": False},
+    "rollback": {"type": "bool", "default": True},
+}
+
+
+def activate(host: Host, module: AnsibleModule) -> dict[str, Any]:
+    params = module.params
+    swap = kmd_swap.Swap(release(params["version"]), params["unload"], params["force_unload"], params["rollback"])
+    if kmd.dkms_signals(host):
+        return {"changed": False, "host_managed": True}
+    return {"changed": kmd_swap.activate(host, swap, check_mode=module.check_mode), "host_managed": False}
+
+
+def main() -> None:
+    _module.run(OPTIONS, activate)
+
+
+if __name__ == "__main__":
+    main()

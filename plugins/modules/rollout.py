@@ -1,0 +1,149 @@
+#!/usr/bin/python
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: rollout
+short_description: Take hosts through an upgrade, a few at a time
+description:
+  - The steps of the playbook C(ttfleet.tenstorrent.rollout), for wrapping tasks of your own in the same budget,
+    drain and reporting.
+  - Run V(load) once, V(observe) for each host and V(plan) once. Then, in a C(host_pinned) play over the lookup
+    P(ttfleet.tenstorrent.rollout_hosts#lookup), put your tasks between V(acquire) and V(release). End with V(close).
+  - V(prepare), V(prepared) and V(report) are optional.
+  - Only V(load) reads the connection options and the settings. The other steps remember them.
+options:
+  step:
+    description: What to do.
+    type: str
+    required: true
+    choices:
+      load: Check the policies, the cluster and the rights. Contacts no host.
+      observe: Read the host. One that does not answer is reported and left out.
+      plan: Fetch what is needed, fix the order, and print the plan. Run it again to queue hosts that dropped out.
+      prepare: Return what the host needs prepared.
+      prepared: Record how that went. A failure keeps the host from being drained.
+      acquire: Wait for a slot, then cordon and drain. Returns without RV(granted) if the host has no turn.
+      report: The first piece of work in RV(driver) and RV(firmware) has ended. Returns what comes next.
+      release: All work has ended. Reads the host back, then uncordons it and frees its slot if it is healthy.
+      close: Write the final status and print the table of results.
+  policy:
+    description: A policy file on the control node. By default, the cluster's own policies.
+    type: str
+  cluster:
+    description: V(false) ignores any kubeconfig; V(true) demands one. By default, one is used if it is configured.
+    type: bool
+  state_dir:
+    description:
+      - Where the slots are kept without a cluster.
+      - By default E(TTFLEET_STATE_DIR), then C(~/.local/state/ttfleet).
+    type: path
+  maintenance:
+    description:
+      - Give every host that the policies own one turn, whatever its versions, and leave the policies' status alone.
+    type: bool
+    default: false
+  retry_failed:
+    description: Try again the hosts that failed in an earlier run. They go first, and the rest wait for their outcome.
+    type: bool
+    default: true
+  work_timeout:
+    description:
+      - Seconds that a turn may take beyond its drain and flash timeouts. After that, other hosts stop waiting
+        for its slot. The turn itself goes on.
+    type: int
+    default: 1800
+  reconnect_timeout:
+    description: Seconds to keep trying a host that stopped answering in the middle of its turn.
+    type: int
+    default: 60
+  hooks:
+    description:
+      - For V(observe). Whether your tasks may stop a process that holds a device.
+        If not, a holder that the drain would not remove fails the host before its cordon.
+    type: bool
+    default: true
+  facts:
+    description:
+      - For V(prepared), V(report) and V(release). C(ansible_facts.ttfleet), if a module of this collection has
+        just set it. That saves reading the host again.
+    type: dict
+  failure:
+    description: For the same steps, in a C(rescue). Give C(ansible_failed_result).
+    type: dict
+author: The ttfleet developers
+extends_documentation_fragment:
+  - ttfleet.tenstorrent._k8s
+  - ttfleet.tenstorrent._k8s.presence
+  - ttfleet.tenstorrent._k8s.drain
+"""
+
+EXAMPLES = r"""
+- name: Wait for a slot and a drained node
+  ttfleet.tenstorrent.rollout:
+    step: acquire
+  register: turn
+
+- name: Do the work
+  when: turn.granted
+  block:
+    - name: Replace a package
+      ansible.builtin.package:
+        name: tenstorrent-tools
+
+    - name: Return the node to service
+      ttfleet.tenstorrent.rollout:
+        step: release
+  rescue:
+    - name: Report the failure, and return the node if it is healthy
+      ttfleet.tenstorrent.rollout:
+        step: release
+        failure: "{{ ansible_failed_result }}"
+"""
+
+RETURN = r"""
+granted:
+  description:
+    - The host holds a slot, which V(release) must end.
+    - This and the next six values are also set as C(ansible_facts.ttfleet_turn).
+  returned: by the steps for one host
+  type: bool
+driver:
+  description: The inputs for the role C(kmd), less their prefix. Empty if it has nothing to do.
+  returned: by the steps for one host
+  type: dict
+firmware:
+  description: The same for the role C(firmware).
+  returned: by the steps for one host
+  type: dict
+load:
+  description: The driver can be activated now, with no slot, because that unloads nothing.
+  returned: by the steps for one host
+  type: bool
+drain:
+  description: Stop the host's own work now.
+  returned: by the steps for one host
+  type: bool
+resume:
+  description: The work has ended and the host is healthy. Only V(release) is left.
+  returned: by the steps for one host
+  type: bool
+drained:
+  description: With RV(resume), the host's own work may have been stopped, by this run or an earlier one.
+  returned: by the steps for one host
+  type: bool
+policies:
+  description: The policies that the run serves, as kind/name.
+  returned: by V(load)
+  type: list
+  elements: str
+plan:
+  description: The nodes, as C(ttfleet plan -o json) gives them.
+  returned: by the first V(plan)
+  type: list
+  elements: dict
+hosts:
+  description: Each has C(host), C(before), C(after), C(seconds_out), C(result), C(reason) and C(message).
+  returned: by V(close)
+  type: list
+  elements: dict
+"""

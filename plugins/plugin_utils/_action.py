@@ -1,0 +1,138 @@
+"""What the action plugins share: argument checks, errors without tracebacks, and running a module on the host."""
+
+from __future__ import annotations
+
+import json
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, ClassVar
+
+from ansible import constants
+from ansible.errors import AnsibleConnectionFailure
+from ansible.plugins.action import ActionBase
+from ansible.utils.display import Display
+
+from ..module_utils._errors import FleetError, HostError, InputError
+from ..module_utils._fleet.vocabulary import Json, Kind
+from ..module_utils._kube.client import Client
+from ..module_utils._kube.cluster import Cluster
+from ..module_utils._versions import release
+from . import _artifacts
+from ._rollout.opening import connection_for
+from ._rollout.tables import printable
+from ._rollout.workspace import Workspace
+
+COLLECTION = "ttfleet.tenstorrent"
+_HOST_VARIABLES = {"host_root": "ttfleet_host_root", "command_prefix": "ttfleet_command_prefix"}
+
+
+class ConnectionLostError(HostError):
+    def __init__(self, message: str) -> None:
+        super().__init__(message)
+        self.connection_lost = True
+
+
+def run_workspace() -> Workspace:
+    """Under Ansible's own temporary folder, which is private to one ansible-playbook and goes with it."""
+    return Workspace(Path(os.environ.get("_TTFLEET_WORKSPACE") or f"{constants.DEFAULT_LOCAL_TMP}/ttfleet"))
+
+
+def plain(value: Any) -> Any:
+    """Without Ansible's subclasses of str and dict, and so without any trust in templates."""
+    return json.loads(json.dumps(value, default=str))
+
+
+class Action(ActionBase):
+    """Subclasses give `options`, and `perform`, which may raise FleetError."""
+
+    options: ClassVar[dict[str, Any] | None] = None
+    """None leaves checking the arguments to the module."""
+
+    def perform(self, args: Json) -> Json:
+        raise NotImplementedError
+
+    def run(self, tmp: None = None, task_vars: Json | None = None) -> Json:
+        self.variables = task_vars or {}
+        self.learnt: Json = {}
+        super().run(tmp, task_vars)
+        args = self._task.args if self.options is None else self.validate_argument_spec(self.options)[1]
+        try:
+            result = self.perform(plain(args))
+        except FleetError as error:
+            extras = {key: value for key, value in vars(error).items() if key in ("changed", "connection_lost")}
+            result = {"failed": True, "msg": str(error), **extras}
+        except OSError as error:
+            result = {"failed": True, "msg": str(error)}
+        facts = {**self.learnt, **result.pop("ansible_facts", {})}
+        return {"changed": False, **result, **({"ansible_facts": facts} if facts else {})}
+
+    @property
+    def check_mode(self) -> bool:
+        return bool(self._task.check_mode)
+
+    def variable(self, name: str, default: Any = None) -> Any:
+        return plain(self._templar.template(self.variables[name])) if name in self.variables else default
+
+    def say(self, text: str) -> None:
+        # A machine reads the output of a JSON callback.
+        Display().display(printable(text), stderr="json" in constants.DEFAULT_STDOUT_CALLBACK)
+
+    def warn(self, text: str) -> None:
+        Display().warning(printable(text))
+
+    def cluster(self, args: Json) -> Cluster:
+        return Cluster(Client(connection_for(args, cluster=True), constants.DEFAULT_LOCAL_TMP))
+
+    def run_module(self, name: str, args: Mapping[str, Any], upload: Path | None = None) -> Json:
+        """Raises ConnectionLostError: an unreachable host would skip `rescue` and `always`, and strand its node."""
+        defaults = {option: self.variable(variable) for option, variable in _HOST_VARIABLES.items()}
+        args = {key: value for source in (defaults, args) for key, value in source.items() if value is not None}
+        try:
+            if upload:
+                folder = self._connection._shell.tmpdir or self._make_tmp_path()
+                args["remote_src"] = self._transfer_file(str(upload), self._connection._shell.join_path(folder, "src"))
+                self._fixup_perms2((folder, args["remote_src"]), execute=False)
+            result: Json = self._execute_module(f"{COLLECTION}.{name}", module_args=args, task_vars=self.variables)
+        except AnsibleConnectionFailure as error:
+            self._connection._shell.tmpdir = None  # cleaning it up would fail the same way
+            raise ConnectionLostError(" ".join(str(error).split())) from None
+        self.learnt |= result.get("ansible_facts", {})  # the discovered Python too, so that it is found once
+        return result
+
+
+class HostAction(Action):
+    """Runs the module of the same name, with the inventory's host_root and command_prefix."""
+
+    module: ClassVar[str]
+    kind: ClassVar[Kind | None] = None
+
+    def run(self, tmp: None = None, task_vars: Json | None = None) -> Json:
+        result = super().run(tmp, task_vars)
+        if result.get("failed") and self.kind:
+            result["work"] = self.kind.name
+        return result
+
+    def perform(self, args: Json) -> Json:
+        return self.run_module(self.module, args)
+
+
+class PrepareAction(HostAction):
+    """Also fetches the source or the bundle on the control node, and sends it along."""
+
+    kind: ClassVar[Kind]
+
+    def perform(self, args: Json) -> Json:
+        location = args.pop("url", None)
+        if args.get("remote_src") or args.get("version") is None:
+            return self.run_module(self.module, args)
+        location = location or _artifacts.default_location(self.kind, release(str(args["version"])))
+        try:
+            path = _artifacts.fetch(location, args.get("sha256"), Path(constants.DEFAULT_LOCAL_TMP, "downloads"))
+        except _artifacts.ChecksumError:
+            raise
+        except InputError as error:
+            # A host that has what it needs does not depend on the download.
+            result = self.run_module(self.module, args)
+            return {**result, "msg": f"{result['msg']}: {error}"} if result.get("artifact_needed") else result
+        return self.run_module(self.module, args, upload=path)

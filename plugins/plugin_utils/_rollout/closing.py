@@ -1,0 +1,82 @@
+"""The end of a run: what became of each host."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from ...module_utils._fleet import matching
+from ...module_utils._fleet.planner import Step, decide
+from ...module_utils._fleet.snapshot import Snapshot
+from ...module_utils._fleet.triage import triage
+from ...module_utils._fleet.vocabulary import UP_TO_DATE, Reason, State, Status
+from ...module_utils._host.facts import Facts
+from .session import Session
+from .survey import Survey
+from .workspace import Entry
+
+# A node that waits for a person's decision is Pending and no error. These wait for a repair.
+_ERRORS = (Reason.HOST_UNREACHABLE, Reason.NODE_NOT_FOUND, Reason.INVALID_POLICY, Reason.UNSUPPORTED_FIELD)
+
+
+@dataclass(frozen=True)
+class Result:
+    host: str
+    before: str
+    after: str
+    seconds_out: float
+    result: str
+    reason: str
+    message: str
+
+    @property
+    def is_error(self) -> bool:
+        return self.result == State.FAILED or self.reason in _ERRORS
+
+
+def close_run(session: Session) -> list[Result]:
+    survey = Survey(session)
+    survey.publish()
+    present = [(entry, survey.snapshots[name]) for name, entry in survey.entries.items() if name in survey.snapshots]
+    results = [_result(entry, snapshot) for entry, snapshot in present]
+    session.setup.queue = ()
+    session.setup.failed = {one.host: f"{one.reason}: {one.message}" for one in results if one.is_error}
+    session.workspace.save_setup(session.setup)
+    return results
+
+
+def _result(entry: Entry, snapshot: Snapshot) -> Result:
+    seconds = entry.seconds_out + (snapshot.now - entry.out_since if entry.out_since else 0)
+    return Result(
+        entry.host.name,
+        _versions(entry.before),
+        _versions(entry.progress.facts),
+        round(seconds, 1),
+        *_outcome(snapshot),
+    )
+
+
+def _outcome(snapshot: Snapshot) -> tuple[str, str, str]:
+    decision, slot = decide(snapshot), snapshot.slot
+    unreached = Status(State.PENDING, message="the run ended before its turn; run again")
+    verdicts = decision.verdicts if decision.step is Step.REST or decision.foreign else ()
+    statuses = [status for _, status in verdicts or triage(snapshot).verdicts(unreached)]
+    if slot and (slot.parked or slot.run == snapshot.run.id):
+        why = slot.parked or "its turn did not end; run again to finish it"
+        statuses.append(Status(State.FAILED, Reason.NONE, f"the node stays out of service because {why}"))
+    if not statuses:
+        served = (policy for policy in snapshot.policies if policy.served)
+        presence = snapshot.run.require_presence
+        causes = {matching.exclusion(policy, snapshot.node, require_presence=presence) or "" for policy in served}
+        return "Skipped", "NotSelected", "; ".join(sorted(causes))
+    # The worst news first, and of equals the one that says most.
+    worst = min(statuses, key=lambda one: (one.state is not State.FAILED, one.state in UP_TO_DATE, not one.message))
+    if worst.state is State.DONE:
+        return worst.state, ", ".join(dict.fromkeys(status.reason for status in statuses)), ""
+    return worst.state, worst.reason, worst.message
+
+
+def _versions(facts: Facts | None) -> str:
+    if facts is None:
+        return "unknown"
+    firmware = ",".join(sorted({version or "?" for version in facts.firmware.values()}))
+    return f"{facts.driver.loaded or 'none'} / {firmware}" if facts.devices else "-"

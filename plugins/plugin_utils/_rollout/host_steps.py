@@ -1,0 +1,114 @@
+"""The steps that run for one host. Each returns what the playbook should do next."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from ...module_utils._errors import InputError
+from ...module_utils._fleet.planner import Decision, Step, draining
+from ...module_utils._fleet.snapshot import Fault, Snapshot
+from ...module_utils._fleet.triage import Need, need
+from ...module_utils._fleet.vocabulary import Json, Reason
+from ...module_utils._host.facts import Facts
+from . import orders
+from .session import Session
+from .turn import Turn, unreachable
+from .workspace import Stage
+
+TaskResult = Mapping[str, Any]
+
+
+class HostSteps:
+    def __init__(self, session: Session, host: str, read_host: Callable[[], Facts]) -> None:
+        if not session.setup.rounds:
+            raise InputError("nothing is planned yet: run the step plan first")
+        self._session = session
+        self._entry = session.workspace.entry(host)
+        self.turn = Turn(session, self._entry, read_host)
+
+    def prepare(self) -> Json:
+        policies, facts = self._entry.orders, self._entry.progress.facts
+        load = bool(policies and facts and need(policies[0], facts) is Need.LOAD)
+        return {**orders.NONE, **orders.for_policies(policies, self._session.setup), "load": load}
+
+    def prepared(self, facts: Facts | None, failure: TaskResult | None) -> Json:
+        self._count_as_prepared()
+        if failure and failure.get("connection_lost"):
+            self.turn.note(obstacle=unreachable(failure.get("msg")))
+        elif failure:
+            self.turn.note(fault=_fault(failure))
+        elif facts:
+            self.turn.note(facts=facts, observed_at=self._session.store.now())
+        decision = self.turn.take_stock()[1]
+        # One that the rollout holds for now gets another look in its turn.
+        if decision.step is Step.REST and not decision.policies:
+            self._entry.stage = Stage.FINISHED
+        self._session.workspace.save(self._entry)
+        return orders.NONE
+
+    def acquire(self) -> Json:
+        if self._entry.stage is Stage.FINISHED:
+            return orders.NONE
+        self._count_as_prepared()
+        return self._hand_over(*self.turn.advance(in_line=True))
+
+    def report(self, facts: Facts | None, failure: TaskResult | None) -> Json:
+        """The first piece of work that was handed out has ended."""
+        return self._finish(1, facts, failure)
+
+    def release(self, facts: Facts | None, failure: TaskResult | None) -> Json:
+        """All work has ended, the resume hooks included."""
+        if not self._entry.orders and failure:
+            self.turn.note(resume_failed=True)
+        self.turn.note(resumed=True)
+        return self._finish(len(self._entry.orders), facts, failure)
+
+    def _count_as_prepared(self) -> None:
+        revisions = {policy.revision for policy in self._entry.orders}
+        self.turn.note(prepared=self._entry.progress.prepared | revisions)
+        self._entry.orders = ()
+
+    def _finish(self, count: int, facts: Facts | None, failure: TaskResult | None) -> Json:
+        entry = self._entry
+        if entry.stage in (Stage.QUEUED, Stage.FINISHED):
+            return orders.NONE
+        ended = {policy.revision for policy in entry.orders[:count]}
+        self.turn.note(attempted=entry.progress.attempted | ended)
+        if facts and not failure:
+            self.turn.note(facts=facts, observed_at=max(self._session.store.now(), entry.progress.observed_at))
+        elif ended:
+            self.turn.note(observed_in=None)
+        # A lost connection is no verdict: the work may have gone on, and the host will tell.
+        if failure and not (ended and failure.get("connection_lost")):
+            self.turn.note(fault=_fault(failure))
+        return self._hand_over(*self.turn.advance())
+
+    def _hand_over(self, snapshot: Snapshot, decision: Decision) -> Json:
+        entry, result = self._entry, orders.NONE
+        entry.orders = decision.policies if decision.step is Step.ACTIVATE else ()
+        if decision.step is Step.ACTIVATE:
+            work = orders.for_policies(decision.policies, self._session.setup)
+            result = {**result, **work, "granted": True, "drain": bool(draining(snapshot, decision.policies))}
+        elif decision.step is Step.RESUME:
+            result = {
+                **result,
+                "granted": True,
+                "resume": True,
+                "drained": bool(snapshot.slot and snapshot.slot.drained),
+            }
+        else:
+            entry.stage = Stage.FINISHED
+            self.turn.note(resumed=False)
+        self._session.workspace.save(entry)
+        if entry.stage is Stage.FINISHED:
+            self._session.workspace.ring()
+        return result
+
+
+def _fault(failure: TaskResult) -> Fault:
+    """ttfleet's own modules say which kind of work failed. Any other task is one of the user's."""
+    message = str(failure.get("msg") or "a task failed")
+    if kind := failure.get("work"):
+        return Fault(message, kind=str(kind), reason=str(failure.get("reason") or ""))
+    return Fault(f"a task failed: {message}", reason=Reason.HOOK_FAILED)

@@ -1,0 +1,116 @@
+"""The start of a run: everything that can be refused before a host is even contacted."""
+
+from __future__ import annotations
+
+import os
+import time
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from ...module_utils._errors import InputError
+from ...module_utils._fleet.cordon import DEFAULT_GATES
+from ...module_utils._fleet.documents import MAX_BYTES
+from ...module_utils._fleet.manifests import read_policies
+from ...module_utils._fleet.pods import DEFAULT_NAMESPACE
+from ...module_utils._fleet.policy import Policy
+from ...module_utils._fleet.selectors import Requirement
+from ...module_utils._fleet.snapshot import Run
+from ...module_utils._fleet.vocabulary import KINDS
+from ...module_utils._kube import access, connection
+from ...module_utils._kube.cluster import Cluster
+from . import processes
+from .file_store import default_state_dir
+from .session import Console, Session
+from .workspace import Setup, Workspace
+
+RUN_OPTIONS: dict[str, dict[str, Any]] = {
+    "policy": {"type": "str"},
+    "cluster": {"type": "bool"},
+    "state_dir": {"type": "path"},
+    "maintenance": {"type": "bool", "default": False},
+    "retry_failed": {"type": "bool", "default": True},
+    "require_presence_label": {"type": "bool"},
+    "deploy_gates": {"type": "list", "elements": "str"},
+    "operator_namespace": {"type": "str"},
+    "work_timeout": {"type": "int", "default": 1800},
+    "reconnect_timeout": {"type": "int", "default": 60},
+}
+
+
+def run_settings(options: Mapping[str, Any], run_id: str = "", process: str = "") -> Run:
+    """What is not given comes from the variables that the vendor's operator reads, and then from its defaults."""
+    presence, gates = options.get("require_presence_label"), options.get("deploy_gates")
+    if gates is None:
+        gates = os.environ.get("DRIVER_DEPLOY_GATES", ",".join(DEFAULT_GATES)).split(",")
+    try:
+        gates = tuple(Requirement(gate.strip(), "Exists").key for gate in gates if gate.strip())
+    except ValueError as error:
+        raise InputError(f"deploy_gates: {error}") from None
+    return Run(
+        id=run_id,
+        process=process,
+        retry=options.get("retry_failed", True),
+        require_presence=os.environ.get("REQUIRE_TT_PCI_LABEL") != "false" if presence is None else presence,
+        gates=gates,
+        namespace=options.get("operator_namespace") or os.environ.get("OPERATOR_NAMESPACE") or DEFAULT_NAMESPACE,
+        work_timeout=options.get("work_timeout", Run.work_timeout),
+    )
+
+
+def new_setup(options: Mapping[str, Any], *, run_id: str, pid: int) -> Setup:
+    """`pid` is the process whose end is the end of the run."""
+    return Setup(
+        run=run_settings(options, run_id, processes.identity(pid)),
+        pid=pid,
+        from_file=None if options.get("policy") is None else read_policy_file(options["policy"]),
+        connection=connection_for(options, cluster=options.get("cluster")),
+        state_dir=options.get("state_dir") or default_state_dir(),
+        maintenance=options.get("maintenance", False),
+        reconnect_timeout=options.get("reconnect_timeout", Setup.reconnect_timeout),
+    )
+
+
+def read_policy_file(name: str) -> tuple[Policy, ...]:
+    if not name:
+        raise InputError("policy is empty: give a file, or leave it out to use the cluster's policies")
+    try:
+        with Path(name).expanduser().open("rb") as stream:
+            return tuple(read_policies(stream.read(MAX_BYTES + 1), name))
+    except OSError as error:
+        raise InputError(f"{name}: cannot read the policy file: {error.strerror}") from None
+
+
+def connection_for(options: Mapping[str, Any], *, cluster: bool | None) -> dict[str, Any]:
+    """With `cluster` unset, a cluster that is configured must answer: its nodes must never pass for bare hosts."""
+    resolved = {} if cluster is False else connection.resolve(options)
+    if cluster and not resolved:
+        raise InputError("no cluster is configured: set KUBECONFIG")
+    return resolved
+
+
+def open_run(workspace: Workspace, setup: Setup, console: Console, *, writes: bool) -> Session:
+    if setup.from_file is None and not setup.connection:
+        raise InputError("there is no policy: give a policy file, or set KUBECONFIG to use a cluster's policies")
+    workspace.reset()
+    workspace.save_setup(setup)
+    session = Session(workspace, console)
+    if session.cluster:
+        _check_cluster(session, session.cluster, writes=writes)
+    session.store.read()
+    now = session.store.now()
+    session.setup = replace(setup, run=replace(setup.run, started=now), clock_offset=now - time.time())
+    workspace.save_setup(session.setup)
+    return session
+
+
+def _check_cluster(session: Session, cluster: Cluster, *, writes: bool) -> None:
+    lacking = access.missing(cluster.client, (one for one in access.basic_rights() if writes or one.is_read))
+    if writes and not lacking:
+        lacking = access.missing(cluster.client, access.status_rights(session.policies()))
+    if lacking:
+        rights = "; ".join(map(str, lacking))
+        raise InputError(f"missing RBAC rights at {cluster.client.server}: {rights}. examples/rbac.yml grants them")
+    if session.setup.from_file is None and not any(map(cluster.has_crd, KINDS)):
+        raise InputError(f"no policy file was given, and {cluster.client.server} has neither of the policy CRDs")

@@ -1,0 +1,40 @@
+"""A decision, as the variables that a playbook acts on."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from ...module_utils._fleet.policy import Policy
+from ...module_utils._fleet.vocabulary import DRIVER, KINDS, Json
+from .workspace import Setup
+
+NONE: Json = {
+    **dict.fromkeys(("granted", "load", "drain", "resume", "drained"), False),
+    **{kind.name: {} for kind in KINDS},
+}
+
+
+def for_policies(policies: Sequence[Policy], setup: Setup) -> Json:
+    return {policy.kind.name: _role_inputs(policy, setup) for policy in policies if not policy.maintenance}
+
+
+def _role_inputs(policy: Policy, setup: Setup) -> Json:
+    # The file on the control node, not the policy's URL: that may hold a token, and these are logged.
+    common = {"version": policy.version, "url": setup.artifacts.get(policy.revision, ""), "sha256": policy.sha256}
+    if policy.kind == DRIVER:
+        return {
+            **common,
+            "force_unload": bool(policy.upgrade("forceUnload")),
+            "rollback": policy.upgrade("rollbackOnFailure"),
+        }
+    rules = policy.flash_rules
+    return {
+        **common,
+        "readback_version": rules.readback,
+        "force_write": rules.force_write,
+        "force_id": policy.revision,
+        "homogenize": rules.homogenize,
+        "continue_on_readback_failure": rules.continue_on_readback_failure,
+        "allow_major_downgrade": rules.allow_major_downgrade,
+        "timeout": policy.upgrade("flashTimeoutSeconds"),
+    }

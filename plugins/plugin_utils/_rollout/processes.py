@@ -1,0 +1,54 @@
+"""Telling whether a process on this machine still lives, without being fooled by a reused pid."""
+
+from __future__ import annotations
+
+import os
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+
+
+def identity(pid: int) -> str:
+    """Empty where there is no /proc, as on macOS."""
+    fields = _stat(pid)
+    return f"{_machine()}/{pid}/{fields[19]}" if fields and _machine() else ""
+
+
+def is_known_dead(process: str) -> bool:
+    """False for a process elsewhere, of which only its heartbeat can tell."""
+    machine, _, rest = process.partition("/")
+    return bool(machine) and machine == _machine() and identity(int(rest.partition("/")[0])) != process
+
+
+def is_alive(pid: int, process: str) -> bool:
+    if process:
+        return not is_known_dead(process)
+    try:
+        os.kill(pid, 0)
+    except OSError:
+        return False
+    return True
+
+
+def count_children(pid: int) -> int | None:
+    if not _machine():
+        return None
+    stats = (_stat(int(name)) for name in os.listdir("/proc") if name.isdigit())
+    return sum(1 for fields in stats if fields and int(fields[1]) == pid)
+
+
+@cache
+def _machine() -> str:
+    """Pids compare only within one boot, one PID namespace and, where /proc hides other users, one user."""
+    with suppress(OSError):
+        boot = Path("/proc/sys/kernel/random/boot_id").read_text().strip()
+        return f"{boot}:{os.stat('/proc/self/ns/pid').st_ino}:{os.getuid()}"
+    return ""
+
+
+def _stat(pid: int) -> list[str] | None:
+    try:
+        fields = Path(f"/proc/{pid}/stat").read_text(errors="replace").rpartition(")")[2].split()
+    except OSError:
+        return None
+    return fields if fields and fields[0] not in "ZX" else None

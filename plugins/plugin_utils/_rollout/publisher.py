@@ -1,0 +1,85 @@
+"""Tells the cluster where nodes stand: their labels and annotations, each policy's status, and Events."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Mapping, Sequence
+
+from ...module_utils._fleet import records, status
+from ...module_utils._fleet.nodes import Node, Patch
+from ...module_utils._fleet.planner import Decision
+from ...module_utils._fleet.policy import Policy
+from ...module_utils._fleet.records import Report
+from ...module_utils._fleet.snapshot import Snapshot
+from ...module_utils._fleet.triage import current_version
+from ...module_utils._fleet.vocabulary import Json
+from ...module_utils._kube.client import ApiError
+from ...module_utils._kube.cluster import Cluster
+
+
+def reports_of(snapshot: Snapshot, decision: Decision) -> list[Report]:
+    facts, node = snapshot.progress.facts, snapshot.node
+    return [
+        Report(
+            policy,
+            verdict,
+            version=current_version(policy, facts) if facts else records.labelled_version(node, policy.kind),
+            owns=any(policy is owner for owner in snapshot.claims.owners),
+        )
+        for policy, verdict in decision.verdicts
+    ]
+
+
+class Publisher:
+    """A status or an Event that the cluster refuses is a warning: it must never strand a node."""
+
+    def __init__(self, cluster: Cluster, warn: Callable[[str], None]) -> None:
+        self._cluster = cluster
+        self._warn = warn
+
+    def mark(self, node: Node, reports: Sequence[Report], observed_at: float, also: Patch | None = None) -> bool:
+        """One write for the reports and `also`. False if the node changed first, and nothing was written."""
+        now = self._cluster.client.now()
+        patch = records.marks(node, reports, observed_at=observed_at, now=now, also=also)
+        if not patch:
+            return True
+        if not self._cluster.patch_node(node, patch):
+            return False
+        # Whoever wins the write raises the Event, so there is one for each transition.
+        for report in reports:
+            if report.owns and records.is_transition(node, report):
+                self._raise_event(node.name, report)
+        return True
+
+    def set_status(
+        self, policy: Policy, reports: Mapping[str, Report], *, keep: Collection[str] | None = None, dry: bool = False
+    ) -> bool:
+        """Returns whether the status had to change."""
+        while not policy.file:
+            manifest = self._cluster.manifest(policy.kind, policy.name)
+            if manifest is None or manifest["metadata"]["uid"] != policy.uid:
+                break
+            old: Json = manifest.get("status", {})
+            new = status.updated(policy, old, reports, keep, self._cluster.client.now())
+            if new == old or dry:
+                return new != old
+            try:
+                if not self._cluster.replace_status(policy.kind, manifest, new):
+                    continue
+            except ApiError as error:
+                if error.is_transient:
+                    raise
+                self._warn(f"cannot write the status of {policy}; are ttfleet's CRDs installed? {error}")
+                break
+            for name, report in reports.items():
+                if not report.owns and status.is_transition(old, name, report):
+                    self._raise_event(name, report)
+            return True
+        return False
+
+    def _raise_event(self, node: str, report: Report) -> None:
+        if not report.status.reason:
+            return
+        try:
+            self._cluster.raise_event(report.policy, node, report.status)
+        except ApiError as error:
+            self._warn(f"cannot raise an Event for {node}: {error}")

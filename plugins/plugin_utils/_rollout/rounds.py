@@ -1,0 +1,93 @@
+"""Planning a round: fetch what is needed, fix the order of the hosts, and say where everything stands."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from ...module_utils._errors import InputError
+from ...module_utils._fleet import budget
+from ...module_utils._fleet.forecast import rank
+from ...module_utils._fleet.planner import Decision, Step, decide
+from ...module_utils._fleet.snapshot import Snapshot
+from ...module_utils._fleet.triage import triage
+from ...module_utils._fleet.vocabulary import UP_TO_DATE
+from .. import _artifacts
+from .publisher import reports_of
+from .session import Session
+from .survey import Survey
+from .workspace import Entry, Stage
+
+
+def plan_round(session: Session, *, forks: int, dry: bool) -> Survey:
+    setup, workspace = session.setup, session.workspace
+    if setup.rounds:
+        _call_back(session)
+    survey = Survey(session)
+    if not _fetch_artifacts(session, survey):
+        survey = Survey(session)  # now with the defects
+    if not setup.rounds:
+        for warning in survey.warnings():
+            session.console.warn(warning)
+    if not dry:
+        survey.tidy_ledger()
+        survey.publish()
+
+    queue: list[Snapshot] = []
+    for snapshot in sorted(survey.snapshots.values(), key=rank):
+        if entry := survey.entries.get(snapshot.node.name):
+            decision = decide(snapshot)
+            _enqueue(entry, snapshot, decision, len(queue))
+            queue += [snapshot] if entry.stage is Stage.QUEUED else []
+            workspace.save(entry)
+    if not setup.rounds:
+        _warn_of_forks(session, queue, forks)
+    setup.rounds += 1
+    setup.matched = survey.matched
+    setup.hosts = {name: entry.host.name for name, entry in survey.entries.items()}
+    setup.queue = tuple(snapshot.node.name for snapshot in queue)
+    workspace.save_setup(setup)
+    return survey
+
+
+def _enqueue(entry: Entry, snapshot: Snapshot, decision: Decision, place: int) -> None:
+    entry.stage = Stage.FINISHED if decision.step is Step.REST else Stage.QUEUED
+    entry.rank = place
+    entry.orders = decision.policies if decision.step is Step.PREPARE else ()
+    for report in reports_of(snapshot, decision):
+        if report.status.state in UP_TO_DATE or not report.status.reason:  # nothing worth a line of progress
+            entry.shown[report.policy.key] = (report.status.state, report.status.reason)
+
+
+def _call_back(session: Session) -> None:
+    """A host that dropped out in mid-turn may be in any state."""
+    for entry in session.workspace.entries():
+        if entry.stage is not Stage.FINISHED:
+            entry.progress = replace(entry.progress, observed_in=None)
+            entry.stage = Stage.QUEUED
+            session.workspace.save(entry)
+
+
+def _fetch_artifacts(session: Session, survey: Survey) -> bool:
+    """False if a cluster policy turned out unusable, which must not hold up the others. A file's is an error."""
+    setup, usable = session.setup, True
+    needed = {policy.revision: policy for one in survey.snapshots.values() for policy in triage(one).due}
+    for revision, policy in needed.items():
+        if revision in setup.artifacts or policy.maintenance:
+            continue
+        try:
+            setup.artifacts[revision] = str(_artifacts.fetch_for(policy, session.workspace.folder / "downloads"))
+        except InputError as error:
+            if setup.from_file is not None and not setup.rounds:
+                raise InputError(f"{setup.from_file[0].file}: {policy}: {error}") from None
+            setup.defects[revision], usable = str(error), False
+    return usable
+
+
+def _warn_of_forks(session: Session, queue: list[Snapshot], forks: int) -> None:
+    limits = {policy.key: (policy, budget.limit(one, policy)) for one in queue for policy in one.claims.owners}
+    for policy, limit in limits.values():
+        if 0 < forks < min(limit, len(queue)):
+            session.console.warn(
+                f"maxParallel of {policy} is {limit}, but with {forks} forks only {forks} hosts can go at once;"
+                f" run with --forks {limit}"
+            )

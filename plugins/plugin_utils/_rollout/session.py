@@ -1,0 +1,86 @@
+"""One worker's handle on the run: its setup, the cluster if there is one, and the ledger."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from typing import Protocol
+
+from ...module_utils._fleet import matching
+from ...module_utils._fleet.ledger import Ledger
+from ...module_utils._fleet.policy import Policy
+from ...module_utils._fleet.snapshot import Snapshot
+from ...module_utils._fleet.triage import triage
+from ...module_utils._kube.client import ApiError, Client
+from ...module_utils._kube.cluster import Cluster
+from ...module_utils._kube.ledger_store import ClusterLedgerStore
+from . import processes
+from .file_store import FileLedgerStore
+from .workspace import Workspace
+
+_POLICY_CACHE_SECONDS = 0.5
+
+
+class LedgerStore(Protocol):
+    def now(self) -> float: ...
+
+    def read(self) -> tuple[Ledger, str]: ...
+
+    def swap(self, ledger: Ledger, version: str) -> bool: ...
+
+
+class Console(Protocol):
+    def say(self, text: str) -> None: ...
+
+    def warn(self, text: str) -> None: ...
+
+
+class Session:
+    def __init__(self, workspace: Workspace, console: Console) -> None:
+        self.workspace = workspace
+        self.console = console
+        self.setup = setup = workspace.setup()
+        self.cluster = Cluster(Client(setup.connection, str(workspace.folder))) if setup.connection else None
+        self.store: LedgerStore = (
+            ClusterLedgerStore(self.cluster.client) if self.cluster else FileLedgerStore(setup.state_dir)
+        )
+        self._in_cluster: list[Policy] = []
+        self._policies_expire = 0.0
+
+    def policies(self) -> tuple[Policy, ...]:
+        """As they are now: one in the cluster may be paused, edited or deleted at any time."""
+        if self.cluster and time.monotonic() >= self._policies_expire:
+            self._in_cluster = self.cluster.policies()
+            self._policies_expire = time.monotonic() + _POLICY_CACHE_SECONDS
+        policies = matching.combine(self._in_cluster, self.setup.from_file)
+        if self.setup.maintenance:
+            return tuple(replace(policy, maintenance=True) for policy in policies)
+        defects = self.setup.defects
+        return tuple(one.invalid(defects[one.revision]) if one.revision in defects else one for one in policies)
+
+    def update_ledger(self, change: Callable[[Ledger], Ledger]) -> None:
+        while True:
+            ledger, version = self.store.read()
+            changed = change(ledger)
+            if changed == ledger or self.store.swap(changed, version):
+                return
+
+    def with_pods(self, snapshot: Snapshot) -> Snapshot:
+        """Pods are listed only for a node with work to do."""
+        if not (self.cluster and snapshot.node.in_cluster and triage(snapshot).due):
+            return snapshot
+        try:
+            return replace(snapshot, pods=self.cluster.pods(snapshot.node.name))
+        except ApiError as error:
+            if not error.is_transient:
+                raise
+            return replace(snapshot, pods=None)
+
+
+def dead_runs(ledger: Ledger) -> frozenset[str]:
+    return frozenset(slot.run for slot in ledger.slots.values() if processes.is_known_dead(slot.process))
+
+
+def named_nodes(ledger: Ledger) -> Iterable[str]:
+    return {*ledger.slots, *(failure.node for failure in ledger.failures)}

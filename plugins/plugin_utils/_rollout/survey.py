@@ -1,0 +1,135 @@
+"""The whole fleet at one moment: a snapshot of every node, for planning and for the closing report."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from ...module_utils._fleet import matching, records
+from ...module_utils._fleet.forecast import Outlook, forecast
+from ...module_utils._fleet.inventory import NodeFinder, facts_from_labels
+from ...module_utils._fleet.nodes import Node, Patch
+from ...module_utils._fleet.planner import decide
+from ...module_utils._fleet.policy import Policy
+from ...module_utils._fleet.records import Report
+from ...module_utils._fleet.snapshot import Peers, Progress, Snapshot
+from ...module_utils._fleet.triage import UNOBSERVED, lapsed_failures
+from ...module_utils._fleet.vocabulary import PRESENCE_LABEL
+from .publisher import Publisher, reports_of
+from .session import Session, dead_runs
+from .workspace import Entry, Stage
+
+
+class Survey:
+    def __init__(self, session: Session, *, trust_labels: bool = False) -> None:
+        """With `trust_labels`, a node with no inventory host is taken to run what its labels say."""
+        self._session = session
+        setup = session.setup
+        self.policies = session.policies()
+        self.served = [policy for policy in self.policies if policy.served]
+        ledger = session.store.read()[0]
+        in_cluster = session.cluster.nodes() if session.cluster else []
+        self.entries = _identify(session.workspace.entries(), in_cluster, first=not setup.rounds)
+        nodes = {entry.node.name: entry.node for entry in self.entries.values() if not entry.node.in_cluster}
+        nodes |= {node.name: node for node in in_cluster}
+        self.matched = {
+            policy.key: matching.matched_nodes(policy, nodes.values(), require_presence=setup.run.require_presence)
+            for policy in self.served
+        }
+        unfinished = frozenset(name for name, entry in self.entries.items() if _is_workable(entry))
+        peers = Peers(self.matched, (), unfinished, unfinished, dead_runs(ledger))
+        ledger, now = ledger.without_deleted(nodes), session.store.now()
+
+        def progress(node: Node) -> Progress:
+            if node.name in self.entries:
+                return self.entries[node.name].progress
+            return Progress(facts_from_labels(node), observed_at=math.inf) if trust_labels else Progress()
+
+        self.snapshots = {
+            name: session.with_pods(Snapshot(now, setup.run, self.policies, ledger, node, progress(node), peers))
+            for name, node in sorted(nodes.items())
+        }
+
+    def warnings(self) -> Iterator[str]:
+        presence = self._session.setup.run.require_presence
+        ours = [self.snapshots[name] for name in self.entries if name in self.snapshots] or self.snapshots.values()
+        for policy in self.served:
+            if policy.defect:
+                yield f"{policy} from {policy.origin}: {policy.defect.message}"
+            elif why := matching.why_no_match(policy, (one.node for one in ours), require_presence=presence):
+                yield why
+        if not self.served:
+            yield "the cluster has no policy; apply one, or give a file"
+        for snapshot in ours:
+            facts, node = snapshot.progress.facts, snapshot.node
+            if presence and facts and facts.kernel and facts.devices and PRESENCE_LABEL not in node.labels:
+                yield f"{node.name} has a device but not the label {PRESENCE_LABEL}, so no policy selects it"
+
+    def forecast(self) -> list[Outlook]:
+        cluster = self._session.cluster
+        return forecast(self.snapshots.values(), cluster.disruption_budgets() if cluster else [])
+
+    def tidy_ledger(self) -> None:
+        """Drop what no longer says anything. Compared by value, so that nothing newer is dropped with it."""
+        lapsed = [failure for one in self.snapshots.values() if not one.slot for failure in lapsed_failures(one)]
+        cluster = self._session.cluster
+        self._session.update_ledger(lambda ledger: ledger.without_failures(lapsed))
+        ledger = self._session.store.read()[0]
+        if cluster and ledger.without_deleted(self.snapshots) != ledger:
+            self._session.update_ledger(lambda now: now.without_deleted({node.name for node in cluster.nodes()}))
+        for name, snapshot in self.snapshots.items():
+            self.snapshots[name] = replace(snapshot, ledger=snapshot.ledger.without_failures(lapsed))
+
+    def publish(self) -> None:
+        """Bring every node's marks, and every served policy's status, up to date."""
+        if not self._session.cluster or self._session.setup.maintenance:
+            return
+        publisher = Publisher(self._session.cluster, self._session.console.warn)
+        by_policy: dict[str, dict[str, Report]] = {policy.key: {} for policy in self.served}
+        for name, snapshot in self.snapshots.items():
+            if snapshot.node.in_cluster:
+                for report in self._mark(publisher, snapshot):
+                    by_policy[report.policy.key][name] = report
+        for policy in self.served:
+            in_cluster = {name for name in self.matched[policy.key] if self.snapshots[name].node.in_cluster}
+            publisher.set_status(policy, by_policy[policy.key], keep=in_cluster)
+
+    def _mark(self, publisher: Publisher, snapshot: Snapshot) -> list[Report]:
+        """Returns what the policies' status should say of the node."""
+        assert self._session.cluster
+        while True:
+            node, progress, decision = snapshot.node, snapshot.progress, decide(snapshot)
+            seen = bool(progress.facts or progress.obstacle) and progress.observed_at >= records.last_observed(node)
+            reports = reports_of(snapshot, decision) if seen and not decision.foreign else []
+            stale = records.disown(node, self.policies, snapshot.claims.keys) if not snapshot.slot else Patch()
+            if publisher.mark(node, reports, progress.observed_at, stale):
+                return reports or _as_recorded(snapshot)
+            changed = self._session.cluster.node(node.name)
+            if changed is None:
+                return []
+            snapshot = replace(snapshot, node=changed, ledger=self._session.store.read()[0])
+
+
+def _as_recorded(snapshot: Snapshot) -> list[Report]:
+    """For a node that this run knows nothing newer about."""
+
+    def recorded(policy: Policy) -> Report:
+        record = records.read(snapshot.node, policy.kind)
+        status = record.status if record and record.is_about(policy) else policy.defect or UNOBSERVED
+        return Report(policy, status, records.labelled_version(snapshot.node, policy.kind))
+
+    conflicts = (Report(policy, status, owns=False) for policy, status in snapshot.claims.conflicts)
+    return [*map(recorded, snapshot.claims.owners), *conflicts]
+
+
+def _identify(entries: Sequence[Entry], in_cluster: Sequence[Node], *, first: bool) -> dict[str, Entry]:
+    finder = NodeFinder(in_cluster)
+    for entry in entries if first else ():
+        entry.node, obstacle = finder.find(entry.host, entry.progress.facts)
+        entry.progress = replace(entry.progress, obstacle=entry.progress.obstacle or obstacle)
+    return {entry.node.name: entry for entry in entries}
+
+
+def _is_workable(entry: Entry) -> bool:
+    return entry.stage is not Stage.FINISHED and not entry.progress.obstacle

@@ -1,0 +1,218 @@
+"""Drives one node: take a snapshot, ask the planner, carry out the step, and again."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from dataclasses import replace
+from typing import Any
+
+from ...module_utils._errors import FleetError, HostError
+from ...module_utils._fleet import cordon, records
+from ...module_utils._fleet.ledger import Ledger
+from ...module_utils._fleet.nodes import Node
+from ...module_utils._fleet.planner import Decision, Step, decide
+from ...module_utils._fleet.records import Report
+from ...module_utils._fleet.snapshot import Peers, Snapshot
+from ...module_utils._fleet.vocabulary import KINDS, Reason, State, Status
+from ...module_utils._host.facts import Facts
+from ...module_utils._kube.client import ApiError
+from . import processes
+from .publisher import Publisher, reports_of
+from .session import Session, dead_runs, named_nodes
+from .workspace import Entry, Stage
+
+_OUTAGE_SECONDS = 600
+_FIRST_PAUSE, _LONGEST_PAUSE = 0.05, 2.0
+_FOR_THE_PLAYBOOK = (Step.REST, Step.PREPARE, Step.ACTIVATE, Step.RESUME)
+_BOOKKEEPING = (Step.FAIL, Step.FORGET)
+
+
+def unreachable(cause: object) -> Status:
+    return Status(State.PENDING, Reason.HOST_UNREACHABLE, f"{cause}; run again once the host answers")
+
+
+class Turn:
+    def __init__(self, session: Session, entry: Entry, read_host: Callable[[], Facts]) -> None:
+        """`read_host` raises HostError if the host does not answer."""
+        self._session = session
+        self._read_host = read_host
+        self._publisher = Publisher(session.cluster, session.console.warn) if session.cluster else None
+        self._pause = _FIRST_PAUSE
+        self._ticket = ExitStack()
+        self._released = False
+        self.entry = entry
+        self.changed = False
+
+    def note(self, **changes: Any) -> None:
+        self.entry.progress = replace(self.entry.progress, **changes)
+
+    def advance(self, *, in_line: bool = False) -> tuple[Snapshot, Decision]:
+        """Go on until the playbook has work to do on the host, or the node has come to rest."""
+        with self._ticket:
+            if in_line:
+                self._ticket.enter_context(self._session.workspace.ticket(self.entry))
+            self.entry.stage = Stage.STARTED
+            self._session.workspace.save(self.entry)
+            # One slot a turn: the playbook's tasks for a second have already gone by.
+            return self._run(lambda step: step in _BOOKKEEPING if self._released else step not in _FOR_THE_PLAYBOOK)
+
+    def take_stock(self) -> tuple[Snapshot, Decision]:
+        """Record and report what is known, without starting anything."""
+        return self._run(lambda step: step in _BOOKKEEPING)
+
+    def _run(self, carries_out: Callable[[Step], bool]) -> tuple[Snapshot, Decision]:
+        setup, outage_ends = self._session.setup, None
+        while True:
+            # Workers outlive a killed ansible-playbook, and must not go on to drain nodes for it.
+            if not processes.is_alive(setup.pid, setup.run.process):
+                raise FleetError("ansible-playbook has gone")
+            heard = self._session.workspace.bell()
+            try:
+                snapshot, version = self._snapshot()
+                decision = decide(snapshot)
+                acts = carries_out(decision.step)
+                if self._publish(snapshot, decision if acts else replace(decision, patch=None)):
+                    if not acts:
+                        return snapshot, decision
+                    self._carry_out(snapshot, decision, version, heard)
+                if snapshot.pods is None:
+                    raise ApiError(f"the pods of {snapshot.node.name} cannot be listed")
+                outage_ends = None
+            except ApiError as error:
+                if outage_ends is None and error.is_transient:
+                    outage_ends = time.monotonic() + _OUTAGE_SECONDS
+                    self._say(f"{Reason.TRANSIENT_API_ERROR}: {error}; trying again for {_OUTAGE_SECONDS} s")
+                if outage_ends is None or time.monotonic() > outage_ends:
+                    raise
+                self._sleep(heard)
+
+    def _snapshot(self) -> tuple[Snapshot, str]:
+        session, entry = self._session, self.entry
+        # The ledger first: a write that is conditional on its version then also covers what is read after it.
+        ledger, version = session.store.read()
+        node = entry.node
+        if session.cluster and node.in_cluster:
+            skipped = {kind.key("skip"): "true" for kind in KINDS}
+            node = session.cluster.node(node.name) or Node(node.name, skipped, in_cluster=False)
+        snapshot = Snapshot(
+            session.store.now(),
+            session.setup.run,
+            session.policies(),
+            ledger,
+            node,
+            entry.progress,
+            self._peers(ledger),
+        )
+        return session.with_pods(snapshot), version
+
+    def _peers(self, ledger: Ledger) -> Peers:
+        setup, workspace, rank = self._session.setup, self._session.workspace, self.entry.rank
+        others = (workspace.entry(setup.hosts[name]) for name in named_nodes(ledger) if name in setup.hosts)
+        unfinished = [other for other in others if other.stage in (Stage.QUEUED, Stage.STARTED)]
+        return Peers(
+            matched=setup.matched,
+            ahead=tuple(setup.queue[place] for place in workspace.line() if place < rank),
+            unfinished=frozenset(other.node.name for other in unfinished),
+            attended=frozenset(
+                other.node.name for other in unfinished if other.rank < rank or other.stage is Stage.STARTED
+            ),
+            dead_runs=dead_runs(ledger),
+        )
+
+    def _publish(self, snapshot: Snapshot, decision: Decision) -> bool:
+        """Also applies the step's own patch. False if the node changed under us."""
+        node, reports = snapshot.node, reports_of(snapshot, decision)
+        if self._publisher and node.in_cluster and not decision.foreign:
+            shared = [] if self._session.setup.maintenance else reports
+            if not self._publisher.mark(node, shared, snapshot.progress.observed_at, decision.patch):
+                return False
+            self._clock(snapshot, decision)
+            for report in shared:
+                self._publisher.set_status(report.policy, {node.name: report})
+        self._show(reports)
+        return True
+
+    def _show(self, reports: Sequence[Report]) -> None:
+        news: dict[Status, list[str]] = {}
+        for report in reports:
+            policy, status = report.policy, report.status
+            if self.entry.shown.get(policy.key) != (status.state, status.reason):
+                self.entry.shown[policy.key] = (status.state, status.reason)
+                news.setdefault(status, []).append("maintenance" if policy.maintenance else policy.kind.name)
+        for status, kinds in news.items():
+            self._say(f"{' and '.join(kinds)} {status}")
+
+    def _carry_out(self, snapshot: Snapshot, decision: Decision, version: str, heard: str) -> None:
+        session, step = self._session, decision.step
+        if step is Step.OBSERVE:
+            self._observe(snapshot)
+            return
+        if decision.ledger is not None:
+            if session.store.swap(decision.ledger, version):
+                self._recorded(snapshot, decision)
+        elif decision.evict and session.cluster:
+            denied = session.cluster.evict(decision.evict)
+            self.note(evictions=snapshot.progress.evictions.after(decision.evict, denied, snapshot.now))
+        if decision.foreign:
+            self.note(observed_at=0)  # the other run is changing the host
+        if step in (Step.WAIT, Step.EVICT):
+            in_drain = snapshot.slot is not None and not decision.foreign
+            self._sleep(heard if not in_drain else None)
+
+    def _recorded(self, snapshot: Snapshot, decision: Decision) -> None:
+        step = decision.step
+        if step is Step.FAIL:
+            self.note(fault=None)
+        if step in (Step.TAKE_SLOT, Step.ADOPT):
+            self._ticket.close()
+            self._pause = _FIRST_PAUSE
+        if step is Step.ADOPT and snapshot.slot:
+            self._say(f"taking over from run {snapshot.slot.run}")
+        if step in (Step.FAIL, Step.FORGET, Step.PARK, Step.RELEASE):
+            self._session.workspace.ring()
+        self.changed |= step is Step.BEGIN
+        self._released |= step is Step.RELEASE
+        self._clock(snapshot, decision)
+
+    def _clock(self, snapshot: Snapshot, decision: Decision) -> None:
+        """Time out of service runs from the cordon, or from the first hook where there is none."""
+        entry, slot = self.entry, snapshot.slot
+        if decision.step is Step.ADOPT and slot and (slot.touched or cordon.since(snapshot.node)):
+            entry.out_since = cordon.since(snapshot.node) or slot.since
+        elif decision.step in (Step.CORDON, Step.BEGIN):
+            entry.out_since = entry.out_since or snapshot.now
+        elif decision.step in (Step.UNCORDON, Step.RELEASE) and entry.out_since:
+            entry.seconds_out += self._session.store.now() - entry.out_since
+            entry.out_since = 0
+        if decision.patch:
+            self.changed = True
+
+    def _observe(self, snapshot: Snapshot) -> None:
+        slot = snapshot.slot
+        if slot and snapshot.progress.observed_in == slot.since:
+            time.sleep(1)  # waiting for the host to change
+        # Giving up on a host that may be half upgraded leaves it cordoned, so that one gets more patience.
+        deadline = time.monotonic() + (self._session.setup.reconnect_timeout if slot and slot.touched else 0)
+        self.note(observed_at=max(snapshot.now, records.last_observed(snapshot.node)), observed_in=slot and slot.since)
+        while True:
+            try:
+                self.note(facts=self._read_host(), obstacle=None)
+                return
+            except HostError as error:
+                if time.monotonic() >= deadline:
+                    self.note(obstacle=unreachable(error))
+                    return
+            time.sleep(2)
+
+    def _sleep(self, heard: str | None) -> None:
+        """Waiting for a slot, the bell brings news of this run; only other runs and pods need polling."""
+        if heard is None:
+            time.sleep(self._pause)
+            self._pause = min(self._pause * 1.5, _LONGEST_PAUSE)
+        else:
+            self._session.workspace.sleep(1, heard)
+
+    def _say(self, text: str) -> None:
+        self._session.console.say(f"{self.entry.host.name}: {text}")

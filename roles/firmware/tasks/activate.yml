@@ -1,0 +1,12 @@
+---
+- name: Flash it and read it back
+  ttfleet.tenstorrent.firmware_activate:
+    version: "{{ firmware_version }}"
+    readback_version: "{{ firmware_readback_version }}"
+    force_write: "{{ firmware_force_write }}"
+    force_id: "{{ firmware_force_id }}"
+    homogenize: "{{ firmware_homogenize }}"
+    continue_on_readback_failure: "{{ firmware_continue_on_readback_failure }}"
+    allow_major_downgrade: "{{ firmware_allow_major_downgrade }}"
+    tt_flash: "{{ firmware_tt_flash }}"
+    timeout: "{{ firmware_timeout }}"

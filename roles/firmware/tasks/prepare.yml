@@ -1,0 +1,14 @@
+---
+- name: Stage the bundle
+  ttfleet.tenstorrent.firmware_prepare:
+    version: "{{ firmware_version }}"
+    url: "{{ firmware_url }}"
+    sha256: "{{ firmware_sha256 }}"
+    readback_version: "{{ firmware_readback_version }}"
+    force_write: "{{ firmware_force_write }}"
+    force_id: "{{ firmware_force_id }}"
+    homogenize: "{{ firmware_homogenize }}"
+    continue_on_readback_failure: "{{ firmware_continue_on_readback_failure }}"
+    allow_major_downgrade: "{{ firmware_allow_major_downgrade }}"
+    tt_flash: "{{ firmware_tt_flash }}"
+    timeout: "{{ firmware_timeout }}"

@@ -1,0 +1,37 @@
+---
+argument_specs:
+  main:
+    short_description: Bring a host's tt-kmd to one version
+    description:
+      - Prepares, then activates. It drains nothing and keeps no budget; the playbook C(rollout) does that.
+    options: &options
+      kmd_version:
+        description: The release, such as 2.8.0.
+        type: str
+        required: true
+      kmd_url:
+        description: A URL or a path on the control node. By default, TTFLEET_MIRROR or the vendor's release.
+        type: str
+        default: ""
+      kmd_sha256:
+        description: The SHA-256 that the download must have.
+        type: str
+        default: ""
+      kmd_unload:
+        description: When false, a host with another version loaded is left as it is.
+        type: bool
+        default: true
+      kmd_force_unload:
+        description: Kill the processes that hold a device.
+        type: bool
+        default: false
+      kmd_rollback:
+        description: Load the old driver again if the new one fails.
+        type: bool
+        default: true
+  prepare:
+    short_description: Build the driver without touching the one in use
+    options: *options
+  activate:
+    short_description: Swap the driver and verify it
+    options: *options

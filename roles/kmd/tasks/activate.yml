@@ -1,0 +1,7 @@
+---
+- name: Load the driver and verify it
+  ttfleet.tenstorrent.kmd_activate:
+    version: "{{ kmd_version }}"
+    unload: "{{ kmd_unload }}"
+    force_unload: "{{ kmd_force_unload }}"
+    rollback: "{{ kmd_rollback }}"
