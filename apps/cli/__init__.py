@@ -1,0 +1,1 @@
+"""The `ttfleet` command. Its flags and output are public; its Python is not."""

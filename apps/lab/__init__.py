@@ -1,0 +1,1 @@
+"""The lab: a real control plane on loopback, and simulated hosts."""

@@ -1,0 +1,159 @@
+"""Making simulated hosts, breaking them, and letting Ansible reach them."""
+
+from __future__ import annotations
+
+import math
+import os
+import shlex
+import signal
+import sys
+import uuid
+from contextlib import suppress
+from pathlib import Path
+
+import yaml
+
+from ...plugins.module_utils._errors import InputError
+from ...plugins.module_utils._files import write_atomically
+from ._layout import Lab
+from ._sim import commands, holders, kmod
+from ._sim.faults import FAULTS
+from ._sim.machine import KERNEL, Chip, Machine, replace_file
+
+_CHIPS = 2
+_HEADERS = f"/usr/src/linux-headers-{KERNEL}"
+
+
+def create(lab: Lab, name: str, *, in_cluster: bool, kmd: str | None, firmware: str | None) -> None:
+    """With no `firmware` the host has no device."""
+    machine = Machine(lab.folder, name)
+    machine.hardware.mkdir(parents=True)
+    machine.write("/proc/sys/kernel/hostname", name)
+    machine.write("/proc/sys/kernel/osrelease", KERNEL)
+    machine.write("/etc/os-release", 'ID=ubuntu\nVERSION_ID="24.04"\nID_LIKE=debian')
+    machine.write(f"{_HEADERS}/Makefile", "# the kernel's build system")
+    machine.link(f"{kmod.TREE}/build", _HEADERS)
+    machine.path("/sys/bus/pci/devices").mkdir(parents=True)
+    if in_cluster:
+        machine.path("/var/lib/kubelet/pods").mkdir(parents=True)
+    for number in range(_CHIPS if firmware else 0):
+        Chip(machine, number).manufacture(f"{firmware}.0")
+    if kmd:
+        machine.write(f"{kmod.TREE}/extra/tenstorrent.ko", kmod.module_file(kmd))
+    kmod.depmod(machine, [])
+    _boot(machine)
+    # Ansible's real ssh plugin, with this in place of ssh: its last argument is the command.
+    _script(
+        machine.hardware / "ssh",
+        f"if [ -e {shlex.quote(str(machine.hardware / 'faults/unreachable'))} ]; then\n"
+        f"  echo 'ssh: connect to host {name} port 22: No route to host' >&2; exit 255\n"
+        'fi\nfor command; do :; done\nexec sh -c "$command"',
+    )
+
+
+def connect(lab: Lab, flasher: Path) -> None:
+    """Write the command prefix and the inventory."""
+    # A path that holds this collection and nothing else, for Pythons that must not see our other packages.
+    collection = lab.folder / "sim/python/ansible_collections/ttfleet/tenstorrent"
+    collection.parent.mkdir(parents=True)
+    collection.symlink_to(Path(__file__).parents[2])
+    (lab.folder / "sim/flasher-python").write_text(str(flasher))
+    search_path, dispatcher = collection.parents[2], [sys.executable, "-SP", "-m", commands.__name__, str(lab.folder)]
+    _script(lab.bin / "on-host", f'PYTHONPATH={shlex.quote(str(search_path))} exec {shlex.join(dispatcher)} "$@"')
+
+    groups: dict[str, dict[str, dict[str, object]]] = {name: {"hosts": {}} for name in ("nodes", "plain", "bare")}
+    for machine in lab.machines():
+        group = {"tt": "nodes", "cpu": "plain", "bare": "bare"}[machine.name.partition("-")[0]]
+        groups[group]["hosts"][machine.name] = {
+            "ansible_ssh_executable": str(machine.hardware / "ssh"),
+            "ttfleet_host_root": str(machine.root),
+            "ttfleet_command_prefix": [str(lab.bin / "on-host"), machine.name],
+        }
+    shared = {
+        "ansible_become": False,
+        "ansible_pipelining": True,
+        "ansible_python_interpreter": shlex.quote(sys.executable),
+        "ansible_ssh_transfer_method": "piped",
+    }
+    lab.inventory.write_text(yaml.safe_dump({"all": {"vars": shared, "children": groups}}, sort_keys=False))
+
+
+def set_fault(machine: Machine, text: str, *, clear: bool) -> None:
+    kind, value = _parse_fault(text, clear=clear)
+    path = machine.hardware / "faults" / kind
+    with machine.lock():
+        if clear:
+            path.unlink(missing_ok=True)
+        else:
+            replace_file(path, (machine.driver or "none") if kind == "load-fails" else value)
+        _apply(machine, kind, clear=clear)
+
+
+def power_off(machine: Machine) -> None:
+    _cut_flash(machine)
+    with machine.lock():
+        holders.end_all(machine)
+
+
+def power_cycle(machine: Machine) -> None:
+    power_off(machine)
+    with machine.lock():
+        machine.unload_driver()
+        machine.reset_chips()
+    _boot(machine)
+
+
+def _boot(machine: Machine) -> None:
+    machine.write("/proc/sys/kernel/random/boot_id", str(uuid.uuid4()))
+    with suppress(kmod.CommandError):  # udev loads what depmod knows, if anything
+        if machine.chips:
+            kmod.modprobe(machine, ["tenstorrent"])
+
+
+def _cut_flash(machine: Machine) -> None:
+    """End a running tt-flash and the process that waits for it, as a power cut would."""
+    with suppress(OSError):
+        pid = int((machine.hardware / "flasher.pid").read_text())
+        if f"TTFLEET_LAB_HOST={machine.hardware}\0".encode() in Path(f"/proc/{pid}/environ").read_bytes():
+            parent = int(Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[1])
+            held = (os.readlink(link) for link in Path(f"/proc/{parent}/fd").iterdir())
+            if any(target.startswith(f"{machine.root}/") for target in held):
+                os.kill(parent, signal.SIGKILL)
+            os.killpg(pid, signal.SIGKILL)
+
+
+def _parse_fault(text: str, *, clear: bool) -> tuple[str, str]:
+    kind, equals, value = text.partition("=")
+    if f"{kind}=SECONDS" not in FAULTS:
+        if kind not in FAULTS or equals:
+            raise InputError(f"{text} is not a fault; the faults are {', '.join(FAULTS)}")
+        return kind, ""
+    with suppress(ValueError):
+        if clear or 0 <= float(value) < math.inf:
+            return kind, value
+    raise InputError(f"{kind} needs a number of seconds, as in {kind}=20")
+
+
+def _apply(machine: Machine, kind: str, *, clear: bool) -> None:
+    """The faults that show before any command runs."""
+    if kind == "no-headers":
+        machine.remove(f"{kmod.TREE}/build")
+        if clear:
+            machine.link(f"{kmod.TREE}/build", _HEADERS)
+    elif kind == "device-held" and clear:
+        holders.end(machine, kind)
+    elif kind == "device-held":
+        holders.hold(machine, kind, "train-model")
+    elif kind == "dkms":
+        for path in (*machine.path("/usr/src").glob("tenstorrent-*"), machine.path("/var/lib/dkms/tenstorrent")):
+            machine.remove(str(path.relative_to(machine.root)))
+        if not clear:
+            machine.write(f"/usr/src/tenstorrent-{machine.driver}/dkms.conf", 'PACKAGE_NAME="tenstorrent"')
+            machine.path(f"/var/lib/dkms/tenstorrent/{machine.driver}").mkdir(parents=True)
+    elif kind == "chip-lost" and clear:
+        for chip in machine.chips[len(machine.live_chips) :]:
+            chip.plug()
+
+
+def _script(path: Path, body: str) -> None:
+    write_atomically(path, f"#!/bin/sh\n{body}\n".encode(), mode=0o755, durable=False)

@@ -1,0 +1,106 @@
+"""Where things are in a lab's folder."""
+
+from __future__ import annotations
+
+import json
+import os
+import signal
+import subprocess
+import sys
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from ...plugins.module_utils._errors import InputError
+from ...plugins.module_utils._kube.client import Client
+from ...plugins.plugin_utils._rollout import processes
+from ._sim.machine import Machine
+
+
+@dataclass(frozen=True)
+class Lab:
+    folder: Path
+
+    @classmethod
+    def at(cls, folder: str | Path) -> Lab:
+        return cls(Path(folder).expanduser().resolve())
+
+    @property
+    def env(self) -> Path:
+        return self.folder / "env"
+
+    @property
+    def kubeconfig(self) -> Path:
+        return self.folder / "kubeconfig"
+
+    @property
+    def inventory(self) -> Path:
+        return self.folder / "inventory.yml"
+
+    @property
+    def mirror(self) -> Path:
+        return self.folder / "mirror"
+
+    @property
+    def bin(self) -> Path:
+        return self.folder / "bin"
+
+    @property
+    def control_plane(self) -> Path:
+        return self.folder / "control-plane"
+
+    @property
+    def marker(self) -> Path:
+        return self.folder / ".ttfleet-lab"
+
+    def require(self) -> None:
+        if not self.marker.exists():
+            raise InputError(f"{self.folder} is not a lab")
+
+    def machines(self) -> list[Machine]:
+        return [Machine(self.folder, path.name) for path in sorted(self.folder.glob("hosts/*"))]
+
+    def machine(self, name: str) -> Machine:
+        self.require()
+        machines = {machine.name: machine for machine in self.machines()}
+        if name not in machines:
+            raise InputError(f"the lab has no host named {name}; it has {', '.join(list(machines)[:10]) or 'none'}")
+        return machines[name]
+
+    def client(self) -> Client:
+        return Client({"kubeconfig": str(self.kubeconfig)}, str(self.control_plane))
+
+    def start(self, name: str, command: Sequence[str | Path]) -> subprocess.Popen[bytes]:
+        """Start a program that outlives this one."""
+        with (self.control_plane / f"{name}.log").open("ab") as log:
+            process = subprocess.Popen(
+                command, stdin=subprocess.DEVNULL, stdout=log, stderr=log, cwd=self.folder, start_new_session=True
+            )
+        record = [process.pid, processes.identity(process.pid)]
+        (self.control_plane / f"{name}.pid").write_text(json.dumps(record))
+        return process
+
+    def running(self) -> list[tuple[int, str]]:
+        records = (json.loads(path.read_text()) for path in self.control_plane.glob("*.pid"))
+        return [(pid, process) for pid, process in records if processes.is_alive(pid, process)]
+
+
+def kill(programs: Sequence[tuple[int, str]]) -> None:
+    """Nothing in a lab is worth a clean shutdown."""
+    for pid, process in programs:
+        with suppress(ProcessLookupError):
+            if processes.is_alive(pid, process):
+                os.kill(pid, signal.SIGKILL)
+    deadline = time.monotonic() + 10
+    while any(processes.is_alive(*program) for program in programs) and time.monotonic() < deadline:
+        time.sleep(0.02)
+
+
+def cache_folder() -> Path:
+    return Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache", "ttfleet/lab").expanduser()
+
+
+def progress(text: str) -> None:
+    print(text, file=sys.stderr, flush=True)

@@ -1,0 +1,94 @@
+"""Bringing a lab up and down."""
+
+from __future__ import annotations
+
+import shlex
+import shutil
+import sys
+from dataclasses import dataclass
+
+from ...plugins.module_utils._errors import InputError
+from . import _hosts, _kubelet, _mirror, _programs
+from ._control_plane import ControlPlane
+from ._layout import Lab, kill, progress
+
+_OWN_FOLDERS = ("bin", "control-plane", "hosts", "mirror", "sim", "state")
+
+
+@dataclass(frozen=True)
+class Fleet:
+    nodes: int = 4
+    plain_nodes: int = 0
+    bare_hosts: int = 0
+    kmd: str = "2.7.0"
+    firmware: str = "19.6.0"
+
+
+def up(lab: Lab, fleet: Fleet) -> None:
+    _check(lab, fleet)
+    programs = _programs.find_programs()
+    make_hosts(lab, fleet)
+    progress("Starting the control plane...")
+    lab.control_plane.mkdir(mode=0o700)
+    try:
+        ControlPlane(lab, programs).start()
+        client = lab.client()
+        for machine in filter(_kubelet.is_node, lab.machines()):
+            _kubelet.register(client, machine)
+        lab.start("kubelet", [sys.executable, "-P", "-m", _kubelet.__name__, lab.folder])
+    except BaseException:
+        down(lab)
+        raise
+    for name in ("kubectl", "helm"):
+        (lab.bin / name).symlink_to(programs[name])
+    exports = {
+        "KUBECONFIG": lab.kubeconfig,
+        "ANSIBLE_INVENTORY": lab.inventory,
+        "TTFLEET_MIRROR": lab.mirror,
+        "TTFLEET_STATE_DIR": lab.folder / "state",
+    }
+    lines = [f"export {name}={shlex.quote(str(path))}" for name, path in exports.items()]
+    lab.env.write_text("\n".join([*lines, f'export PATH={shlex.quote(str(lab.bin))}:"$PATH"', ""]))
+
+
+def make_hosts(lab: Lab, fleet: Fleet) -> None:
+    """All of a lab but its cluster."""
+    flasher = _programs.flasher_python()
+    for name in _OWN_FOLDERS if lab.marker.exists() else ():
+        shutil.rmtree(lab.folder / name, ignore_errors=True)
+    lab.folder.mkdir(parents=True, exist_ok=True)
+    lab.marker.touch()
+    _mirror.fill(lab.mirror)
+    for prefix, count in (("tt", fleet.nodes), ("cpu", fleet.plain_nodes), ("bare", fleet.bare_hosts)):
+        kmd, firmware = (None, None) if prefix == "cpu" else (fleet.kmd, fleet.firmware)
+        for number in range(1, count + 1):
+            _hosts.create(lab, f"{prefix}-{number:04}", in_cluster=prefix != "bare", kmd=kmd, firmware=firmware)
+    _hosts.connect(lab, flasher)
+
+
+def down(lab: Lab) -> None:
+    lab.require()
+    kill(lab.running())
+    for machine in lab.machines():
+        _hosts.power_off(machine)
+
+
+def fault(lab: Lab, host: str, kind: str, *, clear: bool = False) -> None:
+    _hosts.set_fault(lab.machine(host), kind, clear=clear)
+
+
+def reboot(lab: Lab, host: str) -> None:
+    machine = lab.machine(host)
+    _hosts.power_cycle(machine)
+    if _kubelet.is_node(machine) and lab.running():
+        _kubelet.report_boot(lab.client(), machine)
+
+
+def _check(lab: Lab, fleet: Fleet) -> None:
+    if any(int(part) > 255 for part in fleet.firmware.split(".")):
+        raise InputError("--firmware: each part must be at most 255")
+    if lab.running():
+        raise InputError(f"a lab is already running in {lab.folder}; stop it with: ttfleet lab down {lab.folder}")
+    taken = [name for name in (*_OWN_FOLDERS, "env", "kubeconfig", "inventory.yml") if (lab.folder / name).exists()]
+    if taken and not lab.marker.exists():
+        raise InputError(f"{lab.folder} is not a lab, and a lab would overwrite its {', '.join(taken)}")

@@ -1,0 +1,69 @@
+"""Stand-ins for the vendor's downloads, shaped like the real ones."""
+
+from __future__ import annotations
+
+import gzip
+import io
+import json
+import tarfile
+from collections.abc import Mapping
+from pathlib import Path
+
+from ...plugins.module_utils._fleet.vocabulary import DRIVER, FIRMWARE
+from ...plugins.plugin_utils._artifacts import file_name
+from ._sim.machine import VERSION_OFFSET
+
+DRIVERS = ("2.7.0", "2.8.0", "2.9.0", "2.10.0")
+FIRMWARES = ("18.12.1", "19.6.0", "19.7.0", "19.8.0", "19.9.0")
+
+_MAKEFILE = """\
+obj-m += tenstorrent.o
+tenstorrent-y := module.o
+KDIR := /lib/modules/$(shell uname -r)/build
+
+modules:
+\t$(MAKE) -C $(KDIR) M=$(CURDIR) modules
+"""
+
+
+def fill(folder: Path) -> None:
+    folder.mkdir()
+    for version in DRIVERS:
+        (folder / file_name(DRIVER, version)).write_bytes(driver_source(version))
+    for version in FIRMWARES:
+        (folder / file_name(FIRMWARE, version)).write_bytes(firmware_bundle(version))
+
+
+def driver_source(version: str) -> bytes:
+    files = {
+        "Makefile": _MAKEFILE,
+        "module.c": f'#include <linux/module.h>\n\nMODULE_LICENSE("GPL");\nMODULE_VERSION("{version}");\n',
+        "dkms.conf": f'PACKAGE_NAME="tenstorrent"\nPACKAGE_VERSION="{version}"\nBUILT_MODULE_NAME="tenstorrent"\n',
+        "udev-50-tenstorrent.rules": 'SUBSYSTEM=="tenstorrent", MODE="0666"\n',
+    }
+    return archive({f"tt-kmd-ttkmd-{version}/{name}": text for name, text in files.items()})
+
+
+def firmware_bundle(version: str, boards: tuple[str, ...] = ("NEBULA_X1", "NEBULA_X2")) -> bytes:
+    parts = [*map(int, version.split(".")), 0]
+    manifest = {
+        "version": "2.0.0" if parts[0] >= 19 else "1.0.0",
+        "bundle_version": dict(zip(("fwId", "releaseId", "patch", "debug"), parts, strict=False)),
+    }
+    files = {"./manifest.json": json.dumps(manifest)}
+    for board in boards:
+        files[f"./{board}/image.bin"] = f"@0\n{bytes(range(1, 65)).hex().upper()}\n"
+        mask = {"start": VERSION_OFFSET, "end": VERSION_OFFSET + 4, "tag": "bundle_version"}
+        files[f"./{board}/mask.json"] = json.dumps([mask])
+    return archive(files)
+
+
+def archive(files: Mapping[str, str]) -> bytes:
+    """The same files always give the same checksum."""
+    buffer = io.BytesIO()
+    with tarfile.open(fileobj=buffer, mode="w") as tar:
+        for name, text in files.items():
+            member = tarfile.TarInfo(name)
+            member.size = len(text.encode())
+            tar.addfile(member, io.BytesIO(text.encode()))
+    return gzip.compress(buffer.getvalue(), mtime=0)

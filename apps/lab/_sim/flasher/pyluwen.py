@@ -1,0 +1,88 @@
+"""Stands in for tt-flash's chip library. Its workers are separate processes, so all state is in files."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+from typing import Any
+
+from ansible_collections.ttfleet.tenstorrent.apps.lab._sim.machine import BOARD_CODE, Machine
+
+_HARDWARE = Path(os.environ["TTFLEET_LAB_HOST"])
+MACHINE = Machine(_HARDWARE.parents[1], _HARDWARE.name)
+_VERSION_MESSAGE = 0xB9
+
+
+class Telemetry:
+    """New enough for tt-flash to reset the board by itself."""
+
+    m3_app_fw_version = 0x050C0000
+    arc0_fw_version = arc1_fw_version = 0x02200000
+
+
+class PciChip:
+    def __init__(self, pci_interface: int = 0) -> None:
+        self._chip = MACHINE.chips[pci_interface]
+        self._skips = MACHINE.fault("flash-skips") is not None
+        # Under flash-skips even a forced write goes nowhere.
+        self._flash = self._chip.flash.with_suffix(".void") if self._skips else self._chip.flash
+
+    def as_wh(self) -> PciChip:
+        return self
+
+    force_upgrade = as_wh
+
+    def as_bh(self) -> None:
+        return None
+
+    def have_comms(self) -> bool:
+        return True
+
+    def pci_interface_id(self) -> int:
+        return self._chip.number
+
+    def board_id(self) -> int:
+        return self._chip.board_id
+
+    def pci_board_type(self) -> int:
+        return BOARD_CODE
+
+    def get_telemetry(self) -> Telemetry:
+        return Telemetry()
+
+    def arc_msg(self, message: int, arg0: int = 0, **_: Any) -> tuple[int, int]:
+        if message != _VERSION_MESSAGE or arg0 == 0:
+            return Telemetry.arc0_fw_version, 0
+        parts = [int(part) for part in (self._chip.running if arg0 == 1 else self._chip.stored).split(".")]
+        if self._skips:
+            parts[1] = 255  # newer than any bundle
+        return int.from_bytes(bytes(parts), "big"), 0
+
+    def spi_write(self, address: int, data: bytes) -> None:
+        holders = int(MACHINE.read("/sys/module/tenstorrent/refcnt") or 0)
+        MACHINE.log("write-begins", chip=self._chip.number, holders=holders)
+        self._flash.touch()
+        with self._flash.open("r+b") as flash:
+            flash.seek(address)
+            flash.write(bytes(len(data)) if MACHINE.fault("flash-corrupts") is not None else data)
+        # After the bytes: a write that is cut short here already claims the new version, as a real one can.
+        MACHINE.dawdle("slow-flash")
+        MACHINE.log("write-ends", chip=self._chip.number)
+
+    def spi_read(self, address: int, buffer: bytearray) -> None:
+        stored = self._flash.read_bytes() if self._flash.exists() else b""
+        buffer[:] = stored[address : address + len(buffer)].ljust(len(buffer), b"\xff")
+
+
+def detect_chips(*_: Any, **__: Any) -> list[PciChip]:
+    if MACHINE.fault("flash-fails") is not None:
+        raise RuntimeError("Chip initialization failed")
+    return [PciChip(chip.number) for chip in MACHINE.live_chips] if MACHINE.driver else []
+
+
+def _needs_hardware(*_: Any) -> None:
+    raise RuntimeError("the lab has no Galaxy")
+
+
+detect_chips_fallible = detect_chips_for_flash = detect_chips
+pci_scan = run_wh_ubb_ipmi_reset = run_ubb_wait_for_driver_load = _needs_hardware

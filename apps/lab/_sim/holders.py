@@ -1,0 +1,66 @@
+"""What holds a simulated device: real processes of the lab's own, shown in the host's /proc."""
+
+from __future__ import annotations
+
+import json
+import os
+import signal
+import subprocess
+from contextlib import suppress
+from typing import Any
+
+from ....plugins.plugin_utils._rollout import processes
+from .machine import Machine, replace_file
+
+
+def hold(machine: Machine, owner: str, command: str, *, pod: str = "", pod_uid: str = "") -> None:
+    """Start a holder for `owner`, unless it has one. Call it with the machine locked, like the others here."""
+    if owner in listed(machine) or not machine.driver or not machine.live_chips:
+        return
+    # It ends by itself once the lab is deleted.
+    process = subprocess.Popen(
+        ["sh", "-c", 'while [ -d "$0" ]; do sleep 2; done', str(machine.hardware)],
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
+        start_new_session=True,
+    )
+    pid = process.pid
+    replace_file(machine.hardware / "holders" / owner, json.dumps({"pid": pid, "process": processes.identity(pid)}))
+    slice_name = f"kubepods.slice/kubepods-besteffort-pod{pod_uid.replace('-', '_')}.slice" if pod else "system.slice"
+    machine.write(f"/proc/{pid}/comm", command)
+    machine.write(f"/proc/{pid}/cgroup", f"0::/{slice_name}/{command}.scope")
+    if pod:
+        machine.path(f"/var/log/pods/{pod.replace('/', '_')}_{pod_uid}").mkdir(parents=True, exist_ok=True)
+    refresh(machine)
+
+
+def listed(machine: Machine) -> dict[str, dict[str, Any]]:
+    return {path.name: json.loads(path.read_text()) for path in machine.hardware.glob("holders/[!.]*")}
+
+
+def end(machine: Machine, owner: str) -> None:
+    holder = listed(machine).get(owner)
+    if holder and processes.is_alive(holder["pid"], holder["process"]):
+        with suppress(ProcessLookupError):
+            os.killpg(holder["pid"], signal.SIGKILL)
+    refresh(machine, ended=owner)
+
+
+def end_all(machine: Machine) -> None:
+    for owner in listed(machine):
+        end(machine, owner)
+
+
+def refresh(machine: Machine, ended: str = "") -> None:
+    """Bring procfs in line with the processes that live."""
+    pids = []
+    for owner, holder in listed(machine).items():
+        if owner != ended and processes.is_alive(holder["pid"], holder["process"]):
+            pids.append(str(holder["pid"]))
+        else:
+            (machine.hardware / "holders" / owner).unlink()
+            machine.remove(f"/proc/{holder['pid']}")
+    if machine.driver and machine.live_chips and machine.read("/proc/driver/tenstorrent/0/pids") != "\n".join(pids):
+        machine.write("/proc/driver/tenstorrent/0/pids", "\n".join(pids))
+        machine.write("/sys/module/tenstorrent/refcnt", str(len(pids)))

@@ -1,0 +1,170 @@
+"""One simulated host: a root that looks like a real one, and beside it what real hardware would remember."""
+
+from __future__ import annotations
+
+import fcntl
+import json
+import os
+import shutil
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+KERNEL = "6.8.0-51-generic"
+BOARD_CODE = 0x18  # n150: one Wormhole, which the real tt-flash can drive in simulation
+VERSION_OFFSET = 0x20  # of the bundle version in the flash
+
+
+class Machine:
+    def __init__(self, lab: Path, name: str) -> None:
+        self.lab = lab
+        self.name = name
+        self.root = lab / "hosts" / name
+        self.hardware = lab / "sim" / name
+
+    def path(self, name: str) -> Path:
+        return self.root / os.path.normpath(f"/{name}").lstrip("/")
+
+    def read(self, name: str) -> str | None:
+        return self.path(name).read_text().strip() if self.path(name).is_file() else None
+
+    def write(self, name: str, text: str) -> None:
+        replace_file(self.path(name), f"{text}\n" if text else "")
+
+    def remove(self, name: str) -> None:
+        path = self.path(name)
+        if path.is_dir() and not path.is_symlink():
+            shutil.rmtree(path)
+        else:
+            path.unlink(missing_ok=True)
+
+    def link(self, name: str, target: str) -> None:
+        self.remove(name)
+        self.path(name).parent.mkdir(parents=True, exist_ok=True)
+        self.path(name).symlink_to(os.path.relpath(self.path(target), self.path(name).parent))
+
+    @contextmanager
+    def lock(self) -> Iterator[None]:
+        with (self.hardware / "lock").open("w") as stream:
+            fcntl.flock(stream, fcntl.LOCK_EX)
+            yield
+
+    def fault(self, name: str) -> str | None:
+        path = self.hardware / "faults" / name
+        return path.read_text() if path.exists() else None
+
+    def dawdle(self, fault: str) -> None:
+        time.sleep(float(self.fault(fault) or 0))
+
+    def log(self, event: str, **details: Any) -> None:
+        """What happened to the host, for tests and for the curious."""
+        with (self.hardware / "events.jsonl").open("a") as stream:
+            stream.write(json.dumps({"time": time.time(), "event": event, **details}) + "\n")
+
+    @property
+    def driver(self) -> str | None:
+        return self.read("/sys/module/tenstorrent/version")
+
+    @property
+    def chips(self) -> list[Chip]:
+        return [Chip(self, number) for number in range(len(list(self.hardware.glob("chip*.flash"))))]
+
+    @property
+    def live_chips(self) -> list[Chip]:
+        return [chip for chip in self.chips if self.path(chip.pci).exists()]
+
+    def load_driver(self, version: str) -> None:
+        self.write("/sys/module/tenstorrent/refcnt", "0")
+        for chip in self.live_chips:
+            chip.bind()
+        self.write("/sys/module/tenstorrent/version", version)
+
+    def unload_driver(self) -> None:
+        self.remove("/sys/module/tenstorrent/version")
+        for chip in self.live_chips:
+            chip.unbind()
+        self.remove("/sys/module/tenstorrent")
+
+    def reset_chips(self) -> None:
+        """Each chip starts what its flash holds."""
+        self.log("reset", holders=int(self.read("/sys/module/tenstorrent/refcnt") or 0))
+        chips = self.chips
+        for chip in chips:
+            chip.unplug()
+            chip.running = chip.stored
+            if chip is not chips[-1] or self.fault("chip-lost") is None:
+                chip.plug()
+
+
+class Chip:
+    def __init__(self, machine: Machine, number: int) -> None:
+        self.machine = machine
+        self.number = number
+        self.address = f"0000:{number + 1:02x}:00.0"
+        self.pci = f"/sys/devices/pci0000:00/{self.address}"
+        self.entry = f"{self.pci}/tenstorrent/tenstorrent!{number}"
+        self.flash = machine.hardware / f"chip{number}.flash"
+        self.board_id = BOARD_CODE << 36 | int.from_bytes(machine.name.encode()[-3:], "big") << 8 | number
+
+    @property
+    def stored(self) -> str:
+        return ".".join(map(str, self.flash.read_bytes()[VERSION_OFFSET : VERSION_OFFSET + 4][::-1]))
+
+    @property
+    def running(self) -> str:
+        # sysfs first, so that editing it is a way to make a chip drift.
+        return self.machine.read(f"{self.entry}/tt_fw_bundle_ver") or self.flash.with_suffix(".running").read_text()
+
+    @running.setter
+    def running(self, version: str) -> None:
+        replace_file(self.flash.with_suffix(".running"), version)
+
+    def manufacture(self, firmware: str) -> None:
+        self.flash.write_bytes(bytes(VERSION_OFFSET) + bytes(map(int, firmware.split(".")))[::-1])
+        self.running = firmware
+        self.plug()
+
+    def plug(self) -> None:
+        identity = {"vendor": "0x1e52", "device": "0x401e", "class": "0x120000", "numa_node": "0"}
+        for name, value in {**identity, "subsystem_vendor": "0x1e52", "subsystem_device": f"{BOARD_CODE:#06x}"}.items():
+            self.machine.write(f"{self.pci}/{name}", value)
+        self.machine.link(f"/sys/bus/pci/devices/{self.address}", self.pci)
+        if self.machine.driver:
+            self.bind()
+
+    def unplug(self) -> None:
+        self.unbind()
+        self.machine.remove(f"/sys/bus/pci/devices/{self.address}")
+        self.machine.remove(self.pci)
+
+    def bind(self) -> None:
+        machine = self.machine
+        attributes = {
+            "tt_card_type": "n150",
+            "tt_serial": f"{self.board_id:016X}",
+            "tt_asic_id": f"{self.board_id ^ 0xA51C << 48:016X}",
+            "tt_aiclk": "500",
+            "tt_fw_bundle_ver": self.running,
+        }
+        for name, value in attributes.items():
+            machine.write(f"{self.entry}/{name}", value)
+        machine.link(f"{self.entry}/device", self.pci)
+        machine.link(f"/sys/class/tenstorrent/tenstorrent!{self.number}", self.entry)
+        machine.write(f"/dev/tenstorrent/{self.number}", "")
+        machine.write(f"/proc/driver/tenstorrent/{self.number}/pids", "")
+
+    def unbind(self) -> None:
+        self.running = self.running
+        for name in ("/sys/class/tenstorrent/tenstorrent!", "/dev/tenstorrent/", "/proc/driver/tenstorrent/"):
+            self.machine.remove(f"{name}{self.number}")
+        self.machine.remove(f"{self.pci}/tenstorrent")
+
+
+def replace_file(path: Path, text: str) -> None:
+    """As with sysfs, a reader never sees half a value."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    temporary = path.with_name(f".{path.name}.{os.getpid()}")
+    temporary.write_text(text)
+    temporary.replace(path)
