@@ -11,11 +11,25 @@
       ansible.builtin.import_tasks: tasks/prepare.yml
 
 - name: Upgrade the hosts, within the budget
-  hosts: "{{ query('ttfleet.tenstorrent.rollout_hosts', 'queue') }}"
+  hosts: "{{ query('ttfleet.tenstorrent.rollout_hosts', 'queue', 'bystander') }}"
   gather_facts: false
   become: true
   strategy: host_pinned
   vars_files: [vars/role_inputs.yml]
   tasks:
     - name: Take a turn
+      ansible.builtin.import_tasks: tasks/turn.yml
+
+# Ansible skips `rescue` and `always` for a host that goes unreachable in a hook, so that host
+# still holds its slot. It comes back only within the play that clears its error.
+- name: Settle the hosts that dropped out
+  hosts: "{{ query('ttfleet.tenstorrent.rollout_hosts', 'unsettled', 'bystander') }}"
+  gather_facts: false
+  become: true
+  vars_files: [vars/role_inputs.yml]
+  tasks:
+    - name: Call them back
+      ansible.builtin.meta: clear_host_errors
+
+    - name: Finish the turn
       ansible.builtin.import_tasks: tasks/turn.yml

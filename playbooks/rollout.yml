@@ -34,15 +34,11 @@
 - name: Work through the plan
   ansible.builtin.import_playbook: _round.yml
 
-# Ansible skips `rescue` and `always` for a host that goes unreachable in a hook, so such a host
-# still holds its slot here. It gets a second turn, as do hosts whose policy was edited meanwhile.
-- name: Settle what is left
+# Those that gave way to a host that dropped out, and those whose policy was edited meanwhile.
+- name: Plan for the hosts that are left
   hosts: "{{ ttfleet_hosts | default('all') }}"
   gather_facts: false
   tasks:
-    - name: Call back the hosts that dropped out
-      ansible.builtin.meta: clear_host_errors
-
     - name: Look for unfinished hosts  # noqa: run-once[task]
       run_once: true
       ttfleet.tenstorrent.rollout:

@@ -86,11 +86,8 @@ class _Kubelet:
     def _watch_pods(self) -> None:
         while True:
             try:
-                # From resourceVersion 0, a watch begins with every pod that there is.
-                for line in _lines(self._client.open("GET", "/api/v1/pods?watch=true&resourceVersion=0", stream=True)):
-                    event = json.loads(line)
-                    if event["type"] != "ERROR":
-                        self._tend(event["object"], gone=event["type"] == "DELETED")
+                for event in watch(self._client, "/api/v1/pods"):
+                    self._tend(event["object"], gone=event["type"] == "DELETED")
             except (ApiError, OSError, urllib3.exceptions.HTTPError) as error:
                 print(error, flush=True)
                 time.sleep(0.5)
@@ -120,11 +117,12 @@ class _Kubelet:
                 raise
 
 
-def _lines(response: urllib3.BaseHTTPResponse) -> Iterator[bytes]:
+def watch(client: Client, path: str) -> Iterator[Json]:
+    """Every object that there is, and then each change, until the server ends the watch."""
     pending = b""
-    for chunk in response.stream(None):
+    for chunk in client.open("GET", f"{path}?watch=true&resourceVersion=0", stream=True).stream(None):
         *lines, pending = (pending + chunk).split(b"\n")
-        yield from lines
+        yield from (event for event in map(json.loads, lines) if event["type"] != "ERROR")
 
 
 def _running(pod: Json) -> Json:

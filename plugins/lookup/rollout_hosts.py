@@ -12,10 +12,13 @@ options:
   _terms:
     description:
       - V(queue) for the hosts with work to do.
+      - V(unsettled) for those that dropped out of a play in the middle of their turn.
+      - V(bystander), after one of those two, adds a host with nothing to do where the others may all drop out,
+        because Ansible ends the playbook when a play loses every host.
       - V(failed) for those that ended in an error, once the step C(close) has run.
       - V(errors) for a mapping from each failed host to its error.
     required: true
-    choices: [queue, failed, errors]
+    choices: [queue, unsettled, bystander, failed, errors]
 """
 
 EXAMPLES = r"""
@@ -43,21 +46,27 @@ from ..module_utils._errors import InputError
 from ..plugin_utils._action import run_workspace
 from ..plugin_utils._rollout.workspace import Stage
 
+_STAGES = {"queue": (Stage.QUEUED,), "unsettled": (Stage.STARTED, Stage.DROPPED)}
 _NO_HOST = ["!all"]  # Ansible refuses an empty list
 
 
 class LookupModule(LookupBase):
     def run(self, terms: list[str], variables: dict[str, Any] | None = None, **kwargs: Any) -> list[Any]:
-        if terms not in (["queue"], ["failed"], ["errors"]):
-            raise AnsibleError("rollout_hosts takes one of queue, failed and errors")
+        which, *more = terms or [""]
+        if which not in ("failed", "errors", *_STAGES) or more not in ([], ["bystander"]):
+            raise AnsibleError(f"rollout_hosts does not take {terms}")
         workspace = run_workspace()
         try:
             setup = workspace.setup()
         except InputError:
             return _NO_HOST  # --syntax-check and --list-hosts run no task
-        if terms == ["errors"]:
+        if which == "errors":
             return [dict(setup.failed)]
-        if terms == ["failed"]:
+        if which == "failed":
             return list(setup.failed) or _NO_HOST
-        hosts = (setup.hosts[node] for node in setup.queue)
-        return [host for host in hosts if workspace.entry(host).stage is not Stage.FINISHED] or _NO_HOST
+        entries = sorted(workspace.entries(), key=lambda entry: entry.rank) if setup.queue else []
+        chosen = [entry for entry in entries if entry.stage in _STAGES[which]]
+        # Only a hook can lose a host: our own tasks turn a lost connection into a failure.
+        if more and any(which == "unsettled" or entry.progress.has_hooks for entry in chosen):
+            chosen += [entry for entry in entries if entry.stage is Stage.FINISHED][:1]
+        return [entry.host.name for entry in chosen] or _NO_HOST

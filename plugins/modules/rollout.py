@@ -19,7 +19,7 @@ options:
     choices:
       load: Check the policies, the cluster and the rights. Contacts no host.
       observe: Read the host. One that does not answer is reported and left out.
-      plan: Fetch what is needed, fix the order, and print the plan. Run it again to queue hosts that dropped out.
+      plan: Fetch what is needed, fix the order, and print the plan. Run it again to queue the hosts that are left.
       prepare: Return what the host needs prepared.
       prepared: Record how that went. A failure keeps the host from being drained.
       acquire: Wait for a slot, then cordon and drain. Returns without RV(granted) if the host has no turn.

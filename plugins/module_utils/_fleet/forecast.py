@@ -99,8 +99,8 @@ def _outlook(snapshot: Snapshot, decision: Decision, wave: int | None, disruptio
     verdicts = decision.verdicts or triage(snapshot).settled
     blockers = [
         f"{status.reason or status.state}: {status.message}"
-        for _, status in verdicts
-        if status.state not in UP_TO_DATE and (status.reason or wave is None or decision.foreign)
+        for policy, status in verdicts
+        if status.state not in UP_TO_DATE and (wave is None or decision.foreign or policy not in decision.policies)
     ]
     blockers += [f"{Reason.EVICTION_BLOCKED}: {text}" for text in budget_objections(evict, disruption_budgets)]
     if facts and facts.kernel and not facts.busy:  # facts guessed from labels name no kernel

@@ -233,7 +233,8 @@ def _holding(snapshot: Snapshot, work: Triage, slot: Slot) -> Decision:
     for policy in due:
         if policy.revision in progress.attempted:
             return _fail(snapshot, due, _not_read_back(policy, facts))
-    if not due or (not slot.touched and not _is_cordoned(snapshot) and _drain_blocker(snapshot, due)):
+    blocked = not slot.touched and not _is_cordoned(snapshot) and _drain_blocker(snapshot, due)
+    if not due or blocked or progress.resumed:
         return _leave(snapshot, work, slot, doubt(facts, slot))
     return _drain(snapshot, work, slot, due, facts) or _activate(snapshot, slot, due, facts)
 
@@ -273,7 +274,7 @@ def _drain(snapshot: Snapshot, work: Triage, slot: Slot, due: list[Policy], fact
     remaining = ["a list of its pods"] if snapshot.pods is None else evictions.remaining(pods, now)
     if not remaining:
         return None
-    if now > deadline:
+    if now > deadline and snapshot.pods is not None:  # an outage of the API is no failure of the node
         message = f"drain timeout after {timeout}s: {listing(remaining, 20)}"
         return _fail(snapshot, due, Fault(message, reason=Reason.DRAIN_TIMEOUT))
     reason = Reason.EVICTION_BLOCKED if any(pod.uid in evictions.denied for pod in pods.evict) else Reason.DRAINING

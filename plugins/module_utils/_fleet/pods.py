@@ -25,7 +25,8 @@ class Pod:
     uses_device: bool = False
     has_empty_dir: bool = False
     ignores_cordon: bool = False
-    affinity_keys: frozenset[str] = frozenset()
+    gates: frozenset[str] = frozenset()
+    """The labels that, set to "false", make its DaemonSet leave a node."""
     created: float = 0
     finished: bool = False
     terminating: bool = False
@@ -34,13 +35,11 @@ class Pod:
         return f"{self.namespace}/{self.name}"
 
     @classmethod
-    def from_object(cls, pod: Json, *, claims_device: bool = False) -> Pod:
+    def from_object(cls, pod: Json, *, claims_device: bool = False, gates: frozenset[str] = frozenset()) -> Pod:
         metadata, spec = pod["metadata"], pod["spec"]
         volumes = spec.get("volumes", ())
         paths = (volume.get("hostPath", {}).get("path", "") for volume in volumes)
         mounts_device = any(path.startswith("/dev/tenstorrent") for path in paths)
-        affinity = spec.get("affinity", {}).get("nodeAffinity", {})
-        terms = affinity.get("requiredDuringSchedulingIgnoredDuringExecution", {}).get("nodeSelectorTerms", ())
         return cls(
             namespace=metadata["namespace"],
             name=metadata["name"],
@@ -50,7 +49,7 @@ class Pod:
             uses_device=claims_device or mounts_device or _requests_device(spec),
             has_empty_dir=any("emptyDir" in volume for volume in volumes),
             ignores_cordon=any(map(_tolerates_cordon, spec.get("tolerations", ()))),
-            affinity_keys=frozenset(item["key"] for term in terms for item in term.get("matchExpressions", ())),
+            gates=gates,
             created=seconds_of(metadata.get("creationTimestamp")),
             finished=pod.get("status", {}).get("phase") in ("Succeeded", "Failed"),
             terminating="deletionTimestamp" in metadata,
@@ -109,7 +108,7 @@ def evacuation(
         if not rules or pod.finished or pod.owner_kind == "Node":
             continue
         if pod.owner_kind == "DaemonSet":
-            leaving += [pod] if not pod.affinity_keys.isdisjoint(gates) else []
+            leaving += [pod] if not pod.gates.isdisjoint(gates) else []
             continue
         # One that ignores the cordon would come back for ever, and only a device pod is worth failing for.
         came_back = pod.ignores_cordon and 0 < cordoned_at <= pod.created
@@ -139,6 +138,25 @@ def budget_objections(pods: Iterable[Pod], budgets: Iterable[Json]) -> list[str]
             if pod.namespace == metadata["namespace"] and Selector.from_object(selector).matches(pod.labels)
         ]
     return objections
+
+
+def gates_of(daemon_set: Json) -> frozenset[str]:
+    """From the template: a DaemonSet's pods have their node affinity replaced by their node's name."""
+    spec = daemon_set["spec"]["template"]["spec"]
+    required = (
+        spec.get("affinity", {}).get("nodeAffinity", {}).get("requiredDuringSchedulingIgnoredDuringExecution", {})
+    )
+
+    def shuts(expression: Json) -> bool:
+        listed = "false" in expression.get("values", ())
+        return {"In": not listed, "NotIn": listed, "Exists": False}.get(expression["operator"], True)
+
+    terms = [
+        {expression["key"] for expression in term.get("matchExpressions", ()) if shuts(expression)}
+        for term in required.get("nodeSelectorTerms", ())
+    ]
+    selected = {key for key, value in spec.get("nodeSelector", {}).items() if value != "false"}
+    return frozenset(selected | (set.intersection(*terms) if terms else set()))
 
 
 def is_vendor_name(name: str) -> bool:

@@ -35,6 +35,7 @@ def basic_rights() -> Iterator[Right]:
         Right("create", "pods/eviction"),
         Right("list", "poddisruptionbudgets", "policy"),
     )
+    yield Right("get", "daemonsets", "apps")
     yield from (Right(verb, "configmaps", "", NAMESPACE, NAME) for verb in ("get", "update"))
     yield from (Right("create", "configmaps", "", NAMESPACE), Right("create", "events", "", "default"))
     yield from (Right("list", kind.plural, kind.group) for kind in KINDS)

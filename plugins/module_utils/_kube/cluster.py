@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
 from .._fleet.nodes import Node, Patch
-from .._fleet.pods import Pod, is_vendor_name
+from .._fleet.pods import Pod, gates_of, is_vendor_name
 from .._fleet.policy import Policy
 from .._fleet.vocabulary import KINDS, Json, Kind, Status, timestamp
 from .client import ApiError, Client
@@ -21,6 +21,7 @@ class Cluster:
     def __init__(self, client: Client) -> None:
         self.client = client
         self._claims_device: dict[str, bool] = {}
+        self._gates_by_owner: dict[str, frozenset[str]] = {}
 
     def nodes(self) -> list[Node]:
         return [Node.from_object(node) for node in self.client.items("/api/v1/nodes")]
@@ -73,7 +74,9 @@ class Cluster:
 
     def pods(self, node: str) -> tuple[Pod, ...]:
         pods = self.client.items("/api/v1/pods", fieldSelector=f"spec.nodeName={node}")
-        return tuple(Pod.from_object(pod, claims_device=self._has_device_claim(pod)) for pod in pods)
+        return tuple(
+            Pod.from_object(pod, claims_device=self._has_device_claim(pod), gates=self._gates(pod)) for pod in pods
+        )
 
     def disruption_budgets(self) -> list[Json]:
         return list(self.client.items("/apis/policy/v1/poddisruptionbudgets"))
@@ -119,6 +122,16 @@ class Cluster:
         except ApiError as error:
             if error.status != 404:  # a policy file needs no CRD in the cluster
                 raise
+
+    def _gates(self, pod: Json) -> frozenset[str]:
+        metadata = pod["metadata"]
+        owner = next((one for one in metadata.get("ownerReferences", ()) if one["kind"] == "DaemonSet"), None)
+        if owner is None:
+            return frozenset()
+        if owner["uid"] not in self._gates_by_owner:
+            found = self.client.get(f"/apis/apps/v1/namespaces/{metadata['namespace']}/daemonsets/{owner['name']}")
+            self._gates_by_owner[owner["uid"]] = gates_of(found) if found else frozenset()
+        return self._gates_by_owner[owner["uid"]]
 
     def _has_device_claim(self, pod: Json) -> bool:
         metadata, status = pod["metadata"], pod.get("status", {})

@@ -50,8 +50,11 @@ class HostSteps:
     def acquire(self) -> Json:
         if self._entry.stage is Stage.FINISHED:
             return orders.NONE
-        self._count_as_prepared()
-        return self._hand_over(*self.turn.advance(in_line=True))
+        if self._entry.stage is Stage.QUEUED:
+            self._count_as_prepared()
+        else:
+            self.turn.note(observed_in=None)  # it dropped out in mid-turn, and may be in any state
+        return self._hand_over(*self.turn.advance())
 
     def report(self, facts: Facts | None, failure: TaskResult | None) -> Json:
         """The first piece of work that was handed out has ended."""

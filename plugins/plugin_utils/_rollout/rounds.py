@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
-
 from ...module_utils._errors import InputError
 from ...module_utils._fleet import budget
 from ...module_utils._fleet.forecast import rank
@@ -20,8 +18,6 @@ from .workspace import Entry, Stage
 
 def plan_round(session: Session, *, forks: int, dry: bool) -> Survey:
     setup, workspace = session.setup, session.workspace
-    if setup.rounds:
-        _call_back(session)
     survey = Survey(session)
     if not _fetch_artifacts(session, survey):
         survey = Survey(session)  # now with the defects
@@ -50,21 +46,15 @@ def plan_round(session: Session, *, forks: int, dry: bool) -> Survey:
 
 
 def _enqueue(entry: Entry, snapshot: Snapshot, decision: Decision, place: int) -> None:
+    if entry.stage in (Stage.STARTED, Stage.DROPPED):
+        entry.stage = Stage.DROPPED
+        return
     entry.stage = Stage.FINISHED if decision.step is Step.REST else Stage.QUEUED
     entry.rank = place
     entry.orders = decision.policies if decision.step is Step.PREPARE else ()
     for report in reports_of(snapshot, decision):
         if report.status.state in UP_TO_DATE or not report.status.reason:  # nothing worth a line of progress
             entry.shown[report.policy.key] = (report.status.state, report.status.reason)
-
-
-def _call_back(session: Session) -> None:
-    """A host that dropped out in mid-turn may be in any state."""
-    for entry in session.workspace.entries():
-        if entry.stage is not Stage.FINISHED:
-            entry.progress = replace(entry.progress, observed_in=None)
-            entry.stage = Stage.QUEUED
-            session.workspace.save(entry)
 
 
 def _fetch_artifacts(session: Session, survey: Survey) -> bool:

@@ -132,4 +132,4 @@ def _identify(entries: Sequence[Entry], in_cluster: Sequence[Node], *, first: bo
 
 
 def _is_workable(entry: Entry) -> bool:
-    return entry.stage is not Stage.FINISHED and not entry.progress.obstacle
+    return entry.stage is Stage.QUEUED and not entry.progress.obstacle

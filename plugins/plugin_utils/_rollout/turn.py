@@ -41,28 +41,34 @@ class Turn:
         self._publisher = Publisher(session.cluster, session.console.warn) if session.cluster else None
         self._pause = _FIRST_PAUSE
         self._ticket = ExitStack()
-        self._released = False
+        self._in_line = False
         self.entry = entry
         self.changed = False
 
     def note(self, **changes: Any) -> None:
         self.entry.progress = replace(self.entry.progress, **changes)
 
-    def advance(self, *, in_line: bool = False) -> tuple[Snapshot, Decision]:
+    def advance(self) -> tuple[Snapshot, Decision]:
         """Go on until the playbook has work to do on the host, or the node has come to rest."""
+
+        # One slot for each place in the queue: the playbook's tasks for a second would have gone by.
+        def carries_out(snapshot: Snapshot, step: Step) -> bool:
+            may_act = self._in_line or (snapshot.slot is not None and snapshot.slot.run == snapshot.run.id)
+            return step not in _FOR_THE_PLAYBOOK if may_act else step in _BOOKKEEPING
+
         with self._ticket:
-            if in_line:
+            self._in_line = self.entry.stage is Stage.QUEUED
+            if self._in_line:
                 self._ticket.enter_context(self._session.workspace.ticket(self.entry))
             self.entry.stage = Stage.STARTED
             self._session.workspace.save(self.entry)
-            # One slot a turn: the playbook's tasks for a second have already gone by.
-            return self._run(lambda step: step in _BOOKKEEPING if self._released else step not in _FOR_THE_PLAYBOOK)
+            return self._run(carries_out)
 
     def take_stock(self) -> tuple[Snapshot, Decision]:
         """Record and report what is known, without starting anything."""
-        return self._run(lambda step: step in _BOOKKEEPING)
+        return self._run(lambda _, step: step in _BOOKKEEPING)
 
-    def _run(self, carries_out: Callable[[Step], bool]) -> tuple[Snapshot, Decision]:
+    def _run(self, carries_out: Callable[[Snapshot, Step], bool]) -> tuple[Snapshot, Decision]:
         setup, outage_ends = self._session.setup, None
         while True:
             # Workers outlive a killed ansible-playbook, and must not go on to drain nodes for it.
@@ -72,7 +78,7 @@ class Turn:
             try:
                 snapshot, version = self._snapshot()
                 decision = decide(snapshot)
-                acts = carries_out(decision.step)
+                acts = carries_out(snapshot, decision.step)
                 if self._publish(snapshot, decision if acts else replace(decision, patch=None)):
                     if not acts:
                         return snapshot, decision
@@ -167,13 +173,13 @@ class Turn:
             self.note(fault=None)
         if step in (Step.TAKE_SLOT, Step.ADOPT):
             self._ticket.close()
+            self._in_line = False
             self._pause = _FIRST_PAUSE
         if step is Step.ADOPT and snapshot.slot:
             self._say(f"taking over from run {snapshot.slot.run}")
         if step in (Step.FAIL, Step.FORGET, Step.PARK, Step.RELEASE):
             self._session.workspace.ring()
         self.changed |= step is Step.BEGIN
-        self._released |= step is Step.RELEASE
         self._clock(snapshot, decision)
 
     def _clock(self, snapshot: Snapshot, decision: Decision) -> None:
