@@ -1,0 +1,102 @@
+"""Runs that are killed, race each other, or lose their policy or their API."""
+
+import os
+import signal
+
+from support.builders import manifest
+from support.lab import NEW, NEW_DRIVER, OLD, eventually
+
+NODES = ["tt-0001", "tt-0002", "tt-0003"]
+
+
+def test_two_playbooks_share_one_budget(make_rig):
+    rig = make_rig(nodes=3)
+    for node in NODES:
+        rig.fault(node, "slow-load=1")
+
+    for run in [rig.start_rollout(manifest("driver")) for _ in range(2)]:
+        run.wait()
+
+    assert rig.cordons() == (dict.fromkeys(NODES, 1), 1)
+    for node in NODES:
+        assert (rig.versions(node), len(rig.happened(node, "rmmod"))) == (NEW_DRIVER, 1)
+        assert rig.node(node)["metadata"]["labels"]["driver.tenstorrent.com/kmd-version"] == "2.8.0"
+
+
+def test_two_playbooks_share_one_budget_without_a_cluster(make_rig):
+    rig = make_rig(cluster=False, bare_hosts=2)
+    hosts = ["bare-0001", "bare-0002"]
+    for host in hosts:
+        rig.fault(host, "slow-load=3")
+
+    for run in [rig.start_rollout(manifest("driver"), args=["--limit", host]) for host in hosts]:
+        run.wait()
+
+    first, second = sorted([event["time"] for event in rig.happened(host, "rmmod", "depmod")] for host in hosts)
+    assert first[-1] < second[0]
+
+
+def test_a_run_killed_in_mid_flash_is_finished_without_a_second_write(make_rig):
+    rig = make_rig(nodes=2)
+    rig.fault("tt-0002", "slow-flash=4")
+    rig.kubectl("label", "node", "tt-0001", "driver.tenstorrent.com/skip=true", "firmware.tenstorrent.com/skip=true")
+    policies = manifest("driver"), manifest("firmware")
+    run = rig.start_rollout(*policies)
+    eventually(lambda: rig.happened("tt-0002", "write-begins"), "the write")
+    run.kill()
+    rig.kubectl("label", "node", "tt-0001", "driver.tenstorrent.com/skip-", "firmware.tenstorrent.com/skip-")
+
+    # One fork, and the slot's holder is the later host: in name order this would deadlock.
+    rig.rollout(*policies, args=["--forks", "1"])
+
+    assert (rig.versions("tt-0001"), rig.versions("tt-0002")) == (NEW, NEW)
+    assert len(rig.happened("tt-0002", "write-begins")) == len(rig.happened("tt-0002", "write-ends")) == 2
+    assert (rig.cordons(), rig.slots()) == (({"tt-0001": 1, "tt-0002": 1}, 1), {})
+
+
+def test_a_long_drain_keeps_its_heartbeat_and_a_deleted_policy_releases_it(make_rig):
+    rig = make_rig(nodes=2)
+    rig.add_pod("job", "tt-0001")
+    rig.protect("job")
+    rig.apply(manifest("driver"))
+    run = rig.start_rollout()
+    first = eventually(rig.slots, "the slot")["tt-0001"]
+    eventually(lambda: rig.slots()["tt-0001"]["heartbeat"] > first["heartbeat"] + 1, "a heartbeat")
+
+    rig.kubectl("delete", "ttdp", "fleet")
+
+    run.wait()
+    assert (rig.cordons()[0], rig.is_cordoned("tt-0001"), rig.versions("tt-0001")) == ({"tt-0001": 1}, False, OLD)
+    assert "ttfleet.io/driver-owned-by" not in rig.node("tt-0001")["metadata"]["labels"]
+
+
+def test_a_pause_lets_the_node_in_flight_finish(make_rig):
+    rig = make_rig(nodes=2)
+    rig.fault("tt-0001", "slow-load=3")
+    rig.apply(manifest("driver"))
+    run = rig.start_rollout()
+    eventually(lambda: rig.is_cordoned("tt-0001"), "the cordon")
+
+    rig.apply(manifest("driver", paused=True))
+
+    run.wait()
+    assert rig.states("driver") == {"tt-0001": "Done/Ready", "tt-0002": "Pending/Paused"}
+    assert rig.cordons()[0] == {"tt-0001": 1}
+
+
+def test_an_api_outage_before_the_uncordon_is_outlasted(make_rig):
+    rig = make_rig(nodes=1)
+    rig.fault("tt-0001", "slow-load=2")
+    path = rig.lab.control_plane / "kube-apiserver.pid"
+    pid = int(path.read_text().strip("[").partition(",")[0])
+    with open(f"/proc/{pid}/cmdline") as stream:
+        command = stream.read().split("\0")[:-1]
+    run = rig.start_rollout(manifest("driver"))
+    eventually(lambda: rig.happened("tt-0001", "rmmod"), "the unload")
+
+    os.kill(pid, signal.SIGKILL)
+    eventually(lambda: "TransientAPIError" in run.output, "the outage to show")
+    rig.lab.start("kube-apiserver", command)
+
+    assert "Done" in run.wait().row("tt-0001")
+    assert (rig.is_cordoned("tt-0001"), rig.slots()) == (False, {})

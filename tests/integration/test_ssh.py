@@ -1,0 +1,84 @@
+"""A rollout over real SSH, to an sshd on loopback."""
+
+import getpass
+import os
+import shlex
+import shutil
+import socket
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import yaml
+from support.builders import manifest
+from support.lab import NEW, eventually
+
+SEARCH_PATH = os.pathsep.join([os.environ["PATH"], "/usr/sbin", str(Path(sys.prefix, "openssh/bin"))])
+
+
+def start_sshd(rig):
+    folder, sshd = rig.folder, shutil.which("sshd", path=SEARCH_PATH)
+    if not sshd:
+        pytest.fail("there is no sshd; `make test` installs one")
+    rig.env["PATH"] += os.pathsep + SEARCH_PATH
+    for key in ("host_key", "user_key"):
+        rig.start("ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", folder / key).wait()
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    settings = {
+        "ListenAddress": f"127.0.0.1:{port}",
+        "HostKey": folder / "host_key",
+        "AuthorizedKeysFile": folder / "user_key.pub",
+        "PasswordAuthentication": "no",
+        "PidFile": "none",
+        "StrictModes": "no",
+        "Subsystem": "sftp internal-sftp",
+    }
+    (folder / "sshd_config").write_text("".join(f"{key} {value}\n" for key, value in settings.items()))
+    command = [sshd, "-D", "-e", "-f", str(folder / "sshd_config")]
+    if os.geteuid() == 0 and not os.path.isdir("/run/sshd"):  # root's sshd wants it; make it where nobody else sees
+        command = [
+            "unshare",
+            "--mount",
+            "sh",
+            "-c",
+            f"mount -t tmpfs none /run && mkdir /run/sshd && exec {shlex.join(command)}",
+        ]
+    server = rig.start(*command)
+    eventually(lambda: "Server listening" in server.output, "sshd")
+    (folder / "known_hosts").write_text(f"[127.0.0.1]:{port} {(folder / 'host_key.pub').read_text()}")
+    return server, {
+        "ansible_host": "127.0.0.1",
+        "ansible_port": port,
+        "ansible_user": getpass.getuser(),
+        "ansible_ssh_private_key_file": str(folder / "user_key"),
+        "ansible_ssh_args": f"-F none -o IdentitiesOnly=yes -o UserKnownHostsFile={folder / 'known_hosts'}",
+        "ansible_ssh_executable": "ssh",
+        "ansible_ssh_transfer_method": "sftp",
+        "ansible_pipelining": False,
+        "ansible_remote_tmp": str(folder / "remote"),
+    }
+
+
+def children(pid):
+    return list(map(int, subprocess.run(["pgrep", "-P", str(pid)], capture_output=True).stdout.split()))
+
+
+def test_a_rollout_outlasts_a_dropped_connection_in_mid_flash(make_rig):
+    rig = make_rig(nodes=1, bare_hosts=1)
+    server, connection = start_sshd(rig)
+    (rig.folder / "ssh.yml").write_text(yaml.safe_dump(connection))
+    rig.add_pod("job", "tt-0001", opens=True)
+    rig.fault("tt-0001", "slow-flash=3")
+    run = rig.start_rollout(manifest("driver"), manifest("firmware"), args=["-e", "@ssh.yml"])
+    eventually(lambda: rig.happened("tt-0001", "write-begins") or run.process.poll() is not None, "the write")
+
+    for session in children(server.process.pid):
+        for pid in (*children(session), session):
+            os.kill(pid, 9)
+
+    run.wait()
+    assert "rescued=1" in run.output
+    assert (rig.versions("tt-0001"), rig.versions("bare-0001")) == (NEW, NEW)
+    assert (len(rig.happened("tt-0001", "write-begins")), rig.is_cordoned("tt-0001")) == (2, False)

@@ -1,0 +1,230 @@
+"""Driving a lab as a user would, and watching what happens in it."""
+
+import json
+import os
+import re
+import signal
+import subprocess
+import sys
+import threading
+import time
+from contextlib import suppress
+from pathlib import Path
+
+import yaml
+from ansible_collections.ttfleet.tenstorrent.apps.lab import _lifecycle
+from ansible_collections.ttfleet.tenstorrent.apps.lab._kubelet import OPENS_DEVICE, watch
+from ansible_collections.ttfleet.tenstorrent.apps.lab._layout import Lab
+
+ROOT = Path(__file__).parents[2]
+ROLLOUT = "ttfleet.tenstorrent.rollout"
+
+
+def eventually(condition, what, seconds=120):
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < deadline, f"gave up waiting for {what}"
+        time.sleep(0.05)
+    return value
+
+
+class Run:
+    """A command in the background. Its output goes to a file, so that it never blocks."""
+
+    def __init__(self, command, log, **options):
+        self._log = log
+        with log.open("w") as stream:
+            self.process = subprocess.Popen(
+                list(map(str, command)), stdin=subprocess.DEVNULL, stdout=stream, stderr=stream, **options
+            )
+
+    @property
+    def output(self):
+        return self._log.read_text()
+
+    def wait(self, *, ok=True):
+        try:
+            code = self.process.wait(timeout=400)
+        finally:
+            self.kill()
+            print(self.output)
+        assert (code == 0) == ok, f"exit code {code}"
+        assert "Traceback" not in self.output
+        return self
+
+    def kill(self):
+        self.process.send_signal(signal.SIGKILL)
+        self.process.wait()
+
+    @property
+    def changed(self):
+        return sum(map(int, re.findall(r"changed=(\d+)", self.output)))
+
+    def row(self, host):
+        """The host's entry in the closing table, on one line."""
+        table = self.output.rpartition("SECONDS OUT")[2]
+        return " ".join(re.search(rf"(?m)^{host} .*(\n  .*)*", table).group().split())
+
+
+class Rig:
+    def __init__(self, folder, *, cluster=True, **fleet):
+        self.folder, self.lab, self.runs = folder, Lab.at(folder / "lab"), []
+        self.env = {key: value for key, value in os.environ.items() if not key.startswith(("K8S_", "KUBE", "ANSIBLE_"))}
+        self.env |= {
+            "HOME": str(folder),  # no kubeconfig and no collection of the user's
+            "PATH": os.pathsep.join([str(self.lab.bin), str(Path(sys.executable).parent), os.environ["PATH"]]),
+            "ANSIBLE_INVENTORY": str(self.lab.inventory),
+            "TTFLEET_MIRROR": str(self.lab.mirror),
+        }
+        if not cluster:
+            _lifecycle.make_hosts(self.lab, _lifecycle.Fleet(**{"nodes": 0, **fleet}))
+            return
+        _lifecycle.up(self.lab, _lifecycle.Fleet(**fleet))
+        self.env["KUBECONFIG"] = str(self.lab.kubeconfig)
+        self.api = self.lab.client()
+        self.history = []
+        threading.Thread(target=self._record_nodes, daemon=True).start()
+
+    def close(self):
+        for run in self.runs:
+            run.kill()
+        _lifecycle.down(self.lab)
+
+    def _record_nodes(self):
+        with suppress(Exception):  # it ends when the lab does
+            for event in watch(self.lab.client(), "/api/v1/nodes"):
+                self.history.append(event["object"])
+
+    # What users do
+
+    def start(self, *command, **env):
+        environment = {key: value for key, value in {**self.env, **env}.items() if value is not None}
+        self.runs.append(Run(command, self.folder / f"run-{len(self.runs)}.log", env=environment, cwd=self.folder))
+        return self.runs[-1]
+
+    def write(self, name, *documents):
+        (self.folder / name).write_text(yaml.safe_dump_all(documents, sort_keys=False))
+        return name
+
+    def start_rollout(self, *policies, args=(), env=None, **variables):
+        variables |= {"policy": self.write(f"fleet-{len(self.runs)}.yml", *policies)} if policies else {}
+        return self.start("ansible-playbook", ROLLOUT, "-e", json.dumps(variables), *args, **(env or {}))
+
+    def rollout(self, *policies, ok=True, **options):
+        return self.start_rollout(*policies, **options).wait(ok=ok)
+
+    def play(self, *tasks, hosts="localhost", args=(), ok=True):
+        playbook = self.write("play.yml", [{"hosts": hosts, "gather_facts": False, "tasks": list(tasks)}])
+        return self.start("ansible-playbook", playbook, *args).wait(ok=ok)
+
+    def plan(self, *policies, args=()):
+        command = ["ttfleet", "plan", "-o", "json", "-f", self.write("plan.yml", *policies), *args]
+        done = subprocess.run(command, env=self.env, cwd=self.folder, capture_output=True, text=True)
+        assert done.returncode == 0, done.stderr
+        return {node["name"]: node for node in json.loads(done.stdout)["nodes"]}
+
+    def kubectl(self, *args, stdin=None):
+        done = subprocess.run(
+            [self.lab.bin / "kubectl", *args], env=self.env, input=stdin, capture_output=True, text=True
+        )
+        assert done.returncode == 0, done.stderr
+        return done.stdout
+
+    def apply(self, *documents):
+        self.kubectl("apply", "-f", "-", stdin=yaml.safe_dump_all(documents))
+
+    def fault(self, host, kind, clear=False):
+        _lifecycle.fault(self.lab, host, kind, clear=clear)
+
+    def on_host(self, host, *command):
+        return subprocess.run(
+            [self.lab.bin / "on-host", host, *command], check=True, capture_output=True, text=True
+        ).stdout
+
+    def add_pod(self, name, node, *, owned=True, device=True, opens=False, metadata=None, **spec):
+        """A running pod. Its owner is a ConfigMap, so that nothing replaces it."""
+        metadata = {"name": name, "labels": {"app": name}, **(metadata or {})}
+        metadata["annotations"] = {OPENS_DEVICE: str(opens).lower()}
+        if owned:
+            owner = self.api.call("POST", "/api/v1/namespaces/default/configmaps", {"metadata": {"name": name}})
+            reference = {"apiVersion": "v1", "kind": "ConfigMap", "name": name, "uid": owner["metadata"]["uid"]}
+            metadata["ownerReferences"] = [reference]
+        volumes = [{"name": "device", "hostPath": {"path": "/dev/tenstorrent"}}] if device else []
+        spec = {"nodeName": node, "containers": [{"name": "main", "image": "none"}], "volumes": volumes, **spec}
+        self.api.call("POST", "/api/v1/namespaces/default/pods", {"metadata": metadata, "spec": spec})
+        eventually(lambda: self.pods()[name]["status"]["phase"] == "Running", f"pod {name}")
+
+    def protect(self, name):
+        """A disruption budget that can never be met."""
+        path, spec = (
+            "/apis/policy/v1/namespaces/default/poddisruptionbudgets",
+            {"selector": {"matchLabels": {"app": name}}},
+        )
+        self.api.call("POST", path, {"metadata": {"name": f"keep-{name}"}, "spec": {"minAvailable": 1, **spec}})
+        eventually(lambda: self.api.get(f"{path}/keep-{name}")["status"].get("currentHealthy"), "the budget's status")
+
+    # What there is to see
+
+    def node(self, name):
+        return self.api.get(f"/api/v1/nodes/{name}")
+
+    def is_cordoned(self, name):
+        return self.node(name)["spec"].get("unschedulable", False)
+
+    def pods(self):
+        return {pod["metadata"]["name"]: pod for pod in self.api.items("/api/v1/namespaces/default/pods")}
+
+    def status(self, kind, name="fleet"):
+        return self.api.get(f"/apis/{kind}.tenstorrent.com/v1alpha1/tenstorrent{kind}policies/{name}").get("status", {})
+
+    def states(self, kind, name="fleet"):
+        nodes = self.status(kind, name).get("nodes", ())
+        return {node["name"]: f"{node['state']}/{node.get('reason', '')}" for node in nodes}
+
+    def events(self, kind, node):
+        events = self.api.items(
+            "/api/v1/namespaces/default/events", fieldSelector=f"involvedObject.kind=Tenstorrent{kind}Policy"
+        )
+        ours = (event for event in events if event["message"].partition(":")[0] == node)
+        return sorted(ours, key=lambda event: int(event["metadata"]["resourceVersion"]))
+
+    def slots(self):
+        stored = self.api.get("/api/v1/namespaces/kube-system/configmaps/ttfleet-slots")
+        return json.loads(stored["data"]["ledger.json"])["slots"] if stored else {}
+
+    def stored_versions(self):
+        """Changes with any write to what a rollout may write."""
+        paths = ["/api/v1/nodes", "/api/v1/pods", "/api/v1/namespaces/kube-system/configmaps"]
+        paths += [f"/apis/{kind}.tenstorrent.com/v1alpha1/tenstorrent{kind}policies" for kind in ("driver", "firmware")]
+        items = [item for path in paths for item in self.api.items(path)]
+        items += self.api.items("/api/v1/events", fieldSelector="source=tt-k8s-driver-manager")
+        return {item["metadata"]["uid"]: item["metadata"]["resourceVersion"] for item in items}
+
+    def cordons(self):
+        """How often each node was cordoned, and the most that were at once."""
+        counts, out, most = {}, set(), 0
+        for node in list(self.history):
+            name = node["metadata"]["name"]
+            if node["spec"].get("unschedulable") and name not in out:
+                counts[name] = counts.get(name, 0) + 1
+            out = out | {name} if node["spec"].get("unschedulable") else out - {name}
+            most = max(most, len(out))
+        return counts, most
+
+    def versions(self, host):
+        """Straight from the host's sysfs."""
+        root = self.lab.folder / "hosts" / host / "sys"
+        driver = root / "module/tenstorrent/version"
+        firmware = {path.read_text().strip() for path in root.glob("class/tenstorrent/*/tt_fw_bundle_ver")}
+        return driver.read_text().strip() if driver.exists() else None, *sorted(firmware)
+
+    def happened(self, host, *events):
+        path = self.lab.folder / "sim" / host / "events.jsonl"
+        entries = map(json.loads, path.read_text().splitlines() if path.exists() else ())
+        return [entry for entry in entries if entry["event"] in events]
+
+    def host_files(self):
+        return {path: path.stat().st_mtime_ns for path in self.lab.folder.glob("hosts/**/*") if path.is_file()}
+
+
+OLD, NEW_DRIVER, NEW = ("2.7.0", "19.6.0.0"), ("2.8.0", "19.6.0.0"), ("2.8.0", "19.8.0.0")

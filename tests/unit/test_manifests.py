@@ -1,0 +1,131 @@
+import json
+
+import pytest
+import yaml
+from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._errors import InputError
+from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fleet.manifests import read_policies
+from support.builders import manifest
+
+DRIVER = """\
+apiVersion: driver.tenstorrent.com/v1alpha1
+kind: TenstorrentDriverPolicy
+metadata:
+  name: fleet
+spec:
+  version: 2.8.0
+  nodeAffinity: {}
+"""
+FROM_KUBECTL = {
+    **manifest("driver"),
+    "metadata": {"name": "fleet", "uid": "1", "creationTimestamp": "2026-01-01T00:00:00Z", "generation": 3},
+    "status": {"summary": {"matched": 1}},
+}
+
+
+def read(text):
+    return read_policies(text if isinstance(text, bytes) else text.encode(), "fleet.yml")
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        DRIVER,
+        "\ufeff" + DRIVER,
+        DRIVER.replace("\n", "\r\n"),
+        DRIVER.encode("utf-16"),
+        DRIVER.replace("2.8.0", "v2.8.0"),
+        f"# note\n---\n{DRIVER}---\n# nothing\n...\n",
+        DRIVER + "  upgradePolicy:\n",
+        json.dumps(manifest("driver"), indent="\t"),
+        yaml.safe_dump({"apiVersion": "v1", "kind": "List", "items": [FROM_KUBECTL]}),
+        yaml.safe_dump([manifest("driver")]),
+    ],
+)
+def test_files_as_people_save_them(content):
+    assert [policy.spec for policy in read(content)] == [read(DRIVER)[0].spec]
+    assert read(content)[0].version == "2.8.0"
+
+
+def test_defaults_apply_when_their_parents_are_absent():
+    driver, firmware = read(yaml.safe_dump_all([manifest("driver"), manifest("firmware")]))
+    assert (driver.drain.timeout, driver.drain.delete_empty_dir, driver.max_parallel(50)) == (600, True, 1)
+    assert driver.drain.others is not None
+    assert firmware.drain.others is None
+    assert (firmware.upgrade("flashTimeoutSeconds"), firmware.upgrade("haltOnFailure")) == (900, True)
+    assert firmware.target == "19.8.0.0"
+
+
+@pytest.mark.parametrize(("limit", "matched", "expected"), [("10%", 25, 2), ("10%", 3, 1), ("100%", 7, 7), (4, 2, 4)])
+def test_max_parallel_rounds_down_but_never_to_nothing(limit, matched, expected):
+    assert read(json.dumps(manifest("driver", upgrade={"maxParallel": limit})))[0].max_parallel(matched) == expected
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (DRIVER.replace("2.8.0", "2.10"), "fleet.yml:6: spec.version: 2.10 is read as a number"),
+        (DRIVER.replace("2.8.0", "'2.8'"), "fleet.yml:6: spec.version: '2.8' does not match"),
+        (DRIVER.replace("2.8.0", '"2.8.0\\n"'), "spec.version"),
+        (DRIVER.replace("  version: 2.8.0\n", ""), "spec.version: is required"),
+        (DRIVER + "  pasued: true\n", "fleet.yml:8: spec.pasued: unknown field; did you mean paused?"),
+        (DRIVER + "  upgradePolicy: {drain: {enabled: no}}\n", "drain.enabled: unknown field; did you mean enable?"),
+        (DRIVER + "  upgradePolicy: {canary: {nodes: 1}}\n", "spec.upgradePolicy.canary: unknown field"),
+        (DRIVER + "  upgradePolicy: {maxParallel: 0}\n", "maxParallel: must be at least 1"),
+        (DRIVER + "  upgradePolicy: {maxParallel: true}\n", "maxParallel: must be a whole number or text"),
+        (DRIVER + "  upgradePolicy: {maxParallel: 150%}\n", "maxParallel: '150%' does not match"),
+        (DRIVER + "  upgradePolicy: {drain: {podSelectorLabel: a in b}}\n", "podSelectorLabel: cannot read"),
+        (DRIVER + "  paused: 'yes'\n", "spec.paused: must be true or false"),
+        (DRIVER + "  source: {sha256: abc}\n", "spec.source.sha256"),
+        (DRIVER + "  source: {url: 'ftp://x/y'}\n", "spec.source.url: must be an http"),
+        (DRIVER + "  nodeSelector: {}\n", "spec: set exactly one of nodeAffinity and nodeSelector"),
+        (DRIVER.replace("  nodeAffinity: {}\n", ""), "nodeAffinity: {} selects every node"),
+        (DRIVER.replace("nodeAffinity: {}", "nodeSelector: {pool: a}"), "put pool under nodeSelector.matchLabels"),
+        (DRIVER.replace("{}", "{requiredDuringSchedulingIgnoredDuringExecution: {}}"), "not a pod's affinity"),
+        (DRIVER.replace("{}", "{matchLabels: {gpu: true}}"), "matchLabels.gpu: must be text, and YAML reads true"),
+        (DRIVER.replace("{}", "{matchLabels: {gpu: }}"), "matchLabels.gpu: has no value"),
+        (DRIVER.replace("{}", "{matchLabels: {a: '{{ x }}'}}"), "is not a valid value"),
+        (DRIVER.replace("{}", "{matchExpressions: [{key: a, operator: In}]}"), "In on a needs values"),
+        (DRIVER.replace("{}", "{matchExpressions: [{key: a, operator: in}]}"), "matchExpressions[0].operator"),
+        (DRIVER.replace("fleet", "Fleet"), "metadata.name"),
+        (DRIVER.replace("driver.", "firmware."), "apiVersion: must be driver.tenstorrent.com/v1alpha1"),
+        (DRIVER.replace("TenstorrentDriverPolicy", "Pod"), "kind: must be TenstorrentDriverPolicy or"),
+        (DRIVER + "paused: true\n", "fleet.yml:8: paused: unknown field"),
+        (DRIVER + "  version: 2.9.0\n", "fleet.yml:8: version is given twice"),
+        (DRIVER + DRIVER, "is a --- missing"),
+        (DRIVER + "---\n" + DRIVER, "a second TenstorrentDriverPolicy named fleet"),
+        (json.dumps(manifest("firmware", force=True)), "it has become flasher.forceWrite"),
+        (DRIVER.replace("  version", "\tversion"), "YAML takes no tabs"),
+        (DRIVER.encode() + b"# caf\xe9\n", "fleet.yml:8: is not UTF-8"),
+        (DRIVER + "  x: !!python/object/apply:os.getpid []\n", "could not determine a constructor"),
+        ("", "holds no policy"),
+        ("just words", "expected a policy"),
+        ("a: \0", "is not valid YAML"),
+        ("[" * 40 + "]" * 40, "nests deeper than the limit"),
+        pytest.param("[" * 100_000, "nest", id="deep"),
+        ("&a [*a]", "contains itself"),
+        (
+            "a0: &a0 [x]\n" + "".join(f"a{n + 1}: &a{n + 1} [{f'*a{n},' * 9}]\n" for n in range(9)),
+            "more than the limit",
+        ),
+        pytest.param("#" * (9 << 20), "larger than the limit", id="large"),
+    ],
+)
+def test_bad_input_names_the_file_the_field_and_the_cause(text, message):
+    with pytest.raises(InputError) as caught:
+        read(text)
+    assert str(caught.value).startswith("fleet.yml")
+    assert message in str(caught.value)
+
+
+@pytest.mark.parametrize(
+    ("kind", "spec", "field"),
+    [
+        ("driver", {"unmanage": True}, "spec.unmanage"),
+        ("driver", {"installer": {"image": "mine"}}, "spec.installer.image"),
+        ("firmware", {"flasher": {"imagePullPolicy": "Always"}}, "spec.flasher.imagePullPolicy"),
+    ],
+)
+def test_a_vendor_field_that_does_not_work_validates_and_blocks(kind, spec, field):
+    (policy,) = read(json.dumps(manifest(kind, **spec)))
+    assert policy.defect.reason == "UnsupportedField"
+    assert field in policy.defect.message

@@ -1,0 +1,67 @@
+import pytest
+from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fleet.pods import Evictions, Pod, evacuation
+from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fleet.policy import DrainRules
+from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fleet.selectors import Selector
+from support.builders import GATE, NOW, pod
+
+FIRST_PASS, BOTH_PASSES = DrainRules(), DrainRules(others=Selector())
+
+
+def fate(one, *rules):
+    found = evacuation([one], rules, gates=[GATE], namespace="operator", cordoned_at=NOW)
+    return "evict" if found.evict else "await" if found.leaving else "refuse" if found.refused else "stay"
+
+
+@pytest.mark.parametrize(
+    ("spec", "expected"),
+    [
+        ({"volumes": [{"hostPath": {"path": "/dev/tenstorrent/0"}}]}, True),
+        ({"volumes": [{"hostPath": {"path": "/dev/null"}}]}, False),
+        ({"containers": [{"resources": {"limits": {"tenstorrent.com/n150": "1"}}}]}, True),
+        ({"initContainers": [{"resources": {"requests": {"tenstorrent.com/chip": "2"}}}]}, True),
+        (
+            {"containers": [{"resources": {"limits": {"tenstorrent.com/n150": "0", "nottenstorrent.com/x": "1"}}}]},
+            False,
+        ),
+    ],
+)
+def test_device_pods(spec, expected):
+    assert (
+        Pod.from_object({"metadata": {"namespace": "a", "name": "b", "uid": "c"}, "spec": spec}).uses_device is expected
+    )
+
+
+@pytest.mark.parametrize(
+    ("fields", "rules", "expected"),
+    [
+        ({}, FIRST_PASS, "evict"),
+        ({"uses_device": False}, FIRST_PASS, "stay"),
+        ({"uses_device": False}, BOTH_PASSES, "evict"),
+        ({"uses_device": False, "labels": {"a": "b"}}, DrainRules(others=Selector.from_text("a=c")), "stay"),
+        ({"labels": {"a": "b"}}, DrainRules(others=Selector.from_text("a=c")), "evict"),
+        ({"terminating": True}, FIRST_PASS, "await"),
+        ({"terminating": True, "owner_kind": ""}, FIRST_PASS, "await"),
+        ({"finished": True}, BOTH_PASSES, "stay"),
+        ({"namespace": "operator"}, BOTH_PASSES, "stay"),
+        ({"owner_kind": "DaemonSet"}, BOTH_PASSES, "stay"),
+        ({"owner_kind": "DaemonSet", "gates": frozenset([GATE])}, FIRST_PASS, "await"),
+        ({"owner_kind": "Node"}, BOTH_PASSES, "stay"),
+        ({"owner_kind": ""}, FIRST_PASS, "refuse"),
+        ({"owner_kind": ""}, DrainRules(force=True), "evict"),
+        ({"owner_kind": "", "uses_device": False}, BOTH_PASSES, "stay"),
+        ({"has_empty_dir": True}, FIRST_PASS, "evict"),
+        ({"has_empty_dir": True}, DrainRules(delete_empty_dir=False), "refuse"),
+        ({"ignores_cordon": True, "created": NOW + 1}, BOTH_PASSES, "evict"),
+        ({"ignores_cordon": True, "created": NOW + 1, "uses_device": False}, BOTH_PASSES, "stay"),
+        ({"ignores_cordon": True, "created": NOW - 1, "uses_device": False}, BOTH_PASSES, "evict"),
+    ],
+)
+def test_what_a_drain_does_with_a_pod(fields, rules, expected):
+    assert fate(pod(**fields), rules) == expected
+
+
+def test_v15_the_gap_before_a_returning_pods_replacement_is_no_empty_node():
+    empty = evacuation([], [FIRST_PASS], gates=[], namespace="")
+    evictions = Evictions().after([pod("sticky", ignores_cordon=True)], {}, NOW)
+    assert evictions.remaining(empty, NOW + 1) == ["ml/sticky (ignores the cordon, so it keeps returning)"]
+    assert evictions.remaining(empty, NOW + 60) == []

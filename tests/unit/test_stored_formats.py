@@ -1,0 +1,83 @@
+"""What is stored on clusters: the ledger, a node's marks, and a policy's status."""
+
+import pytest
+from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._errors import FleetError
+from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fleet import records, status
+from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fleet.ledger import Ledger
+from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fleet.records import Report
+from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fleet.vocabulary import State, Status
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rollout.file_store import FileLedgerStore
+from support.builders import NOW, failure, node, patched, policy, slot
+
+DRIVER, FIRMWARE = policy("driver", file=""), policy("firmware", file="")
+
+
+def test_the_ledger_survives_a_round_trip():
+    ledger = Ledger({"n1": slot(bound=("a",), parked="why")}, (failure(DRIVER),))
+    assert Ledger.loads(ledger.dumps(), "x") == ledger
+
+
+@pytest.mark.parametrize(("text", "message"), [('{"format": 2}', "newer ttfleet"), ("{", "damaged"), ("[]", "damaged")])
+def test_an_unreadable_ledger_is_never_taken_for_empty(text, message):
+    with pytest.raises(FleetError, match=message):
+        Ledger.loads(text, "x")
+
+
+def test_a_whole_fleets_failures_fit_in_a_configmap():
+    one = failure(DRIVER)
+    many = tuple(type(one)(**{**vars(one), "node": f"node-{n:05}", "message": "x" * 5000}) for n in range(5000))
+    assert len(Ledger({}, many).dumps()) < 1 << 20
+
+
+def test_the_file_store_refuses_a_stale_write(tmp_path):
+    store = FileLedgerStore(str(tmp_path))
+    ledger, version = store.read()
+    assert store.swap(ledger.with_slot("a", slot()), version)
+    assert not store.swap(ledger.with_slot("b", slot()), version)
+    assert list(store.read()[0].slots) == ["a"]
+
+
+def mark(target, report, now):
+    return records.marks(target, [report], observed_at=now, now=now, also=None)
+
+
+def test_marks_are_written_once_and_their_time_moves_only_with_the_state():
+    pending = Report(FIRMWARE, Status(State.PENDING, "Paused", "one"), "19.6.0.0")
+    marked = patched(node(), mark(node(), pending, NOW))
+    assert not mark(marked, pending, NOW + 50)
+    reworded = patched(marked, mark(marked, Report(FIRMWARE, Status(State.PENDING, "Paused", "two")), NOW + 50))
+    assert records.read(reworded, FIRMWARE.kind).since == records.read(marked, FIRMWARE.kind).since
+
+
+def test_chips_that_disagree_get_no_version_label():
+    labelled = node(labels={records.FIRMWARE_VERSION: "19.8.0.0"})
+    report = Report(FIRMWARE, Status(State.PENDING), "19.6.0.0,19.8.0.0")
+    assert records.FIRMWARE_VERSION not in patched(labelled, mark(labelled, report, NOW)).labels
+
+
+@pytest.mark.parametrize(
+    ("one", "states", "ready", "progressing"),
+    [
+        (policy("driver", paused=True), ["Failed"], "Unknown Paused", "False Paused"),
+        (DRIVER, [], "True NoMatchingNodes", "False Idle"),
+        (DRIVER, ["Done", "HostManaged"], "True AllReady", "False Idle"),
+        (DRIVER, ["Done", "Failed"], "False Installing", "True Rolling"),
+        (policy("driver", unmanage=True), ["Pending"], "False UnsupportedField", "False Halted"),
+        (FIRMWARE, ["Failed", "Flashing"], "False NodesFailed", "False Halted"),
+        (policy("firmware", paused=True), ["Pending"], "False NodesPending", "True NodesUpgrading"),
+        (FIRMWARE, [], "True AllUpToDate", "False Idle"),
+    ],
+)
+def test_conditions(one, states, ready, progressing):
+    reports = {f"n{n}": Report(one, Status(State(state))) for n, state in enumerate(states)}
+    first = status.updated(one, {}, reports, None, NOW)
+    assert [f"{item['status']} {item['reason']}" for item in first["conditions"]] == [ready, progressing]
+    assert status.updated(one, first, reports, None, NOW + 99) == first
+
+
+def test_summaries():
+    reports = {state: Report(FIRMWARE, Status(State(state))) for state in ("Done", "Draining", "Failed", "Pending")}
+    summary = status.updated(FIRMWARE, {}, reports, None, NOW)["summary"]
+    assert summary == {"matched": 4, "upToDate": 1, "inProgress": 1, "failed": 1, "pending": 1}
+    summary = status.updated(DRIVER, {}, {"a": reports["Failed"]}, None, NOW)["summary"]
+    assert summary == {"matched": 1, "desired": 1, "ready": 0, "available": 0, "failed": 1}
