@@ -116,6 +116,9 @@ spec:
                       minimum: 1
                       pattern: "^(100|[1-9][0-9]?)%$"
                       default: 1
+                    allowReboot:
+                      description: Drain every pod from a node whose devices are gone after a failed upgrade, and reboot it once.
+                      type: boolean
                     haltOnFailure:
                       description: One Failed node stops the rollout.
                       type: boolean
@@ -164,6 +167,22 @@ spec:
                       description: The archive's SHA-256.
                       type: string
                       pattern: "^[0-9a-fA-F]{64}$"
+                takeOver:
+                  description: Move a host whose driver DKMS owns to ttfleet. When false, such a host is left alone.
+                  type: boolean
+                signing:
+                  type: object
+                  properties:
+                    secretRef:
+                      description: A Secret with the key tls.key and the certificate tls.crt that sign the module.
+                      type: object
+                      required: [name]
+                      properties:
+                        name:
+                          type: string
+                        namespace:
+                          description: By default, the operator's.
+                          type: string
                 installer:
                   type: object
                   properties:

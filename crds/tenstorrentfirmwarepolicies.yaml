@@ -116,6 +116,9 @@ spec:
                       minimum: 1
                       pattern: "^(100|[1-9][0-9]?)%$"
                       default: 1
+                    allowReboot:
+                      description: Drain every pod from a node whose chips a reset does not bring to the new firmware, and reboot it once.
+                      type: boolean
                     haltOnFailure:
                       description: One Failed node stops the rollout.
                       type: boolean

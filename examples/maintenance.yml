@@ -4,6 +4,7 @@
 - name: Plan
   hosts: all
   gather_facts: false
+  strategy: linear
   become: true
   any_errors_fatal: true
   tasks:
@@ -35,9 +36,9 @@
       register: turn
 
     - name: Do the work
-      when: turn.granted
       block:
         - name: Run the command
+          when: turn.granted
           ansible.builtin.command: "{{ command }}"
           changed_when: true
 
@@ -53,6 +54,7 @@
 - name: Report
   hosts: all
   gather_facts: false
+  strategy: linear
   tasks:
     - name: Print the results  # noqa: run-once[task]
       run_once: true

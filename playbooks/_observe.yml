@@ -3,6 +3,7 @@
 - name: Look at the hosts
   hosts: "{{ ttfleet_hosts | default('all') }}"
   gather_facts: false
+  strategy: linear
   become: true
   any_errors_fatal: true
   tasks:

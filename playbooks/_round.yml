@@ -25,6 +25,7 @@
 - name: Settle the hosts that dropped out
   hosts: "{{ query('ttfleet.tenstorrent.rollout_hosts', 'unsettled', 'bystander') }}"
   gather_facts: false
+  strategy: linear
   become: true
   vars_files: [vars/role_inputs.yml]
   tasks:

@@ -12,7 +12,9 @@ from ..lab._layout import Lab
 def lab(args: argparse.Namespace) -> None:
     folder = Lab.at(args.dir)
     if args.action == "up":
-        _lifecycle.up(folder, _lifecycle.Fleet(args.nodes, args.plain_nodes, args.bare_hosts, args.kmd, args.firmware))
+        _lifecycle.up(
+            folder, _lifecycle.Fleet(args.nodes, args.plain_nodes, args.bare_hosts, args.kmd, args.firmware, args.board)
+        )
         print(f"The lab is ready. To use it:  . {shlex.quote(str(folder.env))}")
     elif args.action == "fault":
         _lifecycle.fault(folder, args.host, args.kind, clear=args.clear)

@@ -21,6 +21,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         # Imported late, so that --help does not wait for Ansible and the Kubernetes client.
         if args.command == "plan":
             from ._plan import plan as run
+        elif args.command == "inspect":
+            from ._inspect import inspect as run
         else:
             from ._lab import lab as run
         run(args)
@@ -51,6 +53,12 @@ def _parser() -> argparse.ArgumentParser:
     hosts.add_argument("-i", "--inventory", action="append", help="the hosts to read (default: Ansible's own)")
     hosts.add_argument("--from-labels", action="store_true", help="read no host; trust the nodes' version labels")
     plan.add_argument("-l", "--limit", metavar="PATTERN", help="only these inventory hosts")
+    plan.add_argument("ansible_args", nargs="*", metavar="-- ARG", help="for ansible-playbook, as in -- -u admin -K")
+
+    about = "Say what a tt-smi snapshot or a firmware bundle holds."
+    inspect = commands.add_parser("inspect", help=about, description=about)
+    inspect.add_argument("file", metavar="FILE", help="- reads a snapshot from standard input")
+    inspect.add_argument("-o", "--output", choices=["text", "json"], default="text")
 
     about = "Rehearse on a real control plane and simulated hosts."
     lab = commands.add_parser("lab", help=about, description=about).add_subparsers(dest="action", required=True)
@@ -58,7 +66,7 @@ def _parser() -> argparse.ArgumentParser:
     fault = lab.add_parser(
         "fault",
         help="break a host, or mend it",
-        epilog="faults:\n" + "\n".join(f"  {name:22}{effect}" for name, effect in FAULTS.items()),
+        epilog="faults:\n" + "\n".join(f"  {name:25}{effect}" for name, effect in FAULTS.items()),
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     reboot = lab.add_parser("reboot", help="power-cycle a host")
@@ -73,6 +81,7 @@ def _parser() -> argparse.ArgumentParser:
     up.add_argument("--bare-hosts", type=_count, default=0, help="hosts with devices, outside the cluster")
     up.add_argument("--kmd", type=_release, default="2.7.0", help="the driver they start with (default: 2.7.0)")
     up.add_argument("--firmware", type=_release, default="19.6.0", help="and the firmware (default: 19.6.0)")
+    up.add_argument("--board", choices=["n150", "n300"], default="n150", help="two in each host (default: n150)")
     return parser
 
 

@@ -5,9 +5,11 @@ from __future__ import annotations
 import argparse
 import json
 import os
+import re
 import subprocess
 import sys
 import tempfile
+from collections.abc import Mapping
 from pathlib import Path
 
 from ansible import constants
@@ -16,6 +18,7 @@ from ...plugins.module_utils._errors import InputError
 from ...plugins.module_utils._kube.client import ApiError
 from ...plugins.plugin_utils._rollout import tables
 from ...plugins.plugin_utils._rollout.opening import new_setup, open_run
+from ...plugins.plugin_utils._rollout.session import Session
 from ...plugins.plugin_utils._rollout.survey import Survey
 from ...plugins.plugin_utils._rollout.workspace import Workspace
 
@@ -31,24 +34,23 @@ class _Stderr:
 
 
 def plan(args: argparse.Namespace) -> None:
-    options = {
-        "policy": args.filename,
-        "kubeconfig": args.kubeconfig,
-        "context": args.context,
-        "cluster": False if args.no_cluster else None,
-    }
-    setup, console = new_setup(options, run_id="plan", pid=os.getpid()), _Stderr()
-    inventories = [] if args.from_labels else _inventories(args.inventory)
+    given = {"kubeconfig": args.kubeconfig, "context": args.context, "cluster": False if args.no_cluster else None}
+    setup = new_setup({"policy": args.filename, **given}, run_id="plan", pid=os.getpid())
+    inventories, console = [] if args.from_labels else _inventories(args.inventory), _Stderr()
     with tempfile.TemporaryDirectory(prefix="ttfleet-") as folder:
-        try:
-            session = open_run(Workspace(Path(folder, "run")), setup, console, writes=False)
-        except ApiError as error:
-            raise InputError(str(error)) from None
+        workspace = Workspace(Path(folder, "run"))
         if inventories:
-            _read_hosts(session.workspace, inventories, args.limit)
-        elif not session.cluster:
+            variables = {"policy": args.filename, **{f"ttfleet_{name}": value for name, value in given.items()}}
+            options = [f"--inventory={source}" for source in inventories] + [f"--limit={args.limit}"] * bool(args.limit)
+            _read_hosts(workspace, variables, [*options, *args.ansible_args])
+            session = Session(workspace, console)
+        elif setup.from_file and not setup.connection:
             raise InputError("the policy is valid, but there is nothing to plan for: give an inventory or a KUBECONFIG")
         else:
+            try:
+                session = open_run(workspace, setup, console, writes=False)
+            except ApiError as error:
+                raise InputError(str(error)) from None
             console.say("No inventory: versions come from the nodes' labels, and an unlabelled node counts as due.")
         survey = Survey(session, trust_labels=not inventories)
         for warning in survey.warnings():
@@ -65,17 +67,24 @@ def _inventories(given: list[str] | None) -> list[str]:
     return given or [source for source in constants.DEFAULT_HOST_LIST if os.path.exists(source)]
 
 
-def _read_hosts(workspace: Workspace, inventories: list[str], limit: str | None) -> None:
-    command = [sys.executable, "-P", "-m", "ansible", "playbook", str(_COLLECTION / "playbooks/_observe.yml")]
-    command += [*(f"--inventory={source}" for source in inventories), *([f"--limit={limit}"] if limit else [])]
+def _read_hosts(workspace: Workspace, variables: Mapping[str, object], options: list[str]) -> None:
+    """Through Ansible, so that the inventory's connections and ttfleet_ variables count as they will in the run."""
+    extra = workspace.folder.with_name("variables.yml")
+    tagged = {name: f"{'!unsafe ' * isinstance(value, str)}{json.dumps(value)}" for name, value in variables.items()}
+    extra.write_text("{" + ", ".join(f"{name}: {text}" for name, text in tagged.items() if text != "null") + "}")
+    playbook = _COLLECTION / "playbooks/_observe.yml"
+    command = [sys.executable, "-P", "-m", "ansible", "playbook", str(playbook), "--check", "-e", f"@{extra}", *options]
     environment = {
         **os.environ,
         "_TTFLEET_WORKSPACE": str(workspace.folder),
         # This copy first: one from Galaxy would shadow it.
         "ANSIBLE_COLLECTIONS_PATH": os.pathsep.join([str(_COLLECTION.parents[2]), *constants.COLLECTIONS_PATHS]),
+        "ANSIBLE_NOCOLOR": "true",
+        "ANSIBLE_STDOUT_CALLBACK": "default",
         "ANSIBLE_INVENTORY_ANY_UNPARSED_IS_FAILED": "true",
     }
-    done = subprocess.run(command, env=environment, stdin=subprocess.DEVNULL, capture_output=True, text=True)
+    done = subprocess.run(command, env=environment, capture_output=True, text=True)
     if done.returncode:
-        lines = [line for line in (done.stdout + done.stderr).splitlines() if "ERROR" in line or "fatal" in line]
-        raise InputError(f"cannot read the hosts: {tables.printable(lines[0] if lines else done.stderr.strip())}")
+        output = done.stdout + done.stderr
+        error = re.search(r"(?:\[ERROR\]|error): (?:(?:Task|Action) failed: )*(.*)", output)
+        raise InputError(tables.printable(error.group(1) if error else output.strip()))

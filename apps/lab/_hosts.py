@@ -7,7 +7,6 @@ import os
 import shlex
 import signal
 import sys
-import uuid
 from contextlib import suppress
 from pathlib import Path
 
@@ -15,33 +14,37 @@ import yaml
 
 from ...plugins.module_utils._errors import InputError
 from ...plugins.module_utils._files import write_atomically
+from ...plugins.module_utils._host import kmd_boot
 from ._layout import Lab
-from ._sim import commands, holders, kmod
+from ._sim import commands, holders, kmod, system
 from ._sim.faults import FAULTS
 from ._sim.machine import KERNEL, Chip, Machine, replace_file
 
 _CHIPS = 2
-_HEADERS = f"/usr/src/linux-headers-{KERNEL}"
 
 
-def create(lab: Lab, name: str, *, in_cluster: bool, kmd: str | None, firmware: str | None) -> None:
+def create(lab: Lab, name: str, *, in_cluster: bool, kmd: str | None, firmware: str | None, board: str) -> None:
     """With no `firmware` the host has no device."""
     machine = Machine(lab.folder, name)
     machine.hardware.mkdir(parents=True)
     machine.write("/proc/sys/kernel/hostname", name)
     machine.write("/proc/sys/kernel/osrelease", KERNEL)
     machine.write("/etc/os-release", 'ID=ubuntu\nVERSION_ID="24.04"\nID_LIKE=debian')
-    machine.write(f"{_HEADERS}/Makefile", "# the kernel's build system")
-    machine.link(f"{kmod.TREE}/build", _HEADERS)
+    machine.write("/proc/sys/kernel/arch", "x86_64")
+    machine.write("/sys/devices/system/node/node0/hugepages/hugepages-1048576kB/nr_hugepages", "0")
+    (machine.hardware / "board").write_text(board)
+    kmod.add_kernel(machine, KERNEL)
     machine.path("/sys/bus/pci/devices").mkdir(parents=True)
     if in_cluster:
         machine.path("/var/lib/kubelet/pods").mkdir(parents=True)
     for number in range(_CHIPS if firmware else 0):
         Chip(machine, number).manufacture(f"{firmware}.0")
     if kmd:
-        machine.write(f"{kmod.TREE}/extra/tenstorrent.ko", kmod.module_file(kmd))
+        machine.write(f"{kmod.TREE}/{kmd_boot.FOLDER}/tenstorrent.ko", kmod.module_file(kmd))
+        for path, text in kmd_boot.BOOT_FILES.items():
+            machine.write(path, text.strip())
     kmod.depmod(machine, [])
-    _boot(machine)
+    system.boot(machine)
     # Ansible's real ssh plugin, with this in place of ssh: its last argument is the command.
     _script(
         machine.hardware / "ssh",
@@ -96,18 +99,8 @@ def power_off(machine: Machine) -> None:
 
 
 def power_cycle(machine: Machine) -> None:
-    power_off(machine)
-    with machine.lock():
-        machine.unload_driver()
-        machine.reset_chips()
-    _boot(machine)
-
-
-def _boot(machine: Machine) -> None:
-    machine.write("/proc/sys/kernel/random/boot_id", str(uuid.uuid4()))
-    with suppress(kmod.CommandError):  # udev loads what depmod knows, if anything
-        if machine.chips:
-            kmod.modprobe(machine, ["tenstorrent"])
+    _cut_flash(machine)
+    system.restart(machine)
 
 
 def _cut_flash(machine: Machine) -> None:
@@ -139,20 +132,29 @@ def _apply(machine: Machine, kind: str, *, clear: bool) -> None:
     if kind == "no-headers":
         machine.remove(f"{kmod.TREE}/build")
         if clear:
-            machine.link(f"{kmod.TREE}/build", _HEADERS)
+            kmod.add_headers(machine, KERNEL)
     elif kind == "device-held" and clear:
         holders.end(machine, kind)
     elif kind == "device-held":
         holders.hold(machine, kind, "train-model")
     elif kind == "dkms":
-        for path in (*machine.path("/usr/src").glob("tenstorrent-*"), machine.path("/var/lib/dkms/tenstorrent")):
-            machine.remove(str(path.relative_to(machine.root)))
-        if not clear:
-            machine.write(f"/usr/src/tenstorrent-{machine.driver}/dkms.conf", 'PACKAGE_NAME="tenstorrent"')
-            machine.path(f"/var/lib/dkms/tenstorrent/{machine.driver}").mkdir(parents=True)
+        _install_by_dkms(machine, undo=clear)
     elif kind == "chip-lost" and clear:
         for chip in machine.chips[len(machine.live_chips) :]:
             chip.plug()
+
+
+def _install_by_dkms(machine: Machine, *, undo: bool) -> None:
+    """The loaded version moves from ttfleet's folder to DKMS's, or back."""
+    ours, theirs = f"{kmod.TREE}/{kmd_boot.FOLDER}", f"{kmod.TREE}/updates/dkms"
+    sources = (f"/usr/src/{path.name}" for path in machine.path("/usr/src").glob("tenstorrent-*"))
+    for path in (ours, theirs, "/var/lib/dkms/tenstorrent", *sources):
+        machine.remove(path)
+    machine.write(f"{ours if undo else theirs}/tenstorrent.ko", kmod.module_file(machine.driver or "2.7.0"))
+    if not undo:
+        machine.write(f"/usr/src/tenstorrent-{machine.driver}/dkms.conf", 'PACKAGE_NAME="tenstorrent"')
+        machine.path(f"/var/lib/dkms/tenstorrent/{machine.driver}").mkdir(parents=True)
+    kmod.depmod(machine, [])
 
 
 def _script(path: Path, body: str) -> None:

@@ -22,6 +22,8 @@ class Fleet:
     bare_hosts: int = 0
     kmd: str = "2.7.0"
     firmware: str = "19.6.0"
+    board: str = "n150"
+    tt_flash: str = _programs.TT_FLASH
 
 
 def up(lab: Lab, fleet: Fleet) -> None:
@@ -53,7 +55,7 @@ def up(lab: Lab, fleet: Fleet) -> None:
 
 def make_hosts(lab: Lab, fleet: Fleet) -> None:
     """All of a lab but its cluster."""
-    flasher = _programs.flasher_python()
+    flasher = _programs.flasher_python(fleet.tt_flash)
     for name in _OWN_FOLDERS if lab.marker.exists() else ():
         shutil.rmtree(lab.folder / name, ignore_errors=True)
     lab.folder.mkdir(parents=True, exist_ok=True)
@@ -62,7 +64,9 @@ def make_hosts(lab: Lab, fleet: Fleet) -> None:
     for prefix, count in (("tt", fleet.nodes), ("cpu", fleet.plain_nodes), ("bare", fleet.bare_hosts)):
         kmd, firmware = (None, None) if prefix == "cpu" else (fleet.kmd, fleet.firmware)
         for number in range(1, count + 1):
-            _hosts.create(lab, f"{prefix}-{number:04}", in_cluster=prefix != "bare", kmd=kmd, firmware=firmware)
+            _hosts.create(
+                lab, f"{prefix}-{number:04}", in_cluster=prefix != "bare", kmd=kmd, firmware=firmware, board=fleet.board
+            )
     _hosts.connect(lab, flasher)
 
 

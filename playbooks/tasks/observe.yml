@@ -1,4 +1,20 @@
 ---
+- name: Check the policies, the cluster and our rights  # noqa: run-once[task]
+  run_once: true
+  ttfleet.tenstorrent.rollout:
+    step: load
+    policy: "{{ policy | default(omit) }}"
+    cluster: "{{ ttfleet_cluster | default(omit) }}"
+    kubeconfig: "{{ ttfleet_kubeconfig | default(omit) }}"
+    context: "{{ ttfleet_context | default(omit) }}"
+    state_dir: "{{ ttfleet_state_dir | default(omit) }}"
+    retry_failed: "{{ ttfleet_retry_failed | default(omit) }}"
+    require_presence_label: "{{ ttfleet_require_presence_label | default(omit) }}"
+    deploy_gates: "{{ ttfleet_deploy_gates | default(omit) }}"
+    operator_namespace: "{{ ttfleet_operator_namespace | default(omit) }}"
+    work_timeout: "{{ ttfleet_work_timeout | default(omit) }}"
+    reconnect_timeout: "{{ ttfleet_reconnect_timeout | default(omit) }}"
+
 - name: Read the host
   ttfleet.tenstorrent.rollout:
     step: observe

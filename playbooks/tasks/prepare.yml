@@ -6,6 +6,14 @@
 
 - name: Prepare it
   block:
+    - name: Check the names of the services
+      when: ttfleet_services | default([]) is truthy
+      check_mode: true
+      changed_when: false
+      ttfleet.tenstorrent.services:
+        names: "{{ ttfleet_services }}"
+        state: stopped
+
     - name: Build the driver
       when: _turn.driver is truthy
       ansible.builtin.import_role:

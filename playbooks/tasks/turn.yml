@@ -6,15 +6,9 @@
 - name: Drain the host's own work
   when: _turn.drain
   block:
-    - name: Run the drain hook
-      when: ttfleet_drain_tasks is defined
-      ansible.builtin.include_tasks: "{{ ttfleet_drain_tasks | realpath }}"
-
-    - name: Stop the services
-      when: ttfleet_services | default([]) is truthy
-      ttfleet.tenstorrent.services:
-        names: "{{ ttfleet_services }}"
-        state: stopped
+    - name: Run the hooks
+      when: ttfleet_drain_tasks is defined or ttfleet_services | default([]) is truthy
+      ansible.builtin.include_tasks: drain_hooks.yml
   rescue:
     - name: Report the failure of the drain
       ttfleet.tenstorrent.rollout:
@@ -41,7 +35,7 @@
         failure: "{{ ansible_failed_result }}"
 
 - name: Flash the firmware
-  when: _turn.firmware is truthy
+  when: _turn.firmware is truthy and not _turn.reboot
   block:
     - name: Flash the firmware
       ansible.builtin.import_role:
@@ -58,6 +52,10 @@
       ttfleet.tenstorrent.rollout:
         step: report
         failure: "{{ ansible_failed_result }}"
+
+- name: Reboot, where a reset was not enough
+  when: _turn.reboot
+  ansible.builtin.include_tasks: reboot.yml
 
 - name: Return the host to service
   when: _turn.resume

@@ -8,11 +8,14 @@ import uuid
 from dataclasses import asdict
 from typing import Any, ClassVar
 
+from ansible.module_utils.parsing.convert_bool import boolean
+
 from ..module_utils._errors import HostError, InputError
 from ..module_utils._fleet.inventory import InventoryHost, bare_node
-from ..module_utils._fleet.snapshot import Progress
+from ..module_utils._fleet.snapshot import HostOptions, Progress
 from ..module_utils._fleet.vocabulary import Json
 from ..module_utils._host.facts import Facts
+from ..module_utils._host.kmd import parameter_words
 from ..module_utils._kube import connection
 from ..plugin_utils._action import Action, plain, run_workspace
 from ..plugin_utils._rollout import keeper, orders, tables
@@ -56,12 +59,18 @@ class ActionModule(Action):
 
     def _observe(self, *, hooks: bool) -> Json:
         workspace, host = run_workspace(), self._inventory_host()
+        if workspace.setup().rounds:  # it would not be matched with its node, and so not be drained
+            raise InputError(f"{host.name} is observed after the plan was made: run these steps with strategy linear")
+        parameters = self.variable("kmd_parameters")
+        if not isinstance(parameters, dict | None):
+            raise InputError(f"host {host.name}: kmd_parameters must map each name to a value")
+        options = HostOptions(hooks, parameter_words(parameters), self._flag("kmd_install_packages"))
         now = time.time() + workspace.setup().clock_offset
         try:
-            progress = Progress(self._read_host(), observed_at=now, has_hooks=hooks)
+            progress = Progress(self.read_host(), observed_at=now, options=options)
         except HostError as error:
             self.warn(f"{host.name}: {error}")
-            progress = Progress(obstacle=unreachable(error), observed_at=now, has_hooks=hooks)
+            progress = Progress(obstacle=unreachable(error), observed_at=now, options=options)
         workspace.save(Entry(host, progress, before=progress.facts, node=bare_node(host, progress.facts)))
         return {}
 
@@ -81,13 +90,16 @@ class ActionModule(Action):
 
     def _host_step(self, args: Json) -> Json:
         session, name = Session(run_workspace(), self), self.variable("inventory_hostname")
-        steps = HostSteps(session, name, self._read_host)
+        steps = HostSteps(session, name, self.read_host)
         if self.check_mode:
             entry = steps.turn.entry
             changed, turn, entry.stage = entry.stage is not Stage.FINISHED, orders.NONE, Stage.FINISHED
             session.workspace.save(entry)
-        elif args["step"] in ("prepare", "acquire"):
-            turn = getattr(steps, args["step"])()
+        elif args["step"] == "prepare":
+            changed, turn = False, steps.prepare()
+        elif args["step"] == "acquire":
+            keeper.start(session.workspace)
+            turn = steps.acquire(_facts(args["facts"]))
             changed = steps.turn.changed
         else:
             turn = getattr(steps, args["step"])(_facts(args["facts"]), args["failure"])
@@ -101,23 +113,18 @@ class ActionModule(Action):
         self.say(f"{tables.result_table(results)}\n")
         return {"hosts": plain([asdict(result) for result in results])}
 
-    def _read_host(self) -> Facts:
-        result = self.run_module("host_facts", {})
-        if result.get("failed"):
-            detail = str(result.get("module_stderr") or "").strip().splitlines()[-1:]
-            raise HostError(": ".join([str(result.get("msg")), *detail]))
-        return _facts(plain(result["ansible_facts"]["ttfleet"])) or Facts()
+    def _flag(self, name: str) -> bool:
+        return bool(boolean(self.variable(name, False), strict=False))
 
     def _inventory_host(self) -> InventoryHost:
         name, labels = self.variable("inventory_hostname"), self.variable("ttfleet_labels") or {}
         if not isinstance(labels, dict) or any(isinstance(value, dict | list | float) for value in labels.values()):
             raise InputError(f"host {name}: ttfleet_labels must map each label to text")
-        standalone = self.variable("ttfleet_standalone", False)
         return InventoryHost(
             name=name,
             address=str(self.variable("ansible_host", "")),
             node_name=str(self.variable("ttfleet_node_name", "")),
-            standalone=str(standalone).lower() in ("true", "yes", "on", "1"),
+            standalone=self._flag("ttfleet_standalone"),
             labels={
                 key: str(value).lower() if isinstance(value, bool) else str(value) for key, value in labels.items()
             },

@@ -78,4 +78,39 @@ options:
     description: Seconds to wait for a flash. One that takes longer is reported and left to finish.
     type: int
     default: 900
+  allow_reboot:
+    description: The caller will reboot the host if a reset does not start the new firmware, so that is no failure.
+    type: bool
+    default: false
+"""
+
+    DRIVER = r"""
+options:
+  version:
+    description: The release, such as V(2.8.0).
+    type: str
+    required: true
+  parameters:
+    description:
+      - The module's parameters, kept in C(/etc/modprobe.d/ttfleet.conf). A change needs a reload.
+      - When left out, they stay as they are.
+    type: dict
+  take_over:
+    description: Replace a driver that DKMS owns. Without this, such a host is left alone.
+    type: bool
+    default: false
+  install_packages:
+    description: Install missing headers, make and compiler, for the running kernel and for newer ones.
+    type: bool
+    default: false
+"""
+
+    DOWNLOADS = r"""
+options:
+  download_env:
+    description:
+      - Variables for the host's package manager and pip, such as C(https_proxy), C(PIP_CERT) and C(PIP_INDEX_URL).
+      - By default the inventory variable C(ttfleet_download_env). The control node's proxy settings are added.
+    type: dict
+    default: {}
 """

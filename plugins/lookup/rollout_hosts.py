@@ -13,12 +13,14 @@ options:
     description:
       - V(queue) for the hosts with work to do.
       - V(unsettled) for those that dropped out of a play in the middle of their turn.
-      - V(bystander), after one of those two, adds a host with nothing to do where the others may all drop out,
+      - V(bystander), after one of those two, adds a host with nothing to do, in case the others all drop out,
         because Ansible ends the playbook when a play loses every host.
+      - V(selected) for those that a policy owns and is free to change, whether or not they are due.
+      - V(done) for those of them that are up to date.
       - V(failed) for those that ended in an error, once the step C(close) has run.
       - V(errors) for a mapping from each failed host to its error.
     required: true
-    choices: [queue, unsettled, bystander, failed, errors]
+    choices: [queue, unsettled, bystander, selected, done, failed, errors]
 """
 
 EXAMPLES = r"""
@@ -53,7 +55,7 @@ _NO_HOST = ["!all"]  # Ansible refuses an empty list
 class LookupModule(LookupBase):
     def run(self, terms: list[str], variables: dict[str, Any] | None = None, **kwargs: Any) -> list[Any]:
         which, *more = terms or [""]
-        if which not in ("failed", "errors", *_STAGES) or more not in ([], ["bystander"]):
+        if which not in ("selected", "done", "failed", "errors", *_STAGES) or more not in ([], ["bystander"]):
             raise AnsibleError(f"rollout_hosts does not take {terms}")
         workspace = run_workspace()
         try:
@@ -64,9 +66,11 @@ class LookupModule(LookupBase):
             return [dict(setup.failed)]
         if which == "failed":
             return list(setup.failed) or _NO_HOST
+        if which in ("selected", "done"):
+            selected = (entry for entry in workspace.entries() if entry.selected)
+            return [entry.host.name for entry in selected if which == "selected" or entry.is_done] or _NO_HOST
         entries = sorted(workspace.entries(), key=lambda entry: entry.rank) if setup.queue else []
         chosen = [entry for entry in entries if entry.stage in _STAGES[which]]
-        # Only a hook can lose a host: our own tasks turn a lost connection into a failure.
-        if more and any(which == "unsettled" or entry.progress.has_hooks for entry in chosen):
+        if more and chosen:
             chosen += [entry for entry in entries if entry.stage is Stage.FINISHED][:1]
         return [entry.host.name for entry in chosen] or _NO_HOST

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -10,6 +11,7 @@ from ansible.module_utils.basic import AnsibleModule
 from ._errors import FleetError
 from ._host.facts import gather
 from ._host.firmware import Flash
+from ._host.kmd import Wanted, parameter_words
 from ._host.system import Host
 from ._versions import FlashRules, release
 
@@ -32,14 +34,24 @@ FLASH_OPTIONS = {
     "allow_major_downgrade": {"type": "bool", "default": False},
     "tt_flash": {"type": "str", "default": "tt-flash"},
     "timeout": {"type": "int", "default": 900},
+    "allow_reboot": {"type": "bool", "default": False},
 }
+DRIVER_OPTIONS = {
+    "version": {"type": "str", "required": True},
+    "parameters": {"type": "dict"},
+    "take_over": {"type": "bool", "default": False},
+    "install_packages": {"type": "bool", "default": False},
+}
+DOWNLOAD_OPTIONS = {"download_env": {"type": "dict", "default": {}}}
 
 
 def run(options: Mapping[str, Any], work: Callable[[Host, AnsibleModule], dict[str, Any]]) -> None:
     """Run `work` and exit. A success carries the host's facts as they are afterwards."""
     module = AnsibleModule(argument_spec={**HOST_OPTIONS, **options}, supports_check_mode=True)
     try:
-        host = Host(module.params["host_root"], module.params["command_prefix"])
+        environment = {name: str(value) for name, value in module.params.get("download_env", {}).items()}
+        module.no_log_values.update(re.findall(r"://[^/:@\s]*(:[^/@\s]+@)", " ".join(environment.values())))
+        host = Host(module.params["host_root"], module.params["command_prefix"], environment)
         result = work(host, module)
         module.exit_json(**result, ansible_facts={"ttfleet": gather(host).to_dict()})
     except FleetError as error:
@@ -59,4 +71,16 @@ def flash_from(params: Mapping[str, Any]) -> Flash:
         continue_on_readback_failure=params["continue_on_readback_failure"],
         allow_major_downgrade=params["allow_major_downgrade"],
     )
-    return Flash(version, rules, token=params["force_id"], executable=params["tt_flash"], timeout=params["timeout"])
+    return Flash(
+        version,
+        rules,
+        token=params["force_id"],
+        executable=params["tt_flash"],
+        timeout=params["timeout"],
+        allow_reboot=params["allow_reboot"],
+        driver=params.get("driver_version") or "",
+    )
+
+
+def wanted_from(params: Mapping[str, Any]) -> Wanted:
+    return Wanted(release(params["version"]), parameter_words(params["parameters"]), params["install_packages"])

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 from ._errors import InputError
 
+REMOTE = "/remote"  # after the PCI address of a board, names its chip that is not on the bus
 _FIRMWARE = re.compile(r"[0-9]{1,9}(\.[0-9]{1,9}){2,3}")
 
 
@@ -34,6 +35,23 @@ def same_firmware(one: str | None, other: str | None) -> bool:
     return order is not None and order == firmware_order(other)
 
 
+def numbers(version: str) -> tuple[int, ...]:
+    """A sort key for a driver's or a kernel's version."""
+    return tuple(map(int, re.findall(r"[0-9]+", version)))
+
+
+def is_downgrade(running: str, target: str, *, firmware: bool) -> bool:
+    if not firmware:
+        return numbers(running)[:3] > numbers(target)
+    old, new = firmware_order(running) or (), firmware_order(target) or ()
+    return old > new and not _is_candidate_for(old, new)
+
+
+def _is_candidate_for(running: tuple[int, ...], target: tuple[int, ...]) -> bool:
+    """19.6.0-rc1 reads back as 19.6.0.1, which sorts above the release that it came before."""
+    return running[:3] == target[:3] and running[3:] > target[3:] == (0,)
+
+
 @dataclass(frozen=True)
 class FlashRules:
     """What a firmware policy allows. `chips` below maps a PCI address to its running version, if readable."""
@@ -50,6 +68,16 @@ class FlashRules:
     def forces(self, chips: Mapping[str, str | None]) -> bool:
         versions = {firmware_order(version) for version in chips.values()}
         return self.force_write or (self.homogenize and None not in versions and len(versions) > 1)
+
+    def would_be_skipped(self, chips: Mapping[str, str | None]) -> bool:
+        """Whether tt-flash would wrongly see nothing to do for an upgrade, unless it is forced."""
+        target, strays = firmware_order(self.readback) or (), self.strays(chips)
+        return any(
+            _is_candidate_for(firmware_order(version) or (), target)
+            or (address.endswith(REMOTE) and address[: -len(REMOTE)] not in strays)  # it asks only the local chip
+            for address, version in strays.items()
+            if version
+        )
 
     def refusal(self, chips: Mapping[str, str | None]) -> str | None:
         """Why these chips cannot be brought to the readback version, known without opening them."""
@@ -69,7 +97,7 @@ class FlashRules:
             return None if self.continue_on_readback_failure else "set flasher.continueOnReadbackFailure to flash it"
         if running[0] > target[0] and not (forced and self.allow_major_downgrade):
             return "a lower major version needs flasher.forceWrite and flasher.allowMajorDowngrade"
-        if running > target and not forced:
+        if running > target and not forced and not _is_candidate_for(running, target):
             return "a downgrade needs flasher.forceWrite"
         if target[0] - running[0] > 1 and not forced:
             return "go up one major version at a time, or set flasher.forceWrite"

@@ -22,7 +22,10 @@ EXAMPLES = r"""
 """
 
 RETURN = r"""
-# Only the facts.
+reboot_needed:
+  description: With O(allow_reboot), the write is whole and waits for a reboot. Run this module again after it.
+  returned: success
+  type: bool
 """
 
 from typing import Any
@@ -35,7 +38,8 @@ from ..module_utils._host.system import Host
 
 
 def activate(host: Host, module: AnsibleModule) -> dict[str, Any]:
-    return {"changed": firmware.activate(host, _module.flash_from(module.params), check_mode=module.check_mode)}
+    changed = firmware.activate(host, _module.flash_from(module.params), check_mode=module.check_mode)
+    return {"changed": changed, "reboot_needed": changed and not module.check_mode and firmware.awaits_reboot(host)}
 
 
 def main() -> None:

@@ -5,9 +5,14 @@ DOCUMENTATION = r"""
 module: firmware_prepare
 short_description: Put a firmware bundle on a host and check that it can be flashed
 description:
-  - Checks the bundle's manifest against the version, its boards against the host's, that tt-flash is there,
-    and that tt-flash would make this step. It opens no device.
+  - Checks the bundle's manifest against the version, its boards against the host's, the driver and the tools
+    against the firmware's minimums, and that tt-flash would make this step.
+  - It opens no device, except to ask tt-smi about the second chip of an n300.
   - Does nothing if every chip already runs that version.
+options:
+  driver_version:
+    description: The driver that will be loaded by the time of the flash. By default, the present one.
+    type: str
 author: The ttfleet developers
 extends_documentation_fragment:
   - ttfleet.tenstorrent._host
@@ -44,7 +49,7 @@ def prepare(host: Host, module: AnsibleModule) -> dict[str, Any]:
 
 
 def main() -> None:
-    _module.run({**_module.FLASH_OPTIONS, **_module.ARTIFACT_OPTIONS}, prepare)
+    _module.run({"driver_version": {"type": "str"}, **_module.FLASH_OPTIONS, **_module.ARTIFACT_OPTIONS}, prepare)
 
 
 if __name__ == "__main__":

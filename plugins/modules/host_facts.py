@@ -6,7 +6,7 @@ module: host_facts
 short_description: Read a host's Tenstorrent devices, driver and firmware
 description:
   - Reads sysfs, procfs and ttfleet's own records. It opens no device, so it is safe beside any workload.
-  - Only chips on the PCI bus are seen. The second chip of an n300 is reached over Ethernet, and is not.
+  - Only chips on the PCI bus are seen. Of an n300's second chip it gives what tt-smi last said.
 author: The ttfleet developers
 extends_documentation_fragment:
   - ttfleet.tenstorrent._host
@@ -30,17 +30,20 @@ ansible_facts:
     hostname: {description: The kernel's host name., type: str}
     kernel: {description: The running kernel's release., type: str}
     headers: {description: Whether that kernel's headers are installed., type: bool}
+    unsupported: {description: Why no driver can be installed here. Usually empty., type: str}
     boot_id: {description: Changes with each boot., type: str}
     kubelet: {description: Whether the host runs a kubelet., type: bool}
     busy: {description: Whether a driver swap or a flash is under way., type: bool}
     driver:
       description:
         - The C(loaded) version, the one C(installed) for the next boot, and the C(cached) builds.
-        - The module's C(use_count), and in C(dkms) the paths that show that DKMS owns it.
+        - The module's C(use_count), the C(parameters) that ttfleet set, and the C(newer_kernels) with their driver.
+        - In C(dkms) the paths that show that DKMS owns it, and in C(package) the package behind that.
       type: dict
     devices:
       description:
-        - Each has C(address), C(architecture), C(board), C(firmware), C(serial) and C(asic_id), or null.
+        - Each has C(address), C(architecture), C(board), C(firmware), C(remote_firmware), C(serial)
+          and C(asic_id), or null.
         - C(number) is N in C(/dev/tenstorrent/N), or null if no driver is bound.
       type: list
       elements: dict

@@ -8,12 +8,9 @@ description:
   - Checks that nobody holds a device, unloads the old driver and loads what M(ttfleet.tenstorrent.kmd_prepare) built.
   - It succeeds only if the kernel then reports that version and every device that was bound is bound again.
     Only then is the module installed for the next boot.
-  - It drains nothing, and does nothing if DKMS owns the driver.
+  - With O(take_over), DKMS's entries, copies and package are removed after that, and its source is kept.
+  - It drains nothing.
 options:
-  version:
-    description: The release, such as V(2.8.0).
-    type: str
-    required: true
   unload:
     description: When false, a host with another version loaded is left as it is.
     type: bool
@@ -29,6 +26,7 @@ options:
 author: The ttfleet developers
 extends_documentation_fragment:
   - ttfleet.tenstorrent._host
+  - ttfleet.tenstorrent._host.driver
 """
 
 EXAMPLES = r"""
@@ -53,12 +51,11 @@ from typing import Any
 from ansible.module_utils.basic import AnsibleModule
 
 from ..module_utils import _module
-from ..module_utils._host import kmd, kmd_swap
+from ..module_utils._host import dkms, kmd_swap
 from ..module_utils._host.system import Host
-from ..module_utils._versions import release
 
 OPTIONS = {
-    "version": {"type": "str", "required": True},
+    **_module.DRIVER_OPTIONS,
     "unload": {"type": "bool", "default": True},
     "force_unload": {"type": "bool", "default": False},
     "rollback": {"type": "bool", "default": True},
@@ -67,8 +64,8 @@ OPTIONS = {
 
 def activate(host: Host, module: AnsibleModule) -> dict[str, Any]:
     params = module.params
-    swap = kmd_swap.Swap(release(params["version"]), params["unload"], params["force_unload"], params["rollback"])
-    if kmd.dkms_signals(host):
+    swap = kmd_swap.Swap(_module.wanted_from(params), params["unload"], params["force_unload"], params["rollback"])
+    if dkms.signals(host) and not params["take_over"]:
         return {"changed": False, "host_managed": True}
     return {"changed": kmd_swap.activate(host, swap, check_mode=module.check_mode), "host_managed": False}
 

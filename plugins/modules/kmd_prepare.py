@@ -5,17 +5,32 @@ DOCUMENTATION = r"""
 module: kmd_prepare
 short_description: Build tt-kmd for a host, without touching the driver in use
 description:
-  - Builds against the running kernel's headers into C(/var/cache/tt-kmd), and checks the result's version.
-  - Does nothing if that version is already in place or built, or if DKMS owns the driver.
+  - Builds into C(/var/cache/tt-kmd) for each installed kernel that has headers, with the compiler that it names.
+  - It then has the running kernel check the module's format and signature, which loads nothing.
+  - Does nothing if that version is already in place or built.
 options:
-  version:
-    description: The release, such as V(2.8.0).
+  signing_key:
+    description:
+      - A private key to sign the module with, as a path on the control node. It may be encrypted with ansible-vault.
+      - By default, a kernel that demands a signature gets the key that DKMS uses, if there is one.
     type: str
-    required: true
+  signing_cert:
+    description: The key's certificate, in PEM or DER.
+    type: str
+  signing_on_host:
+    description: The two paths are on the host. Only then can a kernel installed later get its module by itself.
+    type: bool
+    default: false
+  signing_content:
+    description: How the action plugin passes the two files along. Do not set it.
+    type: list
+    elements: str
 author: The ttfleet developers
 extends_documentation_fragment:
   - ttfleet.tenstorrent._host
   - ttfleet.tenstorrent._host.artifact
+  - ttfleet.tenstorrent._host.driver
+  - ttfleet.tenstorrent._host.downloads
 """
 
 EXAMPLES = r"""
@@ -31,31 +46,49 @@ host_managed:
   type: bool
 """
 
+import base64
 from pathlib import Path
 from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
 
 from ..module_utils import _module
-from ..module_utils._host import kmd, kmd_build
+from ..module_utils._errors import InputError
+from ..module_utils._host import dkms, kmd_build, signing
 from ..module_utils._host.system import Host
-from ..module_utils._versions import release
+
+OPTIONS = {
+    "signing_key": {"type": "str", "no_log": False},
+    "signing_cert": {"type": "str"},
+    "signing_on_host": {"type": "bool", "default": False},
+    "signing_content": {"type": "list", "elements": "str", "no_log": True},
+    **_module.DRIVER_OPTIONS,
+    **_module.ARTIFACT_OPTIONS,
+    **_module.DOWNLOAD_OPTIONS,
+}
+
+
+def key_from(host: Host, params: dict[str, Any]) -> signing.Key | None:
+    if bool(params["signing_key"]) != bool(params["signing_cert"]):
+        raise InputError("signing_key and signing_cert must be given together")
+    if params["signing_content"]:
+        secret, certificate = map(base64.b64decode, params["signing_content"])
+        return signing.Key(certificate, secret=secret)
+    return signing.key_on_host(host, params["signing_key"], params["signing_cert"]) if params["signing_key"] else None
 
 
 def prepare(host: Host, module: AnsibleModule) -> dict[str, Any]:
     params = module.params
-    version = release(params["version"])
-    if kmd.dkms_signals(host):
-        return {"changed": False, "host_managed": True}
     source = Path(params["remote_src"]) if params["remote_src"] else None
-    built = kmd_build.prepare(
-        host, version=version, source=source, sha256=params["sha256"], check_mode=module.check_mode
-    )
+    build = kmd_build.Build(_module.wanted_from(params), source, params["sha256"], key_from(host, params))
+    if dkms.signals(host) and not params["take_over"]:
+        return {"changed": False, "host_managed": True}
+    built = kmd_build.prepare(host, build, check_mode=module.check_mode, warn=module.warn)
     return {"changed": built, "host_managed": False}
 
 
 def main() -> None:
-    _module.run({"version": {"type": "str", "required": True}, **_module.ARTIFACT_OPTIONS}, prepare)
+    _module.run(OPTIONS, prepare)
 
 
 if __name__ == "__main__":

@@ -22,7 +22,7 @@ options:
       plan: Fetch what is needed, fix the order, and print the plan. Run it again to queue the hosts that are left.
       prepare: Return what the host needs prepared.
       prepared: Record how that went. A failure keeps the host from being drained.
-      acquire: Wait for a slot, then cordon and drain. Returns without RV(granted) if the host has no turn.
+      acquire: Wait for a slot, then cordon and drain. Run again, it confirms that the turn is still ours.
       report: The first piece of work in RV(driver) and RV(firmware) has ended. Returns what comes next.
       release: All work has ended. Reads the host back, then uncordons it and frees its slot if it is healthy.
       close: Write the final status and print the table of results.
@@ -64,11 +64,11 @@ options:
     default: true
   facts:
     description:
-      - For V(prepared), V(report) and V(release). C(ansible_facts.ttfleet), if a module of this collection has
+      - For the steps after V(prepare). C(ansible_facts.ttfleet), if a module of this collection has
         just set it. That saves reading the host again.
     type: dict
   failure:
-    description: For the same steps, in a C(rescue). Give C(ansible_failed_result).
+    description: For V(prepared), V(report) and V(release), in a C(rescue). Give C(ansible_failed_result).
     type: dict
 author: The ttfleet developers
 extends_documentation_fragment:
@@ -84,9 +84,9 @@ EXAMPLES = r"""
   register: turn
 
 - name: Do the work
-  when: turn.granted
   block:
     - name: Replace a package
+      when: turn.granted
       ansible.builtin.package:
         name: tenstorrent-tools
 
@@ -103,8 +103,8 @@ EXAMPLES = r"""
 RETURN = r"""
 granted:
   description:
-    - The host holds a slot, which V(release) must end.
-    - This and the next six values are also set as C(ansible_facts.ttfleet_turn).
+    - The host is drained, and its work may begin. Always end with V(release), which does nothing without a slot.
+    - This and the next seven values are also set as C(ansible_facts.ttfleet_turn).
   returned: by the steps for one host
   type: bool
 driver:
@@ -121,6 +121,10 @@ load:
   type: bool
 drain:
   description: Stop the host's own work now.
+  returned: by the steps for one host
+  type: bool
+reboot:
+  description: The policy allows a reboot and the host needs one. Do it, then V(report).
   returned: by the steps for one host
   type: bool
 resume:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, ClassVar
@@ -15,6 +16,7 @@ from ansible.utils.display import Display
 
 from ..module_utils._errors import FleetError, HostError, InputError
 from ..module_utils._fleet.vocabulary import Json, Kind
+from ..module_utils._host.facts import Facts
 from ..module_utils._kube.client import Client
 from ..module_utils._kube.cluster import Cluster
 from ..module_utils._versions import release
@@ -100,21 +102,47 @@ class Action(ActionBase):
         self.learnt |= result.get("ansible_facts", {})  # the discovered Python too, so that it is found once
         return result
 
+    def read_host(self) -> Facts:
+        result = self.run_module("host_facts", {})
+        if result.get("failed"):
+            detail = str(result.get("module_stderr") or "").strip().splitlines()[-1:]
+            raise HostError(": ".join([str(result.get("msg")), *detail]))
+        return Facts.from_dict(plain(result["ansible_facts"]["ttfleet"]))
+
 
 class HostAction(Action):
     """Runs the module of the same name, with the inventory's host_root and command_prefix."""
 
     module: ClassVar[str]
     kind: ClassVar[Kind | None] = None
+    reason: ClassVar[str] = ""
+    """With `kind`, tells a rollout what a failure of this task means."""
+    downloads: ClassVar[bool] = False
 
     def run(self, tmp: None = None, task_vars: Json | None = None) -> Json:
         result = super().run(tmp, task_vars)
-        if result.get("failed") and self.kind:
-            result["work"] = self.kind.name
+        if result.get("failed") and (self.kind or self.reason):
+            result |= {"work": self.kind.name if self.kind else "", "reason": result.get("reason") or str(self.reason)}
         return result
 
     def perform(self, args: Json) -> Json:
-        return self.run_module(self.module, args)
+        return self.run_own_module(args)
+
+    def run_own_module(self, args: Json, upload: Path | None = None) -> Json:
+        if not self.downloads:
+            return self.run_module(self.module, args, upload)
+        environment = {**_shared_proxies(), **(args.get("download_env") or self.variable("ttfleet_download_env") or {})}
+        result = self.run_module(self.module, {**args, "download_env": environment}, upload)
+        result.pop("invocation", None)  # a proxy's URL may hold a password
+        return result
+
+
+def _shared_proxies() -> dict[str, str]:
+    """The control node's proxy settings, unless they point at the control node itself."""
+    names = ("http_proxy", "https_proxy", "no_proxy")
+    found = {name: value for name in names if (value := os.environ.get(name) or os.environ.get(name.upper()))}
+    local = re.compile(r"(^|[/@])(localhost|127\.[0-9.]+|\[::1\])(:|/|$)")
+    return {name: value for name, value in found.items() if name == "no_proxy" or not local.search(value)}
 
 
 class PrepareAction(HostAction):
@@ -125,7 +153,7 @@ class PrepareAction(HostAction):
     def perform(self, args: Json) -> Json:
         location = args.pop("url", None)
         if args.get("remote_src") or args.get("version") is None:
-            return self.run_module(self.module, args)
+            return self.run_own_module(args)
         location = location or _artifacts.default_location(self.kind, release(str(args["version"])))
         try:
             path = _artifacts.fetch(location, args.get("sha256"), Path(constants.DEFAULT_LOCAL_TMP, "downloads"))
@@ -133,6 +161,6 @@ class PrepareAction(HostAction):
             raise
         except InputError as error:
             # A host that has what it needs does not depend on the download.
-            result = self.run_module(self.module, args)
+            result = self.run_own_module(args)
             return {**result, "msg": f"{result['msg']}: {error}"} if result.get("artifact_needed") else result
-        return self.run_module(self.module, args, upload=path)
+        return self.run_own_module(args, upload=path)

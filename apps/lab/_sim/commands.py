@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
+import json
 import os
 import sys
-from collections.abc import Callable, Sequence
+import time
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
-from . import holders, kmod
+from . import holders, kmod, system
 from .kmod import CommandError
-from .machine import Machine, replace_file
-
-SERVICE = "tt-workload"
+from .machine import COMPILER, Machine, replace_file
 
 
 def _kill(machine: Machine, args: Sequence[str]) -> str:
@@ -24,32 +24,30 @@ def _kill(machine: Machine, args: Sequence[str]) -> str:
     return ""
 
 
-def _systemctl(machine: Machine, args: Sequence[str]) -> str:
-    """Each host has one service, which holds a device while it runs."""
-    verb, *units = (arg.removesuffix(".service") for arg in args if not arg.startswith("-"))
-    with machine.lock():
-        holders.refresh(machine)
-        if verb == "show":
-            active = units == [SERVICE] and SERVICE in holders.listed(machine)
-            loaded = "loaded" if units == [SERVICE] else "not-found"
-            return f"LoadState={loaded}\nActiveState={'active' if active else 'inactive'}"
-        if units != [SERVICE] or verb not in ("start", "stop"):
-            raise CommandError(f"Failed to {verb} {' '.join(units)}: Unit not found.", 5)
-        if verb == "start":
-            holders.hold(machine, SERVICE, SERVICE)
-        else:
-            holders.end(machine, SERVICE)
-    return ""
-
-
 def _tt_smi(machine: Machine, args: Sequence[str]) -> str:
+    if "--version" in args:
+        return "6.1.0"
     if not machine.driver:
         raise CommandError("No Tenstorrent driver detected!")
+    if "-s" in args:
+        return (
+            f"UMD | info | Starting topology discovery\n{json.dumps({'device_info': list(_chips(machine))}, indent=2)}"
+        )
     if list(args) != ["-r"]:
-        raise CommandError("tt-smi: the lab simulates only -r", 2)
+        raise CommandError("tt-smi: the lab simulates only -s and -r", 2)
+    while machine.fault("reset-hangs") is not None:
+        time.sleep(0.5)
     with machine.lock():
         machine.reset_chips()
     return ""
+
+
+def _chips(machine: Machine) -> Iterator[dict[str, dict[str, str]]]:
+    for chip in machine.live_chips:
+        sides = [("L", chip.address, chip.running), ("R", "N/A", chip.remote_flash.with_suffix(".running").read_text())]
+        for side, address, firmware in sides[: 2 if machine.board == "n300" else 1]:
+            board = {"bus_id": address, "board_type": f"{machine.board} {side}", "board_id": f"{chip.board_id:x}"}
+            yield {"board_info": board, "firmwares": {"fw_bundle_version": firmware}}
 
 
 def _tt_flash(machine: Machine, args: Sequence[str]) -> str:
@@ -61,7 +59,8 @@ def _tt_flash(machine: Machine, args: Sequence[str]) -> str:
         "PYTHONPATH": os.pathsep.join([str(shims), str(machine.lab / "sim/python")]),
         "TTFLEET_LAB_HOST": str(machine.hardware),
     }
-    replace_file(machine.hardware / "flasher.pid", str(os.getpid()))
+    if "flash" in args:
+        replace_file(machine.hardware / "flasher.pid", str(os.getpid()))
     mapped = [str(machine.path(arg)) if arg.startswith("/") else arg for arg in args]
     os.execve(python, [python, str(shims / "run_tt_flash.py"), *mapped], environment)
 
@@ -74,7 +73,13 @@ _COMMANDS: dict[str, Callable[[Machine, Sequence[str]], str]] = {
     "modinfo": kmod.modinfo,
     "modprobe": kmod.modprobe,
     "rmmod": kmod.rmmod,
-    "systemctl": _systemctl,
+    "systemctl": system.systemctl,
+    "apt-get": system.apt_get,
+    "python3": system.python,
+    "python": system.python,
+    "sign-file": kmod.sign_file,
+    "gcc": kmod.compiler("gcc"),
+    COMPILER: kmod.compiler(COMPILER),
     "tt-flash": _tt_flash,
     "tt-smi": _tt_smi,
     "udevadm": lambda machine, args: "",
@@ -83,10 +88,13 @@ _COMMANDS: dict[str, Callable[[Machine, Sequence[str]], str]] = {
 
 def main(lab: str, host: str, command: str, *args: str) -> int:
     machine = Machine(Path(lab), host)
+    path, command = command, command.rpartition("/")[2]
     try:
-        if command not in _COMMANDS:
+        if command not in _COMMANDS or (path.startswith("/opt/") and not machine.path(path).exists()):
             raise CommandError(f"{command}: command not found", 127)
-        if command != "modinfo":
+        if command == "python":
+            args = (path, *args)
+        if command != "modinfo" and "--version" not in args:
             machine.log(command, args=args, holders=int(machine.read("/sys/module/tenstorrent/refcnt") or 0))
         output = _COMMANDS[command](machine, args)
     except CommandError as error:

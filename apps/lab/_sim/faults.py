@@ -2,6 +2,7 @@
 
 FAULTS = {
     "no-headers": "the running kernel's headers are gone",
+    "no-compiler": "the compiler that built the kernel is gone",
     "build-fails": "the driver does not compile",
     "load-fails": "no driver version loads but the one loaded now",
     "load-ignored": "rmmod and insmod exit 0 and do nothing",
@@ -11,8 +12,14 @@ FAULTS = {
     "flash-skips": "tt-flash exits 0 and writes nothing",
     "flash-corrupts": "what tt-flash writes does not read back",
     "reset-fails": "tt-flash's own reset fails after a good write",
+    "reset-hangs": "tt-smi's reset never returns",
+    "needs-reboot": "no reset starts new firmware",
+    "reboot-ignored": "a reboot exits 0 and does nothing",
+    "renumbers": "device numbers change at a reset",
+    "remote-stale": "an n300's second chip misses the flash",
     "chip-lost": "one chip does not return from a reset",
     "unreachable": "Ansible cannot connect",
+    "late-attributes=SECONDS": "sysfs shows the firmware that long after a load or reset",
     "slow-build=SECONDS": "the build takes that long",
     "slow-load=SECONDS": "the load takes that long",
     "slow-flash=SECONDS": "the write takes that long",

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from . import holders
-from .machine import KERNEL, Machine
+from .machine import COMPILER, KERNEL, Machine, replace_file
 
 TREE = f"/lib/modules/{KERNEL}"
 
@@ -17,26 +17,50 @@ class CommandError(Exception):
         self.code = code
 
 
-def module_file(version: str) -> str:
-    return f"name=tenstorrent\0version={version}\0depends=\0vermagic={KERNEL} SMP preempt mod_unload modversions \0"
+def module_file(version: str, kernel: str = KERNEL) -> str:
+    fields = {"name": "tenstorrent", "version": version, "depends": "", "vermagic": f"{kernel} SMP preempt mod_unload"}
+    return "".join(f"{key}={value}\0" for key, value in {**fields, "parm": "power_policy:int"}.items())
+
+
+def compiler(name: str) -> Callable[[Machine, Sequence[str]], str]:
+    def run(machine: Machine, args: Sequence[str]) -> str:
+        if name == COMPILER and machine.fault("no-compiler") is not None:
+            raise CommandError(f"{name}: command not found", 127)
+        return f"{name} (Ubuntu) {'13.3.0' if name == COMPILER else '12.3.0'}"
+
+    return run
 
 
 def make(machine: Machine, args: Sequence[str]) -> str:
-    source = args[args.index("-C") + 1]
-    headers = next((arg.removeprefix("KDIR=") for arg in args if arg.startswith("KDIR=")), f"{TREE}/build")
-    if not machine.path(f"{headers}/Makefile").exists():
+    if "--version" in args:
+        return "GNU Make 4.3"
+    source, settings = args[args.index("-C") + 1], dict(arg.split("=", 1) for arg in args if "=" in arg)
+    headers = settings.get("KDIR", f"{TREE}/build")
+    kbuild = machine.read(f"{headers}/Makefile")
+    if kbuild is None:
         raise CommandError(f"make[1]: *** {headers}: No such file or directory.  Stop.", 2)
+    if settings.get("CC", COMPILER) != COMPILER or machine.fault("no-compiler") is not None:
+        raise CommandError("gcc: error: unrecognized command-line option '-fstrict-flex-arrays=3'", 2)
     machine.dawdle("slow-build")
     version = re.search(r'PACKAGE_VERSION="?([^"\s]+)', machine.read(f"{source}/dkms.conf") or "")
-    if not version or machine.fault("build-fails") is not None:
+    if not version or machine.fault("build-fails") is not None or "$(error" in kbuild:
         error = f"{source}/module.c:41:9: error: implicit declaration of function 'pci_enable_pcie_error_reporting'"
         raise CommandError(f"  CC [M]  {source}/module.o\n{error}\nmake: *** [Makefile:7: modules] Error 2", 2)
-    machine.write(f"{source}/tenstorrent.ko", module_file(version.group(1)))
+    machine.write(f"{source}/tenstorrent.ko", module_file(version.group(1), headers.split("/")[3]))
     return f"  LD [M]  {source}/tenstorrent.ko"
 
 
+def sign_file(machine: Machine, args: Sequence[str]) -> str:
+    """A certificate is enrolled if the host's /sys/firmware/efi/mok holds the same bytes."""
+    _, key, certificate, module = args
+    if not machine.read(key):
+        raise CommandError(f"sign-file: {key}: No such file or directory")
+    machine.write(module, f"{machine.read(module)}signer={machine.path(certificate).read_bytes().strip().hex()}\0")
+    return ""
+
+
 def modinfo(machine: Machine, args: Sequence[str]) -> str:
-    path = args[-1] if "/" in args[-1] else _indexed(machine)
+    path = args[-1] if "/" in args[-1] else _indexed(machine, args[args.index("-k") + 1] if "-k" in args else KERNEL)
     fields = _fields(machine, path)
     if not fields:
         raise CommandError(f"modinfo: ERROR: Module {args[-1]} not found.")
@@ -44,19 +68,26 @@ def modinfo(machine: Machine, args: Sequence[str]) -> str:
 
 
 def insmod(machine: Machine, args: Sequence[str]) -> str:
-    failure = f"insmod: ERROR: could not insert module {args[0]}"
-    version = _fields(machine, args[0]).get("version")
-    if not version:
+    failure, fields = f"insmod: ERROR: could not insert module {args[0]}", _fields(machine, args[0])
+    if not fields:
         raise CommandError(f"insmod: ERROR: could not load module {args[0]}: No such file or directory")
+    enrolled = (machine.read("/sys/firmware/efi/mok") or "none").encode().hex()
+    if machine.read("/sys/module/module/parameters/sig_enforce") == "Y" and fields.get("signer") != enrolled:
+        raise CommandError(f"{failure}: Key was rejected by service")
+    if fields["vermagic"].split()[0] != KERNEL:
+        raise CommandError(f"{failure}: Invalid module format")
     if machine.fault("load-ignored") is not None:
         return ""
-    machine.dawdle("slow-load")
+    if not machine.driver:
+        machine.dawdle("slow-load")
     with machine.lock():
         if machine.driver:
             raise CommandError(f"{failure}: File exists")
-        if machine.fault("load-fails") not in (None, version):
+        if any(re.fullmatch(r"power_policy=.*\D.*", arg) for arg in args[1:]):
+            raise CommandError(f"{failure}: Invalid parameters")
+        if machine.fault("load-fails") not in (None, fields["version"]):
             raise CommandError(f"{failure}: Input/output error")
-        machine.load_driver(version)
+        machine.load_driver(fields["version"])
     return ""
 
 
@@ -78,7 +109,8 @@ def modprobe(machine: Machine, args: Sequence[str]) -> str:
     if args[0] in ("-c", "--showconfig"):
         return "\n".join(path.read_text() for path in sorted(machine.path("/etc/modprobe.d").glob("*.conf")))
     if args[-1] != "tenstorrent" or not _indexed(machine):
-        raise CommandError(f"modprobe: FATAL: Module {args[-1]} not found in directory {TREE}")
+        where = "." if args[0] == "-r" else f" in directory {TREE}"
+        raise CommandError(f"modprobe: FATAL: Module {args[-1]} not found{where}")
     if args[0] == "-r":
         return rmmod(machine, args[1:])
     return "" if machine.driver else insmod(machine, [_indexed(machine)])
@@ -87,16 +119,28 @@ def modprobe(machine: Machine, args: Sequence[str]) -> str:
 def depmod(machine: Machine, args: Sequence[str]) -> str:
     configuration = "\n".join(path.read_text() for path in machine.path("/etc/depmod.d").glob("*.conf"))
     preferred = (*re.findall(r"(?m)^override tenstorrent \S+ (\S+)", configuration), "updates")
-    tree = machine.path(TREE)
+    tree = machine.path(f"/lib/modules/{args[1]}" if len(args) > 1 else TREE)
     copies = [path.relative_to(tree) for path in sorted(tree.rglob("tenstorrent.ko"))]
     copies.sort(key=lambda path: preferred.index(path.parts[0]) if path.parts[0] in preferred else len(preferred))
-    machine.write(f"{TREE}/modules.dep", f"{copies[0]}:" if copies else "")
+    replace_file(tree / "modules.dep", f"{copies[0]}:" if copies else "")
     return ""
 
 
-def _indexed(machine: Machine) -> str:
-    entry = (machine.read(f"{TREE}/modules.dep") or "").partition(":")[0]
-    return f"{TREE}/{entry}" if entry else ""
+def add_kernel(machine: Machine, kernel: str) -> None:
+    machine.write(f"/lib/modules/{kernel}/modules.order", "")
+    add_headers(machine, kernel)
+
+
+def add_headers(machine: Machine, kernel: str) -> None:
+    headers = f"/usr/src/linux-headers-{kernel}"
+    machine.write(f"{headers}/Makefile", "# the kernel's build system")
+    machine.write(f"{headers}/.config", f'CONFIG_CC_VERSION_TEXT="x86_64-linux-gnu-{COMPILER} (Ubuntu) 13.3.0"')
+    machine.link(f"/lib/modules/{kernel}/build", headers)
+
+
+def _indexed(machine: Machine, kernel: str = KERNEL) -> str:
+    entry = (machine.read(f"/lib/modules/{kernel}/modules.dep") or "").partition(":")[0]
+    return f"/lib/modules/{kernel}/{entry}" if entry else ""
 
 
 def _fields(machine: Machine, path: str) -> dict[str, str]:

@@ -6,6 +6,7 @@ import fcntl
 import json
 import os
 import shutil
+import subprocess
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -13,7 +14,8 @@ from pathlib import Path
 from typing import Any
 
 KERNEL = "6.8.0-51-generic"
-BOARD_CODE = 0x18  # n150: one Wormhole, which the real tt-flash can drive in simulation
+COMPILER = "gcc-13"
+BOARDS = {"n150": 0x18, "n300": 0x14}  # Wormholes, which the real tt-flash can drive in simulation
 VERSION_OFFSET = 0x20  # of the bundle version in the flash
 
 
@@ -68,6 +70,10 @@ class Machine:
         return self.read("/sys/module/tenstorrent/version")
 
     @property
+    def board(self) -> str:
+        return (self.hardware / "board").read_text()
+
+    @property
     def chips(self) -> list[Chip]:
         return [Chip(self, number) for number in range(len(list(self.hardware.glob("chip*.flash"))))]
 
@@ -87,14 +93,19 @@ class Machine:
             chip.unbind()
         self.remove("/sys/module/tenstorrent")
 
-    def reset_chips(self) -> None:
+    def reset_chips(self, *, power: bool = False) -> None:
         """Each chip starts what its flash holds."""
         self.log("reset", holders=int(self.read("/sys/module/tenstorrent/refcnt") or 0))
         chips = self.chips
         for chip in chips:
             chip.unplug()
-            chip.running = chip.stored
-            if chip is not chips[-1] or self.fault("chip-lost") is None:
+        if self.fault("renumbers") is not None:
+            (self.hardware / "reversed").touch()
+        for chip in self.chips:
+            if power or self.fault("needs-reboot") is None:
+                chip.running = chip.stored
+                shutil.copy(chip.remote_flash, chip.remote_flash.with_suffix(".running"))
+            if chip.number < len(chips) - 1 or self.fault("chip-lost") is None:
                 chip.plug()
 
 
@@ -104,9 +115,11 @@ class Chip:
         self.number = number
         self.address = f"0000:{number + 1:02x}:00.0"
         self.pci = f"/sys/devices/pci0000:00/{self.address}"
-        self.entry = f"{self.pci}/tenstorrent/tenstorrent!{number}"
+        self.minor = 1 - number if (machine.hardware / "reversed").exists() else number
+        self.entry = f"{self.pci}/tenstorrent/tenstorrent!{self.minor}"
         self.flash = machine.hardware / f"chip{number}.flash"
-        self.board_id = BOARD_CODE << 36 | int.from_bytes(machine.name.encode()[-3:], "big") << 8 | number
+        self.remote_flash = machine.hardware / f"remote{number}.stored"
+        self.board_id = BOARDS[machine.board] << 36 | int.from_bytes(machine.name.encode()[-3:], "big") << 8 | number
 
     @property
     def stored(self) -> str:
@@ -124,11 +137,17 @@ class Chip:
     def manufacture(self, firmware: str) -> None:
         self.flash.write_bytes(bytes(VERSION_OFFSET) + bytes(map(int, firmware.split(".")))[::-1])
         self.running = firmware
+        for suffix in (".stored", ".running"):
+            self.remote_flash.with_suffix(suffix).write_text(firmware)
         self.plug()
 
     def plug(self) -> None:
         identity = {"vendor": "0x1e52", "device": "0x401e", "class": "0x120000", "numa_node": "0"}
-        for name, value in {**identity, "subsystem_vendor": "0x1e52", "subsystem_device": f"{BOARD_CODE:#06x}"}.items():
+        for name, value in {
+            **identity,
+            "subsystem_vendor": "0x1e52",
+            "subsystem_device": f"{self.board_id >> 36:#06x}",
+        }.items():
             self.machine.write(f"{self.pci}/{name}", value)
         self.machine.link(f"/sys/bus/pci/devices/{self.address}", self.pci)
         if self.machine.driver:
@@ -142,23 +161,28 @@ class Chip:
     def bind(self) -> None:
         machine = self.machine
         attributes = {
-            "tt_card_type": "n150",
+            "tt_card_type": machine.board,
             "tt_serial": f"{self.board_id:016X}",
             "tt_asic_id": f"{self.board_id ^ 0xA51C << 48:016X}",
             "tt_aiclk": "500",
             "tt_fw_bundle_ver": self.running,
         }
+        delay = machine.fault("late-attributes")
         for name, value in attributes.items():
-            machine.write(f"{self.entry}/{name}", value)
+            machine.write(f"{self.entry}/{'.' if delay else ''}{name}", value)
+        if delay:
+            script = 'sleep "$0"; for name; do mv ".$name" "$name"; done'
+            quiet: dict[str, Any] = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.DEVNULL)
+            subprocess.Popen(["sh", "-c", script, delay, *attributes], cwd=machine.path(self.entry), **quiet)
         machine.link(f"{self.entry}/device", self.pci)
-        machine.link(f"/sys/class/tenstorrent/tenstorrent!{self.number}", self.entry)
-        machine.write(f"/dev/tenstorrent/{self.number}", "")
-        machine.write(f"/proc/driver/tenstorrent/{self.number}/pids", "")
+        machine.link(f"/sys/class/tenstorrent/tenstorrent!{self.minor}", self.entry)
+        machine.write(f"/dev/tenstorrent/{self.minor}", "")
+        machine.write(f"/proc/driver/tenstorrent/{self.minor}/pids", "")
 
     def unbind(self) -> None:
         self.running = self.running
         for name in ("/sys/class/tenstorrent/tenstorrent!", "/dev/tenstorrent/", "/proc/driver/tenstorrent/"):
-            self.machine.remove(f"{name}{self.number}")
+            self.machine.remove(f"{name}{self.minor}")
         self.machine.remove(f"{self.pci}/tenstorrent")
 
 

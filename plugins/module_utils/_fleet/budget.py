@@ -77,10 +77,17 @@ def _no_room(snapshot: Snapshot, policy: Policy, waiting: Status) -> Shortage | 
     if len(stuck) >= most:
         message = f"maxParallel of {policy} is {most}, used up by {listing(stuck)}; fix that and run again"
         return Shortage(Status(State.PENDING, Reason.SLOTS_STUCK, message), will_pass=False)
+    elsewhere = [
+        f"{name} (run {slot.run}, due back by {timestamp(slot.deadline)})"
+        for name, slot in taken.items()
+        if slot.run != snapshot.run.id and snapshot.is_live(slot)
+    ]
+    if elsewhere:
+        waiting = Status(State.PENDING, message=f"waiting for a slot; another run is at work on {listing(elsewhere)}")
     return Shortage(waiting, will_pass=True)
 
 
 def queued(snapshot: Snapshot, policies: Sequence[Policy]) -> Status:
     most = min(limit(snapshot, policy) for policy in policies)
     message = f"waiting for a slot (maxParallel is {most}); starts when the nodes before it have finished"
-    return Status(State.PENDING, message=message)
+    return Status(State.PENDING, message=message, routine=True)

@@ -7,13 +7,15 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from .._host.facts import Facts
+from .._versions import REMOTE, is_downgrade
 from . import budget
-from .planner import Decision, Step, decide, draining, evacuation_for, stubborn_holders
+from .drain import Drain, stubborn_holders
+from .planner import Decision, Step, decide
 from .pods import budget_objections
 from .policy import Policy
 from .snapshot import Snapshot
 from .triage import Need, current_version, halting_failures, has_failed_before, need_of, triage
-from .vocabulary import DRIVER, UP_TO_DATE, Json, Reason
+from .vocabulary import DRIVER, UP_TO_DATE, Json, Reason, Status
 
 
 @dataclass(frozen=True)
@@ -87,11 +89,12 @@ def _outlook(snapshot: Snapshot, decision: Decision, wave: int | None, disruptio
     behind = [policy for policy in owners if need_of(snapshot, policy) in (Need.LOAD, Need.DISRUPT)]
     # A blocked node still shows what it would get once the block is lifted.
     policies = [policy for policy in (behind if wave is None else decision.policies) if not policy.defect]
-    evict = evacuation_for(snapshot, policies).evict
-    steps = [_change(snapshot, policy) for policy in policies]
-    if draining(snapshot, policies) and snapshot.node.in_cluster:
+    drain = Drain.for_work(snapshot, policies)
+    evict = drain.pods(snapshot).evict
+    steps = [step for policy in policies for step in _changes(snapshot, policy)]
+    if drain and snapshot.node.in_cluster:
         steps = ["cordon", "drain", *steps, "uncordon"]
-    elif draining(snapshot, policies) and snapshot.progress.has_hooks:
+    elif drain and snapshot.progress.options.has_hooks:
         steps = ["drain hooks", *steps, "resume hooks"]
     elif wave is not None and not steps:
         steps = ["return to service"]
@@ -100,7 +103,9 @@ def _outlook(snapshot: Snapshot, decision: Decision, wave: int | None, disruptio
     blockers = [
         f"{status.reason or status.state}: {status.message}"
         for policy, status in verdicts
-        if status.state not in UP_TO_DATE and (wave is None or decision.foreign or policy not in decision.policies)
+        if status.state not in UP_TO_DATE
+        and not status.routine
+        and (wave is None or policy not in decision.policies or not status.reason)
     ]
     blockers += [f"{Reason.EVICTION_BLOCKED}: {text}" for text in budget_objections(evict, disruption_budgets)]
     if facts and facts.kernel and not facts.busy:  # facts guessed from labels name no kernel
@@ -111,28 +116,44 @@ def _outlook(snapshot: Snapshot, decision: Decision, wave: int | None, disruptio
         steps=steps,
         evicts=[str(pod) for pod in evict],
         blocked_by=list(dict.fromkeys(blockers)),
-        states=[f"{policy.kind.name} {status.state}" for policy, status in verdicts if status.state in UP_TO_DATE],
+        states=[_state(policy, status) for policy, status in verdicts if status.state in UP_TO_DATE],
     )
 
 
-def _change(snapshot: Snapshot, policy: Policy) -> str:
-    if policy.maintenance:
-        return "your tasks"
+def _state(policy: Policy, status: Status) -> str:
+    return f"{policy.kind.name} {status.state}" + (f": {status.message}" if status.message else "")
+
+
+def _changes(snapshot: Snapshot, policy: Policy) -> Iterator[str]:
     facts = snapshot.progress.facts
-    unloaded = policy.kind == DRIVER and facts is not None and bool(facts.kernel)
-    return (
-        f"{policy.kind.name} {current_version(policy, facts) or ('none' if unloaded else 'unknown')} -> {policy.target}"
-    )
+    if policy.maintenance or facts is None:
+        yield "your tasks"
+        return
+    is_driver, driver = policy.kind == DRIVER, facts.driver
+    before = current_version(policy, facts) or ("none" if is_driver else "unknown")
+    if before != policy.target:
+        back = any(is_downgrade(version, policy.target, firmware=not is_driver) for version in before.split(","))
+        yield f"{policy.kind.name} {before} -> {policy.target}{' (downgrade)' * back}"
+    elif is_driver:
+        yield f"{'reload' if need_of(snapshot, policy) is Need.DISRUPT else 'install'} driver {before}"
+    else:
+        yield f"firmware {before} again, unless every chip reads back"
+    if is_driver and driver.dkms:
+        yield "take over from DKMS" + (f" (removes package {driver.package})" if driver.package else "")
 
 
 def _foreseen_failures(snapshot: Snapshot, policies: Sequence[Policy], facts: Facts) -> Iterator[str]:
     """What the facts already say that the prepare half or the holder check would find."""
+    # An n300's second chip is unknown until the prepare half asks tt-smi.
+    chips = {address: version for address, version in facts.firmware.items() if version or REMOTE not in address}
     for policy in policies:
         if policy.maintenance:
             continue
-        if policy.kind == DRIVER and not facts.headers and policy.version not in facts.driver.cached:
+        if policy.kind == DRIVER and facts.unsupported:
+            yield f"{policy.kind.failed}: {facts.unsupported}"
+        elif policy.kind == DRIVER and not facts.headers and not snapshot.progress.options.install_packages:
             yield f"{policy.kind.failed}: kernel {facts.kernel} has no headers to build against"
-        if policy.kind != DRIVER and facts.bound and (refusal := policy.flash_rules.refusal(facts.firmware)):
+        if policy.kind != DRIVER and facts.bound and (refusal := policy.flash_rules.refusal(chips)):
             yield f"{policy.kind.failed}: {refusal}"
     if holders := stubborn_holders(snapshot, policies, facts):
         yield f"{policies[0].kind.failed}: the devices are in use by {holders}"

@@ -8,7 +8,8 @@ from dataclasses import dataclass, field
 
 from .._errors import InputError
 from .._host.devices import Device
-from .._host.facts import Driver, Facts
+from .._host.facts import Facts
+from .._host.kmd import Driver
 from . import records
 from .nodes import Node
 from .selectors import label_value
@@ -43,7 +44,8 @@ class NodeFinder:
         if node:
             return node, None
         if host.name in self._by_name:
-            raise InputError(f"inventory host {host.name} is not the cluster's node of that name; rename the host")
+            why = "is ttfleet_standalone" if host.standalone else "is another machine"
+            raise InputError(f"inventory host {host.name} has the name of a node, but {why}; give it another name")
         if facts and facts.kubelet and not host.standalone:
             message = (
                 "it runs a kubelet, but is no node of a cluster that this run can see, so it cannot be drained;"

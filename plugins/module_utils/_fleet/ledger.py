@@ -32,6 +32,7 @@ class Slot:
     counts_for: tuple[str, ...]
     """Every policy that selected the node: it is out of service for all of them."""
     in_cluster: bool
+    maintenance: bool = False
     touched: bool = False
     """Hooks or host work may have begun, so the host must be seen healthy before it returns."""
     drained: bool = False

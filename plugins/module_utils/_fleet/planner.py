@@ -3,7 +3,7 @@
     in service ── PREPARE ── WAIT ── TAKE_SLOT ─┐       another run's slot ── WAIT, or if it is silent ── ADOPT ─┐
         ┌───────────────────────────────────────┴──────────────────────────────────────────────────────────────┘
     OBSERVE ── CORDON ── EVICT ── BEGIN ── ACTIVATE (driver, firmware) ── RESUME ── UNCORDON ── RELEASE
-        any of these ── FAIL ──► on to RESUME if the host is healthy, else PARK
+        any of these ── FAIL ──► on to RESUME if the host is healthy, else REBOOT if allowed, else PARK
 
 Nothing here remembers a previous step. Each is derived from what is stored on the cluster and the host, and
 each write is conditional on what it was derived from, so a run can die or race another at any point.
@@ -17,9 +17,10 @@ from enum import Enum, auto
 
 from .._host.facts import Facts
 from . import budget, cordon, records
+from .drain import Drain, is_cordoned, stubborn_holders
 from .ledger import Failure, Ledger, Slot
 from .nodes import Patch
-from .pods import Evacuation, Pod, evacuation
+from .pods import Pod
 from .policy import Policy
 from .snapshot import Fault, Snapshot
 from .triage import (
@@ -47,6 +48,7 @@ class Step(Enum):
     OBSERVE = auto()
     PREPARE = auto()
     ACTIVATE = auto()
+    REBOOT = auto()
     RESUME = auto()
     # Writes to the ledger
     TAKE_SLOT = auto()
@@ -86,35 +88,6 @@ def decide(snapshot: Snapshot) -> Decision:
     return _holding(snapshot, work, slot) if ours else _held_by_another(snapshot, work, slot)
 
 
-def evacuation_for(snapshot: Snapshot, policies: Sequence[Policy]) -> Evacuation:
-    rules = [policy.drain for policy in draining(snapshot, policies) if policy.drain]
-    cordoned_at = cordon.since(snapshot.node) if cordon.is_set(snapshot.node, snapshot.cordon_owners) else 0
-    run = snapshot.run
-    return evacuation(snapshot.pods or (), rules, gates=run.gates, namespace=run.namespace, cordoned_at=cordoned_at)
-
-
-def draining(snapshot: Snapshot, policies: Sequence[Policy]) -> list[Policy]:
-    return [policy for policy in policies if need_of(snapshot, policy) is Need.DISRUPT and policy.drain]
-
-
-def stubborn_holders(snapshot: Snapshot, policies: Sequence[Policy], facts: Facts) -> str:
-    """Holders that nothing in the turn would remove. Evicting pods would then be harm for nothing."""
-    disrupting = [policy for policy in policies if need_of(snapshot, policy) is Need.DISRUPT]
-    if not disrupting or any(policy.maintenance or policy.upgrade("forceUnload") for policy in disrupting):
-        return ""
-    if snapshot.progress.has_hooks and draining(snapshot, policies):
-        return ""
-    going = {pod.uid for pod in evacuation_for(snapshot, policies).pods}
-    names = {pod.uid: str(pod) for pod in snapshot.pods or ()}
-    return listing(
-        [
-            str(replace(holder, pod=names.get(holder.pod_uid or "", holder.pod)))
-            for holder in facts.holders
-            if holder.pid and holder.pod_uid not in going
-        ]
-    )
-
-
 # A node with no slot
 
 
@@ -129,7 +102,7 @@ def _in_service(snapshot: Snapshot, work: Triage) -> Decision:
     if not work.due:
         return _rest(snapshot, work.settled)
 
-    blocked = _drain_blocker(snapshot, work.due)
+    blocked = Drain.for_work(snapshot, work.due).blocker(snapshot)
     loads = need_of(snapshot, work.due[0]) is Need.LOAD
     if _unprepared(snapshot, work.due) and (loads or not blocked):
         return _prepare(snapshot, work)
@@ -138,17 +111,19 @@ def _in_service(snapshot: Snapshot, work: Triage) -> Decision:
     if blocked:
         return _rest(snapshot, work.verdicts(blocked))
     if shortage := budget.shortage(snapshot, work.due):
-        return Decision(Step.WAIT if shortage.will_pass else Step.REST, work.verdicts(shortage.status), work.due)
+        verdicts = work.verdicts(shortage.status)
+        return Decision(Step.WAIT, verdicts, work.due) if shortage.will_pass else _rest(snapshot, verdicts, work.due)
     taking = _take_slot(snapshot, work.due, Step.TAKE_SLOT)
     return replace(taking, verdicts=work.verdicts(budget.queued(snapshot, work.due)))
 
 
-def _rest(snapshot: Snapshot, verdicts: tuple[Verdict, ...]) -> Decision:
-    """First clear a cordon of ours that has no slot: the record was deleted, or the cordon was handed over."""
-    finished = all(status.state in UP_TO_DATE for _, status in verdicts)
-    if cordon.lift(snapshot.node, snapshot.cordon_owners) and (finished or cordon.receipt(snapshot.node)):
+def _rest(snapshot: Snapshot, verdicts: tuple[Verdict, ...], policies: tuple[Policy, ...] = ()) -> Decision:
+    """First undo what a turn left behind with no slot: its record is lost, or a cordon was handed over."""
+    finished, facts = all(status.state in UP_TO_DATE for _, status in verdicts), snapshot.progress.facts
+    marked = cordon.lift(snapshot.node, snapshot.cordon_owners) and (finished or cordon.receipt(snapshot.node))
+    if (marked or (facts and facts.stopped_services)) and not snapshot.run.maintenance:
         return _take_slot(snapshot, (), Step.TAKE_SLOT, touched=True)
-    return Decision(Step.REST, verdicts)
+    return Decision(Step.REST, verdicts, policies)
 
 
 def _unprepared(snapshot: Snapshot, policies: Sequence[Policy]) -> list[Policy]:
@@ -157,21 +132,10 @@ def _unprepared(snapshot: Snapshot, policies: Sequence[Policy]) -> list[Policy]:
 
 
 def _prepare(snapshot: Snapshot, work: Triage) -> Decision:
-    status = Status(State.PENDING, message="preparing, with its workloads still running; then it waits for a slot")
+    status = Status(
+        State.PENDING, message="preparing, with its workloads still running; then it waits for a slot", routine=True
+    )
     return Decision(Step.PREPARE, work.verdicts(status), work.due)
-
-
-def _drain_blocker(snapshot: Snapshot, policies: Sequence[Policy]) -> Status | None:
-    drains = draining(snapshot, policies)
-    if snapshot.pods is None:
-        return Status(State.PENDING, Reason.TRANSIENT_API_ERROR, "its pods cannot be listed; trying again")
-    if drains and cordon.is_foreign(snapshot.node, snapshot.cordon_owners):
-        handover = f"{drains[0].kind.key('cordoned-by')}={drains[0].name}"
-        message = f"someone else cordoned the node; uncordon it, or hand it over with the annotation {handover}"
-        return Status(State.PENDING, Reason.EXTERNAL_CORDON, message)
-    if refusals := evacuation_for(snapshot, policies).refusals:
-        return Status(State.PENDING, Reason.POD_NOT_EVICTABLE, f"waiting for {refusals}")
-    return None
 
 
 def _take_slot(snapshot: Snapshot, policies: Sequence[Policy], step: Step, *, touched: bool = False) -> Decision:
@@ -187,6 +151,7 @@ def _take_slot(snapshot: Snapshot, policies: Sequence[Policy], step: Step, *, to
         serves=tuple(policy.key for policy in policies),
         counts_for=tuple(sorted(snapshot.claims.keys.union(old.counts_for if old else ()))),
         in_cluster=snapshot.node.in_cluster,
+        maintenance=run.maintenance,
         touched=touched or (old is not None and old.touched),
         drained=old is not None and old.drained,
         bound=old.bound if old else (),
@@ -206,6 +171,9 @@ def _held_by_another(snapshot: Snapshot, work: Triage, slot: Slot) -> Decision:
     if slot.parked and (slot.heartbeat >= snapshot.run.started or progress.obstacle or not snapshot.run.retry):
         parked = Status(State.FAILED, Reason.NONE, f"the node stays out of service because {slot.parked}")
         return Decision(Step.REST, work.verdicts(parked))
+    if snapshot.run.maintenance and not slot.maintenance and not live:
+        unfinished = Status(State.PENDING, Reason.SLOTS_STUCK, "a rollout left it out of service; run that again first")
+        return Decision(Step.REST, work.verdicts(unfinished))
     if _unprepared(snapshot, work.due) and not progress.fault:
         return replace(_prepare(snapshot, work), foreign=live, verdicts=())
     if not live:
@@ -226,21 +194,41 @@ def _holding(snapshot: Snapshot, work: Triage, slot: Slot) -> Decision:
         return Decision(Step.OBSERVE)  # it may have waited for hours: look again before anything is disturbed
     if facts is None or progress.obstacle:
         return _leave(snapshot, work, slot, "it cannot be reached")
-    if facts.busy and not _has_failed(snapshot) and snapshot.now <= slot.deadline:
-        return Decision(Step.OBSERVE)  # a flash that outlived its run or its connection
+    overdue = facts.flash is not None and facts.flash.needs_rewrite and _has_failed(snapshot)
+    if facts.busy and not overdue and snapshot.now <= slot.deadline:
+        return Decision(Step.OBSERVE)  # work that outlived its run or its connection, or another run's check
 
     due = [policy for policy in work.due if policy.key in slot.serves and not _unprepared(snapshot, [policy])]
-    for policy in due:
-        if policy.revision in progress.attempted:
-            return _fail(snapshot, due, _not_read_back(policy, facts))
-    blocked = not slot.touched and not _is_cordoned(snapshot) and _drain_blocker(snapshot, due)
-    if not due or blocked or progress.resumed:
-        return _leave(snapshot, work, slot, doubt(facts, slot))
-    return _drain(snapshot, work, slot, due, facts) or _activate(snapshot, slot, due, facts)
+    undone = [policy for policy in due if policy.revision in progress.attempted]
+    if undone:
+        awaits_reboot = facts.flash is not None and facts.flash.awaits_reboot(facts.boot_id)
+        reboot = _reboot(snapshot, work, slot, undone, facts) if awaits_reboot else None
+        return reboot or _fail(snapshot, due, _not_read_back(undone[0], facts))
+    drain, untouched = Drain.for_work(snapshot, due), not slot.touched and not is_cordoned(snapshot)
+    if not due or progress.resumed or (untouched and drain.blocker(snapshot)):
+        trouble = doubt(facts, slot)
+        failed = [policy for policy in snapshot.claims.owners if own_failure(snapshot, policy)]
+        reboot = _reboot(snapshot, work, slot, failed, facts) if trouble and slot.touched else None
+        return reboot or _leave(snapshot, work, slot, trouble)
+    if untouched and (holders := stubborn_holders(snapshot, due, facts)):
+        if snapshot.now < slot.since + HOLDER_GRACE_SECONDS:
+            return Decision(Step.OBSERVE)
+        return _fail(snapshot, due, Fault(f"the devices are in use by {holders}, which no drain would stop"))
+    return _drain(snapshot, work, due, drain, slot.since) or _activate(snapshot, slot, due, facts)
 
 
-def _is_cordoned(snapshot: Snapshot) -> bool:
-    return cordon.is_set(snapshot.node, snapshot.cordon_owners)
+def _reboot(snapshot: Snapshot, work: Triage, slot: Slot, policies: list[Policy], facts: Facts) -> Decision | None:
+    """The last resort for chips that a reset did not bring up. None if it is not allowed, or not safe."""
+    allowed = [policy for policy in policies if policy.key in slot.serves and policy.upgrade("allowReboot")]
+    failures = (own_failure(snapshot, policy) for policy in policies)
+    gave_up = any(one and one.reason == Reason.DRAIN_TIMEOUT and one.at >= slot.since for one in failures)
+    if not policies or allowed != policies or gave_up or snapshot.progress.rebooted:
+        return None
+    if facts.busy or (facts.flash and facts.flash.needs_rewrite):
+        return None
+    verdicts = tuple((one, replace(one.kind.working, message="rebooting")) for one in policies if one in work.due)
+    rebooting = Decision(Step.REBOOT, verdicts, tuple(policy for policy, _ in verdicts))
+    return _drain(snapshot, work, policies, Drain.for_reboot(policies), snapshot.progress.observed_at) or rebooting
 
 
 def _has_failed(snapshot: Snapshot) -> bool:
@@ -254,23 +242,17 @@ def _not_read_back(policy: Policy, facts: Facts) -> Fault:
     return Fault(f"{message}: {cause}" if cause else message, policy.kind.name)
 
 
-def _drain(snapshot: Snapshot, work: Triage, slot: Slot, due: list[Policy], facts: Facts) -> Decision | None:
+def _drain(snapshot: Snapshot, work: Triage, due: list[Policy], drain: Drain, since: float) -> Decision | None:
     """None once the node is empty, or if it needs no drain."""
-    node, now = snapshot.node, snapshot.now
-    if not slot.touched and not _is_cordoned(snapshot) and (holders := stubborn_holders(snapshot, due, facts)):
-        if now < slot.since + HOLDER_GRACE_SECONDS:
-            return Decision(Step.OBSERVE)
-        return _fail(snapshot, due, Fault(f"the devices are in use by {holders}, which no drain would stop"))
-    drains = draining(snapshot, due)
-    if not drains or not node.in_cluster:
+    node, now, timeout = snapshot.node, snapshot.now, drain.timeout if drain else 0
+    if not drain or not node.in_cluster:
         return None
-    if not _is_cordoned(snapshot) and not cordon.is_foreign(node, snapshot.cordon_owners):
-        patch = cordon.impose(node, [(policy.kind, policy.name) for policy in drains], snapshot.run.gates, now)
+    if not is_cordoned(snapshot) and not cordon.is_foreign(node, snapshot.cordon_owners):
+        patch = cordon.impose(node, [(policy.kind, policy.name) for policy in drain.policies], snapshot.run.gates, now)
         return Decision(Step.CORDON, work.verdicts(Status(State.CORDONING, Reason.CORDONING)), tuple(due), patch=patch)
 
-    timeout = min(policy.drain.timeout for policy in drains if policy.drain)
-    deadline = max(slot.since, cordon.since(node) + 1) + timeout  # cordoned-at is rounded down
-    pods, evictions = evacuation_for(snapshot, due), snapshot.progress.evictions
+    deadline = max(since, cordon.since(node) + 1) + timeout  # cordoned-at is rounded down
+    pods, evictions = drain.pods(snapshot), snapshot.progress.evictions
     remaining = ["a list of its pods"] if snapshot.pods is None else evictions.remaining(pods, now)
     if not remaining:
         return None
@@ -288,7 +270,7 @@ def _activate(snapshot: Snapshot, slot: Slot, due: list[Policy], facts: Facts) -
     begun = replace(
         slot,
         touched=True,
-        drained=slot.drained or bool(draining(snapshot, due)),
+        drained=slot.drained or bool(Drain.for_work(snapshot, due)),
         bound=tuple(sorted(facts.bound.union(slot.bound))),
         readable=tuple(sorted(readable.union(slot.readable))),
     )
@@ -337,7 +319,7 @@ def _fail(snapshot: Snapshot, due: Sequence[Policy], fault: Fault) -> Decision:
         Failure(
             node.name,
             node.in_cluster,
-            policy.key,
+            policy.job,
             policy.revision,
             at,
             fault.reason or policy.kind.failed,

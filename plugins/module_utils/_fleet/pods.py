@@ -120,7 +120,7 @@ def evacuation(
             leaving.append(pod)
         elif not all(objections):
             evict.append(pod)
-        elif pod.uses_device:
+        elif pod.uses_device or any(rule.spares_none for rule in rules):
             refused.append((pod, objections[0]))
     return Evacuation(tuple(evict), tuple(leaving), tuple(refused))
 

@@ -18,7 +18,7 @@ from .vocabulary import DRIVER, Json, Kind, Reason, State, Status
 
 _DEFAULT_DRAIN_SECONDS = 600
 # What decides the bytes on the host. A change to one of these is a new rollout; a pause or a new budget is not.
-_TARGET_FIELDS = ("version", "source", "bundleURL", "bundleSHA256", "readbackVersion", "flasher")
+_TARGET_FIELDS = ("version", "source", "bundleURL", "bundleSHA256", "readbackVersion", "flasher", "signing", "takeOver")
 
 
 @dataclass(frozen=True)
@@ -29,6 +29,8 @@ class DrainRules:
     delete_empty_dir: bool = True
     timeout: int = _DEFAULT_DRAIN_SECONDS
     others: Selector | None = None
+    spares_none: bool = False
+    """For a reboot, which would kill any pod that is left."""
 
 
 @dataclass(frozen=True)
@@ -84,14 +86,17 @@ class Policy:
         return f"{self.kind.name}/{self.name}"
 
     @property
+    def job(self) -> str:
+        """What its failures are filed under, so that maintenance and rollouts do not clear or halt each other."""
+        return f"{self.key} (maintenance)" if self.maintenance else self.key
+
+    @property
     def origin(self) -> str:
         return self.file or "the cluster"
 
     @cached_property
     def revision(self) -> str:
-        if self.maintenance:
-            return "maintenance"
-        target = json.dumps([self.key, self.uid, *(self.spec.get(name) for name in _TARGET_FIELDS)], sort_keys=True)
+        target = json.dumps([self.job, *(self.spec.get(name) for name in _TARGET_FIELDS)], sort_keys=True)
         return hashlib.sha256(target.encode()).hexdigest()[:16]
 
     @cached_property

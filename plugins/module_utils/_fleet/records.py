@@ -14,6 +14,7 @@ from .vocabulary import DRIVER, FIRMWARE, KINDS, Kind, State, Status, timestamp
 KMD_VERSION = DRIVER.key("kmd-version")
 INSTALL_MODE = DRIVER.key("install-mode")
 FIRMWARE_VERSION = FIRMWARE.key("fw-version")
+DO_NOT_REBOOT = "ttfleet.io/do-not-reboot"
 _FORMAT = 1
 
 
@@ -48,6 +49,8 @@ class Report:
     status: Status
     version: str = ""
     owns: bool = True
+    half_written: bool | None = None
+    """Whether the flash may hold half an image; None if that is not known."""
 
 
 def read(node: Node, kind: Kind) -> Record | None:
@@ -83,6 +86,8 @@ def marks(node: Node, reports: Sequence[Report], *, observed_at: float, now: flo
     for report in reports:
         if report.owns:
             patch |= _record(node, report, observed_at, now)
+            if report.half_written is not None:
+                patch |= Patch({DO_NOT_REBOOT: "true" if report.half_written else None})
             patch |= _driver_marks(report) if report.policy.kind == DRIVER else _firmware_marks(report)
     return patch.against(node)
 

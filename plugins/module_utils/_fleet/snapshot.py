@@ -23,6 +23,7 @@ class Run:
     started: float = 0
     retry: bool = True
     """Try again the nodes that failed before this run began."""
+    maintenance: bool = False
     require_presence: bool = True
     gates: tuple[str, ...] = DEFAULT_GATES
     namespace: str = DEFAULT_NAMESPACE
@@ -39,6 +40,15 @@ class Fault:
 
 
 @dataclass(frozen=True)
+class HostOptions:
+    """What the inventory, and not a policy, says of a host."""
+
+    has_hooks: bool = False
+    parameters: tuple[str, ...] | None = None
+    install_packages: bool = False
+
+
+@dataclass(frozen=True)
 class Progress:
     """What this run has seen and done on a host. Losing it is safe: it only saves doing things twice."""
 
@@ -48,12 +58,13 @@ class Progress:
     """The `since` of the slot under which the facts were read."""
     obstacle: Status | None = None
     """Why the host cannot be worked on, such as being unreachable."""
-    has_hooks: bool = False
+    options: HostOptions = field(default_factory=HostOptions)
     prepared: frozenset[str] = frozenset()
     attempted: frozenset[str] = frozenset()
     """Like `prepared`, revisions of policies."""
     fault: Fault | None = None
     evictions: Evictions = field(default_factory=Evictions)
+    rebooted: bool = False
     resumed: bool = False
     resume_failed: bool = False
 

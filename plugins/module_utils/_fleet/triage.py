@@ -7,9 +7,11 @@ from enum import Enum, auto
 
 from .._host import flash_record
 from .._host.facts import Facts
+from .._host.kmd import Wanted
+from .._versions import REMOTE
 from .ledger import Failure, Slot
 from .policy import Policy
-from .snapshot import Snapshot
+from .snapshot import HostOptions, Snapshot
 from .vocabulary import DRIVER, Reason, State, Status, listing
 
 Verdict = tuple[Policy, Status]
@@ -36,16 +38,16 @@ class Triage:
         return (*self.settled, *((policy, status) for policy in self.due))
 
 
-def need(policy: Policy, facts: Facts) -> Need:
+def need(policy: Policy, facts: Facts, options: HostOptions) -> Need:
     if policy.kind != DRIVER:
         due = flash_record.is_due(facts.firmware, facts.flash, policy.flash_rules, policy.revision)
         return Need.DISRUPT if due else Need.NOTHING
-    if facts.driver.dkms:
+    if facts.driver.dkms and not policy.spec.get("takeOver"):
         return Need.HOST_MANAGED
-    if facts.driver.loaded not in (None, policy.version):
+    wanted = Wanted(policy.version, options.parameters, options.install_packages)
+    if facts.driver.needs_unload(wanted):
         return Need.DISRUPT
-    current = facts.driver.loaded and facts.driver.installed == policy.version and facts.bound
-    return Need.NOTHING if current else Need.LOAD
+    return Need.NOTHING if facts.driver.is_in_place(wanted) and facts.bound else Need.LOAD
 
 
 def need_of(snapshot: Snapshot, policy: Policy) -> Need | None:
@@ -55,7 +57,7 @@ def need_of(snapshot: Snapshot, policy: Policy) -> Need | None:
         return None
     if policy.maintenance:
         return Need.NOTHING if policy.revision in progress.attempted else Need.DISRUPT
-    return need(policy, progress.facts)
+    return need(policy, progress.facts, progress.options)
 
 
 def triage(snapshot: Snapshot) -> Triage:
@@ -98,7 +100,7 @@ def is_retried(snapshot: Snapshot, failure: Failure) -> bool:
 
 def lapsed_failures(snapshot: Snapshot) -> list[Failure]:
     """The node's failures that no longer say anything: it was fixed, or the policy was edited or has moved on."""
-    served = {policy.key for policy in snapshot.policies if policy.served}
+    served = {policy.job for policy in snapshot.policies if policy.served}
     standing = [
         failure
         for policy in snapshot.claims.owners
@@ -115,7 +117,10 @@ def doubt(facts: Facts, slot: Slot) -> str:
         return "a flash or a driver swap is still running"
     if facts.flash and facts.flash.needs_rewrite:
         return "its last flash did not end well and must be written again"
-    if lost := sorted(set(slot.bound) - facts.bound):
+    if facts.flash and facts.flash.hung and facts.flash.boot_id == facts.boot_id:
+        return "a reset of its chips never returned"
+    owed = [address for address in (facts.flash.owed_chips if facts.flash else ()) if not address.endswith(REMOTE)]
+    if lost := sorted({*slot.bound, *owed} - facts.bound):
         return f"{listing(lost)} did not come back"
     if mute := sorted(address for address in slot.readable if not facts.firmware.get(address)):
         return f"the firmware of {listing(mute)} cannot be read"
@@ -132,7 +137,7 @@ def current_version(policy: Policy, facts: Facts | None) -> str:
 
 
 def _failures(snapshot: Snapshot, policy: Policy) -> list[Failure]:
-    subject = (policy.key, policy.revision)
+    subject = (policy.job, policy.revision)
     return [failure for failure in snapshot.ledger.failures if (failure.policy, failure.revision) == subject]
 
 
@@ -148,10 +153,18 @@ def _standing(snapshot: Snapshot, policy: Policy) -> Status | None:
     if policy.defect:
         return policy.defect
     if wanted is Need.HOST_MANAGED:
-        message = f"DKMS owns the driver ({progress.facts.driver.dkms[0]}), so ttfleet leaves it alone"
+        driver = progress.facts.driver
+        source = f"package {driver.package}" if driver.package else driver.dkms[0]
+        message = (
+            f"DKMS owns the driver, {driver.loaded or 'not loaded'} ({source}); set spec.takeOver to move it to ttfleet"
+        )
         return Status(State.HOST_MANAGED, Reason.HOST_MANAGED_KMD, message)
     if wanted is Need.NOTHING:
         return _done(policy, progress.facts)
+    flash = None if progress.facts.busy else progress.facts.flash
+    if flash and flash.needs_rewrite and wanted is Need.DISRUPT and (policy.kind == DRIVER or policy.maintenance):
+        message = "its last flash did not end well; run the firmware policy first, which writes it again"
+        return Status(State.PENDING, Reason.OTHER_UPGRADE_FAILED, message)
     under_way = slot is not None and policy.key in slot.serves and policy.revision in progress.prepared
     return None if under_way else _hold(snapshot, policy)
 
@@ -163,7 +176,11 @@ def failed(failure: Failure, slot: Slot | None) -> Status:
 
 def _done(policy: Policy, facts: Facts) -> Status:
     if policy.kind == DRIVER:
-        return Status(State.DONE, Reason.READY)
+        bare = [kernel.release for kernel in facts.driver.newer_kernels if kernel.driver != policy.version]
+        warning = (
+            f"kernel {listing(bare)} has no headers and would boot without this driver; install them and run again"
+        )
+        return Status(State.DONE, Reason.READY, warning if bare else "")
     flashed = facts.flash is not None and facts.flash.readback == policy.target
     return Status(State.DONE, Reason.FLASH_SUCCEEDED if flashed else Reason.ALREADY_UP_TO_DATE)
 

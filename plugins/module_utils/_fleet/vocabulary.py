@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from enum import StrEnum
 from typing import Any
@@ -63,6 +63,8 @@ class Reason(StrEnum):
     DRAIN_TIMEOUT = "DrainTimeout"
     ROLLED_BACK = "RolledBack"
     HOOK_FAILED = "HookFailed"
+    REBOOT_FAILED = "RebootFailed"
+    SETUP_FAILED = "SetupFailed"
 
 
 _WARNINGS = frozenset(
@@ -88,6 +90,8 @@ class Status:
     state: State
     reason: str = Reason.NONE
     message: str = ""
+    routine: bool = field(default=False, compare=False)
+    """Every node passes through it, so it is worth no line in a plan or a log."""
 
     @property
     def is_warning(self) -> bool:

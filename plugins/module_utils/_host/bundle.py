@@ -19,7 +19,7 @@ class Bundle:
     folders: frozenset[str]
 
 
-def read_bundle(path: Path, *, expected: str) -> Bundle:
+def read_bundle(path: Path, *, expected: str | None = None) -> Bundle:
     """Raises InputError unless this is a bundle that chips would read back as `expected`."""
     manifest, folders = None, set()
     for member, stream in regular_files(path):
@@ -34,6 +34,6 @@ def read_bundle(path: Path, *, expected: str) -> Bundle:
         version = ".".join(str(int(parts.get(key, 0))) for key in ("fwId", "releaseId", "patch", "debug"))
     except (ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
         raise InputError("the bundle's manifest has no readable bundle_version") from error
-    if not same_firmware(version, expected):
+    if expected and not same_firmware(version, expected):
         raise InputError(f"the bundle's manifest says {version}, but the chips must read back {expected}")
     return Bundle(version, frozenset(folders))

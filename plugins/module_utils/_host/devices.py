@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from .system import Host
+from .system import Host, wait_until
 
 BIND_SECONDS = 10
 ATTRIBUTE_SECONDS = 120  # the driver polls a Wormhole this long before it publishes the chip's attributes
 
-_PCI = "/sys/bus/pci/devices"
+PCI = "/sys/bus/pci/devices"
 _VENDOR = "0x1e52"
 _ARCHITECTURES = {"0x401e": "wormhole", "0xb140": "blackhole", "0xfaca": "grayskull"}
 
@@ -46,11 +47,12 @@ class Device:
     firmware: str | None
     serial: str | None
     asic_id: str | None
+    remote_firmware: str | None = None
 
 
 def read_devices(host: Host) -> list[Device]:
     # A board that was never flashed has no class code, so only the vendor tells.
-    addresses = [address for address in host.entries(_PCI) if host.read(f"{_PCI}/{address}/vendor") == _VENDOR]
+    addresses = [address for address in host.entries(PCI) if host.read(f"{PCI}/{address}/vendor") == _VENDOR]
     return [_read_device(host, address) for address in addresses]
 
 
@@ -67,8 +69,17 @@ def running_firmware(host: Host) -> dict[str, str | None]:
     return firmware_by_address(read_devices(host))
 
 
+def wait_for_attributes(host: Host) -> None:
+    """Just after a load, a chip that shows no firmware may only be late."""
+    module = host.path("/sys/module/tenstorrent")
+    age = time.time() - module.stat().st_mtime if module.exists() else ATTRIBUTE_SECONDS
+    bound = (device for device in read_devices(host) if device.number is not None)
+    late = [device.address for device in bound if not device.firmware]
+    wait_until(lambda: all(map(running_firmware(host).get, late)), min(ATTRIBUTE_SECONDS - age, ATTRIBUTE_SECONDS))
+
+
 def _read_device(host: Host, address: str) -> Device:
-    folder = f"{_PCI}/{address}"
+    folder = f"{PCI}/{address}"
     entry = next((name for name in host.entries(f"{folder}/tenstorrent") if name.startswith("tenstorrent!")), None)
     board = _BOARDS.get(int(host.read(f"{folder}/subsystem_device") or "0", 16))
 

@@ -3,25 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
-from . import flash_record, kmd, services
-from .devices import Device, firmware_by_address, read_devices
+from . import dkms, flash_record, kmd, platforms, remote_chips, services
+from .devices import Device, bound_addresses
 from .flash_record import FlashRecord
 from .holders import Holder, read_holders, use_count
+from .kmd import Driver, Kernel
 from .system import Host
 
 _KUBELET_PODS = "/var/lib/kubelet/pods"
-
-
-@dataclass(frozen=True)
-class Driver:
-    loaded: str | None = None
-    installed: str | None = None
-    cached: tuple[str, ...] = ()
-    use_count: int = 0
-    dkms: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -29,10 +21,11 @@ class Facts:
     hostname: str = ""
     kernel: str = ""
     headers: bool = True
+    unsupported: str = ""
     boot_id: str = ""
     kubelet: bool = False
     busy: bool = False
-    driver: Driver = Driver()
+    driver: Driver = field(default_factory=Driver)
     devices: tuple[Device, ...] = ()
     holders: tuple[Holder, ...] = ()
     flash: FlashRecord | None = None
@@ -44,17 +37,18 @@ class Facts:
 
     @property
     def firmware(self) -> dict[str, str | None]:
-        return firmware_by_address(self.devices)
+        return remote_chips.chips_of(self.devices)
 
     def to_dict(self) -> dict[str, Any]:
         return asdict(self)
 
     @classmethod
     def from_dict(cls, data: Mapping[str, Any]) -> Facts:
+        kernels = tuple(Kernel(**kernel) for kernel in data["driver"]["newer_kernels"])
         return cls(
             **{
                 **_frozen(data),
-                "driver": Driver(**_frozen(data["driver"])),
+                "driver": Driver(**{**_frozen(data["driver"]), "newer_kernels": kernels}),
                 "devices": tuple(Device(**device) for device in data["devices"]),
                 "holders": tuple(Holder(**holder) for holder in data["holders"]),
                 "flash": FlashRecord(**_frozen(data["flash"])) if data["flash"] else None,
@@ -62,24 +56,38 @@ class Facts:
         )
 
 
+def read_driver(host: Host) -> Driver:
+    newer = [kernel for kernel in kmd.installed_kernels(host) if kmd.is_newer(kernel, than=host.kernel)]
+    package = dkms.package(host)
+    return Driver(
+        loaded=kmd.loaded_version(host),
+        installed=kmd.installed_version(host, host.kernel),
+        parameters=kmd.own_parameters(host),
+        cached=tuple(kmd.cached_versions(host)),
+        use_count=use_count(host),
+        newer_kernels=tuple(Kernel(one, kmd.has_headers(host, one), kmd.installed_version(host, one)) for one in newer),
+        dkms=tuple(dkms.signals(host)),
+        package=" ".join(package) if package else None,
+    )
+
+
+def is_current(host: Host, wanted: kmd.Wanted) -> bool:
+    quick = kmd.loaded_version(host) == wanted.version and bool(bound_addresses(host))
+    return quick and read_driver(host).is_in_place(wanted)
+
+
 def gather(host: Host) -> Facts:
     was_busy = host.busy
     flash = flash_record.load(host, writer_may_live=True)
-    installed = kmd.describe(host)
-    driver = Driver(
-        loaded=kmd.loaded_version(host),
-        installed=installed.version if installed else None,
-        cached=tuple(kmd.cached_versions(host)),
-        use_count=use_count(host),
-        dkms=tuple(kmd.dkms_signals(host)),
-    )
-    devices = tuple(read_devices(host))
+    driver = read_driver(host)
+    devices = tuple(remote_chips.with_remote(host))
     busy = was_busy or host.busy  # asked on both sides, so that a half-seen swap or flash is never taken as settled
     return Facts(
         hostname=host.read("/proc/sys/kernel/hostname") or "",
         kernel=host.kernel,
-        headers=kmd.has_headers(host),
-        boot_id=host.read("/proc/sys/kernel/random/boot_id") or "",
+        headers=kmd.has_headers(host, host.kernel),
+        unsupported=platforms.why_unsupported(host),
+        boot_id=host.boot_id,
         kubelet=host.path(_KUBELET_PODS).is_dir(),
         busy=busy,
         driver=driver,

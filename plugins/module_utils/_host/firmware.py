@@ -3,20 +3,21 @@
 from __future__ import annotations
 
 import time
+from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 
 from .._errors import ArtifactNeededError, HostError
 from .._files import sha256_of
-from .._versions import FlashRules
-from . import flash_record, flash_writer, kmd, tt_flash
+from .._versions import REMOTE, FlashRules
+from . import firmware_checks, flash_record, flash_writer, kmd, remote_chips, tt_flash
 from .bundle import read_bundle
-from .devices import BUNDLE_FOLDERS, read_devices, running_firmware
+from .devices import wait_for_attributes
 from .flash_record import FlashRecord
 from .holders import require_idle
 from .system import Host, wait_until
 
-_BUNDLES = "/var/cache/ttfleet/firmware"
+BUNDLES = "/var/cache/ttfleet/firmware"
 
 
 @dataclass(frozen=True)
@@ -27,71 +28,86 @@ class Flash:
     executable: str = "tt-flash"
     timeout: float = 900
     holder_grace: float = 10
+    allow_reboot: bool = False
+    driver: str = ""
 
     @property
     def bundle(self) -> str:
-        return f"{_BUNDLES}/fw_pack-{self.version}.fwbundle"
+        return f"{BUNDLES}/fw_pack-{self.version}.fwbundle"
 
 
 def prepare(host: Host, flash: Flash, *, source: Path | None, sha256: str | None, check_mode: bool) -> bool:
-    """Returns whether the bundle had to be staged."""
-    # Chips come and go under another run's swap or flash, so wait for a steady view.
-    if not wait_until(lambda: not host.busy, flash.timeout):
-        raise HostError(f"an earlier flash is still running; see {flash_record.LOG}")
-    record = flash_record.load(host, writer_may_live=False)
-    if not _is_due(host, flash, record):
+    """Returns whether anything had to be stored on the host."""
+    if not host.busy and not _is_due(host, flash):
         return False
-    try:
-        _check_chips(host, flash, record)
-    except HostError:
-        if not host.busy:
-            raise
-    tt_flash.check_installed(host, flash.executable)
+    looked = remote_chips.are_unknown(host)
+    # Chips come and go under another run's swap or flash, so take the lock for a steady view.
+    with nullcontext() if check_mode else host.device_lock(flash.timeout):
+        if not (check_mode and looked) and not _is_due_and_possible(host, flash):
+            return looked
+    firmware_checks.check_programs(host, readback=flash.rules.readback, tt_flash=flash.executable, driver=flash.driver)
     staged = host.path(flash.bundle)
     bundle = source or staged
     if not bundle.is_file():
         raise ArtifactNeededError(f"firmware {flash.version} is not on the host")
-    _check_bundle(host, flash, bundle, sha256)
+    if sha256 and sha256_of(bundle) != sha256.lower():
+        raise HostError(f"the bundle's SHA-256 is {sha256_of(bundle)}, not {sha256}")
+    contents = read_bundle(bundle, expected=flash.rules.readback)
+    firmware_checks.check_boards(host, contents, may_reboot=flash.allow_reboot)
     if staged.is_file() and sha256_of(staged) == sha256_of(bundle):
-        return False
+        return looked
     return check_mode or host.write(flash.bundle, bundle.read_bytes())
 
 
 def activate(host: Host, flash: Flash, *, check_mode: bool) -> bool:
-    """Returns whether the host changed, or would."""
-    if not host.busy and not _is_due(host, flash, flash_record.load(host, writer_may_live=False)):
+    """Returns whether the host changed, or would. With `allow_reboot`, a write that awaits one is no error."""
+    if not host.busy and not _is_due(host, flash):
         return False
     if check_mode:
         return True
     deadline = time.monotonic() + flash.timeout
     with host.device_lock(flash.timeout) as lock:
-        earlier = flash_record.load(host, writer_may_live=False)
-        if not _is_due(host, flash, earlier):  # an earlier run's flash has just ended well
+        if not _is_due_and_possible(host, flash):  # an earlier run's flash may just have ended well
             return False
-        _check_chips(host, flash, earlier)
         if not host.path(flash.bundle).is_file():
             raise HostError(f"firmware {flash.version} is not on the host: prepare it first")
-        _check_bundle(host, flash, host.path(flash.bundle), None)
+        read_bundle(host.path(flash.bundle), expected=flash.rules.readback)
         require_idle(host, grace=flash.holder_grace)
-        flash_writer.start(host, _job(host, flash, earlier), lock)
+        flash_writer.start(host, _job(host, flash), lock)
     if not wait_until(lambda: not host.busy, deadline - time.monotonic()):
         raise HostError(
             f"the flash is still running after {flash.timeout:.0f} s and is left to finish; see {flash_record.LOG}",
             changed=True,
         )
-    record = flash_record.load(host, writer_may_live=False)
-    if not record or record.state != flash_record.VERIFIED:
-        changed = not record or record.state != flash_record.REFUSED
-        raise HostError(f"{record.message if record else 'no result'}; see {flash_record.LOG}", changed=changed)
-    return True
+    record = _record(host)
+    if record and (record.state == flash_record.VERIFIED or (flash.allow_reboot and awaits_reboot(host))):
+        return True
+    changed = not record or record.state != flash_record.REFUSED
+    raise HostError(f"{record.message if record else 'no result'}; see {flash_record.LOG}", changed=changed)
 
 
-def _is_due(host: Host, flash: Flash, record: FlashRecord | None) -> bool:
-    return flash_record.is_due(running_firmware(host), record, flash.rules, flash.token)
+def awaits_reboot(host: Host) -> bool:
+    record = _record(host)
+    return record is not None and record.awaits_reboot(host.boot_id)
 
 
-def _check_chips(host: Host, flash: Flash, record: FlashRecord | None) -> None:
-    chips = running_firmware(host)
+def _record(host: Host) -> FlashRecord | None:
+    return flash_record.load(host, writer_may_live=False)
+
+
+def _is_due(host: Host, flash: Flash) -> bool:
+    return flash_record.is_due(remote_chips.every_chip(host), _record(host), flash.rules, flash.token)
+
+
+def _is_due_and_possible(host: Host, flash: Flash) -> bool:
+    """False if there is nothing to do after all; raises if there is and it cannot be done."""
+    if not flash.rules.continue_on_readback_failure:
+        wait_for_attributes(host)
+    if remote_chips.are_unknown(host):
+        remote_chips.refresh(host)
+    if not _is_due(host, flash):
+        return False
+    chips, record = remote_chips.every_chip(host), _record(host)
     lost = sorted(set(record.owed_chips if record else ()) - set(chips))
     if lost:
         raise HostError(
@@ -99,31 +115,21 @@ def _check_chips(host: Host, flash: Flash, record: FlashRecord | None) -> None:
         )
     if chips and not kmd.loaded_version(host):
         raise HostError("no driver is loaded, so the chips can be neither read nor flashed")
-    refusal = flash.rules.refusal(chips)
-    if refusal:
+    if refusal := flash.rules.refusal(chips):
         raise HostError(refusal)
+    return True
 
 
-def _check_bundle(host: Host, flash: Flash, path: Path, sha256: str | None) -> None:
-    if sha256 and sha256_of(path) != sha256.lower():
-        raise HostError(f"the bundle's SHA-256 is {sha256_of(path)}, not {sha256}")
-    bundle = read_bundle(path, expected=flash.rules.readback)
-    for device in read_devices(host):
-        folders = BUNDLE_FOLDERS.get(device.board or "")
-        if folders and bundle.folders.isdisjoint(folders):
-            raise HostError(f"bundle {bundle.version} has no image for the {device.board} at {device.address}")
-
-
-def _job(host: Host, flash: Flash, earlier: FlashRecord | None) -> flash_writer.Job:
-    chips = running_firmware(host)
+def _job(host: Host, flash: Flash) -> flash_writer.Job:
+    chips, earlier, rules = remote_chips.every_chip(host), _record(host), flash.rules
+    marker = FlashRecord(flash_record.RUNNING, rules.readback, flash.token, tuple(sorted(chips)), host.boot_id)
     rewrite = earlier is not None and earlier.needs_rewrite
-    return flash_writer.Job(
-        command=tt_flash.command(
-            flash.executable,
-            flash.bundle,
-            force=rewrite or flash.rules.forces(chips),
-            allow_major_downgrade=flash.rules.allow_major_downgrade,
-        ),
-        marker=FlashRecord(flash_record.RUNNING, flash.rules.readback, flash.token, tuple(sorted(chips))),
-        rewrite=rewrite,
+    same = earlier is not None and (earlier.readback, earlier.token) == (marker.readback, marker.token)
+    copy_failed = all(address.endswith(REMOTE) for address in rules.strays(chips))
+    if same and awaits_reboot(host) and not copy_failed:
+        return flash_writer.Job(None, marker)  # the write is whole, and only its reset is owed
+    force = rewrite or rules.forces(chips) or rules.would_be_skipped(chips)
+    command = tt_flash.command(
+        flash.executable, flash.bundle, force=force, allow_major_downgrade=rules.allow_major_downgrade
     )
+    return flash_writer.Job(command, marker, rewrite)

@@ -25,6 +25,9 @@ class FlashRecord:
     readback: str
     token: str
     chips: tuple[str, ...]
+    boot_id: str = ""
+    hung: bool = False
+    """A reset never returned, so the chips may be in any state until a reboot."""
     message: str = ""
 
     @property
@@ -36,6 +39,9 @@ class FlashRecord:
     def owed_chips(self) -> tuple[str, ...]:
         """Chips that were there before a flash that has not been shown to work."""
         return () if self.state in (VERIFIED, REFUSED) else self.chips
+
+    def awaits_reboot(self, boot_id: str) -> bool:
+        return self.state == UNVERIFIED and self.boot_id == boot_id
 
     def served(self, token: str) -> bool:
         """Whether the forced write that `token` stands for has been made."""

@@ -8,13 +8,14 @@ from __future__ import annotations
 
 import os
 import signal
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from .._errors import HostError
-from .._versions import same_firmware
-from . import flash_record, tt_flash
+from .._versions import REMOTE, same_firmware
+from . import flash_record, kmd, remote_chips, shutdown, tt_flash
 from .devices import ATTRIBUTE_SECONDS, BIND_SECONDS, bound_addresses, read_devices, running_firmware
+from .firmware_checks import is_galaxy
 from .flash_record import FlashRecord
 from .holders import require_idle
 from .system import Host, wait_until
@@ -25,14 +26,23 @@ _RESET_SECONDS = 300
 
 @dataclass(frozen=True)
 class Job:
-    command: Sequence[str]
+    command: Sequence[str] | None
+    """None if an earlier write only needs its reset."""
     marker: FlashRecord
-    rewrite: bool
+    rewrite: bool = False
+
+    @property
+    def written(self) -> FlashRecord:
+        return replace(self.marker, state=flash_record.UNVERIFIED, message="the flash was written but not read back")
+
+
+class _HungError(HostError):
+    pass
 
 
 def start(host: Host, job: Job, lock: int) -> None:
     """Store the start marker and leave a writer behind that holds `lock`."""
-    flash_record.save(host, job.marker)
+    flash_record.save(host, job.marker if job.command else job.written)
     child = os.fork()
     if child:
         os.waitpid(child, 0)
@@ -41,7 +51,7 @@ def start(host: Host, job: Job, lock: int) -> None:
         os.setsid()
         if os.fork() == 0:
             _detach(keep=lock)
-            flash_record.save(host, _write_and_verify(host, job, lock))
+            flash_record.save(host, _see_through(host, job, lock))
     finally:
         os._exit(0)  # a crash leaves the marker alone, which reads as an interrupted flash
 
@@ -58,55 +68,74 @@ def _detach(keep: int) -> None:
     os.closerange(keep + 1, 1024)
 
 
-def _write_and_verify(host: Host, job: Job, lock: int) -> FlashRecord:
+def _see_through(host: Host, job: Job, lock: int) -> FlashRecord:
+    effect = Effect.AWAITS_RESET
+    if job.command:
+        shutdown.outlast_shutdown(host)
+        shutdown.forbid(host)
+        effect, said = _write(host, job.command, lock)
+        if effect is Effect.DAMAGED or (effect is Effect.NOTHING and job.rewrite):
+            message = f"the flash may be damaged, so do not reset or power off the host (tt-flash said: {said})"
+            return replace(job.marker, state=flash_record.DAMAGED, message=message)
+        if effect is Effect.NOTHING:
+            shutdown.permit(host)
+            return replace(
+                job.marker, state=flash_record.REFUSED, message=f"nothing was flashed (tt-flash said: {said})"
+            )
+        flash_record.save(host, job.written)  # from here on, a power cut must not cause another write
+        shutdown.permit(host)
+    try:
+        if effect is Effect.AWAITS_RESET:
+            _reset(host, job.written)
+        _read_back(host, job.written)
+    except HostError as error:
+        hung = isinstance(error, _HungError)
+        return replace(job.written, hung=hung, message=f"the flash was written, but {error}")
+    return replace(job.written, state=flash_record.VERIFIED, message="")
+
+
+def _write(host: Host, command: Sequence[str], lock: int) -> tuple[Effect, str]:
     log = host.path(flash_record.LOG)
     try:
         with log.open("wb") as stream:
-            process = host.spawn(job.command, stream.fileno(), keep=[lock])
+            process = host.spawn(command, stream.fileno(), keep=[lock])
     except OSError as error:
-        output, effect = f"Error: {error}", Effect.NOTHING
-    else:
-        code = process.wait()
-        output = log.read_text(errors="replace")
-        effect = tt_flash.effect(output, code)
-    said = f"tt-flash said: {tt_flash.complaint(output)}"
-
-    if effect is Effect.DAMAGED or (effect is Effect.NOTHING and job.rewrite):
-        message = f"the flash may be damaged, so do not reset or power off the host ({said})"
-        return replace(job.marker, state=flash_record.DAMAGED, message=message)
-    if effect is Effect.NOTHING:
-        return replace(job.marker, state=flash_record.REFUSED, message=f"nothing was flashed ({said})")
-
-    # The write is whole: from here on, a power cut must not cause another.
-    written = replace(job.marker, state=flash_record.UNVERIFIED, message="the flash was written but not read back")
-    flash_record.save(host, written)
-    try:
-        if effect is Effect.AWAITS_RESET:
-            _reset(host)
-        _read_back(host, written)
-    except HostError as error:
-        return replace(written, message=f"the flash was written, but {error}")
-    return replace(written, state=flash_record.VERIFIED, message="")
+        return Effect.NOTHING, str(error)
+    code = process.wait()
+    output = log.read_text(errors="replace")
+    return tt_flash.effect(output, code), tt_flash.complaint(output)
 
 
-def _reset(host: Host) -> None:
+def _reset(host: Host, record: FlashRecord) -> None:
     require_idle(host, grace=10)
-    galaxy = any((device.board or "").startswith("galaxy") for device in read_devices(host))
-    outcome = host.run("tt-smi", "-glx_reset" if galaxy else "-r", timeout=_RESET_SECONDS)
+    outcome = host.run("tt-smi", "-glx_reset" if is_galaxy(read_devices(host)) else "-r", timeout=_RESET_SECONDS)
+    if outcome.code < 0:
+        raise _HungError(f"the reset did not return within {_RESET_SECONDS} s; reboot the host")
     if not outcome.ok:
         raise HostError(f"the chips need a reset or a reboot to run it ({outcome.tail(1)})")
+    if not wait_until(lambda: not _strays(running_firmware(host), record, _local(record)), BIND_SECONDS):
+        # After a reset that failed part-way, the driver can keep a stale view until it is loaded again.
+        require_idle(host, grace=10)
+        if kmd.installed_version(host, host.kernel) == kmd.loaded_version(host):
+            host.check("rmmod", kmd.MODULE)
+            host.check("modprobe", kmd.MODULE)
 
 
 def _read_back(host: Host, record: FlashRecord) -> None:
-    expected = set(record.chips)
-    if not wait_until(lambda: expected <= bound_addresses(host), BIND_SECONDS):
+    expected = _local(record)
+    patience = ATTRIBUTE_SECONDS if is_galaxy(read_devices(host)) else BIND_SECONDS
+    if not wait_until(lambda: expected <= bound_addresses(host), patience):
         raise HostError(f"{', '.join(sorted(expected - bound_addresses(host)))} did not return after the reset")
     wait_until(lambda: all(running_firmware(host).values()), ATTRIBUTE_SECONDS)
-    chips = running_firmware(host)
-    strays = [
-        f"{address} reads {chips.get(address) or 'nothing'}"
-        for address in record.chips
-        if not same_firmware(chips.get(address), record.readback)
-    ]
-    if strays:
-        raise HostError(f"{', '.join(strays)} instead of {record.readback}")
+    remote_chips.refresh(host)
+    if strays := _strays(remote_chips.every_chip(host), record, record.chips):
+        raise HostError(f"{', '.join(strays)} instead of {record.readback}; a reboot may start the new firmware")
+
+
+def _local(record: FlashRecord) -> set[str]:
+    return {address for address in record.chips if not address.endswith(REMOTE)}
+
+
+def _strays(chips: Mapping[str, str | None], record: FlashRecord, addresses: Iterable[str]) -> list[str]:
+    behind = (address for address in addresses if not same_firmware(chips.get(address), record.readback))
+    return [f"{address} reads {chips.get(address) or 'nothing'}" for address in behind]

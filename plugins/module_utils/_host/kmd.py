@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
+import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 
-from .devices import bound_addresses
+from .._errors import InputError
+from .._versions import numbers
 from .system import Host
 
 MODULE = "tenstorrent"
 CACHE = "/var/cache/tt-kmd"  # the vendor operator's layout, so either tool can use the other's builds
+OPTIONS_FILE = "/etc/modprobe.d/ttfleet.conf"
 
 
 @dataclass(frozen=True)
@@ -17,54 +21,118 @@ class ModuleFile:
     version: str
     kernel: str
     depends: tuple[str, ...]
+    parameters: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Kernel:
+    """One that is installed and newer than the running one, so probably the next to boot."""
+
+    release: str
+    headers: bool
+    driver: str | None
+
+
+@dataclass(frozen=True)
+class Wanted:
+    """With `parameters` None, they stay as they are."""
+
+    version: str
+    parameters: tuple[str, ...] | None = None
+    install_packages: bool = False
+
+
+@dataclass(frozen=True)
+class Driver:
+    loaded: str | None = None
+    installed: str | None = None
+    parameters: tuple[str, ...] = ()
+    cached: tuple[str, ...] = ()
+    use_count: int = 0
+    newer_kernels: tuple[Kernel, ...] = ()
+    dkms: tuple[str, ...] = ()
+    package: str | None = None
+
+    def needs_unload(self, wanted: Wanted) -> bool:
+        differs = self.loaded != wanted.version or wanted.parameters not in (None, self.parameters)
+        return self.loaded is not None and differs
+
+    def is_in_place(self, wanted: Wanted) -> bool:
+        """Loaded, ours, and ready for each kernel that may boot next and that it can be built for."""
+        ahead = [kernel.driver for kernel in self.newer_kernels if kernel.headers or wanted.install_packages]
+        everywhere = {self.loaded, self.installed, *ahead} == {wanted.version}
+        return everywhere and not self.needs_unload(wanted) and not self.dkms
+
+
+def parameter_words(parameters: Mapping[str, object] | None) -> tuple[str, ...] | None:
+    if parameters is None:
+        return None
+    words = [f"{name}={int(value) if isinstance(value, bool) else value}" for name, value in parameters.items()]
+    for word in words:
+        if not re.fullmatch(r"\w+=[-\w.,:/]+", word):
+            raise InputError(f"the module parameter {word!r} must be a name and a plain value")
+    return tuple(sorted(words))
 
 
 def loaded_version(host: Host) -> str | None:
     return host.read(f"/sys/module/{MODULE}/version")
 
 
-def describe(host: Host, module: str = MODULE) -> ModuleFile | None:
+def own_parameters(host: Host) -> tuple[str, ...]:
+    """The file is written only once the module has loaded with them."""
+    return tuple((host.read(OPTIONS_FILE) or "").split()[2:])
+
+
+def describe(host: Host, module: str = MODULE, kernel: str = "") -> ModuleFile | None:
     """A module file by path, or by default the one that modprobe would load."""
-    outcome = host.run("modinfo", "-k", host.kernel, module)
+    outcome = host.run("modinfo", "-k", kernel or host.kernel, module)
     if not outcome.ok:
         return None
-    fields = {key: value.strip() for key, _, value in (line.partition(":") for line in outcome.output.splitlines())}
+    lines = [(key, value.strip()) for key, _, value in (line.partition(":") for line in outcome.output.splitlines())]
+    fields = dict(lines)
     return ModuleFile(
         path=fields.get("filename", module),
         version=fields.get("version", ""),
         kernel=fields.get("vermagic", "").partition(" ")[0],
         depends=tuple(filter(None, fields.get("depends", "").split(","))),
+        parameters=tuple(value.partition(":")[0] for key, value in lines if key == "parm"),
     )
 
 
-def is_current(host: Host, version: str) -> bool:
-    if loaded_version(host) != version or not bound_addresses(host):
-        return False
-    installed = describe(host)
-    return installed is not None and installed.version == version
+def installed_version(host: Host, kernel: str) -> str | None:
+    module = describe(host, kernel=kernel)
+    return module.version if module else None
 
 
-def dkms_signals(host: Host) -> list[str]:
-    """The paths that show that DKMS owns the driver."""
-    paths = [f"/usr/src/{name}/dkms.conf" for name in host.entries("/usr/src") if name.startswith(f"{MODULE}-")]
-    return [path for path in (f"/var/lib/dkms/{MODULE}", *paths) if host.path(path).exists()]
+def installed_kernels(host: Host) -> list[str]:
+    """A removed kernel can leave its folder behind, but not that file."""
+    return [name for name in host.entries("/lib/modules") if host.path(f"/lib/modules/{name}/modules.order").exists()]
 
 
-def headers(host: Host) -> str:
-    return f"/lib/modules/{host.kernel}/build"
+def is_newer(kernel: str, than: str) -> bool:
+    return numbers(kernel) > numbers(than)
 
 
-def has_headers(host: Host) -> bool:
-    return host.path(f"{headers(host)}/Makefile").is_file()
+def headers(kernel: str) -> str:
+    return f"/lib/modules/{kernel}/build"
 
 
-def cache_folder(host: Host, version: str) -> str:
-    return f"{CACHE}/{host.kernel}/{version}"
+def has_headers(host: Host, kernel: str) -> bool:
+    return host.path(f"{headers(kernel)}/Makefile").is_file()
 
 
-def cached_module(host: Host, version: str) -> str:
-    return f"{cache_folder(host, version)}/{MODULE}.ko"
+def cache_folder(kernel: str, version: str) -> str:
+    return f"{CACHE}/{kernel}/{version}"
+
+
+def cached_module(kernel: str, version: str) -> str:
+    return f"{cache_folder(kernel, version)}/{MODULE}.ko"
+
+
+def cached_source(version: str) -> str:
+    return f"{CACHE}/sources/{version}.tar.gz"
 
 
 def cached_versions(host: Host) -> list[str]:
-    return [name for name in host.entries(f"{CACHE}/{host.kernel}") if host.path(cached_module(host, name)).is_file()]
+    kernel = host.kernel
+    return [name for name in host.entries(f"{CACHE}/{kernel}") if host.path(cached_module(kernel, name)).is_file()]

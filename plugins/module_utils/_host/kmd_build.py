@@ -2,97 +2,152 @@
 
 from __future__ import annotations
 
+import hashlib
 import os
-import shutil
+from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
 
 from .._errors import ArtifactNeededError, HostError
 from .._files import locked, sha256_of
-from . import kmd
+from . import dkms, kmd, platforms, signing, toolchain
 from .archives import unpack
 from .devices import read_devices
+from .facts import is_current
 from .system import Host
 
 UDEV_RULES = "udev-50-tenstorrent.rules"
 _BUILD_SECONDS = 1800
+_WORK = f"{kmd.CACHE}/build"
 
 
-def prepare(host: Host, *, version: str, source: Path | None, sha256: str | None, check_mode: bool) -> bool:
-    """Returns whether a build was needed."""
-    if kmd.is_current(host, version):
+@dataclass(frozen=True)
+class Build:
+    wanted: kmd.Wanted
+    source: Path | None = None
+    sha256: str | None = None
+    key: signing.Key | None = None
+
+
+def prepare(host: Host, build: Build, *, check_mode: bool, warn: Callable[[str], None]) -> bool:
+    """Returns whether anything had to be built."""
+    wanted, running = build.wanted, host.kernel
+    if is_current(host, wanted):
         return False
-    _check_host(host)
-    digest = sha256_of(source) if source else sha256
-    if sha256 and digest != sha256.lower():
-        raise HostError(f"the source's SHA-256 is {digest}, not {sha256}")
-    if _is_cached(host, version, digest):
-        return False
-    if not source:
-        raise ArtifactNeededError(f"tt-kmd {version} is not built for kernel {host.kernel}")
-    if not kmd.has_headers(host):
-        raise HostError(
-            f"kernel {host.kernel} has no headers at {kmd.headers(host)}: install linux-headers-{host.kernel}"
-            f" (Debian, Ubuntu) or kernel-devel-{host.kernel} (RHEL, Fedora)"
-        )
-    if check_mode:
-        return True
-    with locked(host.path(f"{kmd.CACHE}/build.lock"), timeout=_BUILD_SECONDS):
-        if _is_cached(host, version, digest):  # another run built it meanwhile
-            return False
-        _build(host, version, source)
-    return True
-
-
-def _check_host(host: Host) -> None:
+    if why := platforms.why_unsupported(host):
+        raise HostError(why)
     if not read_devices(host):
         raise HostError("the host has no Tenstorrent PCI device")
-    tree = f"/lib/modules/{host.kernel}"
-    if not os.access(host.path(tree), os.W_OK):
-        raise HostError(f"{tree} is missing or read-only, so the driver cannot be installed")
+    dkms.check_removable(host)
+    builder = _Builder(host, build, check_mode)
+    changed = builder.ensure(running, install=wanted.install_packages)
+    for kernel in kmd.installed_kernels(host):
+        newer = kmd.is_newer(kernel, than=running)
+        if kernel == running or not (kmd.has_headers(host, kernel) or (newer and wanted.install_packages)):
+            continue
+        try:
+            changed |= builder.ensure(kernel, install=newer and wanted.install_packages)
+        except HostError as error:
+            if newer:
+                raise
+            warn(f"an older kernel gets no new driver: {error}")
+    if not check_mode:
+        _check_loadable(host, wanted)
+    return changed
 
 
-def _is_cached(host: Host, version: str, digest: str | None) -> bool:
-    record = host.load_record(f"{kmd.cache_folder(host, version)}/build.json")
-    module = host.path(kmd.cached_module(host, version))
-    if not record or not module.is_file() or record["module_sha256"] != sha256_of(module):
-        return False
-    return not digest or record["source_sha256"] == digest.lower()
+def record(host: Host, kernel: str, version: str) -> dict[str, str]:
+    return host.load_record(f"{kmd.cache_folder(kernel, version)}/build.json") or {}
 
 
-def _build(host: Host, version: str, source: Path) -> None:
-    work = f"{kmd.CACHE}/build"
-    shutil.rmtree(host.path(work), ignore_errors=True)
-    try:
-        unpack(source, host.path(work))
-        tree = _source_tree(host, work)
-        # KDIR must be an argument: the Makefile ignores it in the environment.
-        command = ("make", "-C", tree, f"-j{os.cpu_count() or 1}", f"KDIR={kmd.headers(host)}", "modules")
-        outcome = host.run(*command, timeout=_BUILD_SECONDS)
+class _Builder:
+    def __init__(self, host: Host, build: Build, check_mode: bool) -> None:
+        self._host, self._version, self._check_mode = host, build.wanted.version, check_mode
+        self._key = signing.choose(host, build.key)
+        kept = host.path(kmd.cached_source(self._version))
+        self._source = build.source or kept
+        digest = sha256_of(self._source) if self._source.is_file() else None
+        if build.source and build.sha256 and digest != build.sha256.lower():
+            raise HostError(f"the source's SHA-256 is {digest}, not {build.sha256}")
+        if not digest or (build.sha256 and digest != build.sha256.lower()):
+            raise ArtifactNeededError(f"the source of tt-kmd {self._version} is not on the host")
+        self._digest = digest
+
+    def ensure(self, kernel: str, *, install: bool) -> bool:
+        host = self._host
+        tools = toolchain.require(host, kernel, install=install, check_mode=self._check_mode)
+        if self._check_mode:
+            return not self._is_cached(kernel, tools)
+        with locked(host.path(f"{kmd.CACHE}/build.lock"), timeout=_BUILD_SECONDS):
+            if self._is_cached(kernel, tools):
+                return False
+            host.remove(_WORK)
+            try:
+                self._store(kernel, self._compile(kernel, tools), tools)
+            finally:
+                host.remove(_WORK)
+        return True
+
+    def _inputs(self, kernel: str, tools: toolchain.Toolchain) -> dict[str, str]:
+        """All that affects the result. A kernel can be rebuilt under the same release."""
+        files = (self._host.path(f"{kmd.headers(kernel)}/{name}") for name in (".config", "Module.symvers"))
+        return {
+            "source": self._digest,
+            "headers": ",".join(sha256_of(path) for path in files if path.is_file()),
+            "compiler": tools.identity,
+            "certificate": hashlib.sha256(self._key.certificate).hexdigest() if self._key else "",
+        }
+
+    def _is_cached(self, kernel: str, tools: toolchain.Toolchain) -> bool:
+        stored, module = record(self._host, kernel, self._version), kmd.cached_module(kernel, self._version)
+        if not self._host.path(module).is_file() or stored.get("module") != sha256_of(self._host.path(module)):
+            return False
+        return self._inputs(kernel, tools).items() <= stored.items()
+
+    def _compile(self, kernel: str, tools: toolchain.Toolchain) -> str:
+        host, version = self._host, self._version
+        unpack(self._source, host.path(_WORK))
+        folders = (_WORK, *(f"{_WORK}/{name}" for name in host.entries(_WORK)))
+        tree = next((folder for folder in folders if host.path(f"{folder}/Makefile").is_file()), None)
+        if not tree:
+            raise HostError("the source archive has no Makefile at its top")
+        # As arguments: the Makefile ignores them in the environment.
+        settings = [f"KDIR={kmd.headers(kernel)}", *([f"CC={tools.compiler}"] if tools.compiler else [])]
+        outcome = host.run("make", "-C", tree, f"-j{os.cpu_count() or 1}", *settings, "modules", timeout=_BUILD_SECONDS)
         if not outcome.ok:
-            raise HostError(f"tt-kmd {version} does not build for kernel {host.kernel}:\n{outcome.tail()}")
+            raise HostError(f"tt-kmd {version} does not build for kernel {kernel}:\n{outcome.tail()}")
         built = kmd.describe(host, f"{tree}/{kmd.MODULE}.ko")
         if not built:
             raise HostError(f"the build left no {kmd.MODULE}.ko that modinfo can read")
-        if (built.version, built.kernel) != (version, host.kernel):
-            raise HostError(
-                f"the source builds tt-kmd {built.version} for kernel {built.kernel}, not {version} for {host.kernel}"
-            )
-        _store(host, version, tree, sha256_of(source))
-    finally:
-        shutil.rmtree(host.path(work), ignore_errors=True)
+        if (built.version, built.kernel) != (version, kernel):
+            raise HostError(f"the source builds tt-kmd {built.version} for {built.kernel}, not {version} for {kernel}")
+        if self._key:
+            signing.sign(host, self._key, kernel, built.path)
+        return tree
+
+    def _store(self, kernel: str, tree: str, tools: toolchain.Toolchain) -> None:
+        host, folder = self._host, kmd.cache_folder(kernel, self._version)
+        host.write(kmd.cached_source(self._version), self._source.read_bytes())
+        for name in (f"{kmd.MODULE}.ko", UDEV_RULES):
+            if host.path(f"{tree}/{name}").is_file():
+                host.write(f"{folder}/{name}", host.path(f"{tree}/{name}").read_bytes())
+        module = sha256_of(host.path(kmd.cached_module(kernel, self._version)))
+        key = self._key.path if self._key else ""
+        # Last, so that a crash leaves an entry that does not count.
+        host.save_record(f"{folder}/build.json", {**self._inputs(kernel, tools), "module": module, "key": key})
 
 
-def _source_tree(host: Host, work: str) -> str:
-    for folder in (work, *(f"{work}/{name}" for name in host.entries(work))):
-        if host.path(f"{folder}/Makefile").is_file():
-            return folder
-    raise HostError("the source archive has no Makefile at its top")
-
-
-def _store(host: Host, version: str, tree: str, source_sha256: str) -> None:
-    folder = kmd.cache_folder(host, version)
-    for name in (f"{kmd.MODULE}.ko", UDEV_RULES):
-        if host.path(f"{tree}/{name}").is_file():
-            host.write(f"{folder}/{name}", host.path(f"{tree}/{name}").read_bytes())
-    module_sha256 = sha256_of(host.path(kmd.cached_module(host, version)))
-    host.save_record(f"{folder}/build.json", {"source_sha256": source_sha256, "module_sha256": module_sha256})
+def _check_loadable(host: Host, wanted: kmd.Wanted) -> None:
+    module = kmd.describe(host, kmd.cached_module(host.kernel, wanted.version))
+    if not module:
+        raise HostError(f"modinfo cannot read the cached build of tt-kmd {wanted.version}")
+    # The kernel would only log an unknown parameter.
+    unknown = sorted({word.partition("=")[0] for word in wanted.parameters or ()} - set(module.parameters))
+    if unknown:
+        raise HostError(f"tt-kmd {wanted.version} has no parameter {unknown[0]}; it has {', '.join(module.parameters)}")
+    # The kernel checks a module's signature and format before it finds the name taken. So while the old
+    # driver is in, an insmod that cannot succeed gives the kernel's own verdict on the new one.
+    with host.device_lock(_BUILD_SECONDS):
+        outcome = host.run("insmod", module.path) if kmd.loaded_version(host) else None
+    if outcome and not outcome.ok and "File exists" not in outcome.output:
+        raise HostError(f"the kernel would refuse tt-kmd {wanted.version}: {signing.explain(outcome.tail())}")

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import json
 import os
+import shutil
 import signal
 import subprocess
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -40,9 +41,18 @@ class Outcome:
 class Host:
     """Every path given to a method, or in a command, is absolute as the host sees it."""
 
-    def __init__(self, root: str = "/", prefix: Sequence[str] = ()) -> None:
+    def __init__(
+        self, root: str = "/", prefix: Sequence[str] = (), environment: Mapping[str, str] | None = None
+    ) -> None:
         self._root = Path(root)
         self._prefix = list(prefix)
+        self._environment = {
+            **os.environ,
+            "LC_ALL": "C.UTF-8",
+            "DEBIAN_FRONTEND": "noninteractive",
+            "PATH": f"{os.environ.get('PATH', '/bin')}:{_ADMIN_PATH}",
+            **(environment or {}),
+        }
         if not self._root.is_dir():
             raise HostError(f"host_root {root} is not a folder")
 
@@ -90,6 +100,15 @@ class Host:
         write_atomically(path, content)
         return True
 
+    def remove(self, name: str) -> None:
+        """A file or a whole folder. Of a link, only the link."""
+        folder, _, entry = name.rpartition("/")
+        path = self.path(folder) / entry
+        if path.is_dir() and not path.is_symlink():
+            shutil.rmtree(path)
+        else:
+            path.unlink(missing_ok=True)
+
     def load_record(self, name: str) -> dict[str, Any] | None:
         try:
             record = json.loads(self.path(name).read_bytes())
@@ -111,6 +130,10 @@ class Host:
             raise HostError(f"cannot read the kernel's release from {self.path('/proc/sys/kernel/osrelease')}")
         return release
 
+    @property
+    def boot_id(self) -> str:
+        return self.read("/proc/sys/kernel/random/boot_id") or ""
+
     def spawn(self, command: Sequence[str], output: int, keep: Sequence[int] = ()) -> subprocess.Popen[bytes]:
         """Start a command in a session of its own, so that no signal meant for Ansible reaches it."""
         return subprocess.Popen(
@@ -120,7 +143,7 @@ class Host:
             stderr=subprocess.STDOUT,
             pass_fds=keep,
             start_new_session=True,
-            env={**os.environ, "LC_ALL": "C.UTF-8", "PATH": f"{os.environ.get('PATH', '/bin')}:{_ADMIN_PATH}"},
+            env=self._environment,
         )
 
     def run(self, *command: str, timeout: float = 300) -> Outcome:

@@ -6,13 +6,8 @@ follows a run that wrote nothing.
 
 from __future__ import annotations
 
-import re
 from enum import Enum
 
-from .._errors import HostError
-from .system import NOT_FOUND, Host
-
-_OLDEST = (3, 4, 7)  # the first that takes the bundle as an argument and reads 19.x manifests
 _REFUSALS = ("Detected major version downgrade", "Bundle fwId", "Could not find flash data", "very old set of fw",
              "Hit error", "not compatible with this board", "Unsupported manifest version")  # fmt: skip
 
@@ -27,17 +22,6 @@ class Effect(Enum):
     """A write failed or broke off. A reset or power cut now may leave the board unable to start."""
 
 
-def check_installed(host: Host, executable: str) -> None:
-    outcome = host.run(executable, "--version")
-    if outcome.code == NOT_FOUND:
-        raise HostError(f"{executable} is not on root's PATH: install it, or give its path in firmware_tt_flash")
-    version = re.search(r"(\d+)\.(\d+)\.(\d+)", outcome.tail(1))
-    if not outcome.ok or not version:
-        raise HostError(f"{executable} --version failed: {outcome.tail()}")
-    if tuple(map(int, version.groups())) < _OLDEST:
-        raise HostError(f"tt-flash {version.group()} is too old: install {'.'.join(map(str, _OLDEST))} or later")
-
-
 def command(executable: str, bundle: str, *, force: bool, allow_major_downgrade: bool) -> list[str]:
     options = ["--force"] * force + ["--allow-major-downgrades"] * allow_major_downgrade
     return [executable, "--no-color", "--no-tty", "flash", bundle, *options]
@@ -47,7 +31,7 @@ def effect(output: str, code: int) -> Effect:
     errors = _errors(output)
     if "Second verification failed" in output:
         return Effect.DAMAGED
-    if "Stage: RESET" in output:
+    if "Stage: RESET" in output:  # reached only after every write has been verified
         failed = errors or code or "Config space reset not completed" in output
         return Effect.AWAITS_RESET if failed else Effect.WRITTEN
     if code < 0:  # killed, so the output may be cut anywhere

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import base64
 import uuid
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from urllib.parse import quote
 
 from .._fleet.nodes import Node, Patch
 from .._fleet.pods import Pod, gates_of, is_vendor_name
@@ -77,6 +79,11 @@ class Cluster:
         return tuple(
             Pod.from_object(pod, claims_device=self._has_device_claim(pod), gates=self._gates(pod)) for pod in pods
         )
+
+    def secret(self, namespace: str, name: str) -> dict[str, bytes]:
+        """Empty if there is none."""
+        secret = self.client.get(f"/api/v1/namespaces/{quote(namespace, safe='')}/secrets/{quote(name, safe='')}") or {}
+        return {key: base64.b64decode(value) for key, value in secret.get("data", {}).items()}
 
     def disruption_budgets(self) -> list[Json]:
         return list(self.client.items("/apis/policy/v1/poddisruptionbudgets"))

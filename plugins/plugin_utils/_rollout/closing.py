@@ -71,7 +71,7 @@ def _outcome(snapshot: Snapshot) -> tuple[str, str, str]:
     # The worst news first, and of equals the one that says most.
     worst = min(statuses, key=lambda one: (one.state is not State.FAILED, one.state in UP_TO_DATE, not one.message))
     if worst.state is State.DONE:
-        return worst.state, ", ".join(dict.fromkeys(status.reason for status in statuses)), ""
+        return worst.state, ", ".join(dict.fromkeys(status.reason for status in statuses)), worst.message
     return worst.state, worst.reason, worst.message
 
 

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import Any
 
 from ...module_utils._errors import InputError
-from ...module_utils._fleet.planner import Decision, Step, draining
+from ...module_utils._fleet.drain import Drain
+from ...module_utils._fleet.planner import Decision, Step
 from ...module_utils._fleet.snapshot import Fault, Snapshot
 from ...module_utils._fleet.triage import Need, need
 from ...module_utils._fleet.vocabulary import Json, Reason
@@ -29,7 +31,7 @@ class HostSteps:
 
     def prepare(self) -> Json:
         policies, facts = self._entry.orders, self._entry.progress.facts
-        load = bool(policies and facts and need(policies[0], facts) is Need.LOAD)
+        load = bool(policies and facts and need(policies[0], facts, self._entry.progress.options) is Need.LOAD)
         return {**orders.NONE, **orders.for_policies(policies, self._session.setup), "load": load}
 
     def prepared(self, facts: Facts | None, failure: TaskResult | None) -> Json:
@@ -47,13 +49,16 @@ class HostSteps:
         self._session.workspace.save(self._entry)
         return orders.NONE
 
-    def acquire(self) -> Json:
+    def acquire(self, facts: Facts | None) -> Json:
+        """Asked again in mid-turn, it confirms that the slot is still ours and the node still empty."""
         if self._entry.stage is Stage.FINISHED:
             return orders.NONE
         if self._entry.stage is Stage.QUEUED:
             self._count_as_prepared()
+        elif facts:
+            self.turn.note(facts=facts)
         else:
-            self.turn.note(observed_in=None)  # it dropped out in mid-turn, and may be in any state
+            self.turn.note(observed_in=None)
         return self._hand_over(*self.turn.advance())
 
     def report(self, facts: Facts | None, failure: TaskResult | None) -> Json:
@@ -64,7 +69,8 @@ class HostSteps:
         """All work has ended, the resume hooks included."""
         if not self._entry.orders and failure:
             self.turn.note(resume_failed=True)
-        self.turn.note(resumed=True)
+        known = self._entry.progress.facts
+        self.turn.note(resumed=True, facts=known and replace(known, stopped_services=()))
         return self._finish(len(self._entry.orders), facts, failure)
 
     def _count_as_prepared(self) -> None:
@@ -77,10 +83,10 @@ class HostSteps:
         if entry.stage in (Stage.QUEUED, Stage.FINISHED):
             return orders.NONE
         ended = {policy.revision for policy in entry.orders[:count]}
-        self.turn.note(attempted=entry.progress.attempted | ended)
+        self.turn.note(attempted=entry.progress.attempted | ended, rebooted=entry.progress.rebooted or entry.rebooting)
         if facts and not failure:
             self.turn.note(facts=facts, observed_at=max(self._session.store.now(), entry.progress.observed_at))
-        elif ended:
+        elif ended or entry.rebooting:
             self.turn.note(observed_in=None)
         # A lost connection is no verdict: the work may have gone on, and the host will tell.
         if failure and not (ended and failure.get("connection_lost")):
@@ -89,14 +95,16 @@ class HostSteps:
 
     def _hand_over(self, snapshot: Snapshot, decision: Decision) -> Json:
         entry, result = self._entry, orders.NONE
-        entry.orders = decision.policies if decision.step is Step.ACTIVATE else ()
-        if decision.step is Step.ACTIVATE:
-            work = orders.for_policies(decision.policies, self._session.setup)
-            result = {**result, **work, "granted": True, "drain": bool(draining(snapshot, decision.policies))}
+        entry.rebooting = decision.step is Step.REBOOT
+        entry.orders = decision.policies if decision.step in (Step.ACTIVATE, Step.REBOOT) else ()
+        work = orders.for_policies(entry.orders, self._session.setup)
+        if entry.rebooting:
+            result = {**result, **work, "granted": True, "reboot": True}
+        elif decision.step is Step.ACTIVATE:
+            result = {**result, **work, "granted": True, "drain": bool(Drain.for_work(snapshot, decision.policies))}
         elif decision.step is Step.RESUME:
             result = {
                 **result,
-                "granted": True,
                 "resume": True,
                 "drained": bool(snapshot.slot and snapshot.slot.drained),
             }
@@ -112,6 +120,6 @@ class HostSteps:
 def _fault(failure: TaskResult) -> Fault:
     """ttfleet's own modules say which kind of work failed. Any other task is one of the user's."""
     message = str(failure.get("msg") or "a task failed")
-    if kind := failure.get("work"):
-        return Fault(message, kind=str(kind), reason=str(failure.get("reason") or ""))
+    if "work" in failure:
+        return Fault(message, kind=str(failure["work"]), reason=str(failure.get("reason") or ""))
     return Fault(f"a task failed: {message}", reason=Reason.HOOK_FAILED)

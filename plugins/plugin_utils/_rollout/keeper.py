@@ -33,6 +33,7 @@ class _NoConsole:
 
 
 def start(workspace: Workspace) -> None:
+    """Unless it runs already. Of two that start together, one gives way."""
     if is_locked(workspace.folder / "keeper.lock"):
         return
     # Ansible may have found this collection where Python alone would not.

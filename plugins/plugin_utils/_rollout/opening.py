@@ -52,6 +52,7 @@ def run_settings(options: Mapping[str, Any], run_id: str = "", process: str = ""
         id=run_id,
         process=process,
         retry=options.get("retry_failed", True),
+        maintenance=options.get("maintenance", False),
         require_presence=os.environ.get("REQUIRE_TT_PCI_LABEL") != "false" if presence is None else presence,
         gates=gates,
         namespace=options.get("operator_namespace") or os.environ.get("OPERATOR_NAMESPACE") or DEFAULT_NAMESPACE,
@@ -67,7 +68,6 @@ def new_setup(options: Mapping[str, Any], *, run_id: str, pid: int) -> Setup:
         from_file=None if options.get("policy") is None else read_policy_file(options["policy"]),
         connection=connection_for(options, cluster=options.get("cluster")),
         state_dir=options.get("state_dir") or default_state_dir(),
-        maintenance=options.get("maintenance", False),
         reconnect_timeout=options.get("reconnect_timeout", Setup.reconnect_timeout),
     )
 

@@ -5,27 +5,34 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from ...module_utils._fleet.policy import Policy
-from ...module_utils._fleet.vocabulary import DRIVER, KINDS, Json
+from ...module_utils._fleet.vocabulary import DRIVER, FIRMWARE, KINDS, Json
 from .workspace import Setup
 
 NONE: Json = {
-    **dict.fromkeys(("granted", "load", "drain", "resume", "drained"), False),
+    **dict.fromkeys(("granted", "load", "drain", "reboot", "resume", "drained"), False),
     **{kind.name: {} for kind in KINDS},
 }
 
 
 def for_policies(policies: Sequence[Policy], setup: Setup) -> Json:
-    return {policy.kind.name: _role_inputs(policy, setup) for policy in policies if not policy.maintenance}
+    work = {policy.kind.name: _role_inputs(policy, setup) for policy in policies if not policy.maintenance}
+    if FIRMWARE.name in work:
+        work[FIRMWARE.name]["driver_version"] = work.get(DRIVER.name, {}).get("version", "")
+    return work
 
 
 def _role_inputs(policy: Policy, setup: Setup) -> Json:
     # The file on the control node, not the policy's URL: that may hold a token, and these are logged.
     common = {"version": policy.version, "url": setup.artifacts.get(policy.revision, ""), "sha256": policy.sha256}
     if policy.kind == DRIVER:
+        key, certificate = setup.signing.get(policy.revision, ("", ""))
         return {
             **common,
             "force_unload": bool(policy.upgrade("forceUnload")),
             "rollback": policy.upgrade("rollbackOnFailure"),
+            "take_over": bool(policy.spec.get("takeOver")),
+            "signing_key": key,
+            "signing_cert": certificate,
         }
     rules = policy.flash_rules
     return {
@@ -36,5 +43,6 @@ def _role_inputs(policy: Policy, setup: Setup) -> Json:
         "homogenize": rules.homogenize,
         "continue_on_readback_failure": rules.continue_on_readback_failure,
         "allow_major_downgrade": rules.allow_major_downgrade,
+        "allow_reboot": bool(policy.upgrade("allowReboot")),
         "timeout": policy.upgrade("flashTimeoutSeconds"),
     }

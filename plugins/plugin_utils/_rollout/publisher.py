@@ -6,24 +6,27 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 
 from ...module_utils._fleet import records, status
 from ...module_utils._fleet.nodes import Node, Patch
-from ...module_utils._fleet.planner import Decision
+from ...module_utils._fleet.planner import Decision, Step
 from ...module_utils._fleet.policy import Policy
 from ...module_utils._fleet.records import Report
 from ...module_utils._fleet.snapshot import Snapshot
 from ...module_utils._fleet.triage import current_version
-from ...module_utils._fleet.vocabulary import Json
+from ...module_utils._fleet.vocabulary import FIRMWARE, Json
 from ...module_utils._kube.client import ApiError
 from ...module_utils._kube.cluster import Cluster
 
 
 def reports_of(snapshot: Snapshot, decision: Decision) -> list[Report]:
     facts, node = snapshot.progress.facts, snapshot.node
+    flashing = decision.step is Step.ACTIVATE and decision.policies[0].kind == FIRMWARE
+    half_written = flashing or bool(facts.flash and facts.flash.needs_rewrite) if facts else None
     return [
         Report(
             policy,
             verdict,
             version=current_version(policy, facts) if facts else records.labelled_version(node, policy.kind),
             owns=any(policy is owner for owner in snapshot.claims.owners),
+            half_written=half_written,
         )
         for policy, verdict in decision.verdicts
     ]

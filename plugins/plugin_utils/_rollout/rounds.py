@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 from ...module_utils._errors import InputError
+from ...module_utils._files import write_atomically
 from ...module_utils._fleet import budget
 from ...module_utils._fleet.forecast import rank
 from ...module_utils._fleet.planner import Decision, Step, decide
+from ...module_utils._fleet.policy import Policy
 from ...module_utils._fleet.snapshot import Snapshot
 from ...module_utils._fleet.triage import triage
 from ...module_utils._fleet.vocabulary import UP_TO_DATE
+from ...module_utils._kube.client import ApiError
 from .. import _artifacts
 from .publisher import reports_of
 from .session import Session
@@ -51,9 +54,11 @@ def _enqueue(entry: Entry, snapshot: Snapshot, decision: Decision, place: int) -
         return
     entry.stage = Stage.FINISHED if decision.step is Step.REST else Stage.QUEUED
     entry.rank = place
+    active = (one for one in snapshot.claims.owners if not (one.paused or one.defect) and one.upgrade("autoUpgrade"))
+    entry.selected = any(active) and not snapshot.progress.obstacle
     entry.orders = decision.policies if decision.step is Step.PREPARE else ()
     for report in reports_of(snapshot, decision):
-        if report.status.state in UP_TO_DATE or not report.status.reason:  # nothing worth a line of progress
+        if report.status.state in UP_TO_DATE:  # no news
             entry.shown[report.policy.key] = (report.status.state, report.status.reason)
 
 
@@ -65,12 +70,33 @@ def _fetch_artifacts(session: Session, survey: Survey) -> bool:
         if revision in setup.artifacts or policy.maintenance:
             continue
         try:
+            _fetch_signing_key(session, policy)
             setup.artifacts[revision] = str(_artifacts.fetch_for(policy, session.workspace.folder / "downloads"))
         except InputError as error:
             if setup.from_file is not None and not setup.rounds:
                 raise InputError(f"{setup.from_file[0].file}: {policy}: {error}") from None
             setup.defects[revision], usable = str(error), False
     return usable
+
+
+def _fetch_signing_key(session: Session, policy: Policy) -> None:
+    reference = policy.spec.get("signing", {}).get("secretRef")
+    if not reference:
+        return
+    namespace = reference.get("namespace") or session.setup.run.namespace
+    field = f"spec.signing.secretRef: Secret {namespace}/{reference['name']}"
+    if not session.cluster:
+        raise InputError(f"{field}: there is no cluster; without one, use ttfleet_signing_key")
+    try:
+        data = session.cluster.secret(namespace, reference["name"])
+    except ApiError as error:
+        raise InputError(f"{field}: {error}") from None
+    if not data.keys() >= {"tls.key", "tls.crt"}:
+        raise InputError(f"{field} must exist and hold tls.key and tls.crt")
+    key, certificate = (session.workspace.folder / f"{policy.revision}.{name}" for name in ("key", "crt"))
+    for path in (key, certificate):
+        write_atomically(path, data[f"tls{path.suffix}"], mode=0o600, durable=False)
+    session.setup.signing[policy.revision] = (str(key), str(certificate))
 
 
 def _warn_of_forks(session: Session, queue: list[Snapshot], forks: int) -> None:

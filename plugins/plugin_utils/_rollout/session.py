@@ -8,10 +8,10 @@ from dataclasses import replace
 from typing import Protocol
 
 from ...module_utils._fleet import matching
+from ...module_utils._fleet.drain import needs_pods
 from ...module_utils._fleet.ledger import Ledger
 from ...module_utils._fleet.policy import Policy
 from ...module_utils._fleet.snapshot import Snapshot
-from ...module_utils._fleet.triage import triage
 from ...module_utils._kube.client import ApiError, Client
 from ...module_utils._kube.cluster import Cluster
 from ...module_utils._kube.ledger_store import ClusterLedgerStore
@@ -54,7 +54,7 @@ class Session:
             self._in_cluster = self.cluster.policies()
             self._policies_expire = time.monotonic() + _POLICY_CACHE_SECONDS
         policies = matching.combine(self._in_cluster, self.setup.from_file)
-        if self.setup.maintenance:
+        if self.setup.run.maintenance:
             return tuple(replace(policy, maintenance=True) for policy in policies)
         defects = self.setup.defects
         return tuple(one.invalid(defects[one.revision]) if one.revision in defects else one for one in policies)
@@ -67,8 +67,7 @@ class Session:
                 return
 
     def with_pods(self, snapshot: Snapshot) -> Snapshot:
-        """Pods are listed only for a node with work to do."""
-        if not (self.cluster and snapshot.node.in_cluster and triage(snapshot).due):
+        if not (self.cluster and needs_pods(snapshot)):
             return snapshot
         try:
             return replace(snapshot, pods=self.cluster.pods(snapshot.node.name))

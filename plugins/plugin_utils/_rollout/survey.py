@@ -83,7 +83,7 @@ class Survey:
 
     def publish(self) -> None:
         """Bring every node's marks, and every served policy's status, up to date."""
-        if not self._session.cluster or self._session.setup.maintenance:
+        if not self._session.cluster or self._session.setup.run.maintenance:
             return
         publisher = Publisher(self._session.cluster, self._session.console.warn)
         by_policy: dict[str, dict[str, Report]] = {policy.key: {} for policy in self.served}

@@ -28,7 +28,7 @@ def plan_table(outlooks: Sequence[Outlook]) -> str:
     ]
     going, blocked = sum(one.wave is not None for one in outlooks), sum(bool(one.blocked_by) for one in outlooks)
     summary = f"{going} of {len(outlooks)} nodes to work on; {blocked} blocked."
-    return f"{_table(('WAVE', 'NODE', 'STEPS'), rows)}\n\n{summary}"
+    return f"{table(('WAVE', 'NODE', 'STEPS'), rows)}\n\n{summary}"
 
 
 def result_table(results: Sequence[Result]) -> str:
@@ -37,14 +37,14 @@ def result_table(results: Sequence[Result]) -> str:
         ((one.host, one.before, one.after, f"{one.seconds_out:.1f}", one.result, one.reason), one.message.splitlines())
         for one in results
     ]
-    return _table(header, rows)
+    return table(header, rows)
 
 
 def _why_idle(outlook: Outlook) -> str:
-    return "none" if outlook.blocked_by else f"nothing to do ({', '.join(outlook.states)})"
+    return "none" if outlook.blocked_by else f"nothing to do ({'; '.join(outlook.states)})"
 
 
-def _table(header: Sequence[str], rows: Sequence[tuple[Sequence[str], Sequence[str]]]) -> str:
+def table(header: Sequence[str], rows: Sequence[tuple[Sequence[str], Sequence[str]]]) -> str:
     """Each row has cells, and notes that go on lines of their own under it."""
     widths = [max(map(len, column)) for column in zip(header, *(cells for cells, _ in rows), strict=True)]
     lines = []

@@ -25,7 +25,7 @@ from .workspace import Entry, Stage
 
 _OUTAGE_SECONDS = 600
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.05, 2.0
-_FOR_THE_PLAYBOOK = (Step.REST, Step.PREPARE, Step.ACTIVATE, Step.RESUME)
+_FOR_THE_PLAYBOOK = (Step.REST, Step.PREPARE, Step.ACTIVATE, Step.REBOOT, Step.RESUME)
 _BOOKKEEPING = (Step.FAIL, Step.FORGET)
 
 
@@ -131,7 +131,7 @@ class Turn:
         """Also applies the step's own patch. False if the node changed under us."""
         node, reports = snapshot.node, reports_of(snapshot, decision)
         if self._publisher and node.in_cluster and not decision.foreign:
-            shared = [] if self._session.setup.maintenance else reports
+            shared = [] if self._session.setup.run.maintenance else reports
             if not self._publisher.mark(node, shared, snapshot.progress.observed_at, decision.patch):
                 return False
             self._clock(snapshot, decision)
@@ -144,7 +144,7 @@ class Turn:
         news: dict[Status, list[str]] = {}
         for report in reports:
             policy, status = report.policy, report.status
-            if self.entry.shown.get(policy.key) != (status.state, status.reason):
+            if not status.routine and self.entry.shown.get(policy.key) != (status.state, status.reason):
                 self.entry.shown[policy.key] = (status.state, status.reason)
                 news.setdefault(status, []).append("maintenance" if policy.maintenance else policy.kind.name)
         for status, kinds in news.items():

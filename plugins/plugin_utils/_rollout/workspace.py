@@ -23,6 +23,7 @@ from ...module_utils._fleet.inventory import InventoryHost
 from ...module_utils._fleet.nodes import Node
 from ...module_utils._fleet.policy import Policy
 from ...module_utils._fleet.snapshot import Progress, Run
+from ...module_utils._fleet.vocabulary import UP_TO_DATE
 from ...module_utils._host.facts import Facts
 
 
@@ -34,7 +35,6 @@ class Setup:
     """Empty if there is no cluster."""
     state_dir: str
     from_file: tuple[Policy, ...] | None
-    maintenance: bool = False
     reconnect_timeout: float = 60
     clock_offset: float = 0
     # The rest is filled in by planning.
@@ -47,6 +47,8 @@ class Setup:
     artifacts: dict[str, str] = field(default_factory=dict)
     defects: dict[str, str] = field(default_factory=dict)
     """Like `artifacts`, by policy revision: the downloaded file, or why there is none."""
+    signing: dict[str, tuple[str, str]] = field(default_factory=dict)
+    """Likewise, the files that hold a Secret's key and certificate."""
     failed: Mapping[str, str] = field(default_factory=dict)
 
 
@@ -70,9 +72,16 @@ class Entry:
     rank: int = 0
     orders: tuple[Policy, ...] = ()
     """The work last handed to the playbook."""
+    rebooting: bool = False
+    selected: bool = False
+    """Some policy owns the host and is free to change it."""
     shown: dict[str, tuple[str, str]] = field(default_factory=dict)
     out_since: float = 0
     seconds_out: float = 0
+
+    @property
+    def is_done(self) -> bool:
+        return bool(self.shown) and all(state in UP_TO_DATE for state, _ in self.shown.values())
 
 
 class Workspace:

@@ -10,3 +10,5 @@ firmware_continue_on_readback_failure: false
 firmware_allow_major_downgrade: false
 firmware_tt_flash: tt-flash
 firmware_timeout: 900
+firmware_allow_reboot: false
+firmware_driver_version: ""

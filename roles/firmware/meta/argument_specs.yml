@@ -49,6 +49,14 @@ argument_specs:
         description: Seconds to wait for a flash. One that takes longer is reported and left to finish.
         type: int
         default: 900
+      firmware_allow_reboot:
+        description: Reboot the host if a reset does not start the new firmware.
+        type: bool
+        default: false
+      firmware_driver_version:
+        description: The driver that will be loaded by the time of the flash. By default, the present one.
+        type: str
+        default: ""
   prepare:
     short_description: Stage the bundle and check that it can be flashed
     options: *options

@@ -5,3 +5,8 @@ kmd_sha256: ""
 kmd_unload: true
 kmd_force_unload: false
 kmd_rollback: true
+kmd_take_over: false
+kmd_install_packages: false
+kmd_signing_key: ""
+kmd_signing_cert: ""
+kmd_signing_on_host: false

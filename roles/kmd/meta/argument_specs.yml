@@ -29,6 +29,29 @@ argument_specs:
         description: Load the old driver again if the new one fails.
         type: bool
         default: true
+      kmd_parameters:
+        description: The module's parameters. When undefined, they stay as they are. A change needs a reload.
+        type: dict
+      kmd_take_over:
+        description: Replace a driver that DKMS owns.
+        type: bool
+        default: false
+      kmd_install_packages:
+        description: Install missing headers, make and compiler.
+        type: bool
+        default: false
+      kmd_signing_key:
+        description: A private key to sign the module with, as a path on the control node.
+        type: str
+        default: ""
+      kmd_signing_cert:
+        description: The key's certificate.
+        type: str
+        default: ""
+      kmd_signing_on_host:
+        description: Those two paths are on the host instead.
+        type: bool
+        default: false
   prepare:
     short_description: Build the driver without touching the one in use
     options: *options

@@ -5,3 +5,6 @@
     unload: "{{ kmd_unload }}"
     force_unload: "{{ kmd_force_unload }}"
     rollback: "{{ kmd_rollback }}"
+    parameters: "{{ kmd_parameters | default(omit) }}"
+    take_over: "{{ kmd_take_over }}"
+    install_packages: "{{ kmd_install_packages }}"

@@ -6,17 +6,17 @@ import os
 from pathlib import Path
 from typing import Any
 
-from ansible_collections.ttfleet.tenstorrent.apps.lab._sim.machine import BOARD_CODE, Machine
+from ansible_collections.ttfleet.tenstorrent.apps.lab._sim.machine import Machine
 
 _HARDWARE = Path(os.environ["TTFLEET_LAB_HOST"])
 MACHINE = Machine(_HARDWARE.parents[1], _HARDWARE.name)
-_VERSION_MESSAGE = 0xB9
+_VERSION_MESSAGE, _COPY_MESSAGE = 0xB9, 0x50
 
 
 class Telemetry:
-    """New enough for tt-flash to reset the board by itself."""
+    """tt-flash resets a board by itself only from board firmware 5.5 on."""
 
-    m3_app_fw_version = 0x050C0000
+    m3_app_fw_version = 0x050C0000 if MACHINE.fault("needs-reboot") is None else 0x05040000
     arc0_fw_version = arc1_fw_version = 0x02200000
 
 
@@ -45,12 +45,14 @@ class PciChip:
         return self._chip.board_id
 
     def pci_board_type(self) -> int:
-        return BOARD_CODE
+        return self._chip.board_id >> 36
 
     def get_telemetry(self) -> Telemetry:
         return Telemetry()
 
     def arc_msg(self, message: int, arg0: int = 0, **_: Any) -> tuple[int, int]:
+        if message == _COPY_MESSAGE and MACHINE.fault("remote-stale") is None:
+            self._chip.remote_flash.write_text(self._chip.stored)
         if message != _VERSION_MESSAGE or arg0 == 0:
             return Telemetry.arc0_fw_version, 0
         parts = [int(part) for part in (self._chip.running if arg0 == 1 else self._chip.stored).split(".")]

@@ -1,0 +1,74 @@
+"""Simulated systemd, apt and Python environments: as much of each as ttfleet calls."""
+
+from __future__ import annotations
+
+import uuid
+from collections.abc import Sequence
+from contextlib import suppress
+
+from . import holders, kmod
+from .kmod import CommandError
+from .machine import COMPILER, Machine
+
+SERVICE = "tt-workload"
+_HUGEPAGES = r"dev-hugepages\x2d1G.mount"
+
+
+def boot(machine: Machine) -> None:
+    machine.write("/proc/sys/kernel/random/boot_id", str(uuid.uuid4()))
+    with suppress(CommandError):  # udev loads what depmod knows, if anything
+        if machine.chips:
+            kmod.modprobe(machine, ["tenstorrent"])
+
+
+def restart(machine: Machine) -> None:
+    with machine.lock():
+        holders.end_all(machine)
+        machine.unload_driver()
+        machine.reset_chips(power=True)
+    boot(machine)
+
+
+def systemctl(machine: Machine, args: Sequence[str]) -> str:
+    """Each host has one service, which holds a device while it runs."""
+    verb, *units = (arg.removesuffix(".service") for arg in args if not arg.startswith("-"))
+    if verb == "reboot":
+        if machine.fault("reboot-ignored") is None:
+            restart(machine)
+        return ""
+    if units == [_HUGEPAGES]:
+        machine.write("/proc/1/mounts", "hugetlbfs /dev/hugepages-1G hugetlbfs rw 0 0" if verb == "enable" else "")
+        return ""
+    with machine.lock():
+        holders.refresh(machine)
+        if verb == "show":
+            active = units == [SERVICE] and SERVICE in holders.listed(machine)
+            loaded = "loaded" if units == [SERVICE] else "not-found"
+            return f"LoadState={loaded}\nActiveState={'active' if active else 'inactive'}"
+        if units != [SERVICE] or verb not in ("start", "stop"):
+            raise CommandError(f"Failed to {verb} {' '.join(units)}: Unit not found.", 5)
+        if verb == "start":
+            holders.hold(machine, SERVICE, SERVICE)
+        else:
+            holders.end(machine, SERVICE)
+    return ""
+
+
+def apt_get(machine: Machine, args: Sequence[str]) -> str:
+    for package in args[args.index("install") + 1 :] if "install" in args else ():
+        if package == COMPILER:
+            (machine.hardware / "faults/no-compiler").unlink(missing_ok=True)
+        elif package.startswith("linux-headers-"):
+            kmod.add_headers(machine, package.removeprefix("linux-headers-"))
+        else:
+            raise CommandError(f"E: Unable to locate package {package}", 100)
+    return ""
+
+
+def python(machine: Machine, args: Sequence[str]) -> str:
+    """An environment is empty files. Whatever is installed in it runs as the lab's program of that name."""
+    if "venv" in args:
+        machine.write(f"{args[-1]}/bin/python", "")
+    elif "pip" in args:
+        machine.write(f"{args[0].rpartition('/')[0]}/{args[-1].partition('==')[0]}", "")
+    return ""

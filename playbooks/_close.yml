@@ -1,0 +1,19 @@
+---
+# Private: the final status, the table and the exit code.
+- name: Report
+  hosts: "{{ ttfleet_hosts | default('all') }}"
+  gather_facts: false
+  strategy: linear
+  tasks:
+    - name: Write the final status  # noqa: run-once[task]
+      run_once: true
+      ttfleet.tenstorrent.rollout:
+        step: close
+
+- name: Name the hosts that failed
+  hosts: "{{ query('ttfleet.tenstorrent.rollout_hosts', 'failed') }}"
+  gather_facts: false
+  tasks:
+    - name: Fail the run
+      ansible.builtin.fail:
+        msg: "{{ lookup('ttfleet.tenstorrent.rollout_hosts', 'errors')[inventory_hostname] }}"

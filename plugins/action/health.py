@@ -1,0 +1,9 @@
+from __future__ import annotations
+
+from ..module_utils._fleet.vocabulary import Reason
+from ..plugin_utils._action import HostAction
+
+
+class ActionModule(HostAction):
+    module = "health"
+    reason = Reason.SETUP_FAILED

@@ -1,0 +1,10 @@
+from __future__ import annotations
+
+from ..module_utils._fleet.vocabulary import Reason
+from ..plugin_utils._action import HostAction
+
+
+class ActionModule(HostAction):
+    module = "tools"
+    reason = Reason.SETUP_FAILED
+    downloads = True

@@ -1,0 +1,83 @@
+"""What emptying a node would take, and what stands in the way."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from .._host.facts import Facts
+from . import cordon
+from .pods import Evacuation, evacuation
+from .policy import Policy
+from .selectors import Selector
+from .snapshot import Snapshot
+from .triage import Need, need_of, triage
+from .vocabulary import Reason, State, Status, listing
+
+
+@dataclass(frozen=True)
+class Drain:
+    """The policies that ask for it: none, if the work disturbs nobody or their drain is off."""
+
+    policies: tuple[Policy, ...]
+    reboot: bool = False
+
+    def __bool__(self) -> bool:
+        return bool(self.policies)
+
+    @classmethod
+    def for_work(cls, snapshot: Snapshot, policies: Sequence[Policy]) -> Drain:
+        return cls(tuple(policy for policy in policies if need_of(snapshot, policy) is Need.DISRUPT and policy.drain))
+
+    @classmethod
+    def for_reboot(cls, policies: Sequence[Policy]) -> Drain:
+        return cls(tuple(policy for policy in policies if policy.drain), reboot=True)
+
+    @property
+    def timeout(self) -> int:
+        return min(policy.drain.timeout for policy in self.policies if policy.drain)
+
+    def pods(self, snapshot: Snapshot) -> Evacuation:
+        rules = [policy.drain for policy in self.policies if policy.drain]
+        if self.reboot:
+            rules = [replace(rule, others=Selector(), spares_none=True) for rule in rules]
+        cordoned_at, run = cordon.since(snapshot.node) if is_cordoned(snapshot) else 0, snapshot.run
+        return evacuation(snapshot.pods or (), rules, gates=run.gates, namespace=run.namespace, cordoned_at=cordoned_at)
+
+    def blocker(self, snapshot: Snapshot) -> Status | None:
+        """Why it should not even begin."""
+        if not self:
+            return None
+        if snapshot.pods is None:
+            return Status(State.PENDING, Reason.TRANSIENT_API_ERROR, "its pods cannot be listed; trying again")
+        if cordon.is_foreign(snapshot.node, snapshot.cordon_owners):
+            handover = f"{self.policies[0].kind.key('cordoned-by')}={self.policies[0].name}"
+            message = f"someone else cordoned the node; uncordon it, or hand it over with the annotation {handover}"
+            return Status(State.PENDING, Reason.EXTERNAL_CORDON, message)
+        if refusals := self.pods(snapshot).refusals:
+            return Status(State.PENDING, Reason.POD_NOT_EVICTABLE, f"waiting for {refusals}")
+        return None
+
+
+def is_cordoned(snapshot: Snapshot) -> bool:
+    return cordon.is_set(snapshot.node, snapshot.cordon_owners)
+
+
+def needs_pods(snapshot: Snapshot) -> bool:
+    """Whether the planner may look at the node's pods, so that idle nodes cost no list."""
+    may_reboot = snapshot.slot is not None and any(policy.upgrade("allowReboot") for policy in snapshot.claims.owners)
+    return snapshot.node.in_cluster and (may_reboot or bool(triage(snapshot).due))
+
+
+def stubborn_holders(snapshot: Snapshot, policies: Sequence[Policy], facts: Facts) -> str:
+    """Holders that nothing in the turn would remove. Evicting pods would then be harm for nothing."""
+    drain = Drain.for_work(snapshot, policies)
+    disrupting = [policy for policy in policies if need_of(snapshot, policy) is Need.DISRUPT]
+    if not disrupting or any(policy.maintenance or policy.upgrade("forceUnload") for policy in disrupting):
+        return ""
+    if snapshot.progress.options.has_hooks and drain:
+        return ""
+    going = {pod.uid for pod in drain.pods(snapshot).pods}
+    names = {pod.uid: str(pod) for pod in snapshot.pods or ()}
+    staying = (holder for holder in facts.holders if holder.pid and holder.pod_uid not in going)
+    return listing([str(replace(holder, pod=names.get(holder.pod_uid or "", holder.pod))) for holder in staying])

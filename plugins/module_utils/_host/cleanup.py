@@ -1,0 +1,94 @@
+"""Taking ttfleet off a host. It removes only what it can tell is its own, unless the vendor's is asked for too."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+
+from .._errors import HostError
+from . import dkms, flash_record, hugepages, kmd, kmd_boot, kmd_swap, platforms, services, tools
+from .firmware import BUNDLES
+from .holders import require_idle
+from .system import STATE, Host
+
+_LOCK_SECONDS = 900
+# Folders that a host may not have had before.
+_PARENTS = ("/etc/depmod.d", "/etc/motd.d", "/etc/kernel/header_postinst.d", "/var/cache/ttfleet")
+
+
+def clean(host: Host, *, vendor_too: bool, check_mode: bool) -> list[str]:
+    """Returns what was removed, or would be."""
+    record = flash_record.load(host, writer_may_live=True)
+    if record and record.needs_rewrite:
+        raise HostError(f"a flash is running or must be written again, and {flash_record.PATH} is its only record")
+    if services.stopped(host):
+        raise HostError("a rollout has stopped services here; run it to its end first")
+    paths, owner = _paths(host, vendor_too), dkms.package(host) if vendor_too else None
+    loaded = kmd.loaded_version(host)
+    ours = loaded in (*kmd.cached_versions(host), _installed_version(host)) and not dkms.signals(host)
+    unloads = bool(loaded) and (ours or vendor_too)
+    removed = [
+        *([f"the loaded module {kmd.MODULE}"] * unloads),
+        *([f"the package {owner[0]}"] if owner else []),
+        *paths,
+    ]
+    if check_mode or not removed:
+        return removed
+    with host.device_lock(_LOCK_SECONDS):
+        if vendor_too:
+            dkms.check_removable(host)
+        if unloads:
+            require_idle(host, grace=10)
+            kmd_swap.unload(host)
+        hugepages.undo(host)
+        if vendor_too:
+            dkms.retire(host)
+        _remove(host, [*paths, STATE])
+        tools.restore_displaced(host, discard=vendor_too)
+    return removed
+
+
+def hand_back(host: Host, *, check_mode: bool) -> bool:
+    """Give the driver back to DKMS. The loaded module stays until the next reboot."""
+    if not dkms.was_retired(host):
+        if dkms.signals(host):
+            return False
+        raise HostError("this host was not moved from DKMS by ttfleet, so there is nothing to go back to")
+    if not check_mode:
+        with host.device_lock(_LOCK_SECONDS):
+            dkms.reinstate(host)
+            _remove(host, [*_boot_paths(host), dkms.BACKUP])
+    return True
+
+
+def _remove(host: Host, paths: list[str]) -> None:
+    for path in paths:
+        host.remove(path)
+    touched = {path.split("/")[3] for path in paths if path.startswith("/lib/modules/")}
+    for kernel in sorted(touched & {host.kernel, *kmd.installed_kernels(host)}):
+        kmd_boot.reindex(host, kernel)
+    for folder in _PARENTS:
+        with suppress(OSError):
+            host.path(folder).rmdir()
+
+
+def _installed_version(host: Host) -> str | None:
+    module = kmd.describe(host, f"/lib/modules/{host.kernel}/{kmd_boot.FOLDER}/{kmd.MODULE}.ko")
+    return module.version if module else None
+
+
+def _boot_paths(host: Host) -> list[str]:
+    hooks = [hook for family in platforms.FAMILIES for hook in family.kernel_hooks]
+    copies = [f"/lib/modules/{kernel}/{kmd_boot.FOLDER}" for kernel in host.entries("/lib/modules")]
+    return [path for path in (*hooks, *copies, *kmd_boot.BOOT_FILES) if host.path(path).exists()]
+
+
+def _paths(host: Host, vendor_too: bool) -> list[str]:
+    paths = [kmd.OPTIONS_FILE, *hugepages.own_files(host), tools.FOLDER, kmd.CACHE, BUNDLES, STATE]
+    rules = host.path(kmd_boot.UDEV_RULES)
+    if vendor_too or (rules.is_file() and rules.read_bytes().startswith(kmd_boot.UDEV_MARK)):
+        paths.append(kmd_boot.UDEV_RULES)
+    if vendor_too:
+        paths += [path.replace("/dkms.conf", "") for path in dkms.signals(host)]
+        paths += [*dkms.copies(host), f"/etc/modules-load.d/{kmd.MODULE}.conf", "/opt/tt", f"{tools.BIN}/tt-smi"]
+    found = [*_boot_paths(host), *tools.links(host), *(path for path in paths if host.path(path).exists())]
+    return list(dict.fromkeys(found))

@@ -1,0 +1,102 @@
+"""Making a driver the one that loads at boot, with no network, whatever other copies are on disk."""
+
+from __future__ import annotations
+
+import shlex
+
+from .._errors import HostError
+from .._files import write_atomically
+from . import kmd, kmd_build, platforms, signing
+from .system import STATE, Host
+
+FOLDER = "ttfleet"
+UDEV_RULES = "/etc/udev/rules.d/50-tenstorrent.rules"
+UDEV_MARK = b"# Installed by ttfleet.\n"
+# Without the override, which copy wins depends on its folder and on the order of a scan.
+BOOT_FILES = {
+    "/etc/depmod.d/ttfleet.conf": f"override {kmd.MODULE} * {FOLDER}\n",
+    "/etc/modules-load.d/ttfleet.conf": f"{kmd.MODULE}\n",
+}
+_INITRAMFS_SECONDS = 900
+_HOOK = """\
+#!/bin/sh
+# Installed by ttfleet: builds the Tenstorrent driver for a new kernel. It never fails the kernel's installation.
+source={source} key={key} certificate={certificate} log={log}
+[ "$1" = add ] && shift
+tree=/lib/modules/$1
+[ -f "$tree/build/Makefile" ] || exit 0
+work=$(mktemp -d) || exit 0
+(
+    tar -xzf "$source" -C "$work" && cd "$work" && {{ [ -f Makefile ] || cd ./*/; }} &&
+    make KDIR="$tree/build" modules &&
+    {{ [ -z "$key" ] || "$tree/build/scripts/sign-file" sha256 "$key" "$certificate" tenstorrent.ko; }} &&
+    install -D -m 644 tenstorrent.ko "$tree/ttfleet/.new" && mv "$tree/ttfleet/.new" "$tree/ttfleet/tenstorrent.ko" &&
+    depmod -a "$1"
+) >"$log" 2>&1 || echo "ttfleet: kernel $1 has no Tenstorrent driver; see $log" >&2
+rm -rf "$work"
+"""
+
+
+def install_udev_rules(host: Host, version: str) -> None:
+    """Rules that someone else put there stay."""
+    shipped, rules = (
+        host.path(f"{kmd.cache_folder(host.kernel, version)}/{kmd_build.UDEV_RULES}"),
+        host.path(UDEV_RULES),
+    )
+    ours = not rules.exists() or rules.read_bytes().startswith(UDEV_MARK)
+    if shipped.is_file() and ours and host.write(UDEV_RULES, UDEV_MARK + shipped.read_bytes()):
+        host.run("udevadm", "control", "--reload")
+        host.run("udevadm", "trigger", f"--subsystem-match={kmd.MODULE}")
+
+
+def install(host: Host, wanted: kmd.Wanted) -> None:
+    """For each kernel that the version is built for. The running one is last, as it marks the job done."""
+    if wanted.parameters:
+        host.write(kmd.OPTIONS_FILE, f"options {kmd.MODULE} {' '.join(wanted.parameters)}\n".encode())
+    elif wanted.parameters is not None:
+        host.remove(kmd.OPTIONS_FILE)
+    _install_hook(host, wanted.version)
+    kernels = kmd.installed_kernels(host)
+    for kernel in (name for name in host.entries("/lib/modules") if name != host.kernel):
+        if kernel not in kernels:  # so that the folder of a removed kernel can go
+            host.remove(f"/lib/modules/{kernel}/{FOLDER}")
+        elif host.path(kmd.cached_module(kernel, wanted.version)).is_file():
+            install_file(host, kernel, kmd.cached_module(kernel, wanted.version), wanted.version)
+    install_file(host, host.kernel, kmd.cached_module(host.kernel, wanted.version), wanted.version)
+
+
+def install_file(host: Host, kernel: str, module: str, version: str) -> None:
+    host.write(f"/lib/modules/{kernel}/{FOLDER}/{kmd.MODULE}.ko", host.path(module).read_bytes())
+    for name, text in BOOT_FILES.items():
+        host.write(name, text.encode())
+    reindex(host, kernel)
+    winner = kmd.describe(host, kernel=kernel)
+    if not winner or winner.version != version:
+        loads = winner.path if winner else "no driver"
+        raise HostError(f"tt-kmd {version} is installed, but kernel {kernel} would load {loads}", changed=True)
+
+
+def reindex(host: Host, kernel: str) -> None:
+    """After a copy came or went. One in the initramfs would load before any on the disk."""
+    host.check("depmod", "-a", kernel)
+    family = platforms.family(host)
+    image = family.initramfs.format(kernel=kernel) if family else ""
+    if family and host.path(image).is_file() and f"/{kmd.MODULE}.ko" in host.run(family.list_initramfs, image).output:
+        host.check(*(word.format(kernel=kernel) for word in family.rebuild_initramfs), timeout=_INITRAMFS_SECONDS)
+    host.run("sync", "--file-system", f"/lib/modules/{kernel}")
+
+
+def _install_hook(host: Host, version: str) -> None:
+    build, family = kmd_build.record(host, host.kernel, version), platforms.family(host)
+    settings = {
+        "source": kmd.cached_source(version),
+        "key": build.get("key", ""),
+        "certificate": signing.CERTIFICATE,
+        "log": f"{STATE}/kernel-hook.log",
+    }
+    script = _HOOK.format(**{name: shlex.quote(value) for name, value in settings.items()})
+    for path in map(host.path, family.kernel_hooks if family else ()):
+        if build.get("certificate") and not build.get("key"):
+            path.unlink(missing_ok=True)  # the key is not on the host, so the next run must build
+        else:
+            write_atomically(path, script.encode(), mode=0o755)

@@ -1,0 +1,112 @@
+"""What differs between Linux distributions, as data, and installing their packages."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from .._errors import HostError
+from .system import Host
+
+_INSTALL_SECONDS = 1800
+_IMAGE_BASED = {"talos": "Talos", "flatcar": "Flatcar", "bottlerocket": "Bottlerocket", "nixos": "NixOS"}
+
+
+@dataclass(frozen=True)
+class Family:
+    """In names and commands, {kernel} is a kernel's release, and {compiler} and {major} make up gcc-13."""
+
+    ids: tuple[str, ...]
+    install: tuple[str, ...]
+    refresh: tuple[str, ...]
+    owner: tuple[str, ...]
+    """Prints the name of the package that owns a file, up to a colon."""
+    version: tuple[str, ...]
+    remove: tuple[str, ...]
+    """Removes one package and nothing else."""
+    rehearse: str
+    """The option that makes `remove` only check."""
+    pin: str
+    headers: str
+    compiler: str
+    build_tools: tuple[str, ...]
+    python: tuple[str, ...]
+    """Packages for virtual environments; the first that gives a new enough Python is used."""
+    initramfs: str
+    list_initramfs: str
+    rebuild_initramfs: tuple[str, ...]
+    kernel_hooks: tuple[str, ...]
+
+
+FAMILIES = (
+    Family(
+        ids=("debian", "ubuntu"),
+        install=("apt-get", "--yes", "--no-install-recommends", "--option=DPkg::Lock::Timeout=300", "install"),
+        refresh=("apt-get", "update"),
+        owner=("dpkg-query", "--search"),
+        version=("dpkg-query", "--show", "--showformat=${Version}"),
+        remove=("dpkg", "--purge"),
+        rehearse="--no-act",
+        pin="=",
+        headers="linux-headers-{kernel}",
+        compiler="{compiler}-{major}",
+        build_tools=("make", "gcc", "kmod"),
+        python=("python3-venv",),
+        initramfs="/boot/initrd.img-{kernel}",
+        list_initramfs="lsinitramfs",
+        rebuild_initramfs=("update-initramfs", "-u", "-k", "{kernel}"),
+        kernel_hooks=("/etc/kernel/postinst.d/ttfleet", "/etc/kernel/header_postinst.d/ttfleet"),
+    ),
+    Family(
+        ids=("rhel", "fedora", "centos"),
+        install=("dnf", "--assumeyes", "install"),
+        refresh=("dnf", "makecache"),
+        owner=("rpm", "--query", "--queryformat=%{NAME}:", "--file"),
+        version=("rpm", "--query", "--queryformat=%{VERSION}-%{RELEASE}"),
+        remove=("rpm", "--erase"),
+        rehearse="--test",
+        pin="-",
+        headers="kernel-devel-{kernel}",
+        compiler="{compiler}",
+        build_tools=("make", "gcc", "kmod", "elfutils-libelf-devel"),
+        python=("python3.12", "python3.11"),
+        initramfs="/boot/initramfs-{kernel}.img",
+        list_initramfs="lsinitrd",
+        rebuild_initramfs=("dracut", "--force", "--kver", "{kernel}"),
+        kernel_hooks=("/etc/kernel/install.d/40-ttfleet.install",),
+    ),
+)
+
+
+def family(host: Host) -> Family | None:
+    release = _os_release(host)
+    ids = {release.get("ID"), *release.get("ID_LIKE", "").split()}
+    return next((one for one in FAMILIES if ids.intersection(one.ids)), None)
+
+
+def why_unsupported(host: Host) -> str:
+    """Empty if a module can be built and installed here."""
+    name = _IMAGE_BASED.get(_os_release(host).get("ID", ""))
+    tree = f"/lib/modules/{host.kernel}"
+    if name:
+        return f"{name} takes kernel modules only from its own image; add the driver there"
+    if not host.path(tree).is_dir():
+        return f"{tree} is missing; if the kernel was upgraded, reboot first"
+    if os.statvfs(host.path(tree)).f_flag & os.ST_RDONLY:
+        return f"{tree} is read-only, as on an image-based system; add the driver to the image"
+    return ""
+
+
+def install(host: Host, packages: Sequence[str]) -> None:
+    known = family(host)
+    if known is None:
+        raise HostError(f"this distribution's packages are unknown to ttfleet; install {', '.join(packages)} by hand")
+    if not host.run(*known.install, *packages, timeout=_INSTALL_SECONDS).ok:
+        host.run(*known.refresh, timeout=_INSTALL_SECONDS)  # a fresh or stale index is the usual cause
+        host.check(*known.install, *packages, timeout=_INSTALL_SECONDS)
+
+
+def _os_release(host: Host) -> dict[str, str]:
+    lines = (host.read("/etc/os-release") or host.read("/usr/lib/os-release") or "").splitlines()
+    return {key: value.strip("\"'") for key, _, value in (line.partition("=") for line in lines)}

@@ -1,0 +1,52 @@
+"""Keeping a host up while its flash may hold half an image, and rebooting it when that is safe."""
+
+from __future__ import annotations
+
+import os
+import signal
+
+from .._errors import HostError
+from .holders import require_idle
+from .system import STATE, Host
+
+MARK = f"{STATE}/do-not-reboot"
+_MOTD = "/etc/motd.d/ttfleet"
+_INHIBITOR = "ttfleet-do-not-reboot"
+_WHY = "A Tenstorrent firmware write is running or has failed. A reboot now may leave a board unable to start."
+_OUTWAIT_MICROSECONDS = 3600 * 1_000_000
+_SYSTEMD = ("org.freedesktop.systemd1", "/org/freedesktop/systemd1", "org.freedesktop.systemd1.Manager")
+
+
+def forbid(host: Host) -> None:
+    """A file for tools such as kured, a login message for people, and a lock for logind where there is one."""
+    for name in (MARK, _MOTD):
+        host.write(name, f"DO NOT REBOOT. {_WHY}\nSee {STATE}/flash.log, and run the rollout again.\n".encode())
+    inhibit = ("systemd-inhibit", "--what=shutdown:sleep", "--who=ttfleet", f"--why={_WHY}", "sleep", "infinity")
+    host.run("systemd-run", "--collect", f"--unit={_INHIBITOR}", *inhibit, timeout=30)
+
+
+def permit(host: Host) -> None:
+    host.run("systemctl", "stop", _INHIBITOR, timeout=30)
+    for name in (_MOTD, MARK):
+        host.remove(name)
+
+
+def outlast_shutdown(host: Host) -> None:
+    """Root can overrule logind's lock. So move this process, and the children to come, out of the login session
+    into a scope that systemd stops with a harmless signal, and then waits for."""
+    properties = [
+        ("PIDs", "au", "1", str(os.getpid())),
+        ("KillSignal", "i", str(int(signal.SIGCONT))),
+        ("TimeoutStopUSec", "t", str(_OUTWAIT_MICROSECONDS)),
+        ("After", "as", "2", "basic.target", "dbus.service"),
+    ]
+    scope = (f"ttfleet-flash-{os.getpid()}.scope", "fail", str(len(properties)), *sum(properties, ()), "0")
+    host.run("busctl", "call", *_SYSTEMD, "StartTransientUnit", "ssa(sv)a(sa(sv))", *scope, timeout=30)
+
+
+def reboot(host: Host, *, check_mode: bool) -> None:
+    if host.busy or host.path(MARK).exists():
+        raise HostError(f"the host must not be rebooted: {_WHY}")
+    if not check_mode:
+        require_idle(host, grace=10)
+        host.check("systemctl", "reboot", "--no-block")

@@ -1,0 +1,100 @@
+"""tt-smi and tt-flash, each in an environment of its own, because they pin different versions of one library."""
+
+from __future__ import annotations
+
+import os
+import re
+
+from .._errors import HostError
+from .._files import locked
+from . import platforms
+from .system import NOT_FOUND, Host
+
+FOLDER = "/opt/ttfleet"
+BIN = "/usr/local/bin"
+NAMES = ("tt-smi", "tt-flash")
+_DISPLACED = ".before-ttfleet"
+_PYTHONS = ("python3", "python3.13", "python3.12", "python3.11", "python3.10")
+_USABLE = "import ensurepip, sys; sys.exit(sys.version_info < (3, 10))"
+_SECONDS = 1800
+
+
+def version_of(host: Host, executable: str) -> tuple[int, ...]:
+    """By running it, which also shows that it works on this host."""
+    outcome = host.run(executable, "--version")
+    if outcome.code == NOT_FOUND and "command not found" in outcome.output:
+        raise HostError(f"{executable} is not on root's PATH; the playbook bringup installs it")
+    found = re.search(r"(\d+)\.(\d+)\.(\d+)", outcome.tail(1))
+    if not outcome.ok or not found:
+        raise HostError(f"{executable} --version failed: {outcome.tail()}")
+    return tuple(map(int, found.groups()))
+
+
+def install(host: Host, name: str, version: str, *, install_packages: bool, check_mode: bool) -> bool:
+    """Returns whether anything changed, or would. The old tool stays in use until the new one has run."""
+    folder = f"{FOLDER}/{name}-{version}"
+    if _target(host, name) == f"{folder}/bin/{name}" and host.path(f"{folder}/bin/{name}").exists():
+        return False
+    if check_mode:
+        return True
+    with locked(host.path(f"{FOLDER}/lock"), timeout=_SECONDS):
+        try:
+            host.check(_python(host, install_packages), "-m", "venv", "--clear", folder, timeout=_SECONDS)
+            host.check(
+                f"{folder}/bin/python", "-m", "pip", "install", "--no-input", f"{name}=={version}", timeout=_SECONDS
+            )
+            version_of(host, f"{folder}/bin/{name}")
+        except HostError:
+            host.remove(folder)
+            raise
+        with host.device_lock(_SECONDS):  # a running flash still needs the old one's files
+            _link(host, name, f"{folder}/bin/{name}")
+            for old in host.entries(FOLDER):
+                if old.startswith(f"{name}-") and old != f"{name}-{version}":
+                    host.remove(f"{FOLDER}/{old}")
+    return True
+
+
+def links(host: Host) -> list[str]:
+    return [f"{BIN}/{name}" for name in NAMES if _target(host, name).startswith(f"{FOLDER}/")]
+
+
+def restore_displaced(host: Host, *, discard: bool) -> None:
+    for name in NAMES:
+        kept = host.path(BIN) / f".{name}{_DISPLACED}"
+        if os.path.lexists(kept) and discard:
+            kept.unlink()
+        elif os.path.lexists(kept):
+            kept.rename(host.path(BIN) / name)
+
+
+def _target(host: Host, name: str) -> str:
+    link = host.path(BIN) / name
+    return os.readlink(link) if link.is_symlink() else ""
+
+
+def _link(host: Host, name: str, target: str) -> None:
+    folder = host.path(BIN)
+    folder.mkdir(parents=True, exist_ok=True)
+    if os.path.lexists(folder / name) and f"{BIN}/{name}" not in links(host):
+        (folder / name).rename(folder / f".{name}{_DISPLACED}")
+    (folder / f".{name}.new").unlink(missing_ok=True)
+    (folder / f".{name}.new").symlink_to(target)
+    (folder / f".{name}.new").rename(folder / name)
+
+
+def _python(host: Host, install_packages: bool) -> str:
+    family = platforms.family(host)
+    untried = list(family.python) if family and install_packages else []
+    cause = ""
+    while True:
+        for python in _PYTHONS:
+            if host.run(python, "-c", _USABLE).ok:
+                return python
+        if not untried:
+            hint = f", such as the package {family.python[0]}" if family else ""
+            raise HostError(f"tt-smi and tt-flash need Python 3.10 or later with venv{hint}{cause}")
+        try:
+            platforms.install(host, [untried.pop(0)])
+        except HostError as error:
+            cause = f"; {error}"

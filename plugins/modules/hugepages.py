@@ -1,0 +1,51 @@
+#!/usr/bin/python
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: hugepages
+short_description: Reserve 1 GiB hugepages for a host's devices
+description:
+  - Reserves pages on each device's NUMA node, now and at each boot, and mounts them at C(/dev/hugepages-1G).
+  - It never lowers a count, and does nothing where the vendor's package C(tenstorrent-tools) does the job.
+options:
+  per_device:
+    description: Pages for each PCI device. V(0) does nothing.
+    type: int
+    default: 4
+author: The ttfleet developers
+extends_documentation_fragment:
+  - ttfleet.tenstorrent._host
+"""
+
+EXAMPLES = r"""
+- name: Reserve the hugepages
+  ttfleet.tenstorrent.hugepages:
+"""
+
+RETURN = r"""
+missing:
+  description: Pages that the kernel could not give now. A reboot usually brings them.
+  returned: success
+  type: int
+"""
+
+from typing import Any
+
+from ansible.module_utils.basic import AnsibleModule
+
+from ..module_utils import _module
+from ..module_utils._host import hugepages
+from ..module_utils._host.system import Host
+
+
+def reserve(host: Host, module: AnsibleModule) -> dict[str, Any]:
+    changed = hugepages.configure(host, module.params["per_device"], check_mode=module.check_mode)
+    return {"changed": changed, "missing": hugepages.shortfall(host, module.params["per_device"])}
+
+
+def main() -> None:
+    _module.run({"per_device": {"type": "int", "default": 4}}, reserve)
+
+
+if __name__ == "__main__":
+    main()

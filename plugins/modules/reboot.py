@@ -1,0 +1,49 @@
+#!/usr/bin/python
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: reboot
+short_description: Reboot a host that is safe to reboot, and prove that it did
+description:
+  - Refuses while a device is in use, or while the flash may hold half an image.
+  - It succeeds only when the host answers with a new boot ID. It then gives the devices time to return.
+options:
+  timeout:
+    description: Seconds to wait for the new boot ID.
+    type: int
+    default: 900
+author: The ttfleet developers
+extends_documentation_fragment:
+  - ttfleet.tenstorrent._host
+"""
+
+EXAMPLES = r"""
+- name: Reboot
+  ttfleet.tenstorrent.reboot:
+"""
+
+RETURN = r"""
+# Only the facts.
+"""
+
+from typing import Any
+
+from ansible.module_utils.basic import AnsibleModule
+
+from ..module_utils import _module
+from ..module_utils._host import shutdown
+from ..module_utils._host.system import Host
+
+
+def reboot(host: Host, module: AnsibleModule) -> dict[str, Any]:
+    """The action plugin does the waiting."""
+    shutdown.reboot(host, check_mode=module.check_mode)
+    return {"changed": True}
+
+
+def main() -> None:
+    _module.run({"timeout": {"type": "int", "default": 900}}, reboot)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,72 @@
+#!/usr/bin/python
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: tools
+short_description: Install tt-smi and tt-flash, each in an environment of its own
+description:
+  - Installs each from PyPI under C(/opt/ttfleet), runs it once, and only then links it into C(/usr/local/bin).
+    A program of that name that was there before is kept, and M(ttfleet.tenstorrent.clean) puts it back.
+options:
+  tt_smi:
+    description: The version of tt-smi. When left out or empty, it is not managed.
+    type: str
+  tt_flash:
+    description: The same for tt-flash.
+    type: str
+  install_packages:
+    description: Install Python 3.10 or later with venv, if the host lacks it.
+    type: bool
+    default: false
+author: The ttfleet developers
+extends_documentation_fragment:
+  - ttfleet.tenstorrent._host
+  - ttfleet.tenstorrent._host.downloads
+"""
+
+EXAMPLES = r"""
+- name: Install the vendor's tools
+  ttfleet.tenstorrent.tools:
+    tt_smi: 6.1.0
+    tt_flash: 3.10.0
+"""
+
+RETURN = r"""
+installed:
+  description: The tools that were installed or replaced.
+  returned: success
+  type: list
+  elements: str
+"""
+
+from typing import Any
+
+from ansible.module_utils.basic import AnsibleModule
+
+from ..module_utils import _module
+from ..module_utils._host import tools
+from ..module_utils._host.system import Host
+from ..module_utils._versions import release
+
+OPTIONS = {
+    "tt_smi": {"type": "str"},
+    "tt_flash": {"type": "str"},
+    "install_packages": {"type": "bool", "default": False},
+    **_module.DOWNLOAD_OPTIONS,
+}
+
+
+def install(host: Host, module: AnsibleModule) -> dict[str, Any]:
+    params = module.params
+    versions = {name: release(text) for name in tools.NAMES if (text := params[name.replace("-", "_")])}
+    how = {"install_packages": params["install_packages"], "check_mode": module.check_mode}
+    installed = [name for name, version in versions.items() if tools.install(host, name, version, **how)]
+    return {"changed": bool(installed), "installed": installed}
+
+
+def main() -> None:
+    _module.run(OPTIONS, install)
+
+
+if __name__ == "__main__":
+    main()
