@@ -1,10 +1,16 @@
 import pytest
-from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._host.system import Host
+from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._host.system import Host, Outcome
 
 
 @pytest.fixture
-def rig(make_rig):
-    return make_rig(cluster=False, bare_hosts=1)
+def make_host():
+    return lambda rig: Host(str(rig.lab.machine("bare-0001").root), [str(rig.lab.bin / "on-host"), "bare-0001"])
+
+
+@pytest.fixture
+def rig(make_rig, request):
+    """A test can choose the boards by parametrizing this."""
+    return make_rig(cluster=False, bare_hosts=1, board=getattr(request, "param", "n150"))
 
 
 @pytest.fixture
@@ -13,5 +19,23 @@ def machine(rig):
 
 
 @pytest.fixture
-def host(rig, machine):
-    return Host(str(machine.root), [str(rig.lab.bin / "on-host"), machine.name])
+def host(rig, make_host):
+    return make_host(rig)
+
+
+@pytest.fixture
+def answer(host, monkeypatch):
+    """Makes commands that the lab lacks give an answer: answer("rpm --query", "text"). Returns all that were run."""
+    answers, ran, run = {}, [], host.run
+
+    def fake(*command, **options):
+        ran.append(" ".join(command))
+        known = [outcome for start, outcome in answers.items() if ran[-1].startswith(start)]
+        return known[-1] if known else run(*command, **options)
+
+    def add(start, output="", code=0):
+        answers[start] = Outcome(code, output)
+        return ran
+
+    monkeypatch.setattr(host, "run", fake)
+    return add

@@ -5,9 +5,11 @@ from dataclasses import replace
 import pytest
 from ansible_collections.ttfleet.tenstorrent.apps.lab import _lifecycle, _mirror
 from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._errors import HostError
-from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._host import firmware, flash_writer
+from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fleet.triage import doubt
+from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._host import cleanup, firmware, flash_writer, shutdown
 from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._host.facts import gather
 from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._versions import FlashRules
+from support.builders import slot
 from support.lab import eventually
 
 NAME = "bare-0001"
@@ -110,3 +112,100 @@ def test_a_power_cut_makes_the_next_attempt_write_again(rig, host, flash):
     assert gather(host).flash.state == "interrupted"
     assert flash()
     assert "--force" in rig.happened(NAME, "tt-flash")[-1]["args"]
+
+
+def pretend_boards(machine, code, count=2):
+    for chip in machine.chips[count:]:
+        chip.unplug()
+    for chip in machine.chips[:count]:
+        machine.write(f"{chip.pci}/subsystem_device", hex(code))
+
+
+def test_a_release_candidate_is_replaced_by_its_release(rig, machine, flash):
+    for chip in machine.chips:
+        chip.unplug()
+        chip.manufacture("19.8.0.1")
+    assert (flash(), rig.versions(NAME)[1:]) == (True, ("19.8.0.0",))
+
+
+def test_f21_f23_a_failed_reset_is_repeated_without_a_second_write(rig, host, flash):
+    for fault in ("reset-fails", "renumbers", "late-attributes=1"):
+        rig.fault(NAME, fault)
+    assert (flash(), writes(rig), rig.versions(NAME)[1:]) == (True, 2, ("19.8.0.0",))
+    assert [device.number for device in gather(host).devices] == [1, 0]
+
+
+def test_f24_a_reset_that_hangs_has_a_deadline_and_leaves_doubt(rig, host, flash, monkeypatch):
+    monkeypatch.setattr(flash_writer, "_RESET_SECONDS", 1)
+    rig.fault(NAME, "reset-fails")
+    rig.fault(NAME, "reset-hangs")
+    forced = wanted("19.7.0", force_write=True)
+    with pytest.raises(HostError, match="did not return within 1 s"):
+        flash(forced)
+    assert doubt(gather(host), slot()) == "a reset of its chips never returned"
+    rig.fault(NAME, "reset-hangs", clear=True)
+    assert (flash(forced), writes(rig), doubt(gather(host), slot())) == (True, 2, "")
+
+
+def test_a_damaged_host_is_marked_and_refuses_a_reboot_and_a_clean(rig, host, flash):
+    rig.fault(NAME, "flash-corrupts")
+    with pytest.raises(HostError, match="may be damaged"):
+        flash()
+    assert "DO NOT REBOOT" in host.read(shutdown.MARK)
+    with pytest.raises(HostError, match="must not be rebooted"):
+        shutdown.reboot(host, check_mode=False)
+    with pytest.raises(HostError, match="must be written again"):
+        cleanup.clean(host, vendor_too=False, check_mode=False)
+    rig.fault(NAME, "flash-corrupts", clear=True)
+    assert (flash(), host.read(shutdown.MARK)) == (True, None)
+
+
+@pytest.mark.parametrize("rig", ["n300"], indirect=True)
+def test_a_remote_chip_is_read_and_brought_along(rig, host, machine, flash):
+    assert not flash(wanted("19.6.0"))
+    rig.fault(NAME, "remote-stale")
+    with pytest.raises(HostError, match=r"0000:01:00\.0/remote reads 19\.6\.0\.0"):
+        flash()
+    assert rig.versions(NAME)[1:] == ("19.8.0.0",)  # all that sysfs shows
+    rig.fault(NAME, "remote-stale", clear=True)
+    assert flash()
+    assert set(gather(host).firmware.values()) == {"19.8.0.0"}
+
+
+def test_f22_programs_that_are_too_old_are_caught_first(rig, machine, flash, answer):
+    machine.write("/sys/module/tenstorrent/version", "1.32")
+    with pytest.raises(HostError, match=r"tt-kmd 1\.32 is too old .* needs 1\.33"):
+        flash()
+    answer("tt-flash --version", "3.4.6")
+    with pytest.raises(HostError, match=r"tt-flash 3\.4\.6 is too old"):
+        flash(replace(wanted(), driver="2.8.0"))
+    assert not writes(rig)
+
+
+@pytest.mark.parametrize(
+    ("code", "count", "message"),
+    [(0x35, 2, "install sudo and ipmitool"), (0x45, 1, "refuses half a board"), (0x46, 2, "no image for the p300c")],
+)
+def test_boards_that_cannot_be_flashed_are_caught_first(rig, machine, flash, code, count, message):
+    folders = ("WH_UBB", "P300A-1_left", "P300A-1_right", "P300C-1_left")
+    (rig.lab.mirror / "fw_pack-19.8.0.fwbundle").write_bytes(_mirror.firmware_bundle("19.8.0", folders))
+    pretend_boards(machine, code, count)
+    with pytest.raises(HostError, match=message):
+        flash()
+
+
+def test_a_galaxy_is_reset_as_a_whole(rig, host, machine, flash, answer):
+    folders = ("WH_UBB", "NEBULA_X1")
+    (rig.lab.mirror / "fw_pack-19.8.0.fwbundle").write_bytes(_mirror.firmware_bundle("19.8.0", folders))
+    pretend_boards(machine, 0x35)
+    answer("sudo -n ipmitool")
+    rig.fault(NAME, "reset-fails")
+    with pytest.raises(HostError, match="need a reset or a reboot"):  # the lab has no Galaxy
+        flash()
+    assert [event["args"] for event in rig.happened(NAME, "tt-smi")] == [["-glx_reset"]]
+
+
+def test_arm_needs_leave_to_reboot(machine, flash):
+    machine.write("/proc/sys/kernel/arch", "aarch64")
+    with pytest.raises(HostError, match="allowReboot"):
+        flash()

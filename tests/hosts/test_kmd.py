@@ -1,9 +1,20 @@
 """The driver's host code, on a simulated host."""
 
+import os
+from types import SimpleNamespace
+
 import pytest
-from ansible_collections.ttfleet.tenstorrent.apps.lab import _lifecycle
+from ansible_collections.ttfleet.tenstorrent.apps.lab import _lifecycle, _mirror
+from ansible_collections.ttfleet.tenstorrent.apps.lab._sim import kmod
+from ansible_collections.ttfleet.tenstorrent.apps.lab._sim.machine import KERNEL
 from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._errors import HostError
-from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._host import kmd, kmd_build, kmd_swap, services
+from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._host import (
+    kmd,
+    kmd_build,
+    kmd_swap,
+    services,
+    signing,
+)
 from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._host.facts import Facts, gather
 from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._host.system import Host
 
@@ -11,16 +22,23 @@ NAME = "bare-0001"
 
 
 @pytest.fixture
-def prepare(rig, host):
-    def run(version="2.8.0", source=None, check_mode=False):
+def warnings():
+    return []
+
+
+@pytest.fixture
+def prepare(rig, host, warnings):
+    def run(version="2.8.0", source=None, check_mode=False, key=None, **wanted):
         archive = rig.lab.mirror / f"ttkmd-{source or version}.tar.gz"
-        return kmd_build.prepare(host, version=version, source=archive, sha256=None, check_mode=check_mode)
+        build = kmd_build.Build(kmd.Wanted(version, **wanted), archive, key=key)
+        return kmd_build.prepare(host, build, check_mode=check_mode, warn=warnings.append)
 
     return run
 
 
-def activate(host, version="2.8.0", check_mode=False, **options):
-    return kmd_swap.activate(host, kmd_swap.Swap(version, holder_grace=0, **options), check_mode=check_mode)
+def activate(host, version="2.8.0", check_mode=False, parameters=None, **options):
+    swap = kmd_swap.Swap(kmd.Wanted(version, parameters), holder_grace=0, **options)
+    return kmd_swap.activate(host, swap, check_mode=check_mode)
 
 
 def test_facts(rig, host):
@@ -70,7 +88,7 @@ def test_a_source_of_another_version_is_refused(prepare):
 
 def test_a_damaged_cache_is_built_again(host, prepare):
     prepare()
-    host.write(kmd.cached_module(host, "2.8.0"), b"half")
+    host.write(kmd.cached_module(host.kernel, "2.8.0"), b"half")
     assert prepare()
 
 
@@ -113,7 +131,7 @@ def test_the_admins_module_options_are_kept(rig, host, prepare):
     host.write("/etc/modprobe.d/tt.conf", b"options tenstorrent power_policy=0\noptions other x=1\n")
     prepare()
     activate(host)
-    assert rig.happened(NAME, "insmod")[0]["args"][1:] == ["power_policy=0"]
+    assert rig.happened(NAME, "insmod")[-1]["args"][1:] == ["power_policy=0"]
 
 
 def test_only_services_that_were_running_are_resumed(rig, host):
@@ -130,3 +148,116 @@ def test_only_services_that_were_running_are_resumed(rig, host):
 def test_the_lab_never_runs_a_real_command(host):
     assert host.run("reboot").code == 127
     assert not host.run("kill", "-KILL", "1").ok
+
+
+NEWER, OLDER = "6.8.0-101-generic", "6.8.0-9-generic"
+
+
+@pytest.mark.parametrize(("fault", "package"), [("no-compiler", "gcc-13"), ("no-headers", f"linux-headers-{KERNEL}")])
+def test_v1_v2_what_the_build_lacks_is_named_or_installed(rig, prepare, fault, package):
+    rig.fault(NAME, fault)
+    with pytest.raises(HostError, match=f"install {package}, or set kmd_install_packages"):
+        prepare()
+    assert not rig.happened(NAME, "apt-get")
+    assert prepare(install_packages=True)
+    assert [event["args"][-1] for event in rig.happened(NAME, "apt-get")] == [package]
+    assert "CC=gcc-13" in rig.happened(NAME, "make")[-1]["args"]  # and not the host's default gcc, which is 12
+
+
+def test_the_rhel_family_differs_only_in_data(rig, host, prepare, answer):
+    host.write("/etc/os-release", b'ID="rocky"\nID_LIKE="rhel centos fedora"\n')
+    rig.fault(NAME, "no-headers")
+    ran = answer("dnf", "No match", code=1)
+    with pytest.raises(HostError, match="No match"):
+        prepare(install_packages=True)
+    assert ran[-3:] == [f"dnf --assumeyes install kernel-devel-{KERNEL}", "dnf makecache", ran[-3]]
+
+
+def test_a_host_that_cannot_take_a_driver_is_told_so(host, prepare, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr("os.statvfs", lambda _: SimpleNamespace(f_flag=os.ST_RDONLY))
+        with pytest.raises(HostError, match="is read-only"):
+            prepare()
+    host.write("/etc/os-release", b"ID=talos\n")
+    with pytest.raises(HostError, match="Talos takes kernel modules only from its own image"):
+        prepare()
+
+
+def test_f13_f15_other_kernels(host, machine, prepare, warnings):
+    for kernel in (NEWER, OLDER):
+        kmod.add_kernel(machine, kernel)
+        machine.write(f"/lib/modules/{kernel}/build/Makefile", "$(error too different)")
+    with pytest.raises(HostError, match=rf"(?s)does not build for kernel {NEWER}.*implicit declaration"):
+        prepare()
+    kmod.add_headers(machine, NEWER)
+    prepare()
+    activate(host)
+    assert OLDER in warnings[0]
+    assert [kmd.installed_version(host, kernel) for kernel in (NEWER, OLDER)] == ["2.8.0", None]
+    assert not prepare()
+
+
+@pytest.mark.parametrize("change", ["source", "headers", "compiler", "key"])
+def test_the_cache_is_keyed_by_all_that_affects_the_result(rig, host, machine, prepare, answer, change):
+    prepare()
+    if change == "source":
+        (rig.lab.mirror / "ttkmd-2.8.0.tar.gz").write_bytes(
+            _mirror.archive({"Makefile": "", "dkms.conf": "PACKAGE_VERSION=2.8.0"})
+        )
+    elif change == "headers":
+        machine.write(f"{kmod.TREE}/build/Module.symvers", "rebuilt")
+    elif change == "compiler":
+        answer("gcc-13 --version", "gcc-13 (Ubuntu) 13.4.0")
+    key = signing.Key(b"certificate", secret=b"key") if change == "key" else None
+    assert (prepare(key=key), prepare(key=key)) == (True, False)
+
+
+def test_parameters_are_checked_first_and_rolled_back(host, prepare):
+    with pytest.raises(HostError, match="has no parameter power_polcy; it has power_policy"):
+        prepare(parameters=("power_polcy=0",))
+    assert (activate(host, parameters=("power_policy=0",)), activate(host, parameters=("power_policy=0",))) == (
+        True,
+        False,
+    )
+    with pytest.raises(HostError, match=r"Invalid parameters; 2\.8\.0 is loaded again"):
+        activate(host, parameters=("power_policy=x",))
+    assert kmd.own_parameters(host) == ("power_policy=0",)
+
+
+def test_f17_the_key_that_dkms_enrolled_is_used(host, machine, prepare):
+    machine.write("/sys/module/module/parameters/sig_enforce", "Y")
+    machine.write("/var/lib/dkms/mok.key", "key")
+    machine.write("/var/lib/dkms/mok.pub", "certificate")
+    with pytest.raises(HostError, match="not enrolled"):
+        prepare()
+    machine.write("/sys/firmware/efi/mok", "certificate")
+    prepare()
+    assert activate(host)
+    assert "key=/var/lib/dkms/mok.key" in host.read("/etc/kernel/postinst.d/ttfleet")
+
+
+def test_a_copy_in_the_initramfs_is_replaced(host, prepare, answer):
+    host.write(f"/boot/initrd.img-{KERNEL}", b"")
+    answer("lsinitramfs", f"usr/lib/modules/{KERNEL}/updates/dkms/tenstorrent.ko.zst")
+    ran = answer("update-initramfs")
+    prepare()
+    activate(host)
+    assert f"update-initramfs -u -k {KERNEL}" in ran
+
+
+def test_a_take_over_removes_nothing_until_the_replacement_has_loaded(rig, host, prepare):
+    rig.fault(NAME, "dkms")
+    rig.fault(NAME, "load-fails")
+    prepare()
+    with pytest.raises(HostError, match="is loaded again"):
+        activate(host)
+    assert gather(host).driver.dkms
+    assert "updates/dkms" in kmd.describe(host).path
+
+
+def test_a_package_that_others_depend_on_stops_the_take_over_first(rig, prepare, answer):
+    rig.fault(NAME, "dkms")
+    answer("dpkg-query", "tenstorrent-dkms: /usr/src")
+    answer("dpkg --no-act", "tt-meta depends on tenstorrent-dkms", code=1)
+    with pytest.raises(HostError, match="cannot be removed by itself: tt-meta"):
+        prepare()

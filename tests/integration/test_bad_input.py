@@ -44,6 +44,17 @@ def test_a_bad_policy(rig, policy, message):
     assert message in said(rig.rollout(policy, ok=False))
 
 
+def test_a_misspelt_service(rig):
+    assert "no service named typo" in rig.rollout(manifest("driver"), ok=False, ttfleet_services=["typo"]).row(
+        "tt-0001"
+    )
+
+
+def test_plan_obeys_the_variables_of_the_run(rig):
+    policy = manifest("driver", nodeAffinity={"matchLabels": {"kubernetes.io/os": "linux"}})
+    assert "NodeNotFound" in rig.plan(policy, args=["--", "-e", "ttfleet_cluster=false"])["tt-0001"]["blockedBy"][0]
+
+
 def test_a_policy_that_matches_nothing_says_why(rig):
     run = rig.rollout(manifest("driver", nodeAffinity={"matchLabels": {"pool": "a"}}))
     assert "matches no host (tt-0001: the selector asks for pool=a)" in said(run)

@@ -100,3 +100,19 @@ def test_an_api_outage_before_the_uncordon_is_outlasted(make_rig):
 
     assert "Done" in run.wait().row("tt-0001")
     assert (rig.is_cordoned("tt-0001"), rig.slots()) == (False, {})
+
+
+def test_a_run_that_lost_its_slot_in_a_hook_does_no_more(make_rig):
+    rig = make_rig(nodes=1)
+    wait = {"ansible.builtin.wait_for": {"path": str(rig.folder / "go")}}
+    run = rig.start_rollout(manifest("driver"), ttfleet_drain_tasks=rig.write("drain.yml", [wait]))
+    eventually(lambda: "wait_for" in run.output.partition("within the budget")[2], "the hook")
+    # As another run leaves things, which has taken the slot over and finished under a pause.
+    rig.kubectl("delete", "configmap", "-n", "kube-system", "ttfleet-slots")
+    rig.kubectl("label", "node", "tt-0001", "driver.tenstorrent.com/skip=true")
+    rig.kubectl("uncordon", "tt-0001")
+
+    (rig.folder / "go").touch()
+
+    run.wait()
+    assert rig.versions("tt-0001") == OLD

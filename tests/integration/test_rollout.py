@@ -15,7 +15,7 @@ def test_a_mixed_fleet_converges_with_one_drain_each_and_then_rests(make_rig):
     rig.on_host("bare-0001", "systemctl", "start", "tt-workload")
     options = {"policy": str(ROOT / "examples/fleet.yml"), "ttfleet_services": ["tt-workload"]}
 
-    run = rig.rollout(**options)
+    run = rig.rollout(**options, env={"ANSIBLE_STRATEGY": "free"})  # the user's default must not matter
 
     for host in (*NODES, "bare-0001"):
         assert rig.versions(host) == NEW

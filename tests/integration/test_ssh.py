@@ -65,20 +65,27 @@ def children(pid):
     return list(map(int, subprocess.run(["pgrep", "-P", str(pid)], capture_output=True).stdout.split()))
 
 
-def test_a_rollout_outlasts_a_dropped_connection_in_mid_flash(make_rig):
-    rig = make_rig(nodes=1, bare_hosts=1)
+@pytest.mark.parametrize("playbook", ["lives", "is killed too"])
+def test_a_flash_outlasts_its_connection(make_rig, playbook):
+    rig = make_rig(nodes=1)
     server, connection = start_sshd(rig)
     (rig.folder / "ssh.yml").write_text(yaml.safe_dump(connection))
     rig.add_pod("job", "tt-0001", opens=True)
     rig.fault("tt-0001", "slow-flash=3")
-    run = rig.start_rollout(manifest("driver"), manifest("firmware"), args=["-e", "@ssh.yml"])
+    policies = manifest("driver"), manifest("firmware")
+    run = rig.start_rollout(*policies, args=["-e", "@ssh.yml"])
     eventually(lambda: rig.happened("tt-0001", "write-begins") or run.process.poll() is not None, "the write")
 
+    if playbook != "lives":
+        run.kill()
     for session in children(server.process.pid):
         for pid in (*children(session), session):
             os.kill(pid, 9)
 
-    run.wait()
-    assert "rescued=1" in run.output
-    assert (rig.versions("tt-0001"), rig.versions("bare-0001")) == (NEW, NEW)
+    if playbook == "lives":
+        assert "rescued=1" in run.wait().output
+    else:
+        eventually(lambda: rig.versions("tt-0001") == NEW, "the write to finish by itself")
+        rig.rollout(*policies, args=["-e", "@ssh.yml"])
+    assert rig.versions("tt-0001") == NEW
     assert (len(rig.happened("tt-0001", "write-begins")), rig.is_cordoned("tt-0001")) == (2, False)

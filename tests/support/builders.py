@@ -9,7 +9,8 @@ from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fleet.policy 
 from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fleet.snapshot import Peers, Progress, Run, Snapshot
 from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fleet.vocabulary import PRESENCE_LABEL, kind_named
 from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._host.devices import Device
-from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._host.facts import Driver, Facts
+from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._host.facts import Facts
+from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._host.kmd import Driver
 
 NOW = 1_800_000_000.0
 GATE = "tenstorrent.com/deploy.tt-telemetry"
@@ -76,7 +77,7 @@ def slot(**fields):
 
 
 def failure(of, name="n2", at=NOW, reason="BuilderCrashLoop"):
-    return Failure(name, True, of.key, of.revision, at, reason, "it broke")
+    return Failure(name, True, of.job, of.revision, at, reason, "it broke")
 
 
 def snapshot(*policies, host=None, slots=None, failures=(), peers=None, run=None, now=NOW, **fields):

@@ -44,7 +44,7 @@ class Run:
 
     def wait(self, *, ok=True):
         try:
-            code = self.process.wait(timeout=400)
+            code = self.process.wait(timeout=900)
         finally:
             self.kill()
             print(self.output)
@@ -66,36 +66,24 @@ class Run:
         return " ".join(re.search(rf"(?m)^{host} .*(\n  .*)*", table).group().split())
 
 
-class Rig:
-    def __init__(self, folder, *, cluster=True, **fleet):
-        self.folder, self.lab, self.runs = folder, Lab.at(folder / "lab"), []
-        self.env = {key: value for key, value in os.environ.items() if not key.startswith(("K8S_", "KUBE", "ANSIBLE_"))}
-        self.env |= {
-            "HOME": str(folder),  # no kubeconfig and no collection of the user's
-            "PATH": os.pathsep.join([str(self.lab.bin), str(Path(sys.executable).parent), os.environ["PATH"]]),
-            "ANSIBLE_INVENTORY": str(self.lab.inventory),
-            "TTFLEET_MIRROR": str(self.lab.mirror),
+class ControlNode:
+    """Runs commands as a user would, in a home of its own: with no kubeconfig and no collection of ours."""
+
+    def __init__(self, folder, inventory, mirror):
+        self.folder, self.runs = folder, []
+        self.env = {
+            key: value for key, value in os.environ.items() if not key.startswith(("K8S_", "KUBE", "ANSIBLE_", "XDG_"))
         }
-        if not cluster:
-            _lifecycle.make_hosts(self.lab, _lifecycle.Fleet(**{"nodes": 0, **fleet}))
-            return
-        _lifecycle.up(self.lab, _lifecycle.Fleet(**fleet))
-        self.env["KUBECONFIG"] = str(self.lab.kubeconfig)
-        self.api = self.lab.client()
-        self.history = []
-        threading.Thread(target=self._record_nodes, daemon=True).start()
+        self.env |= {
+            "HOME": str(folder),
+            "PATH": os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]]),
+            "ANSIBLE_INVENTORY": str(inventory),
+            "TTFLEET_MIRROR": str(mirror),
+        }
 
     def close(self):
         for run in self.runs:
             run.kill()
-        _lifecycle.down(self.lab)
-
-    def _record_nodes(self):
-        with suppress(Exception):  # it ends when the lab does
-            for event in watch(self.lab.client(), "/api/v1/nodes"):
-                self.history.append(event["object"])
-
-    # What users do
 
     def start(self, *command, **env):
         environment = {key: value for key, value in {**self.env, **env}.items() if value is not None}
@@ -106,12 +94,15 @@ class Rig:
         (self.folder / name).write_text(yaml.safe_dump_all(documents, sort_keys=False))
         return name
 
-    def start_rollout(self, *policies, args=(), env=None, **variables):
+    def start_rollout(self, *policies, playbook=ROLLOUT, args=(), env=None, **variables):
         variables |= {"policy": self.write(f"fleet-{len(self.runs)}.yml", *policies)} if policies else {}
-        return self.start("ansible-playbook", ROLLOUT, "-e", json.dumps(variables), *args, **(env or {}))
+        return self.start("ansible-playbook", playbook, "-e", json.dumps(variables), *args, **(env or {}))
 
     def rollout(self, *policies, ok=True, **options):
         return self.start_rollout(*policies, **options).wait(ok=ok)
+
+    def playbook(self, name, *policies, **options):
+        return self.rollout(*policies, playbook=f"ttfleet.tenstorrent.{name}", **options)
 
     def play(self, *tasks, hosts="localhost", args=(), ok=True):
         playbook = self.write("play.yml", [{"hosts": hosts, "gather_facts": False, "tasks": list(tasks)}])
@@ -122,6 +113,31 @@ class Rig:
         done = subprocess.run(command, env=self.env, cwd=self.folder, capture_output=True, text=True)
         assert done.returncode == 0, done.stderr
         return {node["name"]: node for node in json.loads(done.stdout)["nodes"]}
+
+
+class Rig(ControlNode):
+    def __init__(self, folder, *, cluster=True, **fleet):
+        self.lab = Lab.at(folder / "lab")
+        super().__init__(folder, self.lab.inventory, self.lab.mirror)
+        if not cluster:
+            _lifecycle.make_hosts(self.lab, _lifecycle.Fleet(**{"nodes": 0, **fleet}))
+            return
+        _lifecycle.up(self.lab, _lifecycle.Fleet(**fleet))
+        self.env["KUBECONFIG"] = str(self.lab.kubeconfig)
+        self.api = self.lab.client()
+        self.history = []
+        threading.Thread(target=self._record_nodes, daemon=True).start()
+
+    def close(self):
+        super().close()
+        _lifecycle.down(self.lab)
+
+    def _record_nodes(self):
+        with suppress(Exception):  # it ends when the lab does
+            for event in watch(self.lab.client(), "/api/v1/nodes"):
+                self.history.append(event["object"])
+
+    # What users do
 
     def kubectl(self, *args, stdin=None):
         done = subprocess.run(

@@ -50,6 +50,15 @@ def test_a_bad_download_names_the_field(mirror, tmp_path, kind, spec, message):
         _artifacts.fetch_for(policy(kind, **spec), tmp_path)
 
 
+def test_v6_downloads_pass_the_proxy(mirror, tmp_path, monkeypatch):
+    monkeypatch.setenv("http_proxy", mirror[0])
+    for name in ("no_proxy", "NO_PROXY"):
+        monkeypatch.delenv(name, raising=False)
+    with pytest.raises(InputError, match="404"):
+        _artifacts.fetch_for(policy("firmware", bundleURL="http://127.0.0.2:1/fw"), tmp_path)
+    assert [request.path for request in mirror[1]] == ["http://127.0.0.2:1/fw"]
+
+
 def test_credentials_in_a_url_are_sent_and_never_shown(mirror, tmp_path):
     url = mirror[0].replace("//", "//user:hunter2@") + "/missing?token=hunter2"
     with pytest.raises(InputError, match="404") as caught:

@@ -6,10 +6,11 @@ from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fleet.forecas
 from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fleet.nodes import Patch
 from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fleet.planner import Step, decide
 from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fleet.pods import Evictions
-from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fleet.snapshot import Fault, Peers, Run
+from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fleet.snapshot import Fault, HostOptions, Peers, Run
 from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fleet.vocabulary import Reason, State, Status
 from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._host.flash_record import FlashRecord
 from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._host.holders import Holder
+from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._host.kmd import Kernel
 from support.builders import GATE, NOW, facts, failure, node, patched, pod, policy, slot, snapshot
 
 DRIVER, FIRMWARE = policy("driver"), policy("firmware")
@@ -220,7 +221,7 @@ class TestInASlot:
             {"host": facts(None)},
             {"host": facts(firmware=("19.6.0.0", None))},
             {"host": facts(flash=flash("damaged"))},
-            {"host": facts(busy=True)},
+            {"host": facts(busy=True, flash=flash("running"))},
             {"obstacle": UNREACHABLE},
         ],
     )
@@ -244,7 +245,7 @@ class TestInASlot:
         assert "pid 7 (probe) in pod ml/agent" in failed.message
         assert held_by(Holder(7, "blip"), now=NOW + 1).step is Step.OBSERVE
         assert held_by(Holder(7, "job", "job"), pods=(pod(),)).step is Step.CORDON
-        assert held_by(Holder(7, "service"), has_hooks=True).step is Step.CORDON
+        assert held_by(Holder(7, "service"), options=HostOptions(has_hooks=True)).step is Step.CORDON
         assert held_by(Holder(7, "doomed"), policy("driver", upgrade={"forceUnload": True})).step is Step.CORDON
 
 
@@ -284,3 +285,60 @@ def test_the_forecast_orders_waves_and_shows_blockers():
     assert plan[1].steps == ["cordon", "drain", "driver 2.7.0 -> 2.8.0", "uncordon"]
     assert [one.name for one in plan if one.blocked_by] == ["d"]
     assert plan[-1].steps == []
+
+
+class TestWhatALostRecordLeavesBehind:
+    def test_stopped_services_are_resumed(self):
+        decision = decide(snapshot(DRIVER, host=replace(CURRENT, stopped_services=("inference",))))
+        assert (decision.step, decision.ledger.slots["n1"].touched) == (Step.TAKE_SLOT, True)
+
+    def test_f20_f23_the_host_itself_remembers_a_lost_chip(self):
+        before = tuple(f"0000:{n:02x}:00.0" for n in range(1, 33))
+        devices = tuple(replace(CURRENT.devices[0], address=address) for address in before[1:])
+        host = replace(CURRENT, devices=devices, flash=flash("unverified", chips=before))
+        seen = snapshot(
+            FIRMWARE, host=host, node=CORDONED, slots={"n1": slot(touched=True)}, failures=[failure(FIRMWARE, "n1")]
+        )
+        assert decide(seen).ledger.slots["n1"].parked == "0000:01:00.0 did not come back"
+
+
+class TestMaintenance:
+    def decide(self, **fields):
+        run = Run("me", started=NOW - 100, maintenance=True)
+        return decide(snapshot(replace(DRIVER, maintenance=True), run=run, **fields))
+
+    def test_it_leaves_a_rollouts_failures_and_slots_alone(self):
+        failed = (failure(DRIVER, "n1", NOW - 1000),)
+        assert self.decide(failures=failed).ledger.failures == failed
+        assert self.decide(slots={"n1": slot(run="other", heartbeat=0)}).step is Step.REST
+
+    def test_it_stays_off_a_half_written_host(self):
+        assert self.decide(host=facts(flash=flash("damaged"))).step is Step.REST
+
+
+def test_applying_a_file_to_the_cluster_is_no_edit():
+    assert replace(FIRMWARE, uid="new", file="").revision == FIRMWARE.revision
+
+
+def test_a_wait_for_another_run_names_it():
+    ((_, status),) = decide(snapshot(DRIVER, slots={"n2": slot(run="other")})).verdicts
+    assert (status.routine, "n2 (run other, due back by" in status.message) == (False, True)
+
+
+@pytest.mark.parametrize(
+    ("driver", "options", "step"),
+    [
+        ({"newer_kernels": (Kernel("7.0", headers=True, driver=None),)}, {}, Step.PREPARE),
+        ({"newer_kernels": (Kernel("7.0", headers=False, driver=None),)}, {"install_packages": True}, Step.PREPARE),
+        ({"newer_kernels": (Kernel("7.0", headers=False, driver=None),)}, {}, Step.REST),
+        ({"installed": "2.7.0"}, {}, Step.PREPARE),
+        ({"parameters": ("a=1",)}, {}, Step.REST),
+        ({"parameters": ("a=1",)}, {"parameters": ("a=2",)}, Step.REST),
+    ],
+)
+def test_what_unloads_nothing_ignores_a_cordon(driver, options, step):
+    host = replace(CURRENT, driver=replace(CURRENT.driver, **driver))
+    seen = snapshot(
+        DRIVER, host=host, options=HostOptions(**options), prepared=frozenset(), node=node(unschedulable=True)
+    )
+    assert decide(seen).step is step

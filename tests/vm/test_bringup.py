@@ -1,0 +1,54 @@
+"""From a bare system to working devices, and back."""
+
+import json
+
+import pytest
+from support.builders import manifest
+from support.vm_image import COMPILED
+
+FILES = "find /etc /opt /usr/local /var/cache /var/lib /lib/modules/ | grep -v -e /apt/ -e /dpkg/ -e /var/lib/systemd -e /sudo | sort"
+PAGES = "/sys/devices/system/node/node0/hugepages/hugepages-1048576kB/nr_hugepages"
+
+
+@pytest.mark.slow
+def test_a_first_install_with_a_real_build_and_a_clean_that_leaves_no_trace(guest, control):
+    before = guest.sh(FILES).splitlines()
+    guest.sh(f"dpkg --purge linux-headers-{guest.kernel}")
+    policies = manifest("driver", version=COMPILED), manifest("firmware")
+    options = {
+        "bringup_tt_smi_version": "",
+        "bringup_hugepages_per_device": 1,
+        "ttfleet_download_env": {"PIP_NO_INDEX": "1", "PIP_FIND_LINKS": "/opt/repository"},
+    }
+    assert f"install linux-headers-{guest.kernel}" in control.rollout(policies[0], ok=False).row("guest")  # V2
+
+    run = control.playbook("bringup", *policies, **options)
+
+    assert f"none / ? {COMPILED} / 19.8.0.0" in run.row("guest")
+    assert guest.sh("tt-flash --version") == "3.10.0"
+    assert control.playbook("bringup", *policies, **options).changed == 0
+    guest.power_cycle()
+    assert guest.sh(f"cat {PAGES}; stat -c %a /dev/tenstorrent/0 /dev/hugepages-1G").split() == ["2", "666", "777"]
+
+    installed = guest.sh(FILES)
+    assert "/etc/depmod.d/ttfleet.conf" in control.playbook("clean", args=["--check"]).output
+    assert (guest.sh(FILES), guest.driver) == (installed, COMPILED)
+    control.playbook("clean")
+    assert (guest.driver, sorted(set(guest.sh(FILES).splitlines()) ^ set(before))) == ("", [])
+
+
+@pytest.mark.slow
+def test_a_shutdown_waits_for_the_write(guest, control):
+    guest.install_by_hand("2.7.0")
+    guest.sh("cp /opt/sources/tt-flash /usr/local/bin; echo 45 >/etc/flash-seconds")
+    boot = guest.sh("cat /proc/sys/kernel/random/boot_id")
+    run = control.start_rollout(manifest("firmware"))
+    guest.wait("grep FLASH /var/lib/ttfleet/flash.log && systemd-inhibit --list | grep ttfleet")
+    run.kill()
+    assert "DO NOT REBOOT" in guest.sh("cat /etc/motd.d/ttfleet")
+
+    guest.run("systemctl reboot --check-inhibitors=no")
+
+    guest.wait(f"! grep {boot} /proc/sys/kernel/random/boot_id")
+    assert json.loads(guest.sh("cat /var/lib/ttfleet/flash.json"))["state"] == "verified"
+    assert guest.run("ls /var/lib/ttfleet/do-not-reboot /etc/motd.d/ttfleet").stdout == ""
