@@ -44,7 +44,7 @@ clean:
 sshd:
 	@PATH="$$PATH:/usr/sbin:$(VENV)/openssh/bin"; command -v sshd >/dev/null \
 	|| { conda=$$(command -v micromamba || command -v conda) \
-	     && "$$conda" create -qy -p $(VENV)/openssh --override-channels -c conda-forge openssh; } \
+	     && "$$conda" create -qy -p "$(VENV)/openssh" --override-channels -c conda-forge openssh; } \
 	|| { [ "$$(id -u)" = 0 ] && apt-get update -qq && apt-get install -qqy openssh-server; } \
 	|| { echo "The SSH test needs sshd: install openssh-server." >&2; exit 1; }
 
@@ -58,9 +58,9 @@ qemu:
 .venv/.created:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "ttfleet needs Python 3.11 or later: make PYTHON=...")'
 	$(PYTHON) -m venv .venv
-	$(VENV)/bin/python -m pip install --quiet --upgrade pip
+	.venv/bin/python -m pip install --quiet --upgrade pip
 	@touch $@
 
 .venv/.lab .venv/.dev: .venv/.%: .venv/.created pyproject.toml
-	$(VENV)/bin/python -m pip install --quiet --editable '.[lab,$*]'
+	.venv/bin/python -m pip install --quiet --editable '.[lab,$*]'
 	@touch $@

@@ -75,7 +75,7 @@ def connect(lab: Lab, flasher: Path) -> None:
     shared = {
         "ansible_become": False,
         "ansible_pipelining": True,
-        "ansible_python_interpreter": shlex.quote(sys.executable),
+        "ansible_python_interpreter": sys.executable,
         "ansible_ssh_transfer_method": "piped",
     }
     lab.inventory.write_text(yaml.safe_dump({"all": {"vars": shared, "children": groups}}, sort_keys=False))
