@@ -15,6 +15,11 @@ from .schema import FieldPath
 MAX_BYTES = 8 << 20
 MAX_DEPTH = 32
 MAX_VALUES = 300_000  # with aliases expanded
+_HINTS = {
+    "\t": "YAML takes no tabs here",
+    "\xa0": "there is a no-break space, as a copy from a web page leaves",
+    "```": "remove the Markdown fence",
+}
 
 _Base: Any = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 
@@ -63,8 +68,9 @@ def read_documents(content: bytes, name: str) -> list[Document]:
     except yaml.MarkedYAMLError as error:
         mark = error.problem_mark or error.context_mark
         line = mark.line + 1 if mark else 1
-        tabs = "\t" in "".join(text.splitlines()[line - 1 : line])
-        cause = ", ".join(filter(None, (error.context, error.problem))) + ("; YAML takes no tabs here" * tabs)
+        nearby = "\n".join(text.splitlines()[max(0, line - 2) : line])
+        hints = [hint for culprit, hint in _HINTS.items() if culprit in nearby]
+        cause = "; ".join([", ".join(filter(None, (error.context, error.problem))), *hints])
         raise InputError(f"{name}:{line}: {cause}") from None
     except (yaml.YAMLError, ValueError, KeyError) as error:
         raise InputError(f"{name}: is not valid YAML: {str(error).splitlines()[0]}") from None

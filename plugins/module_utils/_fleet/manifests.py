@@ -108,6 +108,8 @@ def _cause(problem: Problem, spelt: str) -> str:
             return f"{selector} is a label selector, not a pod's affinity; use matchLabels or matchExpressions"
         case UnknownField(), ("spec", selector, key) if selector in _SELECTORS and "did you mean" not in problem.cause:
             return f"{selector} is a label selector, not a flat map; put {key} under {selector}.matchLabels"
+        case _, ("spec", "upgradePolicy", "maxParallel") if "does not match" in problem.cause:
+            return f'{problem.cause}; write a number without quotes, or a percentage such as "10%"'
         case UnknownField(), ("spec", "force"):
             return "unknown field; it has become flasher.forceWrite"
     return problem.cause
