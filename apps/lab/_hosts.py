@@ -15,6 +15,7 @@ import yaml
 from ...plugins.module_utils._errors import InputError
 from ...plugins.module_utils._files import write_atomically
 from ...plugins.module_utils._host import kmd_boot
+from ...plugins.module_utils._host.kmd import FOLDER
 from ._layout import Lab
 from ._sim import commands, holders, kmod, system
 from ._sim.faults import FAULTS
@@ -40,7 +41,7 @@ def create(lab: Lab, name: str, *, in_cluster: bool, kmd: str | None, firmware: 
     for number in range(_CHIPS if firmware else 0):
         Chip(machine, number).manufacture(f"{firmware}.0")
     if kmd:
-        machine.write(f"{kmod.TREE}/{kmd_boot.FOLDER}/tenstorrent.ko", kmod.module_file(kmd))
+        machine.write(f"{kmod.TREE}/{FOLDER}/tenstorrent.ko", kmod.module_file(kmd))
         for path, text in kmd_boot.BOOT_FILES.items():
             machine.write(path, text.strip())
     kmod.depmod(machine, [])
@@ -146,7 +147,7 @@ def _apply(machine: Machine, kind: str, *, clear: bool) -> None:
 
 def _install_by_dkms(machine: Machine, *, undo: bool) -> None:
     """The loaded version moves from ttfleet's folder to DKMS's, or back."""
-    ours, theirs = f"{kmod.TREE}/{kmd_boot.FOLDER}", f"{kmod.TREE}/updates/dkms"
+    ours, theirs = f"{kmod.TREE}/{FOLDER}", f"{kmod.TREE}/updates/dkms"
     sources = (f"/usr/src/{path.name}" for path in machine.path("/usr/src").glob("tenstorrent-*"))
     for path in (ours, theirs, "/var/lib/dkms/tenstorrent", *sources):
         machine.remove(path)

@@ -64,7 +64,12 @@ class ActionModule(Action):
         parameters = self.variable("kmd_parameters")
         if not isinstance(parameters, dict | None):
             raise InputError(f"host {host.name}: kmd_parameters must map each name to a value")
-        options = HostOptions(hooks, parameter_words(parameters), self._flag("kmd_install_packages"))
+        options = HostOptions(
+            hooks,
+            parameter_words(parameters),
+            self._flag("kmd_install_packages"),
+            bool(self.variable("ttfleet_signing_key")),
+        )
         now = time.time() + workspace.setup().clock_offset
         try:
             progress = Progress(self.read_host(), observed_at=now, options=options)

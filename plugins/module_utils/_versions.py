@@ -90,11 +90,15 @@ class FlashRules:
             why = self._objection(firmware_order(version), target, self.forces(chips))
             if why:
                 return f"{address} runs {version or 'an unreadable version'}, and {self.readback} is wanted: {why}"
+        behind = self.strays(chips)
+        if behind and not self.force_write and all(key.endswith(REMOTE) and not behind[key] for key in behind):
+            return f"only {', '.join(behind)} is in question, which tt-flash would not write without flasher.forceWrite"
         return None
 
     def _objection(self, running: tuple[int, ...] | None, target: tuple[int, ...], forced: bool) -> str | None:
         if running is None:
-            return None if self.continue_on_readback_failure else "set flasher.continueOnReadbackFailure to flash it"
+            advice = "set flasher.continueOnReadbackFailure, and flasher.forceWrite if tt-flash cannot read it either"
+            return None if self.continue_on_readback_failure else advice
         if running[0] > target[0] and not (forced and self.allow_major_downgrade):
             return "a lower major version needs flasher.forceWrite and flasher.allowMajorDowngrade"
         if running > target and not forced and not _is_candidate_for(running, target):

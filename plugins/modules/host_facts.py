@@ -37,6 +37,7 @@ ansible_facts:
     driver:
       description:
         - The C(loaded) version, the one C(installed) for the next boot, and the C(cached) builds.
+        - Whether that copy is C(ours) and C(signed), and the devices that an unfinished swap left C(unbound).
         - The module's C(use_count), the C(parameters) that ttfleet set, and the C(newer_kernels) with their driver.
         - In C(dkms) the paths that show that DKMS owns it, and in C(package) the package behind that.
       type: dict

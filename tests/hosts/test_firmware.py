@@ -43,7 +43,7 @@ def test_an_upgrade_is_read_back_and_idempotent(rig, host, flash):
     assert (rig.versions(NAME)[1:], writes(rig), gather(host).flash.state) == (("19.8.0.0",), 2, "verified")
 
 
-def test_a_downgrade_needs_force_and_a_forced_write_happens_once(rig, flash):
+def test_f19_a_downgrade_needs_force_and_a_forced_write_happens_once(rig, flash):
     with pytest.raises(HostError, match=r"flasher\.allowMajorDowngrade"):
         flash(wanted("18.12.1", force_write=True))
     assert not writes(rig)
@@ -82,14 +82,14 @@ def test_a_bad_flash_is_never_done(rig, host, flash, fault, message, state):
     assert flash()
 
 
-def test_a_lost_chip_is_remembered(rig, flash, monkeypatch):
+def test_f20_a_lost_chip_is_remembered(rig, host, flash, monkeypatch):
     monkeypatch.setattr(flash_writer, "BIND_SECONDS", 0)
     rig.fault(NAME, "chip-lost")
     for _ in range(2):
         with pytest.raises(HostError, match=r"0000:02:00\.0 did not return"):
             flash()
     rig.fault(NAME, "chip-lost", clear=True)
-    assert not flash()
+    assert (flash(), gather(host).flash.state) == (False, "verified")
 
 
 def test_a_late_flash_is_reported_and_left_to_finish(rig, host, flash):

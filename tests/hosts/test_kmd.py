@@ -1,6 +1,7 @@
 """The driver's host code, on a simulated host."""
 
 import os
+import sys
 from types import SimpleNamespace
 
 import pytest
@@ -261,3 +262,49 @@ def test_a_package_that_others_depend_on_stops_the_take_over_first(rig, prepare,
     answer("dpkg --no-act", "tt-meta depends on tenstorrent-dkms", code=1)
     with pytest.raises(HostError, match="cannot be removed by itself: tt-meta"):
         prepare()
+
+
+def test_a_swap_that_was_cut_off_still_knows_the_way_back(rig, host, prepare, monkeypatch):
+    prepare()
+    rig.fault(NAME, "load-fails")
+    with monkeypatch.context() as patch:
+        patch.setattr(kmd_swap._Loader, "__call__", lambda *_: sys.exit())
+        with pytest.raises(SystemExit):
+            activate(host)
+    assert kmd.loaded_version(host) is None
+    with pytest.raises(HostError, match=r"2\.7\.0 is loaded again"):
+        activate(host, unload=False)
+
+
+def test_a_driver_that_lost_a_device_is_not_accepted_by_the_next_run(host, machine, prepare, monkeypatch):
+    prepare()
+    with monkeypatch.context() as patch:
+        patch.setattr(kmd_swap.kmd_boot, "install", lambda *_: sys.exit())
+        with pytest.raises(SystemExit):
+            activate(host)
+    machine.chips[1].unbind()
+    assert gather(host).driver.needs_unload(kmd.Wanted("2.8.0"))
+    assert (activate(host, unload=False), kmd.describe(host).version) == (False, "2.7.0")
+
+
+def test_a_failed_initramfs_rebuild_is_not_done(host, prepare, answer):
+    host.write(f"/boot/initrd.img-{KERNEL}", b"")
+    answer("lsinitramfs", "/tenstorrent.ko")
+    answer("update-initramfs", "No space left on device", code=1)
+    prepare()
+    for _ in range(2):
+        with pytest.raises(HostError, match="No space left"):
+            activate(host)
+
+
+def test_a_take_over_leaves_no_newer_kernel_without_a_driver(rig, machine, prepare):
+    rig.fault(NAME, "dkms")
+    machine.write(f"/lib/modules/{NEWER}/modules.order", "")
+    machine.write(f"/lib/modules/{NEWER}/weak-updates/tenstorrent.ko", "copy")
+    with pytest.raises(HostError, match=f"install linux-headers-{NEWER}"):
+        prepare()
+
+
+def test_a_new_key_signs_the_loaded_version_without_an_unload(rig, host, prepare):
+    assert prepare("2.7.0", key=signing.Key(b"certificate", secret=b"key"))
+    assert (activate(host, "2.7.0"), gather(host).driver.signed, rig.happened(NAME, "rmmod")) == (True, True, [])

@@ -75,3 +75,11 @@ def test_clean_refuses_a_driver_in_use(rig, host, monkeypatch):
     with pytest.raises(HostError, match="train-model"):
         cleanup.clean(host, vendor_too=False, check_mode=False)
     assert kmd.describe(host).version == "2.7.0"
+
+
+def test_clean_spares_the_vendors_operator(host, machine):
+    cleanup.clean(host, vendor_too=False, check_mode=False)
+    host.write(kmd.cached_module(host.kernel, "2.8.0"), b"theirs")
+    machine.load_driver("2.8.0")
+    assert cleanup.clean(host, vendor_too=False, check_mode=False) == []
+    assert kmd.CACHE in cleanup.clean(host, vendor_too=True, check_mode=False)

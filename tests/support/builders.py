@@ -61,7 +61,9 @@ def facts(kmd="2.7.0", firmware=("19.6.0.0", "19.6.0.0"), dkms=(), **fields):
         Device(f"0000:0{n + 1}:00.0", "wormhole", "n150", n if kmd else None, version if kmd else None, None, None)
         for n, version in enumerate(firmware)
     )
-    return Facts(kernel="6.8.0", driver=Driver(loaded=kmd, installed=kmd, dkms=dkms), devices=devices, **fields)
+    return Facts(
+        kernel="6.8.0", driver=Driver(loaded=kmd, installed=kmd, ours=True, dkms=dkms), devices=devices, **fields
+    )
 
 
 def pod(name="job", **fields):

@@ -342,3 +342,20 @@ def test_what_unloads_nothing_ignores_a_cordon(driver, options, step):
         DRIVER, host=host, options=HostOptions(**options), prepared=frozenset(), node=node(unschedulable=True)
     )
     assert decide(seen).step is step
+
+
+@pytest.mark.parametrize(
+    ("drain", "driver", "step"),
+    [
+        ({}, {}, Step.REBOOT),
+        ({"enable": False}, {}, Step.FAIL),
+        ({}, {"installed": None}, Step.FAIL),
+        ({}, {"newer_kernels": (Kernel("7.0", headers=False, driver=None),)}, Step.FAIL),
+    ],
+)
+def test_a_reboot_needs_a_drain_and_a_driver_to_come_back_to(drain, driver, step):
+    allowed = policy("firmware", upgrade={"allowReboot": True}, drain=drain)
+    host = facts(flash=flash("unverified"))
+    host = replace(host, driver=replace(host.driver, **driver))
+    seen = snapshot(allowed, host=host, node=CORDONED, slots=WORKING, attempted=frozenset([allowed.revision]))
+    assert decide(seen).step is step

@@ -87,6 +87,6 @@ def facts_from_labels(node: Node) -> Facts:
     dkms = ("its install-mode label says so",) if node.labels.get(records.INSTALL_MODE) == "host" else ()
     firmware = records.labelled_version(node, FIRMWARE) or None
     return Facts(
-        driver=Driver(loaded=driver or "unknown", installed=driver, dkms=dkms),
+        driver=Driver(loaded=driver or "unknown", installed=driver, ours=True, signed=True, dkms=dkms),
         devices=(Device("the node", "unknown", None, 0, firmware, None, None),),
     )

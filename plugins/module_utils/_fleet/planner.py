@@ -224,11 +224,14 @@ def _reboot(snapshot: Snapshot, work: Triage, slot: Slot, policies: list[Policy]
     gave_up = any(one and one.reason == Reason.DRAIN_TIMEOUT and one.at >= slot.since for one in failures)
     if not policies or allowed != policies or gave_up or snapshot.progress.rebooted:
         return None
-    if facts.busy or (facts.flash and facts.flash.needs_rewrite):
+    drain, next_drivers = Drain.for_reboot(policies), (kernel.driver for kernel in facts.driver.newer_kernels)
+    if facts.busy or (facts.flash and facts.flash.needs_rewrite) or not all((facts.driver.installed, *next_drivers)):
+        return None
+    if snapshot.node.in_cluster and not drain:  # it would kill every pod, past their disruption budgets
         return None
     verdicts = tuple((one, replace(one.kind.working, message="rebooting")) for one in policies if one in work.due)
     rebooting = Decision(Step.REBOOT, verdicts, tuple(policy for policy, _ in verdicts))
-    return _drain(snapshot, work, policies, Drain.for_reboot(policies), snapshot.progress.observed_at) or rebooting
+    return _drain(snapshot, work, policies, drain, snapshot.progress.observed_at) or rebooting
 
 
 def _has_failed(snapshot: Snapshot) -> bool:

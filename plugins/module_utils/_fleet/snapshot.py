@@ -46,6 +46,7 @@ class HostOptions:
     has_hooks: bool = False
     parameters: tuple[str, ...] | None = None
     install_packages: bool = False
+    signed: bool = False
 
 
 @dataclass(frozen=True)

@@ -44,7 +44,9 @@ def need(policy: Policy, facts: Facts, options: HostOptions) -> Need:
         return Need.DISRUPT if due else Need.NOTHING
     if facts.driver.dkms and not policy.spec.get("takeOver"):
         return Need.HOST_MANAGED
-    wanted = Wanted(policy.version, options.parameters, options.install_packages)
+    wanted = Wanted(
+        policy.version, options.parameters, options.install_packages, options.signed or bool(policy.spec.get("signing"))
+    )
     if facts.driver.needs_unload(wanted):
         return Need.DISRUPT
     return Need.NOTHING if facts.driver.is_in_place(wanted) and facts.bound else Need.LOAD

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from contextlib import suppress
-
 from .._errors import HostError
 from . import dkms, flash_record, hugepages, kmd, kmd_boot, kmd_swap, platforms, services, tools
 from .firmware import BUNDLES
@@ -11,7 +9,7 @@ from .holders import require_idle
 from .system import STATE, Host
 
 _LOCK_SECONDS = 900
-# Folders that a host may not have had before.
+# Folders that a host may not have had before. One goes if it is empty and no package's.
 _PARENTS = ("/etc/depmod.d", "/etc/motd.d", "/etc/kernel/header_postinst.d", "/var/cache/ttfleet")
 
 
@@ -24,7 +22,7 @@ def clean(host: Host, *, vendor_too: bool, check_mode: bool) -> list[str]:
         raise HostError("a rollout has stopped services here; run it to its end first")
     paths, owner = _paths(host, vendor_too), dkms.package(host) if vendor_too else None
     loaded = kmd.loaded_version(host)
-    ours = loaded in (*kmd.cached_versions(host), _installed_version(host)) and not dkms.signals(host)
+    ours = _is_ours(host, loaded or "") and not dkms.signals(host)
     unloads = bool(loaded) and (ours or vendor_too)
     removed = [
         *([f"the loaded module {kmd.MODULE}"] * unloads),
@@ -66,24 +64,47 @@ def _remove(host: Host, paths: list[str]) -> None:
     touched = {path.split("/")[3] for path in paths if path.startswith("/lib/modules/")}
     for kernel in sorted(touched & {host.kernel, *kmd.installed_kernels(host)}):
         kmd_boot.reindex(host, kernel)
-    for folder in _PARENTS:
-        with suppress(OSError):
+    family, caches = platforms.family(host), [f"{kmd.CACHE}/{name}" for name in host.entries(kmd.CACHE)]
+    for folder in (*caches, kmd.CACHE, *_PARENTS):
+        if (
+            host.path(folder).is_dir()
+            and not host.entries(folder)
+            and not (family and host.run(*family.owner, folder).ok)
+        ):
             host.path(folder).rmdir()
 
 
-def _installed_version(host: Host) -> str | None:
-    module = kmd.describe(host, f"/lib/modules/{host.kernel}/{kmd_boot.FOLDER}/{kmd.MODULE}.ko")
-    return module.version if module else None
+def _is_ours(host: Host, version: str) -> bool:
+    module = kmd.describe(host, kmd.own_copy(host.kernel))
+    return (module is not None and module.version == version) or bool(kmd.build_record(host, host.kernel, version))
+
+
+def _own_cache(host: Host) -> list[str]:
+    """The vendor's operator keeps its builds in the same place."""
+    entries = [
+        (kernel, version) for kernel in host.entries(kmd.CACHE) for version in host.entries(f"{kmd.CACHE}/{kernel}")
+    ]
+    builds = [
+        kmd.cache_folder(*entry) for entry in entries if host.path(f"{kmd.cache_folder(*entry)}/build.json").is_file()
+    ]
+    return [*builds, *(f"{kmd.CACHE}/{name}" for name in ("sources", "build", "build.lock"))]
 
 
 def _boot_paths(host: Host) -> list[str]:
     hooks = [hook for family in platforms.FAMILIES for hook in family.kernel_hooks]
-    copies = [f"/lib/modules/{kernel}/{kmd_boot.FOLDER}" for kernel in host.entries("/lib/modules")]
+    copies = [f"/lib/modules/{kernel}/{kmd.FOLDER}" for kernel in host.entries("/lib/modules")]
     return [path for path in (*hooks, *copies, *kmd_boot.BOOT_FILES) if host.path(path).exists()]
 
 
 def _paths(host: Host, vendor_too: bool) -> list[str]:
-    paths = [kmd.OPTIONS_FILE, *hugepages.own_files(host), tools.FOLDER, kmd.CACHE, BUNDLES, STATE]
+    paths = [
+        kmd.OPTIONS_FILE,
+        *hugepages.own_files(host),
+        tools.FOLDER,
+        *([kmd.CACHE] if vendor_too else _own_cache(host)),
+        BUNDLES,
+        STATE,
+    ]
     rules = host.path(kmd_boot.UDEV_RULES)
     if vendor_too or (rules.is_file() and rules.read_bytes().startswith(kmd_boot.UDEV_MARK)):
         paths.append(kmd_boot.UDEV_RULES)

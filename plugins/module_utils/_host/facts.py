@@ -6,8 +6,9 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
+from .._files import sha256_of
 from . import dkms, flash_record, kmd, platforms, remote_chips, services
-from .devices import Device, bound_addresses
+from .devices import Device, bound_addresses, read_devices
 from .flash_record import FlashRecord
 from .holders import Holder, read_holders, use_count
 from .kmd import Driver, Kernel
@@ -58,10 +59,16 @@ class Facts:
 
 def read_driver(host: Host) -> Driver:
     newer = [kernel for kernel in kmd.installed_kernels(host) if kmd.is_newer(kernel, than=host.kernel)]
-    package = dkms.package(host)
+    package, boots, swap = dkms.package(host), kmd.describe(host), host.load_record(kmd.SWAP_RECORD)
+    build = kmd.build_record(host, host.kernel, boots.version) if boots else {}
+    is_own = boots is not None and host.path(boots.path).resolve() == host.path(kmd.own_copy(host.kernel)).resolve()
+    unbound = {device.address for device in read_devices(host) if device.number is None}
     return Driver(
         loaded=kmd.loaded_version(host),
-        installed=kmd.installed_version(host, host.kernel),
+        installed=boots.version if boots else None,
+        ours=is_own and not swap and build.get("module") in (None, sha256_of(host.path(kmd.own_copy(host.kernel)))),
+        signed=bool(build.get("certificate")),
+        unbound=tuple(sorted(unbound.intersection(swap["bound"] if swap else ()))),
         parameters=kmd.own_parameters(host),
         cached=tuple(kmd.cached_versions(host)),
         use_count=use_count(host),

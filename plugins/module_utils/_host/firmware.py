@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import time
 from contextlib import nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from .._errors import ArtifactNeededError, HostError
 from .._files import sha256_of
 from .._versions import REMOTE, FlashRules
-from . import firmware_checks, flash_record, flash_writer, kmd, remote_chips, tt_flash
+from . import firmware_checks, flash_record, flash_writer, kmd, remote_chips, shutdown, tt_flash
 from .bundle import read_bundle
 from .devices import wait_for_attributes
 from .flash_record import FlashRecord
@@ -40,7 +40,8 @@ def prepare(host: Host, flash: Flash, *, source: Path | None, sha256: str | None
     """Returns whether anything had to be stored on the host."""
     if not host.busy and not _is_due(host, flash):
         return False
-    looked = remote_chips.are_unknown(host)
+    record = _record(host)
+    looked = remote_chips.are_in_question(host) or (record is not None and record.state == flash_record.UNVERIFIED)
     # Chips come and go under another run's swap or flash, so take the lock for a steady view.
     with nullcontext() if check_mode else host.device_lock(flash.timeout):
         if not (check_mode and looked) and not _is_due_and_possible(host, flash):
@@ -82,8 +83,7 @@ def activate(host: Host, flash: Flash, *, check_mode: bool) -> bool:
     record = _record(host)
     if record and (record.state == flash_record.VERIFIED or (flash.allow_reboot and awaits_reboot(host))):
         return True
-    changed = not record or record.state != flash_record.REFUSED
-    raise HostError(f"{record.message if record else 'no result'}; see {flash_record.LOG}", changed=changed)
+    raise HostError(f"{record.message if record else 'no result'}; see {flash_record.LOG}", changed=True)
 
 
 def awaits_reboot(host: Host) -> bool:
@@ -103,11 +103,14 @@ def _is_due_and_possible(host: Host, flash: Flash) -> bool:
     """False if there is nothing to do after all; raises if there is and it cannot be done."""
     if not flash.rules.continue_on_readback_failure:
         wait_for_attributes(host)
-    if remote_chips.are_unknown(host):
+    if remote_chips.are_in_question(host):
         remote_chips.refresh(host)
+    chips, record = remote_chips.every_chip(host), _record(host)
+    if record and record.state == flash_record.UNVERIFIED and not flash_writer.strays(chips, record, record.chips):
+        shutdown.permit(host)  # a reboot or a repair has done what the reset did not
+        flash_record.save(host, replace(record, state=flash_record.VERIFIED, hung=False, message=""))
     if not _is_due(host, flash):
         return False
-    chips, record = remote_chips.every_chip(host), _record(host)
     lost = sorted(set(record.owed_chips if record else ()) - set(chips))
     if lost:
         raise HostError(
@@ -126,8 +129,8 @@ def _job(host: Host, flash: Flash) -> flash_writer.Job:
     rewrite = earlier is not None and earlier.needs_rewrite
     same = earlier is not None and (earlier.readback, earlier.token) == (marker.readback, marker.token)
     copy_failed = all(address.endswith(REMOTE) for address in rules.strays(chips))
-    if same and awaits_reboot(host) and not copy_failed:
-        return flash_writer.Job(None, marker)  # the write is whole, and only its reset is owed
+    if earlier and same and earlier.state == flash_record.UNVERIFIED and not copy_failed:
+        return flash_writer.Job(None, marker, rebooted=earlier.boot_id != marker.boot_id)
     force = rewrite or rules.forces(chips) or rules.would_be_skipped(chips)
     command = tt_flash.command(
         flash.executable, flash.bundle, force=force, allow_major_downgrade=rules.allow_major_downgrade

@@ -45,14 +45,14 @@ class FlashRecord:
 
     def served(self, token: str) -> bool:
         """Whether the forced write that `token` stands for has been made."""
-        return self.token == token and self.state in (VERIFIED, UNVERIFIED)
+        return self.token == token and self.state == VERIFIED
 
 
 def is_due(chips: Mapping[str, str | None], record: FlashRecord | None, rules: FlashRules, token: str) -> bool:
     """The one test of "done", for the planner and the host alike. Zero chips never pass."""
     if not chips or rules.strays(chips):
         return True
-    if record and (record.needs_rewrite or not set(record.owed_chips) <= set(chips)):
+    if record and record.state not in (VERIFIED, REFUSED):
         return True
     return rules.force_write and not (record and record.served(token))
 

@@ -30,6 +30,8 @@ class Job:
     """None if an earlier write only needs its reset."""
     marker: FlashRecord
     rewrite: bool = False
+    rebooted: bool = False
+    """Since that earlier write. If the chips still do not run it, it never reached their flash."""
 
     @property
     def written(self) -> FlashRecord:
@@ -79,9 +81,10 @@ def _see_through(host: Host, job: Job, lock: int) -> FlashRecord:
             return replace(job.marker, state=flash_record.DAMAGED, message=message)
         if effect is Effect.NOTHING:
             shutdown.permit(host)
-            return replace(
-                job.marker, state=flash_record.REFUSED, message=f"nothing was flashed (tt-flash said: {said})"
-            )
+            # A refusal for one chip hides what tt-flash did to the others.
+            partly = len(job.marker.chips) > 1 and tt_flash.is_refusal(said)
+            outcome = "a chip was refused, and others may hold the new image" if partly else "nothing was flashed"
+            return replace(job.marker, state=flash_record.REFUSED, message=f"{outcome} (tt-flash said: {said})")
         flash_record.save(host, job.written)  # from here on, a power cut must not cause another write
         shutdown.permit(host)
     try:
@@ -90,6 +93,10 @@ def _see_through(host: Host, job: Job, lock: int) -> FlashRecord:
         _read_back(host, job.written)
     except HostError as error:
         hung = isinstance(error, _HungError)
+        if job.rebooted and not hung and _local(job.marker) <= bound_addresses(host):
+            return replace(
+                job.marker, state=flash_record.REFUSED, message="the write had no effect, even after a reboot"
+            )
         return replace(job.written, hung=hung, message=f"the flash was written, but {error}")
     return replace(job.written, state=flash_record.VERIFIED, message="")
 
@@ -113,7 +120,7 @@ def _reset(host: Host, record: FlashRecord) -> None:
         raise _HungError(f"the reset did not return within {_RESET_SECONDS} s; reboot the host")
     if not outcome.ok:
         raise HostError(f"the chips need a reset or a reboot to run it ({outcome.tail(1)})")
-    if not wait_until(lambda: not _strays(running_firmware(host), record, _local(record)), BIND_SECONDS):
+    if not wait_until(lambda: not strays(running_firmware(host), record, _local(record)), BIND_SECONDS):
         # After a reset that failed part-way, the driver can keep a stale view until it is loaded again.
         require_idle(host, grace=10)
         if kmd.installed_version(host, host.kernel) == kmd.loaded_version(host):
@@ -128,14 +135,14 @@ def _read_back(host: Host, record: FlashRecord) -> None:
         raise HostError(f"{', '.join(sorted(expected - bound_addresses(host)))} did not return after the reset")
     wait_until(lambda: all(running_firmware(host).values()), ATTRIBUTE_SECONDS)
     remote_chips.refresh(host)
-    if strays := _strays(remote_chips.every_chip(host), record, record.chips):
-        raise HostError(f"{', '.join(strays)} instead of {record.readback}; a reboot may start the new firmware")
+    if behind := strays(remote_chips.every_chip(host), record, record.chips):
+        raise HostError(f"{', '.join(behind)} instead of {record.readback}; a reboot may start the new firmware")
 
 
 def _local(record: FlashRecord) -> set[str]:
     return {address for address in record.chips if not address.endswith(REMOTE)}
 
 
-def _strays(chips: Mapping[str, str | None], record: FlashRecord, addresses: Iterable[str]) -> list[str]:
+def strays(chips: Mapping[str, str | None], record: FlashRecord, addresses: Iterable[str]) -> list[str]:
     behind = (address for address in addresses if not same_firmware(chips.get(address), record.readback))
     return [f"{address} reads {chips.get(address) or 'nothing'}" for address in behind]

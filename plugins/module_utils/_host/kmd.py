@@ -8,10 +8,12 @@ from dataclasses import dataclass
 
 from .._errors import InputError
 from .._versions import numbers
-from .system import Host
+from .system import STATE, Host
 
 MODULE = "tenstorrent"
 CACHE = "/var/cache/tt-kmd"  # the vendor operator's layout, so either tool can use the other's builds
+FOLDER = "ttfleet"  # under /lib/modules/<kernel>
+SWAP_RECORD = f"{STATE}/swap.json"
 OPTIONS_FILE = "/etc/modprobe.d/ttfleet.conf"
 
 
@@ -40,12 +42,18 @@ class Wanted:
     version: str
     parameters: tuple[str, ...] | None = None
     install_packages: bool = False
+    signed: bool = False
 
 
 @dataclass(frozen=True)
 class Driver:
     loaded: str | None = None
     installed: str | None = None
+    ours: bool = False
+    """What boots is ttfleet's latest build, and its installation ran to the end."""
+    signed: bool = False
+    unbound: tuple[str, ...] = ()
+    """Devices that the driver before an unfinished swap had bound, and this one has not."""
     parameters: tuple[str, ...] = ()
     cached: tuple[str, ...] = ()
     use_count: int = 0
@@ -55,13 +63,15 @@ class Driver:
 
     def needs_unload(self, wanted: Wanted) -> bool:
         differs = self.loaded != wanted.version or wanted.parameters not in (None, self.parameters)
-        return self.loaded is not None and differs
+        return self.loaded is not None and (differs or bool(self.unbound))
 
     def is_in_place(self, wanted: Wanted) -> bool:
         """Loaded, ours, and ready for each kernel that may boot next and that it can be built for."""
         ahead = [kernel.driver for kernel in self.newer_kernels if kernel.headers or wanted.install_packages]
         everywhere = {self.loaded, self.installed, *ahead} == {wanted.version}
-        return everywhere and not self.needs_unload(wanted) and not self.dkms
+        return (
+            everywhere and self.ours and self.signed >= wanted.signed and not (self.needs_unload(wanted) or self.dkms)
+        )
 
 
 def parameter_words(parameters: Mapping[str, object] | None) -> tuple[str, ...] | None:
@@ -99,6 +109,14 @@ def describe(host: Host, module: str = MODULE, kernel: str = "") -> ModuleFile |
     )
 
 
+def fallback(host: Host, new_version: str) -> ModuleFile | None:
+    """What to go back to: the loaded version, or if its file is gone, the other one that would boot."""
+    loaded, boots = loaded_version(host), describe(host)
+    files = (boots, describe(host, cached_module(host.kernel, loaded))) if loaded else ()
+    same = next((file for file in files if file and file.version == loaded), None)
+    return same or (boots if loaded and boots and boots.version != new_version else None)
+
+
 def installed_version(host: Host, kernel: str) -> str | None:
     module = describe(host, kernel=kernel)
     return module.version if module else None
@@ -127,6 +145,15 @@ def cache_folder(kernel: str, version: str) -> str:
 
 def cached_module(kernel: str, version: str) -> str:
     return f"{cache_folder(kernel, version)}/{MODULE}.ko"
+
+
+def build_record(host: Host, kernel: str, version: str) -> dict[str, str]:
+    """Empty for a cache entry that is not ttfleet's."""
+    return host.load_record(f"{cache_folder(kernel, version)}/build.json") or {}
+
+
+def own_copy(kernel: str) -> str:
+    return f"/lib/modules/{kernel}/{FOLDER}/{MODULE}.ko"
 
 
 def cached_source(version: str) -> str:

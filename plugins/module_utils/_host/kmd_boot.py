@@ -9,12 +9,11 @@ from .._files import write_atomically
 from . import kmd, kmd_build, platforms, signing
 from .system import STATE, Host
 
-FOLDER = "ttfleet"
 UDEV_RULES = "/etc/udev/rules.d/50-tenstorrent.rules"
 UDEV_MARK = b"# Installed by ttfleet.\n"
 # Without the override, which copy wins depends on its folder and on the order of a scan.
 BOOT_FILES = {
-    "/etc/depmod.d/ttfleet.conf": f"override {kmd.MODULE} * {FOLDER}\n",
+    "/etc/depmod.d/ttfleet.conf": f"override {kmd.MODULE} * {kmd.FOLDER}\n",
     "/etc/modules-load.d/ttfleet.conf": f"{kmd.MODULE}\n",
 }
 _INITRAMFS_SECONDS = 900
@@ -25,10 +24,11 @@ source={source} key={key} certificate={certificate} log={log}
 [ "$1" = add ] && shift
 tree=/lib/modules/$1
 [ -f "$tree/build/Makefile" ] || exit 0
+cc=$(command -v "$(grep ^CONFIG_CC_VERSION_TEXT= "$tree/build/.config" | cut -d '"' -f 2 | cut -d ' ' -f 1)")
 work=$(mktemp -d) || exit 0
 (
     tar -xzf "$source" -C "$work" && cd "$work" && {{ [ -f Makefile ] || cd ./*/; }} &&
-    make KDIR="$tree/build" modules &&
+    make KDIR="$tree/build" ${{cc:+"CC=$cc"}} modules &&
     {{ [ -z "$key" ] || "$tree/build/scripts/sign-file" sha256 "$key" "$certificate" tenstorrent.ko; }} &&
     install -D -m 644 tenstorrent.ko "$tree/ttfleet/.new" && mv "$tree/ttfleet/.new" "$tree/ttfleet/tenstorrent.ko" &&
     depmod -a "$1"
@@ -50,7 +50,7 @@ def install_udev_rules(host: Host, version: str) -> None:
 
 
 def install(host: Host, wanted: kmd.Wanted) -> None:
-    """For each kernel that the version is built for. The running one is last, as it marks the job done."""
+    """For each kernel that the version is built for."""
     if wanted.parameters:
         host.write(kmd.OPTIONS_FILE, f"options {kmd.MODULE} {' '.join(wanted.parameters)}\n".encode())
     elif wanted.parameters is not None:
@@ -59,14 +59,14 @@ def install(host: Host, wanted: kmd.Wanted) -> None:
     kernels = kmd.installed_kernels(host)
     for kernel in (name for name in host.entries("/lib/modules") if name != host.kernel):
         if kernel not in kernels:  # so that the folder of a removed kernel can go
-            host.remove(f"/lib/modules/{kernel}/{FOLDER}")
+            host.remove(f"/lib/modules/{kernel}/{kmd.FOLDER}")
         elif host.path(kmd.cached_module(kernel, wanted.version)).is_file():
             install_file(host, kernel, kmd.cached_module(kernel, wanted.version), wanted.version)
     install_file(host, host.kernel, kmd.cached_module(host.kernel, wanted.version), wanted.version)
 
 
 def install_file(host: Host, kernel: str, module: str, version: str) -> None:
-    host.write(f"/lib/modules/{kernel}/{FOLDER}/{kmd.MODULE}.ko", host.path(module).read_bytes())
+    host.write(kmd.own_copy(kernel), host.path(module).read_bytes())
     for name, text in BOOT_FILES.items():
         host.write(name, text.encode())
     reindex(host, kernel)
@@ -87,7 +87,7 @@ def reindex(host: Host, kernel: str) -> None:
 
 
 def _install_hook(host: Host, version: str) -> None:
-    build, family = kmd_build.record(host, host.kernel, version), platforms.family(host)
+    build, family = kmd.build_record(host, host.kernel, version), platforms.family(host)
     settings = {
         "source": kmd.cached_source(version),
         "key": build.get("key", ""),

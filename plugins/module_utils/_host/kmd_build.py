@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 import os
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -32,7 +31,8 @@ class Build:
 def prepare(host: Host, build: Build, *, check_mode: bool, warn: Callable[[str], None]) -> bool:
     """Returns whether anything had to be built."""
     wanted, running = build.wanted, host.kernel
-    if is_current(host, wanted):
+    signed_by = kmd.build_record(host, running, wanted.version).get("certificate")
+    if is_current(host, wanted) and (not build.key or build.key.fingerprint == signed_by):
         return False
     if why := platforms.why_unsupported(host):
         raise HostError(why)
@@ -43,7 +43,11 @@ def prepare(host: Host, build: Build, *, check_mode: bool, warn: Callable[[str],
     changed = builder.ensure(running, install=wanted.install_packages)
     for kernel in kmd.installed_kernels(host):
         newer = kmd.is_newer(kernel, than=running)
-        if kernel == running or not (kmd.has_headers(host, kernel) or (newer and wanted.install_packages)):
+        # A take-over removes DKMS's copy, so a kernel that has one must get ours, or say why not.
+        loses_copy = bool(dkms.signals(host)) and any(f"/{kernel}/" in path for path in dkms.copies(host))
+        if kernel == running or not (
+            kmd.has_headers(host, kernel) or loses_copy or (newer and wanted.install_packages)
+        ):
             continue
         try:
             changed |= builder.ensure(kernel, install=newer and wanted.install_packages)
@@ -51,13 +55,12 @@ def prepare(host: Host, build: Build, *, check_mode: bool, warn: Callable[[str],
             if newer:
                 raise
             warn(f"an older kernel gets no new driver: {error}")
+    loaded = kmd.loaded_version(host)
+    if loaded not in (None, wanted.version) and not kmd.fallback(host, wanted.version):
+        warn(f"no file of tt-kmd {loaded} is on disk, so a failed load cannot be rolled back")
     if not check_mode:
         _check_loadable(host, wanted)
     return changed
-
-
-def record(host: Host, kernel: str, version: str) -> dict[str, str]:
-    return host.load_record(f"{kmd.cache_folder(kernel, version)}/build.json") or {}
 
 
 class _Builder:
@@ -95,11 +98,11 @@ class _Builder:
             "source": self._digest,
             "headers": ",".join(sha256_of(path) for path in files if path.is_file()),
             "compiler": tools.identity,
-            "certificate": hashlib.sha256(self._key.certificate).hexdigest() if self._key else "",
+            "certificate": self._key.fingerprint if self._key else "",
         }
 
     def _is_cached(self, kernel: str, tools: toolchain.Toolchain) -> bool:
-        stored, module = record(self._host, kernel, self._version), kmd.cached_module(kernel, self._version)
+        stored, module = kmd.build_record(self._host, kernel, self._version), kmd.cached_module(kernel, self._version)
         if not self._host.path(module).is_file() or stored.get("module") != sha256_of(self._host.path(module)):
             return False
         return self._inputs(kernel, tools).items() <= stored.items()

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import shlex
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 
 from .._errors import HostError
 from . import dkms, kmd, kmd_boot, signing
@@ -25,6 +25,28 @@ class Swap:
     holder_grace: float = 10
 
 
+@dataclass(frozen=True)
+class _Before:
+    """The host as it was. It stays on disk until a swap has ended one way or the other, so that the run after a
+    kill or a failure neither takes a half-working driver for a good one nor forgets the way back."""
+
+    module: str | None
+    bound: list[str]
+    readable: list[str]
+
+    @classmethod
+    def remember(cls, host: Host, new_version: str) -> _Before:
+        record, on_bus = host.load_record(kmd.SWAP_RECORD), running_firmware(host)
+        if record:  # less any board that has been taken out since
+            return cls(
+                record["module"], *([one for one in record[key] if one in on_bus] for key in ("bound", "readable"))
+            )
+        old = kmd.fallback(host, new_version)
+        before = cls(old.path if old else None, sorted(bound_addresses(host)), [one for one in on_bus if on_bus[one]])
+        host.save_record(kmd.SWAP_RECORD, asdict(before))
+        return before
+
+
 def activate(host: Host, swap: Swap, *, check_mode: bool) -> bool:
     """Returns whether the host changed, or would. A driver that DKMS owns is taken over."""
     wanted = swap.wanted
@@ -40,13 +62,17 @@ def activate(host: Host, swap: Swap, *, check_mode: bool) -> bool:
             raise HostError(f"tt-kmd {wanted.version} is not built for kernel {host.kernel}: prepare it first")
         kmd_boot.install_udev_rules(host, wanted.version)  # before the load, so that the new nodes get their mode
         driver = read_driver(host)
-        if not driver.loaded or driver.needs_unload(wanted):
-            _replace(host, module, swap)
-        elif not bound_addresses(host):
+        if driver.needs_unload(wanted):
+            require_idle(host, grace=swap.holder_grace, kill=swap.force_unload)
+        elif driver.loaded and not bound_addresses(host):
             raise HostError(f"tt-kmd {wanted.version} is loaded and binds no device; see dmesg")
+        before = _Before.remember(host, wanted.version)
+        if not driver.loaded or driver.needs_unload(wanted):
+            _replace(host, module, swap, before)
         kmd_boot.install(host, wanted)
         for kernel in dkms.retire(host):
             kmd_boot.reindex(host, kernel)
+        host.remove(kmd.SWAP_RECORD)
     return True
 
 
@@ -54,23 +80,22 @@ def _is_due(host: Host, swap: Swap) -> bool:
     return not is_current(host, swap.wanted) and (swap.unload or not read_driver(host).needs_unload(swap.wanted))
 
 
-def _replace(host: Host, module: kmd.ModuleFile, swap: Swap) -> None:
-    old_version = kmd.loaded_version(host)
-    old_module = _find_file(host, old_version) if old_version else None
-    load = _Loader(host)
-    if old_version:
-        require_idle(host, grace=swap.holder_grace, kill=swap.force_unload)
+def _replace(host: Host, module: kmd.ModuleFile, swap: Swap, before: _Before) -> None:
+    load = _Loader(host, before)
+    if kmd.loaded_version(host):
         unload(host)
     try:
         load(module, swap.wanted.parameters)
     except HostError as error:
-        if not old_version:
-            host.run("rmmod", kmd.MODULE)  # as it was, so that the next try loads afresh
-            raise
-        if not swap.rollback or not old_module:
-            why = f"no file of {old_version} is on disk to go back to" if swap.rollback else "rollback is off"
+        old = kmd.describe(host, before.module) if before.module else None
+        if swap.rollback and old:
+            _roll_back(host, load, old, cause=error)
+        if before.bound:
+            why = "no older file is on disk to go back to" if swap.rollback else "rollback is off"
             raise HostError(f"{error}; {why}", changed=True) from error
-        _roll_back(host, load, old_module, cause=error)
+        host.run("rmmod", kmd.MODULE)  # as it was, so that the next try loads afresh
+        host.remove(kmd.SWAP_RECORD)
+        raise
 
 
 def unload(host: Host) -> None:
@@ -88,21 +113,17 @@ def _roll_back(host: Host, load: _Loader, old: kmd.ModuleFile, cause: HostError)
             kmd_boot.install_file(host, host.kernel, old.path, old.version)
     except HostError as error:
         raise HostError(f"{cause}; going back to {old.version} failed too: {error}", changed=True) from error
+    host.remove(kmd.SWAP_RECORD)
     raise HostError(f"{cause}; {old.version} is loaded again", reason="RolledBack", changed=True)
 
 
-def _find_file(host: Host, version: str) -> kmd.ModuleFile | None:
-    files = (kmd.describe(host, name) for name in (kmd.MODULE, kmd.cached_module(host.kernel, version)))
-    return next((file for file in files if file and file.version == version), None)
-
-
 class _Loader:
-    """Loads a module, and demands every device that was there when the loader was made."""
+    """Loads a module, and demands every device that was there before."""
 
-    def __init__(self, host: Host) -> None:
+    def __init__(self, host: Host, before: _Before) -> None:
         self._host = host
-        self._bound = bound_addresses(host)
-        self._readable = {address for address, version in running_firmware(host).items() if version}
+        self._bound = set(before.bound)
+        self._readable = before.readable
 
     def __call__(self, module: kmd.ModuleFile, parameters: Sequence[str] | None) -> None:
         host, name = self._host, f"tt-kmd {module.version}"

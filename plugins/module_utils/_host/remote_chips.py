@@ -30,8 +30,11 @@ def chips_of(devices: list[Device] | tuple[Device, ...]) -> dict[str, str | None
     return {**firmware_by_address(devices), **remote}
 
 
-def are_unknown(host: Host) -> bool:
-    return any(one.board == "n300" and one.firmware and not one.remote_firmware for one in with_remote(host))
+def are_in_question(host: Host) -> bool:
+    """Never read, or last seen behind the local chip, which a reboot may have mended."""
+    return any(
+        one.board == "n300" and one.firmware and one.remote_firmware != one.firmware for one in with_remote(host)
+    )
 
 
 def refresh(host: Host) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import os
 import ssl
 from collections.abc import Iterator
@@ -27,6 +28,10 @@ class Key:
     path: str = ""
     """Where the private key is on the host. If it is not, `secret` holds it."""
     secret: bytes = b""
+
+    @property
+    def fingerprint(self) -> str:
+        return hashlib.sha256(self.certificate).hexdigest()
 
     def __repr__(self) -> str:
         return "Key(...)"

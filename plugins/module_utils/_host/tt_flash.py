@@ -38,13 +38,17 @@ def effect(output: str, code: int) -> Effect:
         return Effect.DAMAGED
     if "Stage: FLASH" not in output:
         return Effect.NOTHING
-    if errors and all(any(refusal in error for refusal in _REFUSALS) for error in errors):
+    if errors and all(map(is_refusal, errors)):
         return Effect.NOTHING
     if errors or code or "FLASH SUCCESS" not in output:
         return Effect.DAMAGED
     if "Firmware verification... SUCCESS" in output or "the SPI is up to date" in output:
         return Effect.AWAITS_RESET
     return Effect.NOTHING
+
+
+def is_refusal(line: str) -> bool:
+    return any(refusal in line for refusal in _REFUSALS)
 
 
 def complaint(output: str) -> str:

@@ -10,5 +10,5 @@
     allow_major_downgrade: "{{ firmware_allow_major_downgrade }}"
     tt_flash: "{{ firmware_tt_flash }}"
     timeout: "{{ firmware_timeout }}"
-    allow_reboot: "{{ firmware_allow_reboot }}"
+    allow_reboot: "{{ firmware_allow_reboot | bool and _firmware_rebooted is undefined }}"
   register: _firmware_activated

@@ -13,4 +13,4 @@
   when: _firmware_activated.reboot_needed
   ansible.builtin.import_tasks: activate.yml
   vars:
-    firmware_allow_reboot: false
+    _firmware_rebooted: true

@@ -30,3 +30,6 @@
         kmd_version: "{{ _migrate_dkms_version }}"
         kmd_unload: "{{ migrate_dkms_unload }}"
         kmd_take_over: true
+        kmd_signing_key: "{{ ttfleet_signing_key | default('') }}"
+        kmd_signing_cert: "{{ ttfleet_signing_cert | default('') }}"
+        kmd_signing_on_host: "{{ ttfleet_signing_on_host | default(false) }}"
