@@ -37,7 +37,6 @@ def said(run):
         (manifest("firmware", version="19.99.0"), ".yml: firmware policy fleet: spec.version: cannot read"),
         (manifest("firmware", bundleURL="/{{ 6 * 7 }}"), "cannot read /{{ 6 * 7 }}"),
         (manifest("driver", unmanage=True), "spec.unmanage does not work in this release"),
-        (manifest("firmware", version="18.12.1"), "flasher.allowMajorDowngrade"),
     ],
 )
 def test_a_bad_policy(rig, policy, message):
@@ -92,6 +91,13 @@ def test_plan_exits_2(rig, args, message):
     run = rig.start("ttfleet", "plan", *args).wait(ok=False)
     assert run.process.returncode == 2
     assert message in run.output
+
+
+def test_f19_older_firmware_is_refused_before_the_drain(make_rig):
+    rig = make_rig(nodes=1)
+    run = rig.rollout(manifest("firmware", version="18.12.1"), ok=False)
+    assert "flasher.allowMajorDowngrade" in run.row("tt-0001")
+    assert (rig.cordons()[0], rig.happened("tt-0001", "tt-flash")) == ({}, [])
 
 
 def test_missing_rights_are_named_and_the_example_role_is_enough(make_rig):
