@@ -72,7 +72,7 @@ def test_a_long_drain_keeps_its_heartbeat_and_a_deleted_policy_releases_it(make_
 
 def test_a_pause_lets_the_node_in_flight_finish(make_rig):
     rig = make_rig(nodes=2)
-    rig.fault("tt-0001", "slow-load=3")
+    rig.fault("tt-0001", "slow-load=8")
     rig.apply(manifest("driver"))
     run = rig.start_rollout()
     eventually(lambda: rig.is_cordoned("tt-0001"), "the cordon")
@@ -106,7 +106,7 @@ def test_a_run_that_lost_its_slot_in_a_hook_does_no_more(make_rig):
     rig = make_rig(nodes=1)
     wait = {"ansible.builtin.wait_for": {"path": str(rig.folder / "go")}}
     run = rig.start_rollout(manifest("driver"), ttfleet_drain_tasks=rig.write("drain.yml", [wait]))
-    eventually(lambda: "wait_for" in run.output.partition("within the budget")[2], "the hook")
+    eventually(lambda: "/drain.yml" in run.output.partition("within the budget")[2], "the hook")
     # As another run leaves things, which has taken the slot over and finished under a pause.
     rig.kubectl("delete", "configmap", "-n", "kube-system", "ttfleet-slots")
     rig.kubectl("label", "node", "tt-0001", "driver.tenstorrent.com/skip=true")

@@ -4,9 +4,11 @@ import getpass
 import os
 import shlex
 import shutil
+import signal
 import socket
 import subprocess
 import sys
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -80,7 +82,8 @@ def test_a_flash_outlasts_its_connection(make_rig, playbook):
         run.kill()
     for session in children(server.process.pid):
         for pid in (*children(session), session):
-            os.kill(pid, 9)
+            with suppress(ProcessLookupError):  # it may have gone with its child
+                os.kill(pid, signal.SIGKILL)
 
     if playbook == "lives":
         assert "rescued=1" in run.wait().output
