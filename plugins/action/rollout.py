@@ -59,7 +59,8 @@ class ActionModule(Action):
 
     def _observe(self, *, hooks: bool) -> Json:
         workspace, host = run_workspace(), self._inventory_host()
-        if workspace.setup().rounds:  # it would not be matched with its node, and so not be drained
+        setup = workspace.setup()
+        if setup.rounds:  # it would not be matched with its node, and so not be drained
             raise InputError(f"{host.name} is observed after the plan was made: run these steps with strategy linear")
         parameters = self.variable("kmd_parameters")
         if not isinstance(parameters, dict | None):
@@ -70,7 +71,7 @@ class ActionModule(Action):
             self._flag("kmd_install_packages"),
             bool(self.variable("ttfleet_signing_key")),
         )
-        now = time.time() + workspace.setup().clock_offset
+        now = time.time() + setup.clock_offset
         try:
             progress = Progress(self.read_host(), observed_at=now, options=options)
         except HostError as error:
@@ -98,7 +99,8 @@ class ActionModule(Action):
         steps = HostSteps(session, name, self.read_host)
         if self.check_mode:
             entry = steps.turn.entry
-            changed, turn, entry.stage = entry.stage is not Stage.FINISHED, orders.NONE, Stage.FINISHED
+            changed, turn = entry.stage is not Stage.FINISHED, orders.NONE
+            entry.stage = Stage.FINISHED
             session.workspace.save(entry)
         elif args["step"] == "prepare":
             changed, turn = False, steps.prepare()

@@ -62,12 +62,13 @@ def activate(host: Host, swap: Swap, *, check_mode: bool) -> bool:
             raise HostError(f"tt-kmd {wanted.version} is not built for kernel {host.kernel}: prepare it first")
         kmd_boot.install_udev_rules(host, wanted.version)  # before the load, so that the new nodes get their mode
         driver = read_driver(host)
-        if driver.needs_unload(wanted):
+        unloads = driver.needs_unload(wanted)
+        if unloads:
             require_idle(host, grace=swap.holder_grace, kill=swap.force_unload)
         elif driver.loaded and not bound_addresses(host):
             raise HostError(f"tt-kmd {wanted.version} is loaded and binds no device; see dmesg")
         before = _Before.remember(host, wanted.version)
-        if not driver.loaded or driver.needs_unload(wanted):
+        if unloads or not driver.loaded:
             _replace(host, module, swap, before)
         kmd_boot.install(host, wanted)
         for kernel in dkms.retire(host):
