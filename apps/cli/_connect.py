@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import argparse
+import os
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from ...plugins.module_utils._kube.client import Client
+from ...plugins.module_utils._fleet.pods import DEFAULT_NAMESPACE
+from ...plugins.module_utils._kube import lease
+from ...plugins.module_utils._kube.client import ApiError, Client
 from ...plugins.plugin_utils._rollout.opening import connection_for
 
 
@@ -15,3 +18,17 @@ from ...plugins.plugin_utils._rollout.opening import connection_for
 def connected(args: argparse.Namespace) -> Iterator[Client]:
     with tempfile.TemporaryDirectory(prefix="ttfleet-") as scratch:
         yield Client(connection_for(vars(args), cluster=True), scratch)
+
+
+def operator_namespace(client: Client, given: str | None = None) -> str:
+    """Where the controller runs: as given, or else where its Lease was last renewed."""
+    if named := given or os.environ.get("TT_OPERATOR_NAMESPACE") or os.environ.get("OPERATOR_NAMESPACE"):
+        return named
+    try:
+        leases = list(client.items("/apis/coordination.k8s.io/v1/leases", fieldSelector=f"metadata.name={lease.NAME}"))
+    except ApiError as error:
+        if error.status != 403:
+            raise
+        raise ApiError(f"cannot look for the controller's namespace; name it with --namespace: {error}", 403) from None
+    newest = max(leases, key=lambda one: one.get("spec", {}).get("renewTime", ""), default=None)
+    return str(newest["metadata"]["namespace"]) if newest else DEFAULT_NAMESPACE

@@ -8,29 +8,15 @@ from collections.abc import Sequence
 from importlib import import_module
 
 from ...plugins.module_utils._errors import FleetError, InputError
-from ._parser import parse
-
-# Imported late, so that --help does not wait for Ansible and the Kubernetes client.
-_COMMANDS = {
-    "plan": ("._plan", "plan"),
-    "inspect": ("._inspect", "inspect"),
-    **{name: ("._overrides", name) for name in ("pause", "resume", "retry", "release")},
-    "detach": ("._detach", "detach"),
-    "clean": ("._clean", "clean"),
-    "install-crds": ("._crds", "install_crds"),
-    "lab": ("._lab", "lab"),
-    "controller": ("..controller._main", "controller"),
-    "wind-down": ("..controller._main", "wind_down"),
-    "agent": ("..agent._reporter", "agent"),
-    "node": ("..node._job", "node"),
-}
+from ._arguments import parse
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     args = parse(sys.argv[1:] if argv is None else argv)
-    module, function = _COMMANDS[args.command]
+    module, function = args.run.split(":")
     try:
-        code = getattr(import_module(module, __package__), function)(args)
+        # Imported late, so that --help does not wait for Ansible and the Kubernetes client.
+        code = getattr(import_module(f"..{module}", __package__), function)(args)
         sys.stdout.flush()
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -1,0 +1,51 @@
+"""`ttfleet lab`."""
+
+from __future__ import annotations
+
+import argparse
+
+from ....plugins.module_utils._errors import InputError
+from ....plugins.module_utils._versions import release
+from ...lab._sim.faults import FAULTS
+from .common import Commands, add_command
+
+_MOST_HOSTS = 9999
+
+
+def add(commands: Commands) -> None:
+    about = "Rehearse on a real control plane and simulated hosts."
+    lab = add_command(commands, "lab", "cli._lab:lab", about).add_subparsers(dest="action", required=True)
+    up = lab.add_parser("up", help="start a lab")
+    fault = lab.add_parser(
+        "fault",
+        help="break a host, or mend it",
+        epilog="faults:\n" + "\n".join(f"  {name:25}{effect}" for name, effect in FAULTS.items()),
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    reboot = lab.add_parser("reboot", help="power-cycle a host")
+    for action in (up, fault, reboot, lab.add_parser("down", help="stop a lab, keeping its files")):
+        action.add_argument("dir", metavar="DIR")
+    for action in (fault, reboot):
+        action.add_argument("host", metavar="HOST")
+    fault.add_argument("kind", metavar="KIND")
+    fault.add_argument("--clear", action="store_true")
+    up.add_argument("--nodes", type=_count, default=4, help="cluster nodes with devices (default: 4)")
+    up.add_argument("--plain-nodes", type=_count, default=0, help="cluster nodes with none")
+    up.add_argument("--bare-hosts", type=_count, default=0, help="hosts with devices, outside the cluster")
+    up.add_argument("--kmd", type=_release, default="2.7.0", help="the driver they start with (default: 2.7.0)")
+    up.add_argument("--firmware", type=_release, default="19.6.0", help="and the firmware (default: 19.6.0)")
+    up.add_argument("--board", choices=["n150", "n300"], default="n150", help="two in each host (default: n150)")
+    up.add_argument("--instant", action="store_true", help="apply a Job's effect without Ansible, for large fleets")
+
+
+def _count(text: str) -> int:
+    if not text.isdecimal() or int(text) > _MOST_HOSTS:
+        raise argparse.ArgumentTypeError(f"must be a number from 0 to {_MOST_HOSTS}")
+    return int(text)
+
+
+def _release(text: str) -> str:
+    try:
+        return release(text)
+    except InputError as error:
+        raise argparse.ArgumentTypeError(str(error)) from None
