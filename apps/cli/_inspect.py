@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import argparse
 import codecs
-import json
 import sys
 from pathlib import Path
 
@@ -14,6 +13,7 @@ from ...plugins.module_utils._host import tt_smi
 from ...plugins.module_utils._host.bundle import read_bundle
 from ...plugins.module_utils._host.devices import BUNDLE_FOLDERS
 from ...plugins.plugin_utils._rollout.tables import table
+from ._output import show
 
 MAX_SNAPSHOT_BYTES = 16 << 20
 _GZIP = b"\x1f\x8b"
@@ -28,7 +28,7 @@ def inspect(args: argparse.Namespace) -> None:
         raise InputError(f"{args.file}: {error.strerror}") from None
     except InputError as error:
         raise InputError(f"{args.file}: {error}") from None
-    print(json.dumps(found, indent=2) if args.output == "json" else text)
+    show(args.output, found, lambda: text)
 
 
 def _bundle(path: Path) -> tuple[Json, str]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import math
+import re
 from contextlib import suppress
 from typing import Any, TypeAlias
 
@@ -19,9 +20,22 @@ def add_command(
     return command
 
 
+# These also go before the command's name, and a default here would overwrite what was given there.
+
+
 def add_connection(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--kubeconfig", metavar="FILE")
-    parser.add_argument("--context", metavar="NAME")
+    parser.add_argument("--kubeconfig", metavar="FILE", default=argparse.SUPPRESS, help="default: as for kubectl")
+    parser.add_argument("--context", metavar="NAME", default=argparse.SUPPRESS, help="default: the current one")
+
+
+def add_namespace(parser: argparse.ArgumentParser) -> None:
+    text = "the controller's (default: TT_OPERATOR_NAMESPACE, or else where its Lease is)"
+    parser.add_argument("-n", "--namespace", type=_namespace, metavar="NAME", default=argparse.SUPPRESS, help=text)
+
+
+def add_output(parser: argparse.ArgumentParser, *, wide: bool = False) -> None:
+    """For `_output.show`."""
+    parser.add_argument("-o", "--output", choices=["text", *["wide"] * wide, "json", "yaml"], default="text")
 
 
 def seconds(text: str) -> float:
@@ -29,3 +43,9 @@ def seconds(text: str) -> float:
         if 0 <= float(text) < math.inf:
             return float(text)
     raise argparse.ArgumentTypeError("must be a number of seconds")
+
+
+def _namespace(text: str) -> str:
+    if not re.fullmatch(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?", text):
+        raise argparse.ArgumentTypeError(f"{text!r} is not the name of a namespace")
+    return text

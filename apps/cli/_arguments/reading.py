@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from .common import Commands, add_command, add_connection
+from .common import Commands, add_command, add_connection, add_output
 
 
 def add(commands: Commands) -> None:
@@ -21,4 +21,4 @@ def add(commands: Commands) -> None:
     about = "Say what a tt-smi snapshot or a firmware bundle holds."
     inspect = add_command(commands, "inspect", "cli._inspect:inspect", about)
     inspect.add_argument("file", metavar="FILE", help="- reads a snapshot from standard input")
-    inspect.add_argument("-o", "--output", choices=["text", "json"], default="text")
+    add_output(inspect)

@@ -1,0 +1,50 @@
+"""What a command prints: JSON or YAML for programs; for people text, in colour only on a terminal."""
+
+from __future__ import annotations
+
+import json
+import os
+import sys
+from collections.abc import Callable
+from enum import IntEnum
+
+import yaml
+
+from ...plugins.module_utils._fleet.vocabulary import Json
+from ...plugins.plugin_utils._rollout.tables import printable
+
+FOR_PROGRAMS = ("json", "yaml")
+
+
+class Colour(IntEnum):
+    BOLD = 1
+    DIM = 2
+    RED = 31
+    GREEN = 32
+    YELLOW = 33
+    CYAN = 36
+
+
+def show(output: str, data: Json, text: Callable[[], str]) -> None:
+    """`output` is the value of -o. `text` answers for its own control characters, as `table` and `paint` do."""
+    print(serialised(output, data) if output in FOR_PROGRAMS else text(), flush=True)
+
+
+def serialised(output: str, data: Json) -> str:
+    """Both forms escape all that is not printable ASCII."""
+    if output == "json":
+        return json.dumps(data, indent=2)
+    plain = json.loads(json.dumps(data))  # with no enums or tuples, and nothing shared that would get an anchor
+    return yaml.safe_dump(plain, sort_keys=False, width=sys.maxsize).rstrip("\n")
+
+
+def is_terminal() -> bool:
+    return sys.stdout.isatty() and os.environ.get("TERM") != "dumb"
+
+
+def paint(text: str, colour: Colour | None) -> str:
+    """Printable, and in that colour if a terminal is to show it and NO_COLOR does not object."""
+    text = printable(text)
+    if colour and text and is_terminal() and not os.environ.get("NO_COLOR"):
+        return f"\x1b[{colour}m{text}\x1b[0m"
+    return text
