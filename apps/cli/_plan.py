@@ -4,55 +4,16 @@ from __future__ import annotations
 
 import argparse
 import json
-import os
-import re
-import subprocess
-import sys
-import tempfile
-from collections.abc import Mapping
-from pathlib import Path
 
-from ansible import constants
-
-from ...plugins.module_utils._errors import InputError
-from ...plugins.module_utils._kube.client import ApiError
 from ...plugins.plugin_utils._rollout import tables
-from ...plugins.plugin_utils._rollout.opening import new_setup, open_run
-from ...plugins.plugin_utils._rollout.session import Session
 from ...plugins.plugin_utils._rollout.survey import Survey
-from ...plugins.plugin_utils._rollout.workspace import Workspace
-
-_COLLECTION = Path(__file__).parents[2]
-
-
-class _Stderr:
-    def say(self, text: str) -> None:
-        print(tables.printable(text), file=sys.stderr)
-
-    def warn(self, text: str) -> None:
-        self.say(f"warning: {text}")
+from ._survey import Stderr, inventories_of, opened
 
 
 def plan(args: argparse.Namespace) -> None:
-    given = {"kubeconfig": args.kubeconfig, "context": args.context, "cluster": False if args.no_cluster else None}
-    inventories, console = [] if args.from_labels else _inventories(args.inventory), _Stderr()
-    # With no hosts to run a playbook on, it is the controller's plan, and that tries no failed node again by itself.
-    options = {"policy": args.filename, "retry_failed": bool(inventories), **given}
-    setup = new_setup(options, run_id="plan", pid=os.getpid())
-    with tempfile.TemporaryDirectory(prefix="ttfleet-") as folder:
-        workspace = Workspace(Path(folder, "run"))
-        if inventories:
-            variables = {"policy": args.filename, **{f"ttfleet_{name}": value for name, value in given.items()}}
-            flags = [f"--inventory={source}" for source in inventories] + [f"--limit={args.limit}"] * bool(args.limit)
-            _read_hosts(workspace, variables, [*flags, *args.ansible_args])
-            session = Session(workspace, console)
-        elif setup.from_file and not setup.connection:
-            raise InputError("the policy is valid, but there is nothing to plan for: give an inventory or a KUBECONFIG")
-        else:
-            try:
-                session = open_run(workspace, setup, console, writes=False)
-            except ApiError as error:
-                raise InputError(str(error)) from None
+    inventories, console = inventories_of(args), Stderr()
+    with opened(args, inventories, console) as session:
+        if not inventories:
             console.say("No inventory: versions come from the agents or the nodes' labels; a node with neither is due.")
         survey = Survey(session, trust_labels=not inventories)
         for warning in survey.warnings():
@@ -60,33 +21,3 @@ def plan(args: argparse.Namespace) -> None:
         outlooks = survey.forecast()
     as_json = json.dumps({"nodes": [outlook.to_dict() for outlook in outlooks]}, indent=2)
     print(as_json if args.output == "json" else tables.plan_table(outlooks))
-
-
-def _inventories(given: list[str] | None) -> list[str]:
-    for source in given or ():
-        if "," not in source and not os.path.exists(source):
-            raise InputError(f"{source}: no such inventory")
-    return given or [source for source in constants.DEFAULT_HOST_LIST if os.path.exists(source)]
-
-
-def _read_hosts(workspace: Workspace, variables: Mapping[str, object], options: list[str]) -> None:
-    """Through Ansible, so that the inventory's connections and ttfleet_ variables count as they will in the run."""
-    extra = workspace.folder.with_name("variables.yml")
-    tagged = {name: f"{'!unsafe ' * isinstance(value, str)}{json.dumps(value)}" for name, value in variables.items()}
-    extra.write_text("{" + ", ".join(f"{name}: {text}" for name, text in tagged.items() if text != "null") + "}")
-    playbook = _COLLECTION / "playbooks/_observe.yml"
-    command = [sys.executable, "-P", "-m", "ansible", "playbook", str(playbook), "--check", "-e", f"@{extra}", *options]
-    environment = {
-        **os.environ,
-        "_TTFLEET_WORKSPACE": str(workspace.folder),
-        # This copy first: one from Galaxy would shadow it.
-        "ANSIBLE_COLLECTIONS_PATH": os.pathsep.join([str(_COLLECTION.parents[2]), *constants.COLLECTIONS_PATHS]),
-        "ANSIBLE_NOCOLOR": "true",
-        "ANSIBLE_STDOUT_CALLBACK": "default",
-        "ANSIBLE_INVENTORY_ANY_UNPARSED_IS_FAILED": "true",
-    }
-    done = subprocess.run(command, env=environment, capture_output=True, text=True)
-    if done.returncode:
-        output = done.stdout + done.stderr
-        error = re.search(r"(?:\[ERROR\]|error): (?:(?:Task|Action) failed: )*(.*)", output)
-        raise InputError(tables.printable(error.group(1) if error else output.strip()))

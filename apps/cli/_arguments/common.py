@@ -38,6 +38,18 @@ def add_output(parser: argparse.ArgumentParser, *, wide: bool = False) -> None:
     parser.add_argument("-o", "--output", choices=["text", *["wide"] * wide, "json", "yaml"], default="text")
 
 
+def add_fleet(parser: argparse.ArgumentParser) -> None:
+    """The policies, the cluster and the hosts, for `_survey.opened`."""
+    parser.add_argument("-f", "--filename", metavar="FILE", help="a policy file (default: the cluster's policies)")
+    add_connection(parser)
+    parser.add_argument("--no-cluster", action="store_true", help="ignore any kubeconfig")
+    hosts = parser.add_mutually_exclusive_group()
+    hosts.add_argument("-i", "--inventory", action="append", help="the hosts to read (default: Ansible's own)")
+    hosts.add_argument("--from-labels", action="store_true", help="read no host; trust the agents, or else the labels")
+    parser.add_argument("-l", "--limit", metavar="PATTERN", help="only these inventory hosts")
+    parser.add_argument("ansible_args", nargs="*", metavar="-- ARG", help="for ansible-playbook, as in -- -u admin -K")
+
+
 def seconds(text: str) -> float:
     with suppress(ValueError):
         if 0 <= float(text) < math.inf:
