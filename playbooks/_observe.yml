@@ -1,5 +1,5 @@
 ---
-# Private: `ttfleet plan` reads the hosts with this.
+# Private: `ttfleet plan` and `ttfleet doctor` read the hosts with this.
 - name: Look at the hosts
   hosts: "{{ ttfleet_hosts | default('all') }}"
   gather_facts: false

@@ -43,16 +43,19 @@ def inventories_of(args: argparse.Namespace) -> list[str]:
 
 
 @contextmanager
-def opened(args: argparse.Namespace, inventories: list[str], console: Console) -> Iterator[Session]:
+def opened(
+    args: argparse.Namespace, inventories: list[str], console: Console, *, diagnose: bool = False
+) -> Iterator[Session]:
     """A run that writes nothing, with the hosts of `inventories` read."""
     given = {"kubeconfig": args.kubeconfig, "context": args.context, "cluster": False if args.no_cluster else None}
     # With no hosts to run a playbook on, it is the controller's plan, and that tries no failed node again by itself.
-    options = {"policy": args.filename, "retry_failed": bool(inventories), **given}
+    options = {"policy": args.filename, "retry_failed": bool(inventories), "diagnose": diagnose, **given}
     setup = new_setup(options, run_id="plan", pid=os.getpid())
     with tempfile.TemporaryDirectory(prefix="ttfleet-") as folder:
         workspace = Workspace(Path(folder, "run"))
         if inventories:
             variables = {"policy": args.filename, **{f"ttfleet_{name}": value for name, value in given.items()}}
+            variables["_ttfleet_diagnose"] = diagnose
             flags = [f"--inventory={source}" for source in inventories] + [f"--limit={args.limit}"] * bool(args.limit)
             _read_hosts(workspace, variables, [*flags, *args.ansible_args])
             session = Session(workspace, console)

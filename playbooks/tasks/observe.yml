@@ -8,6 +8,7 @@
     kubeconfig: "{{ ttfleet_kubeconfig | default(omit) }}"
     context: "{{ ttfleet_context | default(omit) }}"
     state_dir: "{{ ttfleet_state_dir | default(omit) }}"
+    diagnose: "{{ _ttfleet_diagnose | default(omit) }}"
     retry_failed: "{{ ttfleet_retry_failed | default(omit) }}"
     require_presence_label: "{{ ttfleet_require_presence_label | default(omit) }}"
     deploy_gates: "{{ ttfleet_deploy_gates | default(omit) }}"

@@ -6,10 +6,12 @@ import os
 import time
 import uuid
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import asdict
 from functools import partial
 from typing import Any, ClassVar
 
+from ansible.module_utils.common.validation import check_type_list
 from ansible.module_utils.parsing.convert_bool import boolean
 
 from ..module_utils._errors import HostError, InputError
@@ -18,6 +20,7 @@ from ..module_utils._fleet.snapshot import HostOptions, Progress
 from ..module_utils._fleet.vocabulary import Json
 from ..module_utils._host.facts import Facts
 from ..module_utils._host.kmd import parameter_words
+from ..module_utils._host.programs import Programs
 from ..module_utils._kube import connection
 from ..plugin_utils._action import Action, plain, run_workspace
 from ..plugin_utils._rollout import keeper, orders, tables
@@ -90,8 +93,16 @@ class ActionModule(Action):
         except HostError as error:
             self.warn(f"{host.name}: {error}")
             progress = Progress(obstacle=unreachable(error), observed_at=now, options=options)
-        workspace.save(Entry(host, progress, before=progress.facts, node=bare_node(host, progress.facts)))
+        programs = self._programs() if setup.diagnoses and progress.facts and progress.facts.devices else None
+        workspace.save(Entry(host, progress, progress.facts, bare_node(host, progress.facts), programs=programs))
         return {}
+
+    def _programs(self) -> Programs | None:
+        with suppress(HostError):
+            result = self.run_module("host_facts", {"programs": True, "tt_flash": self.variable("firmware_tt_flash")})
+            if "programs" in result:
+                return Programs(**plain(result["programs"]))
+        return None
 
     def _plan(self) -> Json:
         session = Session(run_workspace(), self)
@@ -150,6 +161,7 @@ class ActionModule(Action):
             address=str(self.variable("ansible_host", "")),
             node_name=str(self.variable("ttfleet_node_name", "")),
             standalone=self._flag("ttfleet_standalone"),
+            command_prefix=tuple(map(str, check_type_list(self.variable("ttfleet_command_prefix") or []))),
             labels={
                 key: str(value).lower() if isinstance(value, bool) else str(value) for key, value in labels.items()
             },

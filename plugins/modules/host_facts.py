@@ -7,6 +7,15 @@ short_description: Read a host's Tenstorrent devices, driver and firmware
 description:
   - Reads sysfs, procfs and ttfleet's own records. It opens no device, so it is safe beside any workload.
   - Only chips on the PCI bus are seen. Of an n300's second chip it gives what tt-smi last said.
+options:
+  programs:
+    description: Also try the compiler, make, tt-smi and tt-flash, on a host that has a device.
+    type: bool
+    default: false
+  tt_flash:
+    description: The flasher that O(programs) tries.
+    type: str
+    default: tt-flash
 author: The ttfleet developers
 extends_documentation_fragment:
   - ttfleet.tenstorrent._host
@@ -63,13 +72,36 @@ ansible_facts:
       type: list
       elements: str
     tt_smi: {description: The version of tt-smi that ttfleet installed. Empty if none., type: str}
+programs:
+  description: What is wrong with the host's programs.
+  returned: with O(programs), if the host has a device
+  type: dict
+  contains:
+    lacking: {description: Each package that a build needs and the host lacks. It says what for., type: dict}
+    broken: {description: Each of tt-smi and tt-flash that does not run. It says why., type: dict}
 """
 
+from dataclasses import asdict
+from typing import Any
+
+from ansible.module_utils.basic import AnsibleModule
+
 from ..module_utils import _module
+from ..module_utils._host import programs
+from ..module_utils._host.devices import read_devices
+from ..module_utils._host.system import Host
+
+_OPTIONS = {"programs": {"type": "bool", "default": False}, "tt_flash": {"type": "str", "default": "tt-flash"}}
+
+
+def look(host: Host, module: AnsibleModule) -> dict[str, Any]:
+    if module.params["programs"] and read_devices(host):
+        return {"changed": False, "programs": asdict(programs.examine(host, module.params["tt_flash"]))}
+    return {"changed": False}
 
 
 def main() -> None:
-    _module.run({}, lambda host, module: {"changed": False})
+    _module.run(_OPTIONS, look)
 
 
 if __name__ == "__main__":

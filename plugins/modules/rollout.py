@@ -49,6 +49,10 @@ options:
         devices. Nodes are then found by name or address, and nothing checks that their chips are back.
     type: bool
     default: true
+  diagnose:
+    description: For C(ttfleet doctor). V(load) then needs no policy, and V(observe) also tries the host's programs.
+    type: bool
+    default: false
   retry_failed:
     description: Try again the hosts that failed in an earlier run. They go first, and the rest wait for their outcome.
     type: bool

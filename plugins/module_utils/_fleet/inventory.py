@@ -23,6 +23,7 @@ class InventoryHost:
     node_name: str = ""
     standalone: bool = False
     labels: Mapping[str, str] = field(default_factory=dict)
+    command_prefix: tuple[str, ...] = ()
 
 
 class NodeFinder:

@@ -33,6 +33,7 @@ RUN_OPTIONS: dict[str, dict[str, Any]] = {
     "state_dir": {"type": "path"},
     "maintenance": {"type": "bool", "default": False},
     "read_hosts": {"type": "bool", "default": True},
+    "diagnose": {"type": "bool", "default": False},
     "retry_failed": {"type": "bool", "default": True},
     "require_presence_label": {"type": "bool"},
     "deploy_gates": {"type": "list", "elements": "str"},
@@ -79,6 +80,7 @@ def new_setup(options: Mapping[str, Any], *, run_id: str, pid: int) -> Setup:
         connection=connection_for(options, cluster=options.get("cluster")),
         state_dir=options.get("state_dir") or default_state_dir(),
         reconnect_timeout=options.get("reconnect_timeout", Setup.reconnect_timeout),
+        diagnoses=options.get("diagnose", False),
         reads_hosts=options.get("read_hosts", True),
         receiver=Receiver.at(options.get("webhook_url") or "", options.get("webhook_format", "auto"), "webhook_url"),
     )
@@ -103,7 +105,7 @@ def connection_for(options: Mapping[str, Any], *, cluster: bool | None) -> dict[
 
 
 def open_run(workspace: Workspace, setup: Setup, console: Console, *, writes: bool) -> Session:
-    if setup.from_file is None and not setup.connection:
+    if setup.from_file is None and not (setup.connection or setup.diagnoses):
         raise InputError("there is no policy: give a policy file, or set KUBECONFIG to use a cluster's policies")
     workspace.reset()
     workspace.save_setup(setup)
@@ -124,5 +126,5 @@ def _check_cluster(session: Session, cluster: Cluster, *, writes: bool) -> None:
     if lacking:
         rights = "; ".join(map(str, lacking))
         raise InputError(f"missing RBAC rights at {cluster.client.server}: {rights}. examples/rbac.yml grants them")
-    if session.setup.from_file is None and not any(map(cluster.has_crd, KINDS)):
+    if session.setup.from_file is None and not (session.setup.diagnoses or any(map(cluster.has_crd, KINDS))):
         raise InputError(f"no policy file was given, and {cluster.client.server} has neither of the policy CRDs")

@@ -25,6 +25,7 @@ from ...module_utils._fleet.policy import Policy
 from ...module_utils._fleet.snapshot import Contender, Progress, Run
 from ...module_utils._fleet.vocabulary import UP_TO_DATE
 from ...module_utils._host.facts import Facts
+from ...module_utils._host.programs import Programs
 from .._webhook import Receiver
 
 
@@ -38,6 +39,7 @@ class Setup:
     from_file: tuple[Policy, ...] | None
     reconnect_timeout: float = 60
     reads_hosts: bool = True
+    diagnoses: bool = False
     clock_offset: float = 0
     receiver: Receiver | None = None
     # The rest is filled in by planning.
@@ -86,6 +88,8 @@ class Entry:
     shown: dict[str, tuple[str, str]] = field(default_factory=dict)
     out_since: float = 0
     seconds_out: float = 0
+    programs: Programs | None = None
+    """Only for a diagnosis."""
 
     @property
     def is_done(self) -> bool:

@@ -1,0 +1,30 @@
+"""Whether the programs that an upgrade needs are on a host and run. Too slow to ask with every reading of the facts."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from .._errors import HostError
+from . import kmd, toolchain, tools
+from .system import Host
+
+
+@dataclass(frozen=True)
+class Programs:
+    """Each maps a name to its trouble."""
+
+    lacking: Mapping[str, str] = field(default_factory=dict)
+    """Packages for a build against the running kernel."""
+    broken: Mapping[str, str] = field(default_factory=dict)
+
+
+def examine(host: Host, tt_flash: str) -> Programs:
+    lacks = toolchain.find(host, host.kernel).lacks if kmd.has_headers(host, host.kernel) else ()
+    broken = {}
+    for name, executable in (("tt-smi", "tt-smi"), ("tt-flash", tt_flash)):
+        try:
+            tools.version_of(host, executable)
+        except HostError as error:
+            broken[name] = str(error)
+    return Programs({package: what for what, packages in lacks for package in packages}, broken)
