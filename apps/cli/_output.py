@@ -11,7 +11,7 @@ from enum import IntEnum
 import yaml
 
 from ...plugins.module_utils._fleet.vocabulary import Json
-from ...plugins.plugin_utils._rollout.tables import printable
+from ...plugins.module_utils._text import printable
 
 FOR_PROGRAMS = ("json", "yaml")
 

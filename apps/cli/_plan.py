@@ -3,10 +3,15 @@
 from __future__ import annotations
 
 import argparse
-import json
+from contextlib import suppress
+from dataclasses import replace
 
+from ...plugins.module_utils._fleet.forecast import estimate
+from ...plugins.module_utils._kube.client import ApiError
 from ...plugins.plugin_utils._rollout import tables
 from ...plugins.plugin_utils._rollout.survey import Survey
+from ._connect import operator_namespace
+from ._output import show
 from ._survey import Stderr, inventories_of, opened
 
 
@@ -15,9 +20,17 @@ def plan(args: argparse.Namespace) -> None:
     with opened(args, inventories, console) as session:
         if not inventories:
             console.say("No inventory: versions come from the agents or the nodes' labels; a node with neither is due.")
+        if session.cluster and (args.namespace or not inventories):  # the controller never evicts from its own
+            with suppress(ApiError):
+                namespace = operator_namespace(session.cluster.client, args.namespace)
+                session.setup.run = replace(session.setup.run, namespace=namespace)
         survey = Survey(session, trust_labels=not inventories)
         for warning in survey.warnings():
             console.warn(warning)
         outlooks = survey.forecast()
-    as_json = json.dumps({"nodes": [outlook.to_dict() for outlook in outlooks]}, indent=2)
-    print(as_json if args.output == "json" else tables.plan_table(outlooks))
+    total = estimate(outlooks)
+    data = {
+        "nodes": [outlook.to_dict() for outlook in outlooks],
+        "estimate": total and total.to_dict(),
+    }
+    show(args.output, data, lambda: tables.plan_table(outlooks, wide=args.output == "wide"))

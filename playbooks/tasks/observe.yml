@@ -18,6 +18,7 @@
     gate_timeout: "{{ ttfleet_gate_timeout | default(omit) }}"
     webhook_url: "{{ ttfleet_webhook_url | default(omit) }}"
     webhook_format: "{{ ttfleet_webhook_format | default(omit) }}"
+    report: "{{ ttfleet_report | default(omit) }}"
 
 - name: Read the host
   ttfleet.tenstorrent.rollout:

@@ -79,6 +79,9 @@ options:
     type: str
     choices: [auto, json, slack]
     default: auto
+  report:
+    description: A file on the control node, to which V(close) writes the run as one HTML page.
+    type: path
   hooks:
     description:
       - For V(observe). Whether your tasks may stop a process that holds a device.

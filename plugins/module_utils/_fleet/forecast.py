@@ -3,20 +3,22 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from .._host.facts import Facts
 from .._versions import REMOTE, is_downgrade
-from . import budget, canary, order
+from . import admission, budget, canary, order, pace, records
 from .decision import Decision, Step
 from .drain import Drain, stubborn_holders
+from .history import History
+from .pace import Estimate
 from .planner import decide
 from .pods import budget_objections
 from .policy import Policy
 from .snapshot import Contender, Snapshot, Tier
 from .triage import Need, current_version, halting_failures, has_failed_before, need_of, triage
-from .vocabulary import DRIVER, UP_TO_DATE, Json, Reason, Status, listing
+from .vocabulary import DRIVER, UP_TO_DATE, Json, Kind, Reason, Status, listing
 
 _SHOWN_BY_THE_WAVES = (Reason.ROLLOUT_HALTED, Reason.WAITING_FOR_CANARY, Reason.EVICTION_BLOCKED)
 
@@ -30,6 +32,10 @@ class Outlook:
     evicts: list[str]
     blocked_by: list[str]
     states: list[str]
+    policies: list[str]
+    turn: Estimate | None
+    """None if it would stay in service."""
+    soak_seconds: int
 
     def to_dict(self) -> Json:
         return {
@@ -39,6 +45,7 @@ class Outlook:
             "evicts": self.evicts,
             "blockedBy": self.blocked_by,
             "states": self.states,
+            "seconds": round(self.turn.seconds) if self.turn else 0,
         }
 
 
@@ -46,12 +53,24 @@ def forecast(snapshots: Iterable[Snapshot], disruption_budgets: Sequence[Json]) 
     """Waves show the order if all nodes took equally long. A real run slides: it never waits for a whole wave."""
     decided = [(snapshot, decide_as_if_prepared(snapshot)) for snapshot in in_order(snapshots, disruption_budgets)]
     waves = _waves([(snapshot, decision) for snapshot, decision in decided if decision.step is not Step.REST])
+    recorded = (pair for snapshot, _ in decided for pair in records.read_all(snapshot.node).items())
+    measured = pace.measured_turns((kind, History.from_dict(record.history)) for kind, record in recorded)
     outlooks = [
-        _outlook(snapshot, decision, waves.get(snapshot.node.name), disruption_budgets)
+        _outlook(snapshot, decision, waves.get(snapshot.node.name), disruption_budgets, measured)
         for snapshot, decision in decided
         if snapshot.claims.owners or snapshot.claims.conflicts or snapshot.node.name in waves
     ]
     return sorted(outlooks, key=lambda outlook: (outlook.wave is None, outlook.wave))
+
+
+def estimate(outlooks: Sequence[Outlook]) -> Estimate | None:
+    """Each wave takes as long as its slowest node. None if no node would leave service."""
+    turns = [(one, one.turn) for one in outlooks if one.turn]
+    longest: dict[int | None, float] = {}
+    for one, turn in turns:
+        longest[one.wave] = max(longest.get(one.wave, 0), turn.seconds)
+    soak = max((one.soak_seconds for one in outlooks), default=0)
+    return Estimate(sum(longest.values()) + soak, all(turn.measured for _, turn in turns)) if turns else None
 
 
 def in_order(snapshots: Iterable[Snapshot], disruption_budgets: Sequence[Json]) -> list[Snapshot]:
@@ -104,7 +123,13 @@ def _is_canary(snapshot: Snapshot) -> bool:
     return canary.is_unproven(snapshot) or canary.is_favourite(snapshot.peers.favourites, snapshot.node.name)
 
 
-def _outlook(snapshot: Snapshot, decision: Decision, wave: int | None, disruption_budgets: Sequence[Json]) -> Outlook:
+def _outlook(
+    snapshot: Snapshot,
+    decision: Decision,
+    wave: int | None,
+    disruption_budgets: Sequence[Json],
+    measured: Mapping[Kind, float],
+) -> Outlook:
     owners, facts = snapshot.claims.owners, snapshot.progress.facts
     behind = [policy for policy in owners if need_of(snapshot, policy) in (Need.LOAD, Need.DISRUPT)]
     # A blocked node still shows what it would get once the block is lifted.
@@ -119,7 +144,7 @@ def _outlook(snapshot: Snapshot, decision: Decision, wave: int | None, disruptio
         steps = ["drain hooks", *steps, "resume hooks"]
     elif wave is not None and not steps and not decision.soaking:
         steps = ["return to service"]
-    if wave is not None and (decision.soaking or _is_canary(snapshot)):
+    if soaks := wave is not None and (decision.soaking or _is_canary(snapshot)):
         steps += ["soak as a canary"]
 
     verdicts = decision.verdicts or triage(snapshot).settled
@@ -141,7 +166,17 @@ def _outlook(snapshot: Snapshot, decision: Decision, wave: int | None, disruptio
         evicts=[str(pod) for pod in evict],
         blocked_by=list(dict.fromkeys(blockers)),
         states=[_state(policy, status) for policy, status in verdicts if status.state in UP_TO_DATE],
+        policies=[policy.key for policy in owners],
+        turn=_turn(snapshot, policies, measured) if wave and policies else None,
+        soak_seconds=max((policy.soak_seconds for policy in owners), default=0) if soaks else 0,
     )
+
+
+def _turn(snapshot: Snapshot, policies: Sequence[Policy], measured: Mapping[Kind, float]) -> Estimate:
+    """By this rollout's turns, where the ledger has them, or else by the nodes' histories."""
+    if all(snapshot.rollout(policy).turns for policy in policies):
+        return Estimate(admission.expected_seconds(snapshot, policies), measured=True)
+    return pace.turn([policy.kind for policy in policies], measured)
 
 
 def _state(policy: Policy, status: Status) -> str:

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import json
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 
+from .cordon import RECEIPT
+from .history import History
 from .nodes import Node, Patch
 from .policy import Policy
 from .selectors import label_value
-from .vocabulary import DRIVER, FIRMWARE, KINDS, Kind, Reason, State, Status, seconds_of, timestamp
+from .vocabulary import DRIVER, FIRMWARE, KINDS, Json, Kind, Reason, State, Status, seconds_of, timestamp
 
 KMD_VERSION = DRIVER.key("kmd-version")
 INSTALL_MODE = DRIVER.key("install-mode")
@@ -22,6 +24,7 @@ PREPARING = Status(
 )
 _FORMAT = 1
 _BRIEF_DRAIN_SECONDS = 10
+_AT_WORK = (State.UPGRADING, State.FLASHING, State.UNLOADING)
 
 
 @dataclass(frozen=True)
@@ -38,6 +41,12 @@ class Record:
     since: str
     observed_at: float
     """When the host was read. A run that read it earlier knows less, and leaves the record alone."""
+    history: Json | None = None
+    """For `History`. Left as it is stored, since a record is read far more often than it changes."""
+
+    @property
+    def since_seconds(self) -> float:
+        return seconds_of(self.since)
 
     @property
     def status(self) -> Status:
@@ -66,9 +75,14 @@ def read(node: Node, kind: Kind) -> Record | None:
     try:
         data = json.loads(node.annotations[_annotation(kind)])
         record = Record(**{key: value for key, value in data.items() if key != "format"})
-        return record if data["format"] == _FORMAT and State(record.state) else None
+        texts = (record.policy, record.target, record.reason, record.message, record.version, record.since)
+        return record if data["format"] == _FORMAT and State(record.state) and {*map(type, texts)} == {str} else None
     except (ValueError, KeyError, TypeError, AttributeError):
         return None
+
+
+def read_all(node: Node) -> dict[Kind, Record]:
+    return {kind: record for kind in KINDS if (record := read(node, kind))}
 
 
 def last_observed(node: Node) -> float:
@@ -80,12 +94,23 @@ def labelled_version(node: Node, kind: Kind) -> str:
 
 
 def is_transition(node: Node, report: Report) -> bool:
-    old = read(node, report.policy.kind)
-    return not old or (old.policy, old.state, old.reason) != (
-        report.policy.name,
-        report.status.state,
-        report.status.reason,
-    )
+    return _has_moved(read(node, report.policy.kind), report)
+
+
+def following(
+    old: Record | None, report: Report, *, observed_at: float, now: float, out: bool, crossing: bool = False
+) -> Record:
+    """The record that replaces `old`. `crossing` says that the node leaves service, or returns, at this moment."""
+    policy, status, moved = report.policy, report.status, _has_moved(old, report)
+    stored, retargeted = old.history if old else None, old is not None and old.target != policy.target
+    if moved or retargeted or crossing:  # and so it never causes a write by itself
+        history = History.from_dict(stored)
+        history = history.afresh() if retargeted else history
+        stored = history.after(status, report.version, policy.target, now=now, out=out).to_dict()
+    return Record(
+        policy.name, bool(policy.file), policy.target, status.state, status.reason, status.message, report.version,
+        old.since if old and not moved else timestamp(now), observed_at, stored,
+    )  # fmt: skip
 
 
 def marks(node: Node, reports: Sequence[Report], *, observed_at: float, now: float, also: Patch | None) -> Patch:
@@ -93,7 +118,7 @@ def marks(node: Node, reports: Sequence[Report], *, observed_at: float, now: flo
     patch = also or Patch()
     for report in reports:
         if report.owns:
-            patch |= _record(node, report, observed_at, now)
+            patch |= _record(node, report, observed_at, now, patch.unschedulable)
             if report.half_written is not None:
                 patch |= Patch({DO_NOT_REBOOT: "true" if report.half_written else None})
             patch |= _driver_marks(report) if report.policy.kind == DRIVER else _firmware_marks(report)
@@ -116,18 +141,22 @@ def _annotation(kind: Kind) -> str:
     return f"ttfleet.io/{kind.name}-status"
 
 
-def _record(node: Node, report: Report, observed_at: float, now: float) -> Patch:
+def _has_moved(old: Record | None, report: Report) -> bool:
+    status = report.status
+    return not old or (old.policy, old.state, old.reason) != (report.policy.name, status.state, status.reason)
+
+
+def _record(node: Node, report: Report, observed_at: float, now: float, cordons: bool | None) -> Patch:
     policy, status, old = report.policy, report.status, read(node, report.policy.kind)
-    since = old.since if old and not is_transition(node, report) else timestamp(now)
-    new = Record(
-        policy.name, bool(policy.file), policy.target, status.state, status.reason, status.message, report.version,
-        since, observed_at,
-    )  # fmt: skip
+    is_cordoned = node.unschedulable and RECEIPT in node.annotations if cordons is None else cordons
+    out, crossing = is_cordoned or status.state in _AT_WORK, cordons not in (None, node.unschedulable)
+    new = following(old, report, observed_at=observed_at, now=now, out=out, crossing=crossing)
     if old and _is_good_enough(old, new, status, now):
         new = old
+    stored = {key: value for key, value in vars(new).items() if value is not None}
     return Patch(
         labels={policy.kind.owner_label: label_value(policy.name)},
-        annotations={_annotation(policy.kind): json.dumps({"format": _FORMAT, **asdict(new)})},
+        annotations={_annotation(policy.kind): json.dumps({"format": _FORMAT, **stored})},
     )
 
 
@@ -135,7 +164,7 @@ def _is_good_enough(old: Record, new: Record, status: Status, now: float) -> boo
     """A write to a node reaches every watcher in the cluster, so a message alone is not always worth one."""
     if replace(new, observed_at=old.observed_at, message=old.message) != old:
         return False
-    is_brief_drain = status.reason == Reason.DRAINING and now < seconds_of(old.since) + _BRIEF_DRAIN_SECONDS
+    is_brief_drain = status.reason == Reason.DRAINING and now < old.since_seconds + _BRIEF_DRAIN_SECONDS
     return new.message == old.message or is_brief_drain or (status.routine and old.status == PREPARING)
 
 

@@ -42,6 +42,11 @@ def close_run(session: Session) -> list[Result]:
     present = [(entry, survey.snapshots[name]) for name, entry in survey.entries.items() if name in survey.snapshots]
     results = [_result(entry, snapshot) for entry, snapshot in present]
     _announce(session, survey, [snapshot for _, snapshot in present])
+    if session.setup.report:
+        # Late, because Ansible compiles a collection's sources anew in every playbook.
+        from .._report.of_run import write_report
+
+        write_report(session, ((entry, snapshot, _verdicts(snapshot)) for entry, snapshot in present))
     session.setup.queue = ()
     session.setup.failed = {one.host: f"{one.reason}: {one.message}" for one in results if one.is_error}
     session.workspace.save_setup(session.setup)

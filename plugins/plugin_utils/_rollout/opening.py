@@ -20,6 +20,7 @@ from ...module_utils._fleet.snapshot import Run
 from ...module_utils._fleet.vocabulary import KINDS
 from ...module_utils._kube import access, connection
 from ...module_utils._kube.cluster import Cluster
+from .._report import destination
 from .._webhook import FORMATS, Receiver
 from . import processes
 from .file_store import default_state_dir
@@ -43,6 +44,7 @@ RUN_OPTIONS: dict[str, dict[str, Any]] = {
     "gate_timeout": {"type": "int", "default": _GATE_SECONDS},
     "webhook_url": {"type": "str", "no_log": True},
     "webhook_format": {"type": "str", "choices": FORMATS, "default": "auto"},
+    "report": {"type": "path"},
 }
 
 
@@ -83,6 +85,7 @@ def new_setup(options: Mapping[str, Any], *, run_id: str, pid: int) -> Setup:
         diagnoses=options.get("diagnose", False),
         reads_hosts=options.get("read_hosts", True),
         receiver=Receiver.at(options.get("webhook_url") or "", options.get("webhook_format", "auto"), "webhook_url"),
+        report=destination.checked(options.get("report") or "", "report"),
     )
 
 

@@ -64,7 +64,8 @@ def _enqueue(entry: Entry, snapshot: Snapshot, decision: Decision, place: int) -
     )
     entry.selected = any(active) and not snapshot.progress.obstacle
     entry.orders = decision.policies if decision.step is Step.PREPARE else ()
-    for report in reports_of(snapshot, decision):
+    entry.remember(reports := reports_of(snapshot, decision), snapshot.now)
+    for report in reports:
         if report.status.state in UP_TO_DATE:  # no news
             entry.shown[report.policy.key] = (report.status.state, report.status.reason)
 

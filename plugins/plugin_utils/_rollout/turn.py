@@ -141,6 +141,7 @@ class Turn:
             self._clock(snapshot, decision)
             for report in shared:
                 self._publisher.set_status(report.policy, {node.name: report})
+        self.entry.remember(reports, snapshot.now)
         self._show(reports)
         return True
 

@@ -10,7 +10,7 @@ import hashlib
 import pickle
 import shutil
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from enum import Enum, auto
@@ -22,8 +22,9 @@ from ...module_utils._files import is_locked, locked, write_atomically
 from ...module_utils._fleet.inventory import InventoryHost
 from ...module_utils._fleet.nodes import Node
 from ...module_utils._fleet.policy import Policy
+from ...module_utils._fleet.records import Record, Report, following
 from ...module_utils._fleet.snapshot import Contender, Progress, Run
-from ...module_utils._fleet.vocabulary import UP_TO_DATE
+from ...module_utils._fleet.vocabulary import UP_TO_DATE, Kind
 from ...module_utils._host.facts import Facts
 from ...module_utils._host.programs import Programs
 from .._webhook import Receiver
@@ -42,6 +43,8 @@ class Setup:
     diagnoses: bool = False
     clock_offset: float = 0
     receiver: Receiver | None = None
+    report: str = ""
+    """The file for the run's HTML report."""
     # The rest is filled in by planning.
     rounds: int = 0
     matched: Mapping[str, frozenset[str]] = field(default_factory=dict)
@@ -90,6 +93,16 @@ class Entry:
     seconds_out: float = 0
     programs: Programs | None = None
     """Only for a diagnosis."""
+    records: dict[Kind, Record] = field(default_factory=dict)
+    """As on a node, but of this run alone, and also for a host outside any cluster."""
+
+    def remember(self, reports: Iterable[Report], now: float) -> None:
+        for report in reports:
+            if report.owns:
+                old, out = self.records.get(report.policy.kind), bool(self.out_since)
+                self.records[report.policy.kind] = following(
+                    old, report, observed_at=0, now=now, out=out, crossing=True
+                )
 
     @property
     def is_done(self) -> bool:
