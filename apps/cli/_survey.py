@@ -80,7 +80,7 @@ def _read_hosts(workspace: Workspace, variables: Mapping[str, object], options: 
         **os.environ,
         "_TTFLEET_WORKSPACE": str(workspace.folder),
         # This copy first: one from Galaxy would shadow it.
-        "ANSIBLECOLLECTIONS_PATH": os.pathsep.join([str(COLLECTION.parents[2]), *constants.COLLECTIONS_PATHS]),
+        "ANSIBLE_COLLECTIONS_PATH": os.pathsep.join([str(COLLECTION.parents[2]), *constants.COLLECTIONS_PATHS]),
         "ANSIBLE_NOCOLOR": "true",
         "ANSIBLE_STDOUT_CALLBACK": "default",
         "ANSIBLE_INVENTORY_ANY_UNPARSED_IS_FAILED": "true",

@@ -3,20 +3,31 @@
 from __future__ import annotations
 
 import argparse
+import sys
 from collections.abc import Sequence
 from importlib.metadata import version
+from pathlib import Path
 
-from . import diagnosis, lab, mirror, overrides, pods, reading
-from .common import add_connection, add_namespace
+from . import diagnosis, lab, mirror, overrides, pods, reading, vendor
+from .common import add_command, add_connection, add_help, add_namespace
 
 
 def parse(argv: Sequence[str]) -> argparse.Namespace:
-    parser = argparse.ArgumentParser(description="Keep Tenstorrent drivers and firmware at a policy's versions.")
+    return build().parse_args(argv)
+
+
+def build() -> argparse.ArgumentParser:
+    name = "kubectl tt" if Path(sys.argv[0]).name == "kubectl-tt" else "ttfleet"
+    parser = argparse.ArgumentParser(name, description="Keep Tenstorrent drivers and firmware at a policy's versions.")
     parser.add_argument("--version", action="version", version=version("ttfleet"))
     add_connection(parser)
     add_namespace(parser)
     parser.set_defaults(kubeconfig=None, context=None, namespace=None)
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
-    for group in (reading, diagnosis, overrides, mirror, lab, pods):
+    for group in (reading, diagnosis, overrides, vendor, mirror, lab, pods):
         group.add(commands)
-    return parser.parse_args(argv)
+    about, more = "Print the completion script for a shell.", "kubectl's own completion covers `kubectl tt`."
+    completion = add_command(commands, "completion", "cli._completion:script", about, more)
+    completion.add_argument("shell", choices=["bash", "zsh"])
+    add_help(parser, commands)
+    return parser

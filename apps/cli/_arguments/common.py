@@ -8,6 +8,8 @@ import re
 from contextlib import suppress
 from typing import Any, TypeAlias
 
+from ....plugins.module_utils._fleet.selectors import DNS_NAME
+
 Commands: TypeAlias = "argparse._SubParsersAction[argparse.ArgumentParser]"
 
 
@@ -25,17 +27,22 @@ def add_command(
 
 def add_connection(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--kubeconfig", metavar="FILE", default=argparse.SUPPRESS, help="default: as for kubectl")
-    parser.add_argument("--context", metavar="NAME", default=argparse.SUPPRESS, help="default: the current one")
+    parser.add_argument("--context", default=argparse.SUPPRESS, metavar="CONTEXT", help="default: the current one")
 
 
-def add_namespace(parser: argparse.ArgumentParser) -> None:
-    text = "the controller's (default: TT_OPERATOR_NAMESPACE, or else where its Lease is)"
+def add_namespace(parser: argparse.ArgumentParser, *, matters: bool = True) -> None:
+    """Like kubectl, a command about the whole cluster takes it and ignores it."""
+    text = (
+        "the controller's (default: TT_OPERATOR_NAMESPACE, or else where its Lease is)"
+        if matters
+        else argparse.SUPPRESS
+    )
     parser.add_argument("-n", "--namespace", type=_namespace, metavar="NAME", default=argparse.SUPPRESS, help=text)
 
 
-def add_output(parser: argparse.ArgumentParser, *, wide: bool = False) -> None:
+def add_output(parser: argparse.ArgumentParser, *, wide: bool = False, default: str = "text") -> None:
     """For `_output.show`."""
-    parser.add_argument("-o", "--output", choices=["text", *["wide"] * wide, "json", "yaml"], default="text")
+    parser.add_argument("-o", "--output", choices=["text", *["wide"] * wide, "json", "yaml"], default=default)
 
 
 def add_fleet(parser: argparse.ArgumentParser) -> None:
@@ -50,11 +57,43 @@ def add_fleet(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("ansible_args", nargs="*", metavar="-- ARG", help="for ansible-playbook, as in -- -u admin -K")
 
 
+def add_policies(parser: argparse.ArgumentParser) -> None:
+    text = "a name, or driver/NAME or firmware/NAME (default: all)"
+    parser.add_argument("policies", nargs="*", type=_policy, metavar="POLICY", help=text)
+
+
+def add_help(parser: argparse.ArgumentParser, commands: Commands) -> None:
+    """After the other commands."""
+    command = add_command(commands, "help", "cli._main:show_help", "Show this help, or that of a command.")
+    command.add_argument("topic", nargs="?", choices=list(commands.choices), metavar="COMMAND")
+    command.set_defaults(topics={None: parser, **commands.choices})
+
+
+def duration(text: str) -> float:
+    """As kubectl takes it, or in plain seconds."""
+    sizes, part = {"d": 86400, "h": 3600, "m": 60, "s": 1}, r"([0-9]{1,9}(?:\.[0-9]+)?)([dhms]|$)"
+    if not re.fullmatch(f"(?:{part})+", text):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a length of time, such as 90s, 45m or 1h30m")
+    return sum(float(number) * sizes[unit or "s"] for number, unit in re.findall(part, text))
+
+
+def object_name(text: str) -> str:
+    if not re.fullmatch(DNS_NAME, text):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a name in Kubernetes")
+    return text
+
+
 def seconds(text: str) -> float:
     with suppress(ValueError):
         if 0 <= float(text) < math.inf:
             return float(text)
     raise argparse.ArgumentTypeError("must be a number of seconds")
+
+
+def _policy(text: str) -> str:
+    if not re.fullmatch(rf"(driver/|firmware/)?{DNS_NAME}", text):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a policy's name, driver/NAME or firmware/NAME")
+    return text
 
 
 def _namespace(text: str) -> str:

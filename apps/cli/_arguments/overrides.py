@@ -3,10 +3,8 @@
 from __future__ import annotations
 
 import argparse
-import re
 
-from ....plugins.module_utils._fleet.selectors import DNS_NAME
-from .common import Commands, add_command, add_connection
+from .common import Commands, add_command, add_connection, add_namespace, add_policies
 
 
 def add(commands: Commands) -> None:
@@ -18,6 +16,7 @@ def _add_overrides(commands: Commands) -> None:
     def add(name: str, about: str) -> argparse.ArgumentParser:
         command = add_command(commands, name, f"cli._overrides:{name}", about, "It changes no policy.")
         add_connection(command)
+        add_namespace(command, matters=False)
         command.add_argument("--no-cluster", action="store_true", help="ignore any kubeconfig")
         command.add_argument(
             "--state-dir", metavar="DIR", help="the playbook's ttfleet_state_dir; implies --no-cluster"
@@ -25,8 +24,7 @@ def _add_overrides(commands: Commands) -> None:
         return command
 
     for name, about in (("pause", "Let no more nodes begin."), ("resume", "Undo `ttfleet pause`.")):
-        text = "a name, or driver/NAME or firmware/NAME (default: all)"
-        add(name, about).add_argument("policies", nargs="*", type=_policy, metavar="POLICY", help=text)
+        add_policies(add(name, about))
     retry = add("retry", "Try failed nodes again, or take back a released one.")
     retry.add_argument("nodes", nargs="*", metavar="NODE", help="default: all that have failed")
     release = add("release", "Give up on a node: free its slot and lift the halt, but keep its cordon.")
@@ -38,15 +36,10 @@ def _add_repairs(commands: Commands) -> None:
     detach = add_command(commands, "detach", "cli._detach:detach", about, "Their CSI driver is not asked.")
     detach.add_argument("node", metavar="NODE")
     add_connection(detach)
+    add_namespace(detach, matters=False)
 
     about = "Take ttfleet's driver, tools and files off nodes, in Jobs. It drains nothing."
     clean = add_command(commands, "clean", "cli._clean:clean", about, "Run it in the controller's pod.")
     clean.add_argument("nodes", nargs="+", metavar="NODE")
     clean.add_argument("--vendor-too", action="store_true", help="also what DKMS and the vendor's operator left")
     add_connection(clean)
-
-
-def _policy(text: str) -> str:
-    if not re.fullmatch(rf"(driver/|firmware/)?{DNS_NAME}", text):
-        raise argparse.ArgumentTypeError(f"{text!r} is not a policy's name, driver/NAME or firmware/NAME")
-    return text

@@ -2,14 +2,61 @@
 
 from __future__ import annotations
 
-from .common import Commands, add_command, add_fleet, add_output
+from .common import Commands, add_command, add_connection, add_fleet, add_namespace, add_output, add_policies, duration
 
 
 def add(commands: Commands) -> None:
+    _add_status(commands)
+    _add_wait(commands)
+    _add_report(commands)
+    _add_plan_and_inspect(commands)
+
+
+def _add_status(commands: Commands) -> None:
+    about = "Show each policy's progress and time left, and what each node waits for."
+    status = add_command(commands, "status", "cli._status:status", about)
+    add_policies(status)
+    status.add_argument("-w", "--watch", action="store_true", help="keep it current; in a pipe, print each change")
+    add_output(status, wide=True)
+    add_connection(status)
+    add_namespace(status)
+
+
+def _add_wait(commands: Commands) -> None:
+    about, more = "Wait until the cluster's policies are met.", "Exit 0 if so, 3 on a failure, and 4 at the timeout."
+    wait = add_command(commands, "wait", "cli._wait:wait", about, more)
+    add_policies(wait)
+    wait.add_argument("-f", "--filename", metavar="FILE", help="wait for these policies, once the cluster has them")
+    text = "such as 90s or 1h30m; 0 looks once (default: 1h)"
+    wait.add_argument("--timeout", type=duration, default=3600, metavar="TIME", help=text)
+    add_output(wait)
+    add_connection(wait)
+    add_namespace(wait)
+
+
+def _add_report(commands: Commands) -> None:
+    about, more = (
+        "Write the last rollout as one HTML page.",
+        "Without a cluster, give the playbook ttfleet_report=FILE.",
+    )
+    report = add_command(commands, "report", "cli._report:report", about, more)
+    add_policies(report)
+    text = "- is standard output (default: ttfleet-report.html for HTML on a terminal, else standard output)"
+    report.add_argument("--file", metavar="FILE", help=text)
+    report.add_argument(
+        "--since", type=duration, metavar="TIME", help="all that has moved within this time, such as 24h"
+    )
+    report.add_argument("-o", "--output", choices=["html", "json", "yaml"], default="html")
+    add_connection(report)
+    add_namespace(report, matters=False)
+
+
+def _add_plan_and_inspect(commands: Commands) -> None:
     about = "Show what a rollout would do. Changes and downloads nothing."
     plan = add_command(commands, "plan", "cli._plan:plan", about)
-    plan.add_argument("-o", "--output", choices=["text", "json"], default="text")
+    add_output(plan, wide=True)
     add_fleet(plan)
+    add_namespace(plan)
 
     about = "Say what a tt-smi snapshot or a firmware bundle holds."
     inspect = add_command(commands, "inspect", "cli._inspect:inspect", about)

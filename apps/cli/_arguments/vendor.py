@@ -1,0 +1,56 @@
+"""The sub-commands of the vendor's kubectl plugins."""
+
+from __future__ import annotations
+
+import argparse
+import sys
+from typing import NoReturn
+
+from ....plugins.module_utils._fleet.vocabulary import DRIVER, FIRMWARE
+from .common import Commands, add_command, add_connection, add_help, add_namespace, add_output, object_name
+
+
+def add(commands: Commands) -> None:
+    for name, kind in (("driver", DRIVER), ("fw", FIRMWARE)):
+        about = f"The vendor's `kubectl tt {name}`: {kind.name} policies' status, logs and retries."
+        group = add_command(commands, name, "cli._vendor:status", about)
+        group.set_defaults(kind=kind, node=None, output="text")
+        group.error = _exits_with_one(group)  # type: ignore[method-assign,assignment]
+        _add_shared(group, prints=True)
+        actions = group.add_subparsers(metavar="COMMAND")
+        _add_shared(
+            add_command(actions, "status", "cli._vendor:status", "Show each policy (the default)."), prints=True
+        )
+        logs = _add_action(actions, "logs", "logs", "Follow the logs of a policy's Jobs.", "policy")
+        logs.add_argument("node", nargs="?", type=object_name, metavar="NODE")
+        if kind == DRIVER:
+            _add_action(actions, "restart", "retry", "Try a policy's failed nodes again.", "policy")
+        else:
+            _add_action(actions, "retry", "retry", "Try a failed node again.", "policy", "node")
+            _add_action(actions, "clear", "clear", "Remove a node's firmware state labels, and its skip label.", "node")
+        add_help(group, actions)
+
+
+def _add_action(actions: Commands, name: str, function: str, about: str, *names: str) -> argparse.ArgumentParser:
+    action = add_command(actions, name, f"cli._vendor:{function}", about)
+    _add_shared(action)
+    for one in names:
+        action.add_argument(one, type=object_name, metavar=one.upper())
+    return action
+
+
+def _add_shared(parser: argparse.ArgumentParser, *, prints: bool = False) -> None:
+    add_connection(parser)
+    add_namespace(parser)
+    if prints:
+        add_output(parser, default=argparse.SUPPRESS)
+
+
+def _exits_with_one(parser: argparse.ArgumentParser) -> object:
+    """As the vendor's plugins do for an unknown sub-command."""
+
+    def error(message: str) -> NoReturn:
+        parser.print_usage(sys.stderr)
+        parser.exit(1, f"{parser.prog}: error: {message}\n")
+
+    return error

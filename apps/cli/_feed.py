@@ -1,0 +1,121 @@
+"""Reads the board from a cluster: once, or again and again from watches."""
+
+from __future__ import annotations
+
+import threading
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, TypeVar
+
+from ...plugins.module_utils._fleet.board import Member, Standing, standings
+from ...plugins.module_utils._fleet.ledger import SILENCE_SECONDS, Ledger
+from ...plugins.module_utils._fleet.nodes import Node
+from ...plugins.module_utils._fleet.policy import Policy
+from ...plugins.module_utils._fleet.vocabulary import KINDS, Json, Kind, seconds_of
+from ...plugins.module_utils._kube import access, lease
+from ...plugins.module_utils._kube.cache import Cache
+from ...plugins.module_utils._kube.client import ApiError, Client
+from ...plugins.module_utils._kube.ledger_store import ClusterLedgerStore
+from ._connect import operator_namespace
+
+_NODES = "/api/v1/nodes"
+_SECONDS = 1.0
+_POLL_SECONDS = 3.0
+_REST_FACTOR = 4  # a large fleet is looked at less often
+_Value = TypeVar("_Value")
+
+
+@dataclass(frozen=True)
+class Board:
+    now: float
+    standings: list[Standing]
+    controller: str | None
+    """The leader, as NAMESPACE/NAME. Empty if there is none, and None if we may not ask."""
+    is_attended: bool
+    """Whether a controller or a playbook may be at work."""
+    problem: str = ""
+    """Why all this may be out of date."""
+
+
+class Feed:
+    def __init__(self, client: Client, namespace: str | None) -> None:
+        self._client, self._namespace = client, namespace
+        self._parsers: dict[str, Callable[[Json], Any]] = {
+            _NODES: lambda node: Member.of(Node.from_object(node)),
+            **{f"/apis/{kind.api_version}/{kind.plural}": partial(_policy, kind) for kind in KINDS},
+        }
+        self._caches: dict[str, Cache[Any]] = {}
+        self._found_in = ""
+
+    def read(self) -> Board:
+        members, *by_kind = map(self._objects, self._parsers)
+        # After the nodes, so that a failure is never seen without the retry that was asked for it.
+        ledger = _if_allowed(lambda: ClusterLedgerStore(self._client).read()[0]) or Ledger()
+        now, controller = self._client.now(), _if_allowed(self._controller)
+        in_turn = any(now - slot.heartbeat < SILENCE_SECONDS for slot in ledger.slots.values() if not slot.parked)
+        policies = (pair for found in by_kind for pair in found.values())
+        return Board(now, standings(policies, members, ledger, now), controller, controller != "" or in_turn)
+
+    def follow(self) -> Iterator[Board]:
+        """Without end. The first must be readable; in a later outage the last one is repeated, with its problem."""
+        pause = _SECONDS if self._watch() else _POLL_SECONDS
+        began, board = time.monotonic(), self.read()
+        while True:
+            yield board
+            time.sleep(max(pause, _REST_FACTOR * (time.monotonic() - began)))
+            began = time.monotonic()
+            try:
+                board = self.read()
+            except ApiError as error:
+                if not error.is_transient:
+                    raise
+                board = replace(board, now=self._client.now(), problem=str(error))
+
+    def _watch(self) -> bool:
+        """False if we have no right to, and must list instead."""
+        rights = [access.Right("watch", "nodes"), *(access.Right("watch", one.plural, one.group) for one in KINDS)]
+        if access.missing(self._client, rights):
+            return False
+        for path, parse in self._parsers.items():
+            self._caches[path] = Cache(self._client, path, parse, lambda *_: None, optional=path != _NODES)
+            listed = threading.Event()
+            self._caches[path].start(listed.set)
+            listed.wait()
+        return True
+
+    def _objects(self, path: str) -> dict[str, Any]:
+        if cache := self._caches.get(path):
+            if cache.problem:
+                raise ApiError(cache.problem)
+            return cache.copy()
+        try:
+            parsed = ((item["metadata"]["name"], self._parsers[path](item)) for item in self._client.items(path))
+            return {name: value for name, value in parsed if value}
+        except ApiError as error:
+            if error.status == 404 and path != _NODES:  # a playbook needs no CRD
+                return {}
+            raise
+
+    def _controller(self) -> str:
+        namespace = self._found_in or operator_namespace(self._client, self._namespace)
+        stored = self._client.get(f"/apis/coordination.k8s.io/v1/namespaces/{namespace}/leases/{lease.NAME}")
+        spec = (stored or {}).get("spec", {})
+        ends = seconds_of(spec.get("renewTime")) + spec.get("leaseDurationSeconds", lease.SECONDS)
+        self._found_in = namespace if spec.get("holderIdentity") and self._client.now() < ends else ""
+        return self._found_in and f"{namespace}/{spec['holderIdentity']}"
+
+
+def _policy(kind: Kind, manifest: Json) -> tuple[Policy, Json] | None:
+    is_gone = "deletionTimestamp" in manifest["metadata"]
+    return None if is_gone else (Policy.from_manifest(kind, manifest), manifest.get("status", {}))
+
+
+def _if_allowed(read: Callable[[], _Value]) -> _Value | None:
+    try:
+        return read()
+    except ApiError as error:
+        if error.status != 403:
+            raise
+        return None

@@ -1,0 +1,122 @@
+"""`ttfleet status`: once, live on a terminal, or as a log of changes."""
+
+from __future__ import annotations
+
+import argparse
+import shutil
+import sys
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+
+from ...plugins.module_utils._fleet.vocabulary import Json, timestamp
+from ._connect import connected
+from ._feed import Board, Feed
+from ._names import policies_named
+from ._output import FOR_PROGRAMS, Colour, is_terminal, paint, serialised, show
+from ._view import alerts, overview, time_left
+
+_HOME, _CLEAR, _CLEAR_LINE, _CLEAR_BELOW, _NO_WRAP, _WRAP = (
+    "\x1b[H",
+    "\x1b[2J",
+    "\x1b[K",
+    "\x1b[J",
+    "\x1b[?7l",
+    "\x1b[?7h",
+)
+_MOST_CHANGES = 50
+
+
+def status(args: argparse.Namespace) -> None:
+    wide = args.output == "wide"
+    with connected(args) as client:
+        feed = Feed(client, args.namespace)
+        boards = _chosen(feed.follow() if args.watch else [feed.read()], args.policies)
+        if not args.watch:
+            board = next(boards)
+            show(args.output, _as_data(board), lambda: overview(board, wide=wide))
+        elif args.output in FOR_PROGRAMS:
+            _stream(boards, args.output)
+        elif is_terminal():
+            _redraw(boards, client.server, wide)
+        else:
+            _log(boards, wide)
+
+
+def _chosen(boards: Iterable[Board], names: list[str]) -> Iterator[Board]:
+    """The names must mean something at first. A policy may then go and come back."""
+    keys = None
+    for board in boards:
+        keys = keys or policies_named(names, {one.key for one in board.standings})
+        yield replace(board, standings=[one for one in board.standings if one.key in keys or not names])
+
+
+def _as_data(board: Board) -> Json:
+    return {
+        "controller": board.controller,
+        "problem": board.problem or None,
+        "policies": [one.to_dict() for one in board.standings],
+        "nodes": [entry for one in board.standings for entry in one.entries(board.now)],
+    }
+
+
+def _redraw(boards: Iterable[Board], server: str, wide: bool) -> None:
+    """In place and in one write, so that an end at any moment leaves the terminal as it should be."""
+    start = _CLEAR
+    for board in boards:
+        columns, rows = shutil.get_terminal_size()
+        heading = paint(f"{timestamp(board.now)}  {server}  (Ctrl-C ends)", Colour.DIM)
+        lines = [heading, "", *overview(board, wide=wide, width=columns).split("\n")]
+        if len(lines) >= rows:
+            shown = max(rows - 2, 1)
+            lines[shown:] = [paint(f"... {len(lines) - shown} more lines; without --watch, all are shown", Colour.DIM)]
+        text = "".join(f"{_CLEAR_LINE}{line}\n" for line in lines)
+        sys.stdout.write(f"{start}{_HOME}{_NO_WRAP}{text}{_CLEAR_BELOW}{_WRAP}")
+        sys.stdout.flush()
+        start = ""
+
+
+def _changes(boards: Iterable[Board]) -> Iterator[tuple[Board, Json]]:
+    """Each board with its data, less the policies and the nodes that stand as they did."""
+    seen: dict[object, object] = {}
+    for board in boards:
+        data, before = _as_data(board), seen
+        seen = {"cluster": (board.controller, bool(board.problem))}
+        for part, clockwork in (("policies", ("estimate",)), ("nodes", ("secondsOut", "message"))):
+            keyed = {(part, item.get("kind") or item["policy"], item["name"]): item for item in data[part]}
+            seen |= {
+                key: [value for name, value in item.items() if name not in clockwork] for key, item in keyed.items()
+            }
+            data[part] = [item for key, item in keyed.items() if seen[key] != before.get(key)]
+        if seen != before:
+            yield board, data
+
+
+def _stream(boards: Iterable[Board], output: str) -> None:
+    for _, data in _changes(boards):
+        print("---\n" * (output == "yaml") + serialised(output, data), flush=True)
+
+
+def _log(boards: Iterable[Board], wide: bool) -> None:
+    changes = _changes(boards)
+    print(overview(next(changes)[0], wide=wide), end="\n\n", flush=True)
+    for board, data in changes:
+        moved = {f"{policy['kind']}/{policy['name']}" for policy in data["policies"]}
+        nodes = data["nodes"] if wide else data["nodes"][:_MOST_CHANGES]
+        lines = [
+            *alerts(board),
+            *(_node_news(node) for node in nodes),
+            *[f"and {len(data['nodes']) - len(nodes)} more changes"] * (len(nodes) < len(data["nodes"])),
+            *(
+                f"{one.key}: {one.counts['upToDate']} of {len(one.lines)} done, {one.counts['inProgress']} busy,"
+                f" {one.counts['failed']} failed" + f"; {time_left(one)}" * bool(one.left or one.held_by)
+                for one in board.standings
+                if one.key in moved
+            ),
+        ]
+        for line in lines:
+            print(timestamp(board.now), paint(" ".join(line.splitlines()), None), flush=True)
+
+
+def _node_news(node: Json) -> str:
+    reason = f" ({node['reason']})" if node["reason"] not in ("", node["state"]) else ""
+    return f"{node['name']} {node['policy']} {node['state']}{reason}" + f": {node['message']}" * bool(node["message"])

@@ -1,0 +1,153 @@
+"""The board as text: a line for each policy, and then the nodes, those in trouble first."""
+
+from __future__ import annotations
+
+import sys
+import textwrap
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from ...plugins.module_utils._fleet.board import Line, Standing
+from ...plugins.module_utils._fleet.chronicle import urgency
+from ...plugins.module_utils._fleet.durations import age, duration, roughly
+from ...plugins.module_utils._fleet.vocabulary import FAILED, IN_PROGRESS, KINDS, UP_TO_DATE, State, Status
+from ...plugins.plugin_utils._rollout.tables import table
+from ._feed import Board
+from ._output import Colour, paint
+
+_BAR = 20
+_MOST_ALIKE = 2
+_MOST_ROWS = 20  # with one state and reason
+_MOST_NOTE_LINES = 3
+_COLOURS = {
+    **dict.fromkeys(FAILED, Colour.RED),
+    **dict.fromkeys(IN_PROGRESS, Colour.CYAN),
+    **dict.fromkeys(UP_TO_DATE, Colour.GREEN),
+    State.PENDING: Colour.YELLOW,
+}
+
+
+@dataclass(frozen=True)
+class _Row:
+    """A node under all its policies. `lead` is the line that has the most to say."""
+
+    lead: Line
+    versions: tuple[str, ...]
+    policies: str
+
+
+def by_state(cell: str) -> str:
+    """For `table`."""
+    return paint(cell, _COLOURS[State(cell)]) if cell in _COLOURS else cell
+
+
+def overview(board: Board, *, wide: bool = False, width: int | None = None) -> str:
+    """With `width`, messages are wrapped and cut short. `wide` gives every node a line."""
+    if not board.standings:
+        return "\n".join([*alerts(board), "The cluster has no policy, and no playbook has left a record on a node."])
+    nodes = _node_table(board, wide, width)
+    parts = ["\n".join(alerts(board, width)), _policy_table(board.standings, width), nodes]
+    return "\n\n".join(filter(None, parts))
+
+
+def alerts(board: Board, width: int | None = None) -> Iterator[str]:
+    if board.problem:
+        yield from (paint(line, Colour.RED) for line in _wrapped(f"Out of date: {board.problem}", width))
+    elif not board.is_attended and any(one.policy and (one.behind or not one.is_current) for one in board.standings):
+        yield paint("No controller is running: nothing moves until one does, or a playbook runs.", Colour.YELLOW)
+
+
+def time_left(standing: Standing) -> str:
+    if standing.held_by:
+        return f"held: {standing.held_by}"
+    if standing.left is None:
+        return "-"
+    return f"about {roughly(standing.left.seconds)}" + " (a guess)" * (not standing.left.measured)
+
+
+def _policy_table(standings: Sequence[Standing], width: int | None) -> str:
+    def row(one: Standing) -> tuple[Sequence[str], Sequence[str]]:
+        counts = one.counts
+        name = one.key + " (file)" * (one.policy is None) + " [PAUSED]" * one.paused
+        done, busy, failed = f"{counts['upToDate']}/{counts['matched']}", counts["inProgress"], counts["failed"]
+        note = one.note or "its last change has not been seen yet" * (not one.is_current)
+        bar = _bar(counts, _BAR if width is None or width >= 100 else _BAR // 2)
+        return (name, one.version, bar, done, str(busy), str(failed), time_left(one)), _wrapped(
+            note, width and width - 20
+        )
+
+    header = ("POLICY", "VERSION", "PROGRESS", "DONE", "BUSY", "FAILED", "TIME LEFT")
+    return table(header, [row(one) for one in standings])
+
+
+def _bar(counts: dict[str, int], size: int) -> str:
+    """Full only when all are done; and one busy or failed node shows, even among thousands."""
+    total, glyphs = counts["matched"] or 1, "█▒x·" if sys.stdout.encoding.lower() == "utf-8" else "#>x."
+    busy, failed = (counts[key] and max(1, size * counts[key] // total) for key in ("inProgress", "failed"))
+    done = max(0, min(size * counts["upToDate"] // total, size - busy - failed))
+    return (glyphs[0] * done + glyphs[1] * busy + glyphs[2] * failed).ljust(size, glyphs[3])[:size]
+
+
+def _node_table(board: Board, wide: bool, width: int | None) -> str:
+    kinds = [kind for kind in KINDS if any(one.kind == kind and one.lines for one in board.standings)]
+    lines: dict[str, list[tuple[Standing, Line]]] = {}
+    for standing in board.standings:
+        for line in standing.lines:
+            lines.setdefault(line.node, []).append((standing, line))
+
+    def row(pairs: list[tuple[Standing, Line]]) -> _Row:
+        # A kind keeps its state while the other is at work, so of two in mid-turn the newer one counts.
+        lead = min((line for _, line in pairs), key=lambda one: (urgency(one.status), -one.history.changed_at))
+        versions = (next((_change(*pair) for pair in pairs if pair[0].kind == kind), "-") for kind in kinds)
+        return _Row(lead, tuple(versions), ",".join(standing.key for standing, _ in pairs))
+
+    rows = sorted(map(row, lines.values()), key=lambda one: (urgency(one.lead.status), one.lead.node))
+    groups = [[one] for one in rows] if wide else list(_grouped(rows))
+    names = [group[0].lead.node + f" +{len(group) - 1}" * (len(group) > 1) for group in groups]
+    room = width and width - max(map(len, ["NODE", *names])) - 4
+    header = ("NODE", *(kind.name.upper() for kind in kinds), "STATE", "FOR", "REASON")
+    cells = [
+        (_cells(name, group, board.now, wide), _wrapped(group[0].lead.status.message, room))
+        for name, group in zip(names, groups, strict=True)
+    ]
+    return table((*header, *("CORDONED", "TIME OUT", "POLICIES") * wide), cells, by_state) if rows else ""
+
+
+def _cells(name: str, group: Sequence[_Row], now: float, wide: bool) -> Sequence[str]:
+    lead, since = group[0].lead, min(row.lead.since or now + 1 for row in group)
+    versions = (
+        alike.pop() if len(alike) == 1 else "various"
+        for alike in map(set, zip(*(row.versions for row in group), strict=True))
+    )
+    reason = lead.status.reason if lead.status.reason != lead.status.state else ""
+    cells = (name, *versions, lead.status.state, age(now - since) if since < now + 1 else "-", reason or "-")
+    out = duration(seconds) if (seconds := lead.seconds_out(now)) else "-"
+    return (*cells, "yes" if lead.cordoned else "no", out, group[0].policies) if wide else cells
+
+
+def _grouped(rows: Sequence[_Row]) -> Iterator[list[_Row]]:
+    """Idle nodes that say the same share a line. Past a limit, so do all the rest with one state and reason."""
+    sorts: dict[Status, dict[object, list[_Row]]] = {}
+    for row in rows:
+        status = row.lead.status
+        likeness = row.lead.node if status.state in IN_PROGRESS else (status.message, row.versions)
+        sorts.setdefault(Status(status.state, status.reason), {}).setdefault(likeness, []).append(row)
+    for alike in sorts.values():
+        groups = [
+            part for same in alike.values() for part in ([same] if len(same) > _MOST_ALIKE else [[one] for one in same])
+        ]
+        yield from groups[:_MOST_ROWS]
+        if rest := [row for group in groups[_MOST_ROWS:] for row in group]:
+            yield rest
+
+
+def _change(standing: Standing, line: Line) -> str:
+    if line.version == standing.target or line.status.state in UP_TO_DATE:
+        return line.version or "none"
+    return f"{line.version or '?'} -> {standing.target}"
+
+
+def _wrapped(text: str, width: int | None) -> list[str]:
+    if width is None:
+        return text.splitlines()
+    return textwrap.wrap(text, max(width, 20), max_lines=_MOST_NOTE_LINES, placeholder=" ...")

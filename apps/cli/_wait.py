@@ -1,0 +1,92 @@
+"""`ttfleet wait`: blocks a pipeline until the cluster's policies are met, or cannot be."""
+
+from __future__ import annotations
+
+import argparse
+import sys
+import time
+from collections.abc import Sequence
+
+from ...plugins.module_utils._errors import InputError
+from ...plugins.module_utils._fleet.board import Outcome, Standing
+from ...plugins.module_utils._fleet.durations import duration
+from ...plugins.module_utils._fleet.policy import Policy
+from ...plugins.module_utils._text import printable
+from ...plugins.plugin_utils._rollout.opening import read_policy_file
+from ._connect import connected
+from ._feed import Board, Feed
+from ._names import policies_named
+from ._output import show
+from ._view import alerts, time_left
+
+_ENDINGS = {Outcome.DONE: ("Done", 0), Outcome.FAILED: ("Failed", 3), Outcome.WAITING: ("TimedOut", 4)}
+_NEWS_SECONDS = 10
+_Verdicts = dict[str, tuple[Outcome, str]]
+
+
+def wait(args: argparse.Namespace) -> int:
+    from_file = () if args.filename is None else read_policy_file(args.filename)
+    began, keys, news = time.monotonic(), None, _News()
+    with connected(args) as client:
+        for board in Feed(client, args.namespace).follow():
+            standings = {one.key: one for one in board.standings if one.policy}
+            if keys is None:
+                keys = _awaited(args.policies, from_file, standings)
+            verdicts = judge(keys, from_file, standings)
+            outcome = Outcome.WAITING if board.problem else overall(verdicts)
+            if outcome is not Outcome.WAITING or time.monotonic() >= began + args.timeout:
+                break
+            news.tell(board, keys)
+    result, code = _ENDINGS[outcome]
+    policies = [{"policy": key, "result": own, "message": why} for key, (own, why) in verdicts.items()]
+    lines = [*alerts(board), *(printable(f"{key}: {own}: {why}") for key, (own, why) in verdicts.items())]
+    lines += [f"Timed out after {duration(args.timeout)}."] * (outcome is Outcome.WAITING)
+    show(args.output, {"result": result, "policies": policies}, lambda: "\n".join(lines))
+    return code
+
+
+def judge(keys: Sequence[str], from_file: Sequence[Policy], standings: dict[str, Standing]) -> _Verdicts:
+    """A policy of the file counts only once the cluster has it, as when a GitOps tool has yet to apply it."""
+    specs = {policy.key: policy.spec for policy in from_file}
+
+    def verdict(key: str) -> tuple[Outcome, str]:
+        standing = standings.get(key)
+        if standing is None or standing.policy is None:
+            return (Outcome.WAITING, "it is not in the cluster") if key in specs else (Outcome.FAILED, "it was deleted")
+        if specs.get(key, standing.policy.spec) != standing.policy.spec:
+            return Outcome.WAITING, "the cluster has another spec than the file"
+        return standing.outcome
+
+    return {key: verdict(key) for key in keys}
+
+
+def overall(verdicts: _Verdicts) -> Outcome:
+    outcomes = {outcome for outcome, _ in verdicts.values()}
+    return next(outcome for outcome in (Outcome.FAILED, Outcome.WAITING, Outcome.DONE) if outcome in outcomes)
+
+
+def _awaited(names: list[str], from_file: Sequence[Policy], standings: dict[str, Standing]) -> list[str]:
+    keys = policies_named(names, {policy.key for policy in from_file} or standings)
+    if not keys:
+        raise InputError("the cluster has no policy to wait for")
+    return sorted(keys)
+
+
+class _News:
+    """Progress, on standard error: only when it changes, and not too often for a pipeline's log."""
+
+    def __init__(self) -> None:
+        self._told: object = None
+        self._quiet_until = 0.0
+
+    def tell(self, board: Board, keys: Sequence[str]) -> None:
+        standings = [one for one in board.standings if one.key in keys]
+        gist = [bool(board.problem), board.is_attended, *((one.counts, one.held_by) for one in standings)]
+        if gist == self._told or time.monotonic() < self._quiet_until:
+            return
+        self._told, self._quiet_until = gist, time.monotonic() + _NEWS_SECONDS
+        for line in alerts(board):
+            print(line, file=sys.stderr)
+        for one in standings:
+            left = f"; time left: {time_left(one)}" * bool(one.left)
+            print(printable(f"{one.key}: {one.outcome[1]}{left}"), file=sys.stderr)
