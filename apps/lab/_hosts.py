@@ -17,7 +17,7 @@ from ...plugins.module_utils._files import write_atomically
 from ...plugins.module_utils._host import kmd_boot
 from ...plugins.module_utils._host.kmd import FOLDER
 from ._layout import Lab
-from ._sim import commands, containers, holders, kmod, system
+from ._sim import commands, containers, holders, kmod, modinfo, system
 from ._sim.faults import FAULTS
 from ._sim.machine import KERNEL, Chip, Machine, replace_file
 
@@ -64,7 +64,12 @@ def connect(lab: Lab, flasher: Path) -> None:
     _script(lab.tt_smi / "bin/tt-smi", "echo This stands in for tt-smi. Run it with on-host.")
     (lab.folder / "sim/flasher-python").write_text(str(flasher))
     search_path, dispatcher = collection.parents[2], [sys.executable, "-SP", "-m", commands.__name__, str(lab.folder)]
-    _script(lab.bin / "on-host", f'PYTHONPATH={shlex.quote(str(search_path))} exec {shlex.join(dispatcher)} "$@"')
+    quick = f'{shlex.join([sys.executable, "-SI", modinfo.__file__, str(lab.folder / "hosts")])}/"$host"'
+    _script(
+        lab.bin / "on-host",
+        f'[ "$2" = modinfo ] && host=$1 && shift 2 && exec {quick} "$@"\n'
+        f'PYTHONPATH={shlex.quote(str(search_path))} exec {shlex.join(dispatcher)} "$@"',
+    )
 
     groups: dict[str, dict[str, dict[str, object]]] = {name: {"hosts": {}} for name in ("nodes", "plain", "bare")}
     for machine in lab.machines():

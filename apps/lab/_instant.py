@@ -6,6 +6,7 @@ import threading
 from pathlib import Path
 
 from ...plugins.module_utils._errors import FleetError, HostError
+from ...plugins.module_utils._flash_options import flash_from
 from ...plugins.module_utils._fleet.job_orders import Answer, Order, Work
 from ...plugins.module_utils._fleet.readings import Reading
 from ...plugins.module_utils._fleet.snapshot import Fault
@@ -25,7 +26,6 @@ from ...plugins.module_utils._host.facts import gather
 from ...plugins.module_utils._host.holders import require_idle
 from ...plugins.module_utils._host.kmd import Wanted
 from ...plugins.module_utils._host.system import Host, Outcome, uptime
-from ...plugins.module_utils._module import flash_from
 from ...plugins.plugin_utils._artifacts import fetch
 from ._programs import TT_FLASH
 from ._sim import commands

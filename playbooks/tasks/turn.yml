@@ -35,6 +35,10 @@
         step: report
         failure: "{{ ansible_failed_result }}"
 
+- name: Leave at once, since even a skipped task costs a process
+  when: not (_turn.granted or _turn.resume)
+  ansible.builtin.meta: end_host
+
 - name: Flash the firmware
   when: _turn.firmware is truthy and not _turn.reboot
   block:

@@ -14,11 +14,11 @@ from ..module_utils._fleet.selectors import Selector
 from ..module_utils._fleet.vocabulary import KINDS, Json, Reason, kind_named, listing
 from ..module_utils._kube import connection
 from ..module_utils._kube.client import ApiError
-from ..plugin_utils._action import Action
+from ..plugin_utils._fleet_action import FleetAction
 from ..plugin_utils._rollout.opening import RUN_OPTIONS, run_settings
 
 
-class ActionModule(Action):
+class ActionModule(FleetAction):
     options: ClassVar[dict[str, Any]] = {
         "name": {"type": "str", "required": True},
         "state": {"type": "str", "choices": ["drained", "released"], "default": "drained"},

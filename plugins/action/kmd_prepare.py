@@ -7,7 +7,7 @@ from ansible.module_utils.parsing.convert_bool import boolean
 
 from ..module_utils._errors import InputError
 from ..module_utils._fleet.vocabulary import DRIVER, Json
-from ..plugin_utils._action import PrepareAction
+from ..plugin_utils._prepare_action import PrepareAction
 
 
 class ActionModule(PrepareAction):

@@ -11,11 +11,11 @@ from ..module_utils._fleet.records import Report
 from ..module_utils._fleet.vocabulary import KINDS, Json, Kind, State, Status, kind_named, states_of
 from ..module_utils._kube import connection
 from ..module_utils._kube.cluster import Cluster
-from ..plugin_utils._action import Action
+from ..plugin_utils._fleet_action import FleetAction
 from ..plugin_utils._rollout.publisher import Publisher
 
 
-class ActionModule(Action):
+class ActionModule(FleetAction):
     options: ClassVar[dict[str, Any]] = {
         "name": {"type": "str", "required": True},
         "kind": {"type": "str", "required": True, "choices": [kind.name for kind in KINDS]},

@@ -9,11 +9,11 @@ from ..module_utils._fleet import matching
 from ..module_utils._fleet.nodes import Node
 from ..module_utils._fleet.vocabulary import Json
 from ..module_utils._kube import connection
-from ..plugin_utils._action import Action
+from ..plugin_utils._fleet_action import FleetAction
 from ..plugin_utils._rollout.opening import RUN_OPTIONS, read_policy_file, run_settings
 
 
-class ActionModule(Action):
+class ActionModule(FleetAction):
     options: ClassVar[dict[str, Any]] = {
         "policy": RUN_OPTIONS["policy"],
         "nodes": {"type": "dict"},

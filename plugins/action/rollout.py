@@ -22,7 +22,8 @@ from ..module_utils._host.facts import Facts
 from ..module_utils._host.kmd import parameter_words
 from ..module_utils._host.programs import Programs
 from ..module_utils._kube import connection
-from ..plugin_utils._action import Action, plain, run_workspace
+from ..plugin_utils._action import plain
+from ..plugin_utils._fleet_action import FleetAction, run_workspace
 from ..plugin_utils._rollout import keeper, orders, tables
 from ..plugin_utils._rollout.closing import close_run
 from ..plugin_utils._rollout.host_steps import HostSteps
@@ -33,9 +34,13 @@ from ..plugin_utils._rollout.turn import unreachable
 from ..plugin_utils._rollout.workspace import Entry, Setup, Stage
 
 _STEPS = ["load", "observe", "plan", "prepare", "prepared", "acquire", "report", "release", "close", "fleet"]
+_HOST_VARIABLES = (
+    *("inventory_hostname", "ansible_host"),
+    *("ttfleet_labels", "ttfleet_node_name", "ttfleet_standalone", "ttfleet_command_prefix"),
+)
 
 
-class ActionModule(Action):
+class ActionModule(FleetAction):
     options: ClassVar[dict[str, Any]] = {
         "step": {"type": "str", "required": True, "choices": _STEPS},
         "hooks": {"type": "bool", "default": True},
@@ -74,7 +79,7 @@ class ActionModule(Action):
         return {"policies": [policy.key for policy in session.policies() if policy.served]}
 
     def _observe(self, *, hooks: bool) -> Json:
-        workspace, host = run_workspace(), self._inventory_host()
+        workspace, host = run_workspace(), _inventory_host({key: self.variable(key) for key in _HOST_VARIABLES})
         setup = workspace.setup()
         if setup.rounds:  # it would not be matched with its node, and so not be drained
             raise InputError(f"{host.name} is observed after the plan was made: run these steps with strategy linear")
@@ -109,6 +114,8 @@ class ActionModule(Action):
         if self.check_mode and session.setup.rounds:
             return {}
         first = not session.setup.rounds
+        if first and not session.setup.reads_hosts and not session.workspace.entries():
+            self._enter_unread(session)
         survey = plan_round(session, forks=self.variable("ansible_forks", 0), dry=self.check_mode)
         if session.setup.queue and not self.check_mode:
             keeper.start(session.workspace)
@@ -117,6 +124,15 @@ class ActionModule(Action):
         outlooks = survey.forecast()
         self.say(f"{tables.plan_table(outlooks)}\n")
         return {"plan": plain([outlook.to_dict() for outlook in outlooks])}
+
+    def _enter_unread(self, session: Session) -> None:
+        """One task for all hosts, in place of the step observe for each."""
+        facts, now = self._reader(session.setup)(), session.store.now()
+        for name in self.variable("ansible_play_hosts"):
+            known = self.variables["hostvars"][name]
+            host = _inventory_host({key: plain(known[key]) for key in _HOST_VARIABLES if key in known})
+            progress = Progress(facts, observed_at=now, options=HostOptions(has_hooks=True))
+            session.workspace.save(Entry(host, progress, before=facts, node=bare_node(host, facts)))
 
     def _host_step(self, args: Json) -> Json:
         session, name = Session(run_workspace(), self), self.variable("inventory_hostname")
@@ -152,20 +168,19 @@ class ActionModule(Action):
     def _flag(self, name: str) -> bool:
         return bool(boolean(self.variable(name, False), strict=False))
 
-    def _inventory_host(self) -> InventoryHost:
-        name, labels = self.variable("inventory_hostname"), self.variable("ttfleet_labels") or {}
-        if not isinstance(labels, dict) or any(isinstance(value, dict | list | float) for value in labels.values()):
-            raise InputError(f"host {name}: ttfleet_labels must map each label to text")
-        return InventoryHost(
-            name=name,
-            address=str(self.variable("ansible_host", "")),
-            node_name=str(self.variable("ttfleet_node_name", "")),
-            standalone=self._flag("ttfleet_standalone"),
-            command_prefix=tuple(map(str, check_type_list(self.variable("ttfleet_command_prefix") or []))),
-            labels={
-                key: str(value).lower() if isinstance(value, bool) else str(value) for key, value in labels.items()
-            },
-        )
+
+def _inventory_host(variables: Json) -> InventoryHost:
+    name, labels = variables["inventory_hostname"], variables.get("ttfleet_labels") or {}
+    if not isinstance(labels, dict) or any(isinstance(value, dict | list | float) for value in labels.values()):
+        raise InputError(f"host {name}: ttfleet_labels must map each label to text")
+    return InventoryHost(
+        name=name,
+        address=str(variables.get("ansible_host") or ""),
+        node_name=str(variables.get("ttfleet_node_name") or ""),
+        standalone=bool(boolean(variables.get("ttfleet_standalone") or False, strict=False)),
+        command_prefix=tuple(map(str, check_type_list(variables.get("ttfleet_command_prefix") or []))),
+        labels={key: str(value).lower() if isinstance(value, bool) else str(value) for key, value in labels.items()},
+    )
 
 
 def _facts(given: Json | None) -> Facts | None:

@@ -45,7 +45,7 @@ from ansible.errors import AnsibleError
 from ansible.plugins.lookup import LookupBase
 
 from ..module_utils._errors import InputError
-from ..plugin_utils._action import run_workspace
+from ..plugin_utils._fleet_action import run_workspace
 from ..plugin_utils._rollout.workspace import Stage
 
 _STAGES = {"queue": (Stage.QUEUED,), "unsettled": (Stage.STARTED, Stage.DROPPED)}

@@ -10,10 +10,9 @@ from ansible.module_utils.basic import AnsibleModule
 
 from ._errors import FleetError
 from ._host.facts import gather
-from ._host.firmware import Flash
 from ._host.kmd import Wanted, parameter_words
 from ._host.system import Host
-from ._versions import FlashRules, release
+from ._versions import release
 
 HOST_OPTIONS = {
     "host_root": {"type": "path", "default": "/"},
@@ -23,18 +22,6 @@ ARTIFACT_OPTIONS = {
     "url": {"type": "str"},
     "sha256": {"type": "str"},
     "remote_src": {"type": "path"},
-}
-FLASH_OPTIONS = {
-    "version": {"type": "str", "required": True},
-    "readback_version": {"type": "str"},
-    "force_write": {"type": "bool", "default": False},
-    "force_id": {"type": "str", "default": ""},
-    "homogenize": {"type": "bool", "default": False},
-    "continue_on_readback_failure": {"type": "bool", "default": False},
-    "allow_major_downgrade": {"type": "bool", "default": False},
-    "tt_flash": {"type": "str", "default": "tt-flash"},
-    "timeout": {"type": "int", "default": 900},
-    "allow_reboot": {"type": "bool", "default": False},
 }
 DRIVER_OPTIONS = {
     "version": {"type": "str", "required": True},
@@ -60,26 +47,6 @@ def run(options: Mapping[str, Any], work: Callable[[Host, AnsibleModule], dict[s
         module.fail_json(msg=f"{error.filename}: {error.strerror}; this needs root (become: true)")
     except OSError as error:
         module.fail_json(msg=str(error))
-
-
-def flash_from(params: Mapping[str, Any]) -> Flash:
-    version = release(params["version"])
-    rules = FlashRules(
-        readback=params["readback_version"] or f"{version}.0",
-        force_write=params["force_write"],
-        homogenize=params["homogenize"],
-        continue_on_readback_failure=params["continue_on_readback_failure"],
-        allow_major_downgrade=params["allow_major_downgrade"],
-    )
-    return Flash(
-        version,
-        rules,
-        token=params["force_id"],
-        executable=params["tt_flash"],
-        timeout=params["timeout"],
-        allow_reboot=params["allow_reboot"],
-        driver=params.get("driver_version") or "",
-    )
 
 
 def wanted_from(params: Mapping[str, Any]) -> Wanted:

@@ -33,17 +33,18 @@ from typing import Any
 from ansible.module_utils.basic import AnsibleModule
 
 from ..module_utils import _module
+from ..module_utils._flash_options import FLASH_OPTIONS, flash_from
 from ..module_utils._host import firmware
 from ..module_utils._host.system import Host
 
 
 def activate(host: Host, module: AnsibleModule) -> dict[str, Any]:
-    changed = firmware.activate(host, _module.flash_from(module.params), check_mode=module.check_mode)
+    changed = firmware.activate(host, flash_from(module.params), check_mode=module.check_mode)
     return {"changed": changed, "reboot_needed": changed and not module.check_mode and firmware.awaits_reboot(host)}
 
 
 def main() -> None:
-    _module.run(_module.FLASH_OPTIONS, activate)
+    _module.run(FLASH_OPTIONS, activate)
 
 
 if __name__ == "__main__":

@@ -36,6 +36,7 @@ from typing import Any
 from ansible.module_utils.basic import AnsibleModule
 
 from ..module_utils import _module
+from ..module_utils._flash_options import FLASH_OPTIONS, flash_from
 from ..module_utils._host import firmware
 from ..module_utils._host.system import Host
 
@@ -43,13 +44,13 @@ from ..module_utils._host.system import Host
 def prepare(host: Host, module: AnsibleModule) -> dict[str, Any]:
     params = module.params
     source = Path(params["remote_src"]) if params["remote_src"] else None
-    flash = _module.flash_from(params)
+    flash = flash_from(params)
     staged = firmware.prepare(host, flash, source=source, sha256=params["sha256"], check_mode=module.check_mode)
     return {"changed": staged}
 
 
 def main() -> None:
-    _module.run({"driver_version": {"type": "str"}, **_module.FLASH_OPTIONS, **_module.ARTIFACT_OPTIONS}, prepare)
+    _module.run({"driver_version": {"type": "str"}, **FLASH_OPTIONS, **_module.ARTIFACT_OPTIONS}, prepare)
 
 
 if __name__ == "__main__":

@@ -47,6 +47,7 @@ options:
     description:
       - With O(maintenance), V(false) saves three module calls on each host, for tasks that have nothing to do with its
         devices. Nodes are then found by name or address, and nothing checks that their chips are back.
+      - The step V(observe) may then be left out. V(plan) then takes its hosts, with only their inventory variables.
     type: bool
     default: true
   diagnose:

@@ -9,21 +9,12 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, ClassVar
 
-from ansible import constants
 from ansible.errors import AnsibleConnectionFailure
 from ansible.plugins.action import ActionBase
-from ansible.utils.display import Display
 
-from ..module_utils._errors import FleetError, HostError, InputError
+from ..module_utils._errors import FleetError, HostError
 from ..module_utils._fleet.vocabulary import Json, Kind
 from ..module_utils._host.facts import Facts
-from ..module_utils._kube.client import Client
-from ..module_utils._kube.cluster import Cluster
-from ..module_utils._versions import release
-from . import _artifacts
-from ._rollout.opening import connection_for
-from ._rollout.tables import printable
-from ._rollout.workspace import Workspace
 
 COLLECTION = "ttfleet.tenstorrent"
 _HOST_VARIABLES = {"host_root": "ttfleet_host_root", "command_prefix": "ttfleet_command_prefix"}
@@ -33,11 +24,6 @@ class ConnectionLostError(HostError):
     def __init__(self, message: str) -> None:
         super().__init__(message)
         self.connection_lost = True
-
-
-def run_workspace() -> Workspace:
-    """Under Ansible's own temporary folder, which is private to one ansible-playbook and goes with it."""
-    return Workspace(Path(os.environ.get("_TTFLEET_WORKSPACE") or f"{constants.DEFAULT_LOCAL_TMP}/ttfleet"))
 
 
 def plain(value: Any) -> Any:
@@ -75,16 +61,6 @@ class Action(ActionBase):
 
     def variable(self, name: str, default: Any = None) -> Any:
         return plain(self._templar.template(self.variables[name])) if name in self.variables else default
-
-    def say(self, text: str) -> None:
-        # A machine reads the output of a JSON callback.
-        Display().display(printable(text), stderr="json" in constants.DEFAULT_STDOUT_CALLBACK)
-
-    def warn(self, text: str) -> None:
-        Display().warning(printable(text))
-
-    def cluster(self, args: Json) -> Cluster:
-        return Cluster(Client(connection_for(args, cluster=True), constants.DEFAULT_LOCAL_TMP))
 
     def run_module(self, name: str, args: Mapping[str, Any], upload: Path | None = None) -> Json:
         """Raises ConnectionLostError: an unreachable host would skip `rescue` and `always`, and strand its node."""
@@ -143,24 +119,3 @@ def _shared_proxies() -> dict[str, str]:
     found = {name: value for name in names if (value := os.environ.get(name) or os.environ.get(name.upper()))}
     local = re.compile(r"(^|[/@])(localhost|127\.[0-9.]+|\[::1\])(:|/|$)")
     return {name: value for name, value in found.items() if name == "no_proxy" or not local.search(value)}
-
-
-class PrepareAction(HostAction):
-    """Also fetches the source or the bundle on the control node, and sends it along."""
-
-    kind: ClassVar[Kind]
-
-    def perform(self, args: Json) -> Json:
-        location = args.pop("url", None)
-        if args.get("remote_src") or args.get("version") is None:
-            return self.run_own_module(args)
-        location = location or _artifacts.default_location(self.kind, release(str(args["version"])))
-        try:
-            path = _artifacts.fetch(location, args.get("sha256"), Path(constants.DEFAULT_LOCAL_TMP, "downloads"))
-        except _artifacts.ChecksumError:
-            raise
-        except InputError as error:
-            # A host that has what it needs does not depend on the download.
-            result = self.run_own_module(args)
-            return {**result, "msg": f"{result['msg']}: {error}"} if result.get("artifact_needed") else result
-        return self.run_own_module(args, upload=path)

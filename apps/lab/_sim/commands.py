@@ -9,7 +9,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
-from . import holders, kmod, system
+from . import holders, kmod, modinfo, system
 from .kmod import CommandError
 from .machine import COMPILER, Machine, replace_file
 
@@ -70,7 +70,6 @@ _COMMANDS: dict[str, Callable[[Machine, Sequence[str]], str]] = {
     "insmod": kmod.insmod,
     "kill": _kill,
     "make": kmod.make,
-    "modinfo": kmod.modinfo,
     "modprobe": kmod.modprobe,
     "rmmod": kmod.rmmod,
     "systemctl": system.systemctl,
@@ -89,12 +88,14 @@ _COMMANDS: dict[str, Callable[[Machine, Sequence[str]], str]] = {
 def dispatch(machine: Machine, command: str, *args: str) -> tuple[int, str]:
     """The exit code and the output."""
     path, command = command, command.rpartition("/")[2]
+    if command == "modinfo":
+        return modinfo.run(str(machine.root), *args)
     try:
         if command not in _COMMANDS or (path.startswith("/opt/") and not machine.path(path).exists()):
             raise CommandError(f"{command}: command not found", 127)
         if command == "python":
             args = (path, *args)
-        if command != "modinfo" and "--version" not in args:
+        if "--version" not in args:
             machine.log(command, args=args, holders=int(machine.read("/sys/module/tenstorrent/refcnt") or 0))
         return 0, _COMMANDS[command](machine, args)
     except CommandError as error:

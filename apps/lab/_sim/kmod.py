@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 
 from . import holders
 from .machine import COMPILER, KERNEL, Machine, replace_file
+from .modinfo import fields_of, indexed
 
 TREE = f"/lib/modules/{KERNEL}"
 
@@ -59,16 +60,8 @@ def sign_file(machine: Machine, args: Sequence[str]) -> str:
     return ""
 
 
-def modinfo(machine: Machine, args: Sequence[str]) -> str:
-    path = args[-1] if "/" in args[-1] else _indexed(machine, args[args.index("-k") + 1] if "-k" in args else KERNEL)
-    fields = _fields(machine, path)
-    if not fields:
-        raise CommandError(f"modinfo: ERROR: Module {args[-1]} not found.")
-    return "\n".join(f"{key + ':':16}{value}" for key, value in {"filename": path, **fields}.items())
-
-
 def insmod(machine: Machine, args: Sequence[str]) -> str:
-    failure, fields = f"insmod: ERROR: could not insert module {args[0]}", _fields(machine, args[0])
+    failure, fields = f"insmod: ERROR: could not insert module {args[0]}", fields_of(str(machine.root), args[0])
     if not fields:
         raise CommandError(f"insmod: ERROR: could not load module {args[0]}: No such file or directory")
     enrolled = (machine.read("/sys/firmware/efi/mok") or "none").encode().hex()
@@ -108,12 +101,13 @@ def rmmod(machine: Machine, args: Sequence[str]) -> str:
 def modprobe(machine: Machine, args: Sequence[str]) -> str:
     if args[0] in ("-c", "--showconfig"):
         return "\n".join(path.read_text() for path in sorted(machine.path("/etc/modprobe.d").glob("*.conf")))
-    if args[-1] != "tenstorrent" or not _indexed(machine):
+    path = indexed(str(machine.root), KERNEL)
+    if args[-1] != "tenstorrent" or not path:
         where = "." if args[0] == "-r" else f" in directory {TREE}"
         raise CommandError(f"modprobe: FATAL: Module {args[-1]} not found{where}")
     if args[0] == "-r":
         return rmmod(machine, args[1:])
-    return "" if machine.driver else insmod(machine, [_indexed(machine)])
+    return "" if machine.driver else insmod(machine, [path])
 
 
 def depmod(machine: Machine, args: Sequence[str]) -> str:
@@ -136,12 +130,3 @@ def add_headers(machine: Machine, kernel: str) -> None:
     machine.write(f"{headers}/Makefile", "# the kernel's build system")
     machine.write(f"{headers}/.config", f'CONFIG_CC_VERSION_TEXT="x86_64-linux-gnu-{COMPILER} (Ubuntu) 13.3.0"')
     machine.link(f"/lib/modules/{kernel}/build", headers)
-
-
-def _indexed(machine: Machine, kernel: str = KERNEL) -> str:
-    entry = (machine.read(f"/lib/modules/{kernel}/modules.dep") or "").partition(":")[0]
-    return f"/lib/modules/{kernel}/{entry}" if entry else ""
-
-
-def _fields(machine: Machine, path: str) -> dict[str, str]:
-    return dict(re.findall(r"(\w+)=([^\0]*)\0", machine.read(path) or ""))

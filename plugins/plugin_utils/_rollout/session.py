@@ -18,7 +18,7 @@ from ...module_utils._kube.client import Client
 from ...module_utils._kube.cluster import Cluster
 from ...module_utils._kube.ledger_store import ClusterLedgerStore
 from .._gates import GateWatch
-from . import processes
+from . import processes, recall
 from .file_store import FileLedgerStore
 from .outbox import Outbox
 from .workspace import Workspace
@@ -58,8 +58,8 @@ class Session:
     def policies(self) -> tuple[Policy, ...]:
         """As they are now: one in the cluster may be paused, edited or deleted at any time."""
         if self.cluster and time.monotonic() >= self._policies_expire:
-            self._in_cluster = self.cluster.policies()
-            self._policies_expire = time.monotonic() + _POLICY_CACHE_SECONDS
+            path = self.workspace.folder / "policies"
+            self._policies_expire, self._in_cluster = recall.shared(path, _POLICY_CACHE_SECONDS, self.cluster.policies)
         policies = matching.combine(self._in_cluster, self.setup.from_file)
         if self.setup.run.maintenance:
             return tuple(replace(policy, maintenance=True) for policy in policies)

@@ -11,6 +11,7 @@ from typing import Any
 from ...module_utils._errors import FleetError, HostError
 from ...module_utils._fleet import cordon, notices, order, records
 from ...module_utils._fleet.decision import Decision, Step
+from ...module_utils._fleet.ledger import Ledger
 from ...module_utils._fleet.nodes import Node
 from ...module_utils._fleet.pods import Evictions
 from ...module_utils._fleet.records import Report
@@ -23,6 +24,7 @@ from .. import _gates
 from . import processes
 from .neighbours import Neighbours
 from .publisher import Publisher, reports_of
+from .recall import Recall
 from .session import Session
 from .workspace import Entry, Stage
 
@@ -46,6 +48,9 @@ class Turn:
         self._ticket = ExitStack()
         self._in_line = False
         self._neighbours = Neighbours(session, entry)
+        self._recall = Recall()
+        if session.cluster:
+            session.cluster.client.on_answer = self._recall.learn
         self.entry = entry
         self.changed = False
 
@@ -76,6 +81,7 @@ class Turn:
 
     def _run(self, carries_out: Callable[[Snapshot, Decision], bool]) -> tuple[Snapshot, Decision]:
         setup, outage_ends = self._session.setup, None
+        self._recall.forget()
         while True:
             # Workers outlive a killed ansible-playbook, and must not go on to drain nodes for it.
             if not processes.is_alive(setup.pid, setup.run.process):
@@ -104,12 +110,7 @@ class Turn:
 
     def _snapshot(self) -> tuple[Snapshot, str]:
         session, entry = self._session, self.entry
-        # The ledger first: a write that is conditional on its version then also covers what is read after it.
-        ledger, version = session.store.read()
-        node = entry.node
-        if session.cluster and node.in_cluster:
-            skipped = {kind.key("skip"): "true" for kind in KINDS}
-            node = session.cluster.node(node.name) or Node(node.name, skipped, in_cluster=False)
+        ledger, version, node = self._recall.latest() or self._read()
         snapshot = Snapshot(
             session.store.now(),
             session.setup.run,
@@ -121,6 +122,16 @@ class Turn:
             gates=_gates.load(session.workspace.folder),
         )
         return session.with_pods(snapshot), version
+
+    def _read(self) -> tuple[Ledger, str, Node]:
+        session, node = self._session, self.entry.node
+        self._recall.begin()
+        # The ledger first: a write that is conditional on its version then also covers what is read after it.
+        ledger, version = session.store.read()
+        if session.cluster and node.in_cluster:
+            skipped = {kind.key("skip"): "true" for kind in KINDS}
+            node = session.cluster.node(node.name) or Node(node.name, skipped, in_cluster=False)
+        return ledger, version, node
 
     def _contend(self, snapshot: Snapshot, decision: Decision) -> bool:
         """Tell the other workers where this host stands. Returns whether its own tier has changed."""
@@ -137,6 +148,7 @@ class Turn:
         if self._publisher and node.in_cluster and not decision.foreign:
             shared = [] if self._session.setup.run.maintenance else reports
             if not self._publisher.mark(node, shared, snapshot.progress.observed_at, decision.patch):
+                self._recall.forget()
                 return False
             self._clock(snapshot, decision)
             for report in shared:
@@ -163,6 +175,8 @@ class Turn:
         if decision.ledger is not None:
             if session.store.swap(decision.ledger, version):
                 self._recorded(snapshot, decision)
+            else:
+                self._recall.forget()
         elif step is Step.REHEARSE and session.cluster:
             self.note(rehearsal=session.cluster.workloads.rehearse(decision.evict, snapshot.now))
         elif step is Step.EVICT and session.cluster:
@@ -232,6 +246,7 @@ class Turn:
 
     def _sleep(self, heard: str | None) -> None:
         """Waiting for a slot, the bell brings news of this run; only other runs and pods need polling."""
+        self._recall.forget()
         if heard is None:
             time.sleep(self._pause)
             self._pause = min(self._pause * 1.5, _LONGEST_PAUSE)

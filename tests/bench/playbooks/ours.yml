@@ -8,9 +8,6 @@
       run_once: true  # noqa: run-once[task]
       ttfleet.tenstorrent.rollout: {step: load, policy: "{{ policy }}", maintenance: true, read_hosts: false}
 
-    - name: Enter the hosts
-      ttfleet.tenstorrent.rollout: {step: observe}
-
     - name: Order them
       run_once: true  # noqa: run-once[task]
       ttfleet.tenstorrent.rollout: {step: plan}

@@ -1,0 +1,35 @@
+"""The action of a module that needs a download."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import ClassVar
+
+from ansible import constants
+
+from ..module_utils._errors import InputError
+from ..module_utils._fleet.vocabulary import Json, Kind
+from ..module_utils._versions import release
+from . import _artifacts
+from ._action import HostAction
+
+
+class PrepareAction(HostAction):
+    """Also fetches the source or the bundle on the control node, and sends it along."""
+
+    kind: ClassVar[Kind]
+
+    def perform(self, args: Json) -> Json:
+        location = args.pop("url", None)
+        if args.get("remote_src") or args.get("version") is None:
+            return self.run_own_module(args)
+        location = location or _artifacts.default_location(self.kind, release(str(args["version"])))
+        try:
+            path = _artifacts.fetch(location, args.get("sha256"), Path(constants.DEFAULT_LOCAL_TMP, "downloads"))
+        except _artifacts.ChecksumError:
+            raise
+        except InputError as error:
+            # A host that has what it needs does not depend on the download.
+            result = self.run_own_module(args)
+            return {**result, "msg": f"{result['msg']}: {error}"} if result.get("artifact_needed") else result
+        return self.run_own_module(args, upload=path)
