@@ -4,6 +4,8 @@
   hosts: localhost
   gather_facts: false
   vars_files: [vars/role_inputs.yml]
+  module_defaults:
+    ttfleet.tenstorrent.kmd_activate: {cue: "{{ _cue }}"}
   tasks:
     - name: Carry out the order
       block:

@@ -18,8 +18,8 @@ from pathlib import Path
 import yaml
 
 from ...plugins.module_utils._files import write_atomically
-from ...plugins.module_utils._fleet.job_manifest import ANSWER_FILE
-from ...plugins.module_utils._fleet.job_orders import ORDER_VARIABLE, Order
+from ...plugins.module_utils._fleet.job_manifest import ANSWER_FILE, CUE
+from ...plugins.module_utils._fleet.job_orders import ORDER_VARIABLE, Answer, Cue, Order
 from ...plugins.module_utils._fleet.vocabulary import Json, timestamp
 from ...plugins.module_utils._kube.client import ApiError, Client
 from . import _instant
@@ -49,6 +49,7 @@ class Container:
         self._folder = log_of(lab, metadata["namespace"], metadata["name"]).parent
         self._path = f"/api/v1/namespaces/{metadata['namespace']}/pods/{metadata['name']}"
         self._kill_at: float | None = None
+        self._changed, self._lock = threading.Event(), threading.Lock()
         self._thread = threading.Thread(target=self._live, daemon=True)
         self._thread.start()
 
@@ -58,6 +59,14 @@ class Container:
 
     def stop(self, grace: float) -> None:
         self._kill_at = min(time.monotonic() + grace, self._kill_at or float("inf"))
+        self._changed.set()
+
+    def update(self, pod: Json) -> None:
+        """A kubelet shows a changed annotation in the pod's downward API volumes."""
+        if pod["metadata"].get("annotations") != self._pod["metadata"].get("annotations"):
+            self._pod = pod
+            self._project()
+            self._changed.set()
 
     def _live(self) -> None:
         began, image = timestamp(time.time()), self._spec["image"]
@@ -88,16 +97,42 @@ class Container:
     def _run(self, began: str) -> Json:
         self._folder.mkdir(parents=True, exist_ok=True)
         answer, environment = self._folder / "answer", self._environment()
-        self._report("Running", {"running": {"startedAt": began}})
-        if self._lab.is_instant and ORDER_VARIABLE in environment:
-            outcome = _instant.carry_out(self._machine, Order.loads(environment[ORDER_VARIABLE]), self._folder)
+        is_instant = self._lab.is_instant and ORDER_VARIABLE in environment
+        self._project()
+        self._report("Running", {"running": {"startedAt": began}}, ready=is_instant or not self._probed_file())
+        if is_instant:
+            order = Order.loads(environment[ORDER_VARIABLE])
+            goes = not order.on_cue or self._await_cue() == Cue.GO
+            outcome = _instant.carry_out(self._machine, order, self._folder) if goes else Answer()
             code, message = int(bool(outcome.fault)), outcome.dumps()
         else:
             answer.touch()
-            code, message = self._execute(environment), answer.read_text()[-4096:]
+            code, message = self._execute(environment, began), answer.read_text()[-4096:]
         return {"exitCode": code, "reason": "Error" if code else "Completed", "message": message}
 
-    def _execute(self, environment: dict[str, str]) -> int:
+    def _await_cue(self) -> str:
+        while self._kill_at is None:
+            if cue := self._pod["metadata"].get("annotations", {}).get(CUE):
+                return str(cue)
+            self._changed.wait(1)
+        return ""
+
+    def _project(self) -> None:
+        with self._lock:
+            for volume in self._pod["spec"].get("volumes", ()):
+                for item in volume.get("downwardAPI", {}).get("items", ()):
+                    key = item["fieldRef"]["fieldPath"].partition("['")[2].removesuffix("']")
+                    value = self._pod["metadata"].get("annotations", {}).get(key, "")
+                    path = self._folder / "volumes" / volume["name"] / item["path"]
+                    write_atomically(path, value.encode(), durable=False)
+
+    def _probed_file(self) -> Path | None:
+        """The only probe that the lab knows is `test -e FILE`, on a volume."""
+        probed = Path(self._spec.get("readinessProbe", {}).get("exec", {}).get("command", [""])[-1])
+        return next((folder / probed.name for mount, folder in self._mounts() if mount == str(probed.parent)), None)
+
+    def _execute(self, environment: dict[str, str], began: str) -> int:
+        unready = self._probed_file()
         machine, uid, told = self._machine, self._pod["metadata"]["uid"], False
         boot, arguments = machine.boot_id, [*self._spec.get("command", [""])[1:], *self._spec.get("args", ())]
         with (self._folder / "log").open("wb") as log:
@@ -110,6 +145,9 @@ class Container:
                 start_new_session=True,
             )
         while process.poll() is None:
+            if unready and unready.exists():
+                self._report("Running", {"running": {"startedAt": began}}, ready=True)
+                unready = None
             if self._kill_at is not None and not told:
                 process.send_signal(signal.SIGTERM)
                 told = True
@@ -158,6 +196,9 @@ class Container:
                 for name, content in self._secret(volume["secret"]["secretName"]).items():
                     write_atomically(folder / name, content, mode=0o600, durable=False)
                 yield mount["mountPath"], folder
+            elif volume.keys() & {"downwardAPI", "emptyDir"}:
+                folder.mkdir(parents=True, exist_ok=True)
+                yield mount["mountPath"], folder
 
     def _secret(self, name: str) -> dict[str, bytes]:
         secret = self._client.get(f"/api/v1/namespaces/{self._pod['metadata']['namespace']}/secrets/{name}") or {}
@@ -175,9 +216,9 @@ class Container:
         write_atomically(self._folder / "kubeconfig", yaml.safe_dump(config).encode(), mode=0o600, durable=False)
         return {"KUBECONFIG": str(self._folder / "kubeconfig")}
 
-    def _report(self, phase: str, state: Json) -> None:
+    def _report(self, phase: str, state: Json, *, ready: bool = False) -> None:
         container = {"name": self._spec["name"], "image": self._spec["image"], "imageID": "", "restartCount": 0}
-        status = {"phase": phase, "containerStatuses": [{**container, "ready": phase == "Running", "state": state}]}
+        status = {"phase": phase, "containerStatuses": [{**container, "ready": ready, "state": state}]}
         patch = {"metadata": {"uid": self._pod["metadata"]["uid"]}, "status": status}
         while self._lab.marker.exists():
             with suppress(ApiError):

@@ -144,6 +144,8 @@ class _Kubelet:
         if starting and key not in self._containers:
             self._containers[key] = Container(self._lab, self._client, machine, pod)
         container = self._containers.pop(key, None) if gone else self._containers.get(key)
+        if container:
+            container.update(pod)
         if container and (gone or "deletionTimestamp" in metadata):
             container.stop(0 if gone else metadata["deletionGracePeriodSeconds"])
         return container is not None and pod["status"].get("phase") not in ("Succeeded", "Failed")

@@ -11,13 +11,13 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
 from ...plugins.module_utils._errors import FleetError, InputError
 from ...plugins.module_utils._fleet.job_manifest import ANSWER_FILE, HOST_MOUNT
-from ...plugins.module_utils._fleet.job_orders import ORDER_VARIABLE, Answer, Order, Work
+from ...plugins.module_utils._fleet.job_orders import ORDER_VARIABLE, Answer, Cue, Order, Work
 from ...plugins.module_utils._fleet.readings import Reading
 from ...plugins.module_utils._fleet.snapshot import Fault
 from ...plugins.module_utils._fleet.vocabulary import KINDS, Json
@@ -25,6 +25,7 @@ from ...plugins.module_utils._host import flash_record
 from ...plugins.module_utils._host.facts import Facts, gather
 from ...plugins.module_utils._host.system import Host, uptime
 from .. import _own_ansible
+from ._prompter import Prompter
 
 _POLL_SECONDS = 0.05
 
@@ -33,12 +34,13 @@ def node(_: argparse.Namespace) -> int:
     if ORDER_VARIABLE not in os.environ:
         raise InputError(f"{ORDER_VARIABLE} is not set: `ttfleet node` runs in a Job that the controller makes")
     # Everything in a container dies with its first process, a flash too. A handler, since children inherit SIG_IGN.
+    signals: list[int] = []
     for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
-        signal.signal(number, lambda *_: None)
+        signal.signal(number, lambda received, _: signals.append(received))
     answer_file = Path(os.environ.get("TTFLEET_ANSWER_FILE", ANSWER_FILE))
     answer_file.write_text(Answer().dumps())
     try:
-        answer = _Job(Order.loads(os.environ[ORDER_VARIABLE])).run()
+        answer = _Job(Order.loads(os.environ[ORDER_VARIABLE]), lambda: bool(signals)).run()
     except (FleetError, OSError) as error:
         answer = Answer(fault=Fault(str(error)))
     answer_file.write_text(answer.dumps())
@@ -47,8 +49,9 @@ def node(_: argparse.Namespace) -> int:
 
 
 class _Job:
-    def __init__(self, order: Order) -> None:
-        self._order = order
+    def __init__(self, order: Order, is_dismissed: Callable[[], bool]) -> None:
+        self._order, self._is_dismissed = order, is_dismissed
+        self._prompter: Prompter | None = None
         self._root = os.environ.get("TTFLEET_HOST_ROOT", HOST_MOUNT)
         self._prefix = shlex.split(os.environ.get("TTFLEET_COMMAND_PREFIX", ""))
         if not self._prefix:  # the container's own rmmod and reboot would reach the real kernel
@@ -65,6 +68,8 @@ class _Job:
         if order.work is Work.ACTIVATE:
             self._read("before")
         failure = self._play()
+        if self._prompter and self._prompter.told is Cue.OFF:
+            return Answer()
         reading = self._read("after")
         if failure is None:
             return Answer(reading)
@@ -86,6 +91,7 @@ class _Job:
         with tempfile.TemporaryDirectory(prefix="ttfleet-") as scratch:
             folder, failure = Path(scratch), Path(scratch, "failure.json")
             _own_ansible.isolate(folder)
+            self._prompter = Prompter(folder / "cue", self._is_dismissed) if order.on_cue else None
             # Tagged, so that no text of a policy is ever taken for a template.
             (folder / "order.yml").write_text(f"!unsafe {json.dumps(self._variables(failure), ensure_ascii=False)}")
             tag = "-".join(filter(None, (order.work, order.kind)))
@@ -96,6 +102,8 @@ class _Job:
             while ansible.poll() is None or (order.is_flash and self._host.busy):
                 time.sleep(_POLL_SECONDS)
                 self._relay_flasher()
+                if self._prompter and (news := self._prompter.look()):
+                    _say(news)
             self._relay_flasher()
             if failure.exists():
                 return dict(json.loads(failure.read_bytes()))
@@ -109,6 +117,7 @@ class _Job:
         return {
             "_turn": {**turn, "granted": order.work is Work.ACTIVATE, "reboot": order.rebooted},
             "_tt_smi": os.environ.get("TTFLEET_TT_SMI", ""),
+            "_cue": str(self._prompter.pipe) if self._prompter else "",
             "_failure_file": str(failure_file),
             "ttfleet_host_root": self._root,
             "ttfleet_command_prefix": self._prefix,

@@ -30,6 +30,11 @@ options:
     description: Load the old driver again if the new one fails.
     type: bool
     default: true
+  cue:
+    description:
+      - A named pipe on the host. The module waits until that is closed, and does nothing unless it has read V(go).
+      - So it can be started ahead of a drain, as the controller's Jobs do.
+    type: path
 author: The ttfleet developers
 extends_documentation_fragment:
   - ttfleet.tenstorrent._host
@@ -53,6 +58,7 @@ reason:
   type: str
 """
 
+from pathlib import Path
 from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
@@ -67,12 +73,15 @@ OPTIONS = {
     "unload": {"type": "bool", "default": True},
     "force_unload": {"type": "bool", "default": False},
     "rollback": {"type": "bool", "default": True},
+    "cue": {"type": "path"},
 }
 
 
 def activate(host: Host, module: AnsibleModule) -> dict[str, Any]:
     params = module.params
     swap = kmd_swap.Swap(_module.wanted_from(params), params["unload"], params["force_unload"], params["rollback"])
+    if params["cue"] and Path(params["cue"]).read_text().strip() != "go":
+        return {"changed": False, "host_managed": False}
     if dkms.signals(host) and not params["take_over"]:
         return {"changed": False, "host_managed": True}
     if params["state"] == "absent":

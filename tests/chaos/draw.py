@@ -85,7 +85,7 @@ def _boundary_kills(seed, number, dice):
     dealt = _KILLS[role] * sum(_role(_cast(earlier)) == role for earlier in range(number))
     hand = [deck[(dealt + place) % len(deck)] for place in range(_KILLS[role])]
     # The controller itself makes the other writes, at times when it has no run.
-    by_run = (*steps.TURN, "prepare-job", "observe-job", "driver-job", "flash-job") if role == "controller" else ()
+    by_run = (*steps.TURN, *steps.HOST_WORK) if role == "controller" else ()
     return [
         Fault(dice.choice(("kill-all", "kill-children")) if step in by_run else "kill-all", step, side)
         for step, side in hand

@@ -7,7 +7,8 @@ from .auditor.cluster import ledger_of, order_of
 
 TURN = ("slot", "cordon", "eviction", "begin", "uncordon", "release")
 REPORTS = ("node-status", "policy-status", "event")
-JOBS = ("prepare-job", "observe-job", "driver-job", "flash-job", "job-read", "job-deleted", "host-report", "lease")
+HOST_WORK = ("prepare-job", "observe-job", "driver-job", "cue", "flash-job")
+JOBS = (*HOST_WORK, "job-read", "job-deleted", "host-report", "lease")
 MISHAPS = ("adopt", "fail", "park", "forget", "heartbeat", "canary")
 """These come only after something else has gone wrong, has taken long, or with canaries."""
 
@@ -25,6 +26,8 @@ def name(api, method, path, body):
     if path.endswith("/eviction"):
         is_dry = "dryRun" in query or body.get("deleteOptions", {}).get("dryRun")
         return "dry-eviction" if is_dry else "eviction", _node_in(path)
+    if cue := body.get("metadata", {}).get("annotations", {}).get("ttfleet.io/cue"):
+        return "cue" if cue == "go" else "job-deleted", _node_in(path)
     if "/jobs" in path:
         return _job_step(method, path, body)
     if path.endswith("accessreviews"):

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import pytest
 from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._errors import InputError
-from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fleet import job_manifest, job_outcomes
+from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fleet import job_manifest, job_outcomes, standby
 from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fleet.job_orders import Answer, Order, Work
 from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fleet.job_states import JobPod, NodeJob
 from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fleet.readings import Baseline, NodeReport, Reading
@@ -158,3 +158,25 @@ def test_which_reading_is_believed(agent, generation, node_boot, believed):
 @pytest.mark.parametrize("spec", [{}, {"format": 2, "facts": {}, "uptime": 1}, {"format": 1, "facts": 3, "uptime": 1}])
 def test_an_unreadable_report_counts_as_none(spec):
     assert NodeReport.from_object({"metadata": {"generation": 1}, "spec": spec}, NOW).latest(node()) is None
+
+
+@pytest.mark.parametrize(
+    ("pod", "touched", "stands_by"),
+    [
+        (None, True, True),
+        (RUNNING, True, True),
+        (replace(RUNNING, cue="go"), True, False),
+        (replace(RUNNING, answer=Answer()), False, True),
+        (replace(RUNNING, answer=Answer()), True, False),  # its pod was deleted, and the cue with it
+    ],
+)
+def test_a_job_that_may_have_had_its_cue_is_followed_and_never_called_off(pod, touched, stands_by):
+    assert standby.is_standing_by(job(replace(FLASH, on_cue=True)), pod, touched=touched) == stands_by
+    assert not standby.is_standing_by(job(), pod, touched=touched)
+
+
+def test_a_waiting_job_gets_no_cue_for_other_work():
+    waiting = replace(FLASH, on_cue=True)
+    assert standby.does_the_same(waiting, replace(FLASH, attempt="a2", baseline=Baseline(7)))
+    assert not standby.does_the_same(waiting, replace(FLASH, inputs={**FLASH.inputs, "force_unload": False}))
+    assert not standby.does_the_same(waiting, replace(FLASH, slot_since=NOW + 1))

@@ -60,6 +60,8 @@ rules:
   - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [tt-k8s-driver-manager.tenstorrent.com], verbs: [get]}
   {{- if $writes }}
   - {apiGroups: [batch], resources: [jobs], verbs: [create, patch, delete]}
+  # To cue a Job that stands by.
+  - {apiGroups: [""], resources: [pods], verbs: [patch]}
   - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [tt-k8s-driver-manager.tenstorrent.com], verbs: [update]}
   # RBAC cannot limit `create` to a name.
   - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}

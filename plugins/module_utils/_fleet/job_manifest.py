@@ -15,10 +15,12 @@ COMPONENT = "ttfleet.io/component"
 ATTEMPT = "ttfleet.io/attempt"
 READ = "ttfleet.io/read"
 """On a Job whose answer has been taken. It is kept only for its log."""
+CUE = "ttfleet.io/cue"
 SELECTOR = f"{COMPONENT}=node"
 HOST_MOUNT = "/host"
 ANSWER_FILE = "/dev/termination-log"
 SIGNING_FILES = ("/run/signing/tls.key", "/run/signing/tls.crt")
+_CUE_FILE, _READY_FILE = "/run/cue/cue", "/run/ready/ready"
 _DAY = 86400
 
 
@@ -65,6 +67,13 @@ def manifest(order: Order, template: Template, policy: Policy | None, image: str
         mounts += [{"name": "signing", "mountPath": SIGNING_FILES[0].rpartition("/")[0], "readOnly": True}]
     pull_policy = (policy and policy.pull_policy) or template.pull_policy
     own = {"NODE_NAME": order.node, "TTFLEET_HOST_ROOT": HOST_MOUNT, "TTFLEET_ANSWER_FILE": ANSWER_FILE}
+    probes: Json = {}
+    if order.on_cue:
+        cue = {"path": "cue", "fieldRef": {"fieldPath": f"metadata.annotations['{CUE}']"}}
+        volumes += [{"name": "cue", "downwardAPI": {"items": [cue]}}, {"name": "ready", "emptyDir": {}}]
+        mounts += [{"name": name, "mountPath": f"/run/{name}"} for name in ("cue", "ready")]
+        own |= {"TTFLEET_CUE_FILE": _CUE_FILE, "TTFLEET_READY_FILE": _READY_FILE}
+        probes = {"readinessProbe": {"exec": {"command": ["test", "-e", _READY_FILE]}, "periodSeconds": 1}}
     env = [{"name": name, "value": value} for name, value in {**own, ORDER_VARIABLE: order.dumps()}.items()]
     container = {
         "name": _container_name(order),
@@ -76,6 +85,7 @@ def manifest(order: Order, template: Template, policy: Policy | None, image: str
         "volumeMounts": mounts,
         "resources": template.resources,
         "securityContext": {"privileged": True, "runAsUser": 0},
+        **probes,
     }
     pod = {
         "nodeName": order.node,

@@ -32,6 +32,11 @@ class Work(StrEnum):
     CLEAN = "clean"
 
 
+class Cue(StrEnum):
+    GO = "go"
+    OFF = "off"
+
+
 @dataclass(frozen=True)
 class Order:
     work: Work
@@ -49,10 +54,16 @@ class Order:
     slot_since: float | None = None
     prepared: tuple[str, ...] = ()
     rebooted: bool = False
+    on_cue: bool = False
+    """The Job gets ready, and touches nothing until it is told to go."""
 
     @property
     def is_flash(self) -> bool:
         return self.work is Work.ACTIVATE and self.kind == FIRMWARE.name
+
+    @property
+    def policy_key(self) -> str:
+        return f"{self.kind}/{self.policy}".strip("/")
 
     def dumps(self) -> str:
         # The kubelet would expand $(NAME) in a user's text.

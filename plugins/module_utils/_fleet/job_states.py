@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 from .._errors import InputError
-from .job_manifest import ATTEMPT, READ
+from .job_manifest import ATTEMPT, CUE, READ
 from .job_orders import ORDER_VARIABLE, Answer, Order
 from .snapshot import Fault
 from .vocabulary import Json, seconds_of
@@ -49,9 +49,24 @@ class JobPod:
     cause: str = ""
     """Why it has not started, or why it left no answer."""
     cannot_pull: bool = False
+    ready: bool = False
+    cue: str = ""
+    name: str = ""
+    version: str = field(default="", compare=False)
 
     @classmethod
     def from_object(cls, pod: Json) -> JobPod:
+        metadata = pod["metadata"]
+        return replace(
+            cls._from_status(pod),
+            ready=any(one.get("ready") for one in pod.get("status", {}).get("containerStatuses", ())),
+            cue=metadata.get("annotations", {}).get(CUE, ""),
+            name=metadata.get("name", ""),
+            version=metadata.get("resourceVersion", ""),
+        )
+
+    @classmethod
+    def _from_status(cls, pod: Json) -> JobPod:
         status, container = pod.get("status", {}), pod["spec"]["containers"][0]
         state: Json = next((one.get("state", {}) for one in status.get("containerStatuses", ())), {})
         identity = pod["metadata"]["labels"].get(ATTEMPT, ""), pod["spec"].get("nodeName", "")

@@ -5,10 +5,11 @@ from __future__ import annotations
 from dataclasses import replace
 
 from .._fleet import job_manifest, readings
-from .._fleet.job_orders import Order, Work
+from .._fleet.job_orders import Cue, Order, Work
 from .._fleet.job_states import JobPod, NodeJob
 from .._fleet.policy import Policy
 from .._fleet.readings import Reading
+from .._fleet.vocabulary import Json
 from .client import Client
 
 
@@ -40,6 +41,11 @@ class NodeJobs:
     def pod(self, job: NodeJob) -> JobPod | None:
         pods = self._client.items(self.pods_path, labelSelector=f"{job_manifest.ATTEMPT}={job.order.attempt}")
         return next(map(JobPod.from_object, pods), None)
+
+    def cue(self, pod: JobPod, cue: Cue) -> Json | None:
+        """None if the pod has changed since it was read."""
+        patch = {"metadata": {"resourceVersion": pod.version, "annotations": {job_manifest.CUE: cue}}}
+        return self._client.call_unless((404, 409), "PATCH", f"{self.pods_path}/{pod.name}", patch)
 
     def mark_read(self, job: NodeJob) -> None:
         patch = {"metadata": {"uid": job.uid, "labels": {job_manifest.READ: "true"}}}

@@ -5,19 +5,20 @@ from __future__ import annotations
 import time
 from dataclasses import replace
 
-from ...module_utils._fleet import job_outcomes, records
-from ...module_utils._fleet.decision import Step
+from ...module_utils._fleet import job_outcomes, records, standby
+from ...module_utils._fleet.decision import Decision, Step
 from ...module_utils._fleet.job_manifest import Template, job_name
-from ...module_utils._fleet.job_orders import Answer, Work
+from ...module_utils._fleet.job_orders import Answer, Cue, Order, Work
 from ...module_utils._fleet.job_states import JobPod, NodeJob
 from ...module_utils._fleet.nodes import Patch
+from ...module_utils._fleet.policy import Policy
 from ...module_utils._fleet.snapshot import Snapshot
 from ...module_utils._fleet.triage import triage
 from .channel import Channel
 from .fleet import Fleet, Verdict
 from .herald import Herald
 from .host_work import HostWork, policy_for
-from .part import Part
+from .part import FIRST_PAUSE, Part
 from .sources import Sources
 from .view import View
 
@@ -50,7 +51,7 @@ class Dispatcher:
             self._work.put_away(job, keep_log=True)
 
     def start(self, part: Part, verdict: Verdict) -> bool:
-        snapshot, decision, name = verdict.snapshot, verdict.decision, verdict.snapshot.node.name
+        snapshot, decision = verdict.snapshot, verdict.decision
         facts, policy = snapshot.progress.facts, policy_for(snapshot, decision)
         if decision.step is Step.RESUME and not (facts and facts.stopped_services):
             part.note(resumed=True)
@@ -69,16 +70,72 @@ class Dispatcher:
             return True
         usable = next((one for one in snapshot.claims.owners if not one.defect), None)
         image = self._template.image_for(policy) if policy else part.image or self._template.image_for(usable)
-        fields = {"node": name, "policy": policy.key if policy else "", "job": job_name(order)}
+        if part.job:
+            return self._give_cue(part, part.job, order, image)
+        return self._create(part, order, policy, image)
+
+    def _create(self, part: Part, order: Order, policy: Policy | None, image: str) -> bool:
         self._channel.require_permit()
         part.stage = "flash" if order.is_flash else part.stage
         part.job = self._view.node_jobs.start(order, policy, image)
         if part.job is None:
             return part.sleep(_JOB_POLL_SECONDS)
-        self._channel.journal(
-            "info", f"started a Job to {order.work}", count="flash_created" * order.is_flash, **fields
-        )
+        self._announce(part.job, "a Job stands by" if order.on_cue else "")
         return True
+
+    def _announce(self, job: NodeJob, news: str = "") -> None:
+        order = job.order
+        fields = {"node": order.node, "policy": order.policy_key, "job": job.name}
+        news = news or f"started a Job to {order.work}"
+        self._channel.journal("info", news, count="flash_created" * order.is_flash, **fields)
+
+    # A Job that stands by
+
+    def is_at_work(self, part: Part) -> bool:
+        if part.job is None or not part.job.order.on_cue:
+            return part.job is not None
+        slot = self._view.ledger()[0].slots.get(part.job.order.node)
+        return not standby.is_standing_by(part.job, self._work.pod(part.job), touched=bool(slot and slot.touched))
+
+    def is_of_use(self, job: NodeJob, verdict: Verdict) -> bool:
+        return standby.is_of_use(verdict.snapshot, verdict.decision, job, self._work.pod(job))
+
+    def holds_cordon(self, part: Part, verdict: Verdict) -> bool:
+        """Starts the Job that is to follow the drain. Returns whether to wait for it."""
+        snapshot, policies, slot = verdict.snapshot, verdict.decision.policies, verdict.snapshot.slot
+        if (
+            slot
+            and not part.job
+            and part.stood_by_in != slot.since
+            and standby.is_worthwhile(snapshot, verdict.decision)
+        ):
+            part.stood_by_in = slot.since
+            order = replace(self._work.order(snapshot, Decision(Step.ACTIVATE, policies=policies)), on_cue=True)
+            self._create(part, order, policies[0], self._template.image_for(policies[0]))
+        job = part.job
+        return job is not None and (not job.order.on_cue or standby.is_awaited(snapshot, job, self._work.pod(job)))
+
+    def call_off(self, part: Part, job: NodeJob) -> bool:
+        pod = self._work.pod(job)
+        if pod and pod.cue == Cue.GO:  # a cue that seemed to fail has arrived after all
+            return True
+        if pod and not (pod.answer or pod.cue or self._work.cue(pod, Cue.OFF)):
+            return part.sleep(FIRST_PAUSE)
+        self._work.put_away(job, keep_log=False)
+        part.job = None
+        return True
+
+    def _give_cue(self, part: Part, job: NodeJob, wanted: Order, image: str) -> bool:
+        pod = self._work.pod(job)
+        if pod is None or pod.answer or pod.cue or job.image != image or not standby.does_the_same(job.order, wanted):
+            return self.call_off(part, job)
+        self._channel.require_permit()
+        if not self._work.cue(pod, Cue.GO):
+            return part.sleep(FIRST_PAUSE)
+        self._announce(job)
+        return True
+
+    # Any other
 
     def _is_crowded(self, revision: str) -> bool:
         orders = (job.order for job in self._view.jobs.copy().values())
@@ -134,7 +191,7 @@ class Dispatcher:
             f"the Job to {order.work} has ended",
             count="flash_ended" * order.is_flash,
             node=order.node,
-            policy=f"{order.kind}/{order.policy}".strip("/"),
+            policy=order.policy_key,
             job=job.name,
             result=result,
             seconds=round(seconds, 1),

@@ -120,13 +120,14 @@ class Engine:
     def _step(self, name: str, part: Part) -> bool:
         """Returns whether to go on at once."""
         self._jobs.take_up(name, part)
-        part.stage, verdict = "", self._fleet.assess(name, part.progress, at_work=bool(part.job))
+        at_work = self._jobs.is_at_work(part)
+        part.stage, verdict = "", self._fleet.assess(name, part.progress, at_work=at_work)
         if verdict is None:
             self._jobs.abandon(part)
             self._herald.forget(name)
             del self._parts[name]
             return False
-        if part.job:
+        if part.job and at_work:
             if verdict.decision.step is Step.ADOPT:  # now, so that its heartbeat goes on
                 return self._record(part, verdict)
             return self._jobs.follow(part, part.job, verdict)
@@ -135,6 +136,10 @@ class Engine:
         if verdict.decision.step in (Step.ACTIVATE, Step.REBOOT):
             verdict = self._fleet.confirmed(verdict)
         part.stage = verdict.decision.step.name.lower()
+        if part.job and not self._jobs.is_of_use(part.job, verdict):
+            return self._jobs.call_off(part, part.job)
+        if verdict.decision.step is Step.CORDON and self._jobs.holds_cordon(part, verdict):
+            return part.sleep(1)
         return self._carry_out(part, verdict)
 
     # The planner's steps

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from ...module_utils._fleet import job_manifest
 from ...module_utils._fleet.decision import Decision, Step
-from ...module_utils._fleet.job_orders import Answer, Order, Work
+from ...module_utils._fleet.job_orders import Answer, Cue, Order, Work
 from ...module_utils._fleet.job_states import JobPod, NodeJob
 from ...module_utils._fleet.policy import Policy
 from ...module_utils._fleet.readings import Baseline
@@ -84,6 +84,11 @@ class HostWork:
         if pod or (stored and stored.uid == job.uid and not stored.finished and not last):
             return pod
         return JobPod(attempt, job.order.node, answer=Answer(), cause="its pod was deleted")
+
+    def cue(self, pod: JobPod, cue: Cue) -> bool:
+        if changed := self._view.node_jobs.cue(pod, cue):
+            self.pods.put(changed)
+        return changed is not None
 
     def put_away(self, job: NodeJob, *, keep_log: bool) -> None:
         jobs = self._view.node_jobs

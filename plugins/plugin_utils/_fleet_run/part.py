@@ -25,6 +25,8 @@ class Part:
     """A list of pods that lags may show them still running."""
     image: str = ""
     """The last one that ran on the node."""
+    stood_by_in: float | None = None
+    """The slot for which a Job was last started to stand by. Each gets one try."""
     wake_at: float = math.inf
     no_job_before: float = 0
     down_since: float = math.inf

@@ -2,7 +2,7 @@
 
 from .api import KINDS
 
-_DRIVING = ("cordon", "uncordon", "eviction", "driver-job", "flash-job")
+_DRIVING = ("cordon", "uncordon", "eviction", "driver-job", "cue", "flash-job")
 
 
 def holds(timeline):
