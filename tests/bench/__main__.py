@@ -1,6 +1,7 @@
 """Runs each case side by side with its peer or floor, and prints the ratios. The machine should be otherwise idle."""
 
 import argparse
+import os
 import signal
 import sys
 import tempfile
@@ -30,7 +31,9 @@ def main():
             print(f"{reading.what}: {reading.ours:.4g}; {reading.against} {reading.theirs:.4g}", flush=True)
 
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(143))  # so that the lab is taken down
-    with tempfile.TemporaryDirectory(prefix="ttfleet-bench-", ignore_cleanup_errors=True) as folder:
+    # Real hosts and a real etcd do not share one disk.
+    memory = "/dev/shm" if "TMPDIR" not in os.environ and os.path.isdir("/dev/shm") else None
+    with tempfile.TemporaryDirectory(prefix="ttfleet-bench-", dir=memory, ignore_cleanup_errors=True) as folder:
         if small := [SMALL[name] for name in cases if name in SMALL]:
             with closing(Ground(Path(folder, "small"), 24, 2)) as ground:
                 for case in small * args.rounds:

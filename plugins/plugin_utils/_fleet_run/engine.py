@@ -10,6 +10,7 @@ import os
 import time
 from bisect import bisect_left, insort
 from dataclasses import replace
+from itertools import islice
 
 from ...module_utils._fleet import budget, order
 from ...module_utils._fleet.decision import Decision, Step
@@ -28,6 +29,7 @@ from .sources import Sources
 from .view import View
 
 _MOST_STEPS = 20  # before the other nodes get a turn
+_MOST_OTHERS = 50  # before the nodes that are out of service are looked at again
 _LONGEST_PAUSE = 2.0
 _ERROR_SECONDS = 3
 _OUTAGE_SECONDS = 120  # a node that blinks in mid-turn is not given up
@@ -47,6 +49,7 @@ class Engine:
         self._alarms: dict[str, float] = {}
         self._lines: dict[tuple[str, ...], list[str]] = {}
         """Each in order of name. They and the alarms spare a pass from looking at every node."""
+        self._backlog: dict[str, None] = {}
         self._next_beat = 0.0
 
     def run(self) -> None:
@@ -60,19 +63,23 @@ class Engine:
             except ApiError as error:
                 self._channel.journal("error", f"{error}; trying again", count="error", stage="status")
                 time.sleep(1)
-            soonest = min(self._alarms.values(), default=math.inf)
+            soonest = 0 if self._backlog else min(self._alarms.values(), default=math.inf)
             view.wait(0.2 if view.problem else min(soonest - time.monotonic(), 0.2))
 
     def _pass(self) -> bool:
         """Returns whether the run is over."""
         now, news = time.monotonic(), self._fleet.news()
-        for name in dict.fromkeys([*(name for name, at in self._alarms.items() if at <= now), *news]):
+        self._backlog.update(dict.fromkeys([*(name for name, at in self._alarms.items() if at <= now), *news]))
+        slots = self._view.ledger()[0].slots
+        # With none out of service it sees every node first, so that the order of their turns is right from the start.
+        others = islice(self._backlog, _MOST_OTHERS if slots else None)
+        for name in dict.fromkeys([*filter(self._backlog.__contains__, slots), *others]):
             self._attend(name)
         for line in list(self._lines.values()):
             first = None
             while line and line[0] != first:
                 self._attend(first := line[0])
-        idle = not (self._parts or news)
+        idle = not (self._parts or self._backlog or news)
         return self._herald.flush(now=idle) and idle
 
     def _keep_alive(self) -> None:
@@ -94,6 +101,7 @@ class Engine:
         if line:
             del line[bisect_left(line, name)]
         self._alarms.pop(name, None)
+        self._backlog.pop(name, None)
         left, part.wake_at, part.queue = part.queue, math.inf, ()
         self._move(name, part)
         if part.queue:

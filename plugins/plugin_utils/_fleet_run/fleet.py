@@ -83,7 +83,7 @@ class Fleet:
         if policies != self.census.policies:
             self.census.reset(policies)
             self._basis = None
-        self._gates = _gates.load(self._folder)
+        self._gates = _gates.load(self._folder) if any(policy.gates for policy in policies) else {}
         gates = [gate.state(self._gates.get(gate.id), self.run.started) for one in policies for gate in one.gates]
         if self._basis != (basis := (ledger.failures, ledger.holds, ledger.released, gates, self.run.winding_down)):
             self._basis = basis

@@ -103,8 +103,10 @@ class Lineup:
         if snapshot.slot or snapshot.progress.rehearsal.began:
             return False
         job, node = self._view.job_on(snapshot.node.name), snapshot.node
+        if job is None:
+            return False
         unpulled = any((one := records.read(node, kind)) and one.reason == kind.pull_failed.reason for kind in KINDS)
-        return job is not None and (unpulled or snapshot.now > job.created + _PREPARING_SECONDS)
+        return unpulled or snapshot.now > job.created + _PREPARING_SECONDS
 
     def _disruption_budgets(self) -> list[Json]:
         if time.monotonic() > self._budgets[0] + _BUDGETS_SECONDS:
