@@ -90,6 +90,7 @@ class Lab:
                 stdout=log,
                 stderr=log,
                 cwd=self.folder,
+                env={"GOGC": "400", **os.environ},  # Go's collector would take a quarter of the control plane's time
                 start_new_session=True,
                 pass_fds=keep,
             )

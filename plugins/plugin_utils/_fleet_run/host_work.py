@@ -94,6 +94,7 @@ class HostWork:
         jobs = self._view.node_jobs
         (jobs.mark_read if keep_log else jobs.delete)(job)
         self._view.jobs.forget(job.name)
+        self.pods.forget(job.order.attempt)
         self._last_seen.pop(job.order.attempt, None)
 
     def _inputs(self, snapshot: Snapshot, decision: Decision, policy: Policy) -> Json:
