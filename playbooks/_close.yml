@@ -9,6 +9,13 @@
       run_once: true
       ttfleet.tenstorrent.rollout:
         step: close
+      register: _closed
+
+    - name: Hand the results on  # noqa: run-once[task]
+      run_once: true
+      ansible.builtin.set_stats:
+        data: "{{ _closed.stats }}"
+        aggregate: false
 
 - name: Name the hosts that failed
   hosts: "{{ query('ttfleet.tenstorrent.rollout_hosts', 'failed') }}"

@@ -6,7 +6,7 @@ import argparse
 import sys
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 
 from ...plugins.module_utils._errors import InputError
 from ...plugins.module_utils._fleet import overrides
@@ -16,7 +16,8 @@ from ...plugins.module_utils._kube.client import Client
 from ...plugins.module_utils._kube.cluster import Cluster
 from ...plugins.module_utils._kube.ledger_store import ClusterLedgerStore
 from ...plugins.plugin_utils._rollout.file_store import FileLedgerStore, default_state_dir
-from ...plugins.plugin_utils._rollout.opening import connection_for
+from ...plugins.plugin_utils._rollout.host_store import HostLedgerStore
+from ...plugins.plugin_utils._rollout.opening import connection_for, coordination_host_for
 from ...plugins.plugin_utils._rollout.session import LedgerStore, update_ledger
 
 
@@ -82,7 +83,12 @@ def release(args: argparse.Namespace) -> None:
 @contextmanager
 def _opened(args: argparse.Namespace) -> Iterator[tuple[LedgerStore, Cluster | None, str]]:
     """The ledger that a playbook would use from here, and words for where that is."""
-    connection = connection_for(vars(args), cluster=False if args.no_cluster or args.state_dir else None)
+    bare = args.no_cluster or args.state_dir or args.coordination_host
+    connection = connection_for(vars(args), cluster=False if bare else None)
+    if not args.state_dir and (host := coordination_host_for(vars(args), has_cluster=bool(connection))):
+        with closing(HostLedgerStore(host)) as store:
+            yield store, None, f"for runs without a cluster, in {host}"
+        return
     if not connection:
         folder = args.state_dir or default_state_dir()
         yield FileLedgerStore(folder), None, f"for runs without a cluster, in {folder}"

@@ -4,11 +4,16 @@
   ttfleet.tenstorrent.rollout:
     step: load
     policy: "{{ policy | default(omit) }}"
+    policy_text: "{{ policy_text | default(omit) }}"
+    approval: "{{ ttfleet_approval | default(omit) }}"
+    require_approval: "{{ ttfleet_require_approval | default(omit) }}"
     cluster: "{{ ttfleet_cluster | default(omit) }}"
     kubeconfig: "{{ ttfleet_kubeconfig | default(omit) }}"
     context: "{{ ttfleet_context | default(omit) }}"
     state_dir: "{{ ttfleet_state_dir | default(omit) }}"
     diagnose: "{{ _ttfleet_diagnose | default(omit) }}"
+    coordination_host: "{{ ttfleet_coordination_host | default(omit) }}"
+    coordination_ssh_args: "{{ ttfleet_coordination_ssh_args | default(omit) }}"
     retry_failed: "{{ ttfleet_retry_failed | default(omit) }}"
     require_presence_label: "{{ ttfleet_require_presence_label | default(omit) }}"
     deploy_gates: "{{ ttfleet_deploy_gates | default(omit) }}"

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import shlex
 import time
 import uuid
 from collections.abc import Callable
@@ -11,6 +12,7 @@ from dataclasses import asdict
 from functools import partial
 from typing import Any, ClassVar
 
+from ansible import constants, context
 from ansible.module_utils.common.validation import check_type_list
 from ansible.module_utils.parsing.convert_bool import boolean
 
@@ -25,11 +27,12 @@ from ..module_utils._kube import connection
 from ..plugin_utils._action import plain
 from ..plugin_utils._fleet_action import FleetAction, run_workspace
 from ..plugin_utils._rollout import keeper, orders, tables
-from ..plugin_utils._rollout.closing import close_run
+from ..plugin_utils._rollout.closing import close_run, result_stats
 from ..plugin_utils._rollout.host_steps import HostSteps
 from ..plugin_utils._rollout.opening import RUN_OPTIONS, new_setup, open_run
 from ..plugin_utils._rollout.rounds import plan_round
 from ..plugin_utils._rollout.session import Session
+from ..plugin_utils._rollout.survey import Survey
 from ..plugin_utils._rollout.turn import unreachable
 from ..plugin_utils._rollout.workspace import Entry, Setup, Stage
 
@@ -74,7 +77,7 @@ class ActionModule(FleetAction):
         return {}
 
     def _load(self, args: Json) -> Json:
-        setup = new_setup(args, run_id=uuid.uuid4().hex[:12], pid=os.getppid())
+        setup = new_setup(args, run_id=uuid.uuid4().hex[:12], pid=os.getppid(), job=self._awx_job(), login=_login())
         session = open_run(run_workspace(), setup, self, writes=not self.check_mode)
         return {"policies": [policy.key for policy in session.policies() if policy.served]}
 
@@ -116,6 +119,8 @@ class ActionModule(FleetAction):
         first = not session.setup.rounds
         if first and not session.setup.reads_hosts and not session.workspace.entries():
             self._enter_unread(session)
+        if session.setup.approval:
+            session.setup.approval.check(session, Survey(session))
         survey = plan_round(session, forks=self.variable("ansible_forks", 0), dry=self.check_mode)
         if session.setup.queue and not self.check_mode:
             keeper.start(session.workspace)
@@ -123,7 +128,11 @@ class ActionModule(FleetAction):
             return {}
         outlooks = survey.forecast()
         self.say(f"{tables.plan_table(outlooks)}\n")
-        return {"plan": plain([outlook.to_dict() for outlook in outlooks])}
+        plan = plain([outlook.to_dict() for outlook in outlooks])
+        if self.check_mode:
+            session.setup.stats = {"ttfleet_plan": {"format": 1, "nodes": plan}, **_to_approve(session, survey)}
+            session.workspace.save_setup(session.setup)
+        return {"plan": plan}
 
     def _enter_unread(self, session: Session) -> None:
         """One task for all hosts, in place of the step observe for each."""
@@ -157,10 +166,16 @@ class ActionModule(FleetAction):
 
     def _close(self) -> Json:
         if self.check_mode:
-            return {}
-        results = close_run(Session(run_workspace(), self))
+            return {"stats": plain(run_workspace().setup().stats)}
+        session = Session(run_workspace(), self)
+        results = close_run(session)
         self.say(f"{tables.result_table(results)}\n")
-        return {"hosts": plain([asdict(result) for result in results])}
+        stats = result_stats(results, session.setup.job)
+        return {"hosts": plain([asdict(result) for result in results]), "stats": plain(stats)}
+
+    def _awx_job(self) -> str:
+        from_environment = os.environ.get("JOB_ID", "") if "INVENTORY_ID" in os.environ else ""
+        return str(self.variable("awx_job_id") or self.variable("tower_job_id") or from_environment)
 
     def _reader(self, setup: Setup) -> Callable[[], Facts]:
         return self.read_host if setup.reads_hosts else partial(assumed_facts, in_cluster=bool(setup.connection))
@@ -181,6 +196,21 @@ def _inventory_host(variables: Json) -> InventoryHost:
         command_prefix=tuple(map(str, check_type_list(variables.get("ttfleet_command_prefix") or []))),
         labels={key: str(value).lower() if isinstance(value, bool) else str(value) for key, value in labels.items()},
     )
+
+
+def _login() -> str:
+    """From the command line and the settings, which all slices have in common. AWX's key is in an ssh-agent."""
+    given = (("-l", context.CLIARGS.get("remote_user")), ("-i", context.CLIARGS.get("private_key_file")))
+    words = [word for flag, value in given if value for word in (flag, str(value))]
+    return shlex.join(words + ["-oStrictHostKeyChecking=no"] * (not constants.HOST_KEY_CHECKING))
+
+
+def _to_approve(session: Session, survey: Survey) -> Json:
+    if not session.setup.job:
+        return {}
+    from ..plugin_utils._rollout.approval import Approval
+
+    return {"ttfleet_approval": Approval.of(session, survey).dumps()}
 
 
 def _facts(given: Json | None) -> Facts | None:

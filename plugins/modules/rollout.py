@@ -30,6 +30,18 @@ options:
   policy:
     description: A policy file on the control node. By default, the cluster's own policies.
     type: str
+  policy_text:
+    description: The content of a policy file, in place of O(policy).
+    type: str
+  approval:
+    description:
+      - The artifact C(ttfleet_approval) of a job that AWX ran in check mode. V(plan) then fails if a policy, a download
+        or the project has changed since, or if a host needs what that plan did not show.
+    type: str
+  require_approval:
+    description: Refuse to run without O(approval).
+    type: bool
+    default: false
   cluster:
     description: V(false) ignores any kubeconfig; V(true) demands one. By default, one is used if it is configured.
     type: bool
@@ -38,6 +50,15 @@ options:
       - Where the slots are kept without a cluster.
       - By default E(TTFLEET_STATE_DIR), then C(~/.local/state/ttfleet).
     type: path
+  coordination_host:
+    description:
+      - Without a cluster, keep the slots on this host, as C([USER@]HOST[:PORT][/FOLDER]). AWX requires it then.
+      - It is an address for C(ssh), not an inventory name. The folder is C(/var/lib/ttfleet-slots) by default.
+      - By default E(TTFLEET_COORDINATION_HOST).
+    type: str
+  coordination_ssh_args:
+    description: More arguments for that C(ssh). By default E(TTFLEET_COORDINATION_SSH_ARGS).
+    type: str
   maintenance:
     description:
       - Give every host that the policies own one turn, whatever its versions, and leave the policies' status alone.
@@ -178,6 +199,10 @@ plan:
   returned: by the first V(plan)
   type: list
   elements: dict
+stats:
+  description: For M(ansible.builtin.set_stats). The results, or in check mode the plan.
+  returned: by V(close)
+  type: dict
 hosts:
   description: Each has C(host), C(before), C(after), C(seconds_out), C(result), C(reason) and C(message).
   returned: by V(close)

@@ -18,9 +18,9 @@ def _add_overrides(commands: Commands) -> None:
         add_connection(command)
         add_namespace(command, matters=False)
         command.add_argument("--no-cluster", action="store_true", help="ignore any kubeconfig")
-        command.add_argument(
-            "--state-dir", metavar="DIR", help="the playbook's ttfleet_state_dir; implies --no-cluster"
-        )
+        place, text = command.add_mutually_exclusive_group(), "the playbook's ttfleet_{}; implies --no-cluster"
+        place.add_argument("--state-dir", metavar="DIR", help=text.format("state_dir"))
+        place.add_argument("--coordination-host", metavar="ADDRESS", help=text.format("coordination_host"))
         return command
 
     for name, about in (("pause", "Let no more nodes begin."), ("resume", "Undo `ttfleet pause`.")):

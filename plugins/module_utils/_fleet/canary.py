@@ -25,10 +25,17 @@ def traits(facts: Facts) -> tuple[str, ...]:
 
 
 def recorded(snapshot: Snapshot, policy: Policy) -> dict[str, Canary]:
-    """One that has left the policy before it passed proves nothing, and gives up its place."""
-    matched = snapshot.peers.matched.get(policy.key, ())
+    """One that has left the policy before it passed proves nothing, and gives up its place.
+
+    A host outside a cluster that this run does not see has not left: it is in another part of the inventory.
+    """
+    matched, seen = snapshot.peers.matched.get(policy.key, ()), snapshot.peers.seen
     canaries = snapshot.rollout(policy).canaries.items() if policy.upgrade("canary") else ()
-    return {name: canary for name, canary in canaries if canary.passed or name in matched}
+    return {
+        name: canary
+        for name, canary in canaries
+        if canary.passed or name in matched or not (canary.in_cluster or name in seen)
+    }
 
 
 def places(snapshot: Snapshot, policy: Policy) -> int:
@@ -181,5 +188,5 @@ def _is_watched(snapshot: Snapshot, policy: Policy, name: str, canary: Canary) -
 
 def _with(snapshot: Snapshot, policy: Policy, canary: Canary | None, ledger: Ledger) -> Ledger:
     rollout = ledger.rollout(policy.job, policy.stamp)
-    canaries = {**rollout.canaries, snapshot.node.name: canary}
+    canaries = {**rollout.canaries, snapshot.node.name: canary and replace(canary, in_cluster=snapshot.node.in_cluster)}
     return ledger.with_rollout(policy.job, replace(rollout, canaries={k: v for k, v in canaries.items() if v}))

@@ -75,6 +75,7 @@ class Canary:
     boot_id: str = ""
     sick_since: float = 0
     passed: bool = False
+    in_cluster: bool = True
 
 
 @dataclass(frozen=True)

@@ -130,6 +130,8 @@ class Peers:
     contenders: Mapping[str, Contender] = field(default_factory=dict)
     favourites: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     """The nodes that each policy would like for its next canaries."""
+    seen: Container[str] = frozenset()
+    """At least the hosts outside a cluster that this run knows of. Another slice's are not among them."""
 
 
 @dataclass(frozen=True)

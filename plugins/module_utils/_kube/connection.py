@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import os
 import time
+import warnings
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -88,6 +89,8 @@ def configure(options: Mapping[str, Any], scratch: str, *, shared: bool = False)
     is_near = options.get("in_cluster") or urlsplit(configuration.host).hostname in ("127.0.0.1", "localhost", "::1")
     if "proxy" not in options and is_near:
         configuration.proxy = None  # a proxy in the environment is for downloads
+    if not configuration.verify_ssl:  # urllib3 would say so in every task
+        warnings.filterwarnings("ignore", "Unverified HTTPS request")
     configuration.connection_pool_maxsize = 16
     return configuration, RESTClientObject(configuration).pool_manager
 

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
 
 from ...module_utils._fleet import matching, notices
 from ...module_utils._fleet.decision import Step
 from ...module_utils._fleet.planner import decide
 from ...module_utils._fleet.snapshot import Snapshot
 from ...module_utils._fleet.triage import Verdict, triage
-from ...module_utils._fleet.vocabulary import FAILED, UP_TO_DATE, Reason, State, Status
+from ...module_utils._fleet.vocabulary import FAILED, UP_TO_DATE, Json, Reason, State, Status
 from ...module_utils._host.facts import Facts
 from . import keeper
 from .session import Session
@@ -18,6 +20,7 @@ from .workspace import Entry
 
 # A node that waits for a person's decision is Pending and no error. These wait for a repair.
 _ERRORS = (Reason.HOST_UNREACHABLE, Reason.NODE_NOT_FOUND, Reason.INVALID_POLICY, Reason.DRIVER_NOT_LOADED)
+_SKIPPED = "Skipped"
 _UNREACHED = Status(State.PENDING, message="the run ended before its turn; run again")
 
 
@@ -51,6 +54,18 @@ def close_run(session: Session) -> list[Result]:
     session.setup.failed = {one.host: f"{one.reason}: {one.message}" for one in results if one.is_error}
     session.workspace.save_setup(session.setup)
     return results
+
+
+def result_stats(results: Sequence[Result], job: str) -> Json:
+    """Also under the job's own number, because AWX keeps only one slice's value of a name."""
+    result = {
+        "format": 1,
+        "complete": all(one.result in (*UP_TO_DATE, _SKIPPED) for one in results),
+        "counts": Counter(str(one.result) for one in results),
+        "failed": [one.host for one in results if one.is_error],
+        "hosts": [asdict(one) for one in results],
+    }
+    return dict.fromkeys(["ttfleet_result", *[f"ttfleet_result_{job}"] * job.isdecimal()], result)
 
 
 def _announce(session: Session, survey: Survey, snapshots: list[Snapshot]) -> None:
@@ -96,7 +111,7 @@ def _outcome(snapshot: Snapshot) -> tuple[str, str, str]:
         served = (policy for policy in snapshot.policies if policy.served)
         presence = snapshot.run.require_presence
         causes = {matching.exclusion(policy, snapshot.node, require_presence=presence) or "" for policy in served}
-        return "Skipped", "NotSelected", "; ".join(sorted(causes))
+        return _SKIPPED, "NotSelected", "; ".join(sorted(causes))
     # The worst news first, and of equals the one that says most.
     worst = min(statuses, key=lambda one: (one.state not in FAILED, one.state in UP_TO_DATE, not one.message))
     if worst.state is State.DONE:

@@ -44,6 +44,7 @@ class Neighbours:
             nodes=self._fleet(ledger),
             contenders=contenders,
             favourites={key: tuple(filter(able.__contains__, chosen)) for key, chosen in setup.favourites.items()},
+            seen=setup.hosts,
         )
 
     def _fleet(self, ledger: Ledger) -> Mapping[str, Node]:

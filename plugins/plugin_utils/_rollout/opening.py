@@ -7,7 +7,7 @@ import time
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ...module_utils._errors import InputError
 from ...module_utils._fleet.cordon import DEFAULT_GATES
@@ -27,11 +27,20 @@ from .file_store import default_state_dir
 from .session import Console, Session
 from .workspace import Setup, Workspace
 
+if TYPE_CHECKING:  # and otherwise only by the runs that use them
+    from .approval import Approval
+    from .host_store import CoordinationHost
+
 _GATE_SECONDS = 600
 RUN_OPTIONS: dict[str, dict[str, Any]] = {
     "policy": {"type": "str"},
+    "policy_text": {"type": "str"},
+    "approval": {"type": "str"},
+    "require_approval": {"type": "bool", "default": False},
     "cluster": {"type": "bool"},
     "state_dir": {"type": "path"},
+    "coordination_host": {"type": "str"},
+    "coordination_ssh_args": {"type": "str"},
     "maintenance": {"type": "bool", "default": False},
     "read_hosts": {"type": "bool", "default": True},
     "diagnose": {"type": "bool", "default": False},
@@ -71,15 +80,27 @@ def run_settings(options: Mapping[str, Any], run_id: str = "", process: str = ""
     )
 
 
-def new_setup(options: Mapping[str, Any], *, run_id: str, pid: int) -> Setup:
-    """`pid` is the process whose end is the end of the run."""
+def new_setup(options: Mapping[str, Any], *, run_id: str, pid: int, job: str = "", login: str = "") -> Setup:
+    """`pid` is the process whose end is the end of the run, `job` AWX's number, and `login` Ansible's ssh flags."""
     if not options.get("read_hosts", True) and not options.get("maintenance"):
         raise InputError("read_hosts: only maintenance can do without reading the hosts")
+    from_file, resolved = _given_policies(options), connection_for(options, cluster=options.get("cluster"))
+    if job and resolved.get("in_cluster") and not options.get("cluster"):
+        resolved = {}  # the token of the job's pod, for the cluster that AWX itself runs in
+    host = coordination_host_for(options, has_cluster=bool(resolved), login=login)
+    if job and not (resolved or host):
+        raise InputError(
+            "AWX's jobs share no disk, so nothing would keep their budget: give the template a Kubernetes credential,"
+            " or set ttfleet_coordination_host to a host that every job can reach by SSH"
+        )
     return Setup(
         run=run_settings(options, run_id, processes.identity(pid)),
         pid=pid,
-        from_file=None if options.get("policy") is None else read_policy_file(options["policy"]),
-        connection=connection_for(options, cluster=options.get("cluster")),
+        from_file=from_file,
+        connection=resolved,
+        coordination_host=host,
+        approval=_approval(options),
+        job=job,
         state_dir=options.get("state_dir") or default_state_dir(),
         reconnect_timeout=options.get("reconnect_timeout", Setup.reconnect_timeout),
         diagnoses=options.get("diagnose", False),
@@ -87,6 +108,40 @@ def new_setup(options: Mapping[str, Any], *, run_id: str, pid: int) -> Setup:
         receiver=Receiver.at(options.get("webhook_url") or "", options.get("webhook_format", "auto"), "webhook_url"),
         report=destination.checked(options.get("report") or "", "report"),
     )
+
+
+def _given_policies(options: Mapping[str, Any]) -> tuple[Policy, ...] | None:
+    name, text = options.get("policy"), options.get("policy_text")
+    if text is None:
+        return None if name is None else read_policy_file(name)
+    if name is not None:
+        raise InputError("give policy or policy_text, not both")
+    return tuple(read_policies(text.encode(errors="replace"), "policy_text"))
+
+
+def _approval(options: Mapping[str, Any]) -> Approval | None:
+    if options.get("approval") is not None:
+        from .approval import Approval
+
+        return Approval.loads(options["approval"])
+    if options.get("require_approval"):
+        raise InputError("no plan has been approved: launch the workflow, whose plan sets ttfleet_approval")
+    return None
+
+
+def coordination_host_for(options: Mapping[str, Any], *, has_cluster: bool, login: str = "") -> CoordinationHost | None:
+    address = options.get("coordination_host") or os.environ.get("TTFLEET_COORDINATION_HOST")
+    if not address:
+        return None
+    if has_cluster:
+        raise InputError(
+            "both a cluster and a coordination host are configured, and slots in two places would be two budgets:"
+            " drop the coordination host, or ignore the cluster with ttfleet_cluster=false or --no-cluster"
+        )
+    from .host_store import CoordinationHost
+
+    own = options.get("coordination_ssh_args") or os.environ.get("TTFLEET_COORDINATION_SSH_ARGS", "")
+    return CoordinationHost.at(address, f"{own} {login}")
 
 
 def read_policy_file(name: str) -> tuple[Policy, ...]:
@@ -123,6 +178,8 @@ def open_run(workspace: Workspace, setup: Setup, console: Console, *, writes: bo
 
 
 def _check_cluster(session: Session, cluster: Cluster, *, writes: bool) -> None:
+    if session.setup.connection.get("validate_certs") is False:
+        session.console.warn(f"the certificate of {cluster.client.server} is not verified; give the credential its CA")
     lacking = access.missing(cluster.client, (one for one in access.basic_rights() if writes or one.is_read))
     if writes and not lacking:
         lacking = access.missing(cluster.client, access.policy_rights(session.policies()))

@@ -44,10 +44,16 @@ def cpu_ticks(pid: int) -> int:
 
 @cache
 def _machine() -> str:
-    """Pids compare only within one boot, one PID namespace and, where /proc hides other users, one user."""
+    """Pids compare only within one boot, one PID namespace and, where /proc hides other users, one user.
+
+    Start times compare only within one time namespace. A host name says nothing: containers share theirs.
+    """
     with suppress(OSError):
         boot = Path("/proc/sys/kernel/random/boot_id").read_text().strip()
-        return f"{boot}:{os.stat('/proc/self/ns/pid').st_ino}:{os.getuid()}"
+        if boot and os.readlink("/proc/self") == str(os.getpid()):  # else /proc shows another namespace's pids
+            others = (path for name in ("user", "time") if os.path.exists(path := f"/proc/self/ns/{name}"))
+            namespaces = ":".join(str(os.stat(path).st_ino) for path in ("/proc/self/ns/pid", *others))
+            return f"{boot}:{namespaces}:{os.getuid()}"
     return ""
 
 

@@ -48,12 +48,19 @@ class Session:
         self.cluster = (
             Cluster(Client(setup.connection, str(workspace.folder), shared=True)) if setup.connection else None
         )
-        self.store: LedgerStore = (
-            ClusterLedgerStore(self.cluster.client) if self.cluster else FileLedgerStore(setup.state_dir)
-        )
+        self.store = self._open_store()
         self.outbox = Outbox(workspace.folder, setup.receiver)
         self._in_cluster: list[Policy] = []
         self._policies_expire = 0.0
+
+    def _open_store(self) -> LedgerStore:
+        if self.cluster:
+            return ClusterLedgerStore(self.cluster.client)
+        if self.setup.coordination_host:
+            from .host_store import HostLedgerStore  # late, as most runs need none
+
+            return HostLedgerStore(self.setup.coordination_host, self.workspace.folder, self.setup.clock_offset)
+        return FileLedgerStore(self.setup.state_dir)
 
     def policies(self) -> tuple[Policy, ...]:
         """As they are now: one in the cluster may be paused, edited or deleted at any time."""
@@ -61,6 +68,8 @@ class Session:
             path = self.workspace.folder / "policies"
             self._policies_expire, self._in_cluster = recall.shared(path, _POLICY_CACHE_SECONDS, self.cluster.policies)
         policies = matching.combine(self._in_cluster, self.setup.from_file)
+        if self.setup.approval:
+            policies = tuple(map(self.setup.approval.restricted, policies))
         if self.setup.run.maintenance:
             return tuple(replace(policy, maintenance=True) for policy in policies)
         defects = self.setup.defects

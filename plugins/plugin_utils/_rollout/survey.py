@@ -34,13 +34,19 @@ class Survey:
         self.entries = _identify(session.workspace.entries(), in_cluster, first=not setup.rounds)
         nodes = {entry.node.name: entry.node for entry in self.entries.values() if not entry.node.in_cluster}
         nodes |= {node.name: node for node in in_cluster}
+        planned = setup.approval.hosts if setup.approval else {}
+        elsewhere = {name: node for name, node in planned.items() if name not in nodes}  # in the other slices
+        fleet = [*nodes.values(), *elsewhere.values()]
         self.matched = {
-            policy.key: matching.matched_nodes(policy, nodes.values(), require_presence=setup.run.require_presence)
+            policy.key: matching.matched_nodes(policy, fleet, require_presence=setup.run.require_presence)
             for policy in self.served
         }
         unfinished = frozenset(name for name, entry in self.entries.items() if _is_workable(entry))
         self.bare_nodes = {name: _as_peer(one) for name, one in self.entries.items() if not one.node.in_cluster}
-        peers = Peers(self.matched, (), unfinished, unfinished, dead_runs(ledger), nodes | self.bare_nodes)
+        self.bare_nodes |= elsewhere
+        peers = Peers(
+            self.matched, (), unfinished, unfinished, dead_runs(ledger), nodes | self.bare_nodes, seen=frozenset(nodes)
+        )
         if not setup.rounds:  # from then on the keeper reads them
             session.gate_watch().read_now(self.served)
         gates = _gates.load(session.workspace.folder)
@@ -110,7 +116,7 @@ class Survey:
                 for report in self._mark(publisher, snapshot):
                     by_policy[report.policy.key][name] = report
         for policy in self.served:
-            in_cluster = {name for name in self.matched[policy.key] if self.snapshots[name].node.in_cluster}
+            in_cluster = self.matched[policy.key].difference(self.bare_nodes)
             publisher.set_status(policy, by_policy[policy.key], keep=in_cluster)
 
     def _mark(self, publisher: Publisher, snapshot: Snapshot) -> list[Report]:

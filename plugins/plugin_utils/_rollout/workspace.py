@@ -15,7 +15,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ...module_utils._errors import InputError
 from ...module_utils._files import is_locked, locked, write_atomically
@@ -28,6 +28,10 @@ from ...module_utils._fleet.vocabulary import UP_TO_DATE, Kind
 from ...module_utils._host.facts import Facts
 from ...module_utils._host.programs import Programs
 from .._webhook import Receiver
+
+if TYPE_CHECKING:
+    from .approval import Approval
+    from .host_store import CoordinationHost
 
 
 @dataclass
@@ -45,6 +49,10 @@ class Setup:
     receiver: Receiver | None = None
     report: str = ""
     """The file for the run's HTML report."""
+    coordination_host: CoordinationHost | None = None
+    approval: Approval | None = None
+    job: str = ""
+    """AWX's number for it."""
     # The rest is filled in by planning.
     rounds: int = 0
     matched: Mapping[str, frozenset[str]] = field(default_factory=dict)
@@ -62,6 +70,8 @@ class Setup:
     signing: dict[str, tuple[str, str]] = field(default_factory=dict)
     """Likewise, the files that hold a Secret's key and certificate."""
     failed: Mapping[str, str] = field(default_factory=dict)
+    stats: Mapping[str, Any] = field(default_factory=dict)
+    """What check mode has to hand on."""
 
 
 class Stage(Enum):
