@@ -8,6 +8,7 @@ import os
 import shutil
 import ssl
 import tempfile
+from contextlib import contextmanager
 from pathlib import Path
 
 import yaml
@@ -35,6 +36,14 @@ def with_store(*command, **options):
 
 
 def build():
+    with ready() as flags:
+        flags = " ".join(flags)
+        with_store("make", "images", "BUILDER=buildah", f"BASE={BASE}", f"TAG={TAG}", f"BUILD_FLAGS={flags}", cwd=ROOT)
+
+
+@contextmanager
+def ready():
+    """Holds the store, with the bases in it. Gives the flags of a build, quoted for a shell."""
     with locked(CACHE / "lock", timeout=3600):
         (CACHE / "storage.conf").write_text(
             f'[storage]\ndriver = "overlay"\ngraphroot = "{CACHE}/store"\nrunroot = "{CACHE}/run"\n'
@@ -43,8 +52,7 @@ def build():
         for name, fill in ((BASE, _fill_base), (BUSYBOX, _fill_busybox)):
             if name not in present:
                 _from_scratch(name, fill)
-        flags = " ".join(["--pull-never", *_pip_mounts()])
-        with_store("make", "images", "BUILDER=buildah", f"BASE={BASE}", f"TAG={TAG}", f"BUILD_FLAGS={flags}", cwd=ROOT)
+        yield ["--pull-never", *_pip_mounts()]
 
 
 def inspect(name):
