@@ -13,7 +13,7 @@ TAG ?= $(shell sed -n 's/^version: //p' galaxy.yml)
 # Only buildah keeps no layers unless it is told to.
 export BUILDAH_LAYERS ?= true
 
-.PHONY: demo test test-vm test-e2e lint unit molecule integration chaos bench sshd prometheus qemu containerd images push dist clean
+.PHONY: demo test test-vm test-e2e lint docs unit molecule integration chaos bench sshd prometheus docker-registry qemu containerd images push dist clean
 
 demo: .venv/.lab
 	examples/demo.sh .lab
@@ -27,6 +27,10 @@ lint: .venv/.dev
 	lint-imports
 	yamllint --strict .
 	ansible-lint --offline
+
+# The pages under docs/reference. A unit test fails while they are stale.
+docs: .venv/.dev
+	PYTHONPATH=tests python -m manual
 
 unit: .venv/.dev
 	pytest -q tests/unit
@@ -56,7 +60,7 @@ test-vm: .venv/.dev qemu
 	pytest -q -n 2 --dist worksteal tests/vm -m "$(VM_TESTS)"
 
 # E2E_TESTS="not slow" is the part that CI runs.
-test-e2e: .venv/.dev containerd
+test-e2e: .venv/.dev containerd docker-registry
 	pytest -q tests/e2e -m "$(E2E_TESTS)"
 
 images:
@@ -90,14 +94,16 @@ sshd:
 	|| { [ "$$(id -u)" = 0 ] && apt-get update -qq && apt-get install -qqy openssh-server; } \
 	|| { echo "The SSH test needs sshd: install openssh-server." >&2; exit 1; }
 
-# Unpacked and not installed, since Debian's package would start a server. Newer ones have promtool apart.
-prometheus: .venv/.created
-	@command -v prometheus >/dev/null && command -v promtool >/dev/null \
+# Unpacked and not installed, since Debian's packages would start a server. Newer ones have promtool apart.
+prometheus: PROGRAMS := prometheus promtool
+docker-registry: PROGRAMS := docker-registry
+prometheus docker-registry: .venv/.created
+	@(for program in $(PROGRAMS); do command -v $$program >/dev/null || exit; done) \
 	|| { work=$$(mktemp -d) && trap 'rm -r "$$work"' EXIT && cd "$$work" \
 	     && { [ "$$(id -u)" != 0 ] || apt-get update -qq; } \
-	     && apt-get download -qq prometheus $$(apt-cache pkgnames promtool) \
-	     && for deb in *.deb; do dpkg -x "$$deb" .; done && cp usr/bin/prometheus usr/bin/promtool "$(VENV)/bin"; } \
-	|| { echo "The tests of gates and alerts need prometheus and promtool on PATH." >&2; exit 1; }
+	     && apt-get download -qq $$(apt-cache pkgnames | grep -Fx $(PROGRAMS:%=-e %)) \
+	     && for deb in *.deb; do dpkg -x "$$deb" .; done && cp $(PROGRAMS:%=usr/bin/%) "$(VENV)/bin"; } \
+	|| { echo "These tests need on PATH: $(PROGRAMS)." >&2; exit 1; }
 
 # The guest, the base image and the kubelets all need root, on Debian or Ubuntu.
 qemu: PACKAGES := e2fsprogs openssh-client qemu-system-x86 qemu-utils

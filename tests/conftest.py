@@ -1,10 +1,9 @@
-import functools
-import threading
-from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from contextlib import ExitStack
 
 import pytest
 from support.lab import Rig
 from support.receiver import Receiver
+from support.upstream import serving
 
 
 @pytest.fixture
@@ -23,26 +22,8 @@ def make_rig(tmp_path):
 @pytest.fixture
 def serve():
     """Serves a folder on loopback. Returns its URL, and the list of the requests that it gets."""
-    servers = []
-
-    def start(folder):
-        requests = []
-
-        class Handler(SimpleHTTPRequestHandler):
-            def log_request(self, *_):
-                requests.append(self)
-
-            def log_message(self, *_):
-                pass
-
-        servers.append(ThreadingHTTPServer(("127.0.0.1", 0), functools.partial(Handler, directory=folder)))
-        threading.Thread(target=servers[-1].serve_forever, kwargs={"poll_interval": 0.02}, daemon=True).start()
-        return f"http://127.0.0.1:{servers[-1].server_port}", requests
-
-    yield start
-    for server in servers:
-        server.shutdown()
-        server.server_close()
+    with ExitStack() as stack:
+        yield lambda folder: stack.enter_context(serving(folder))
 
 
 @pytest.fixture

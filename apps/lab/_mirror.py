@@ -10,7 +10,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from ...plugins.module_utils._fleet.vocabulary import DRIVER, FIRMWARE
-from ...plugins.plugin_utils._artifacts import file_name
+from ...plugins.plugin_utils._mirror_index import file_name
 from ._sim.machine import VERSION_OFFSET
 
 DRIVERS = ("2.7.0", "2.8.0", "2.9.0", "2.10.0")

@@ -5,8 +5,10 @@ DOCUMENTATION = r"""
 module: tools
 short_description: Install tt-smi and tt-flash, each in an environment of its own
 description:
-  - Installs each from PyPI under C(/opt/ttfleet), runs it once, and only then links it into C(/usr/local/bin).
+  - Installs each under C(/opt/ttfleet), runs it once, and only then links it into C(/usr/local/bin).
     A program of that name that was there before is kept, and M(ttfleet.tenstorrent.clean) puts it back.
+  - If E(TTFLEET_MIRROR) holds a tool's wheels, the control node checks and sends those that fit the host.
+    Otherwise the host's pip fetches them from its index.
 options:
   tt_smi:
     description: The version of tt-smi. When left out or empty, it is not managed.
@@ -18,6 +20,14 @@ options:
     description:
       - A self-contained tt-smi to copy instead, such as the one in the node image. The host then needs no Python.
       - A folder called C(tt-smi-VERSION) that holds C(bin/tt-smi), on the machine where the module runs.
+    type: path
+  offline:
+    description: The tools that must not come from pip's index. By default, those that E(TTFLEET_MIRROR) holds.
+    type: list
+    elements: str
+    choices: [tt-smi, tt-flash]
+  remote_src:
+    description: In place of the mirror, a gzipped tar on the host with a folder of wheels for each O(offline) tool.
     type: path
   install_packages:
     description: Install Python 3.10 or later with venv, if the host lacks it.
@@ -58,6 +68,8 @@ OPTIONS = {
     "tt_smi": {"type": "str"},
     "tt_flash": {"type": "str"},
     "tt_smi_src": {"type": "path"},
+    "offline": {"type": "list", "elements": "str", "choices": tools.NAMES},
+    "remote_src": {"type": "path"},
     "install_packages": {"type": "bool", "default": False},
     **_module.DOWNLOAD_OPTIONS,
 }
@@ -67,7 +79,18 @@ def install(host: Host, module: AnsibleModule) -> dict[str, Any]:
     params = module.params
     versions = {name: release(text) for name in tools.NAMES if (text := params[name.replace("-", "_")])}
     how = {"install_packages": params["install_packages"], "check_mode": module.check_mode}
-    installed = [name for name, version in versions.items() if tools.install(host, name, version, **how)]
+    due = {name: version for name, version in versions.items() if not tools.is_installed(host, name, version)}
+    offline = {name: version for name, version in due.items() if name in (params["offline"] or ())}
+    wheels = Path(params["remote_src"]) if params["remote_src"] else None
+    if offline and not wheels and not module.check_mode:
+        python, arch = tools.wheel_target(host, install_packages=params["install_packages"])
+        needed = {"tools": offline, "python": python, "arch": arch}
+        module.fail_json(msg=f"no wheels were sent for {' and '.join(offline)}", wheels_needed=needed)
+    installed = [
+        name
+        for name, version in due.items()
+        if tools.install(host, name, version, wheels=wheels if name in offline else None, **how)
+    ]
     tree = params["tt_smi_src"]
     if tree and tools.install_copy(host, "tt-smi", Path(tree), check_mode=module.check_mode):
         installed.append("tt-smi")

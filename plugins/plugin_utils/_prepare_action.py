@@ -14,6 +14,10 @@ from . import _artifacts
 from ._action import HostAction
 
 
+def downloads_folder() -> Path:
+    return Path(constants.DEFAULT_LOCAL_TMP, "downloads")
+
+
 class PrepareAction(HostAction):
     """Also fetches the source or the bundle on the control node, and sends it along."""
 
@@ -23,9 +27,9 @@ class PrepareAction(HostAction):
         location = args.pop("url", None)
         if args.get("remote_src") or args.get("version") is None:
             return self.run_own_module(args)
-        location = location or _artifacts.default_location(self.kind, release(str(args["version"])))
+        version, folder = release(str(args["version"])), downloads_folder()
         try:
-            path = _artifacts.fetch(location, args.get("sha256"), Path(constants.DEFAULT_LOCAL_TMP, "downloads"))
+            path = _artifacts.locate(self.kind, version, location or "", folder).fetch(args.get("sha256"), folder)
         except _artifacts.ChecksumError:
             raise
         except InputError as error:

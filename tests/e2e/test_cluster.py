@@ -1,11 +1,12 @@
 """One release's life on two real kubelets, from install to uninstall. The tests share it, and run in this order."""
 
 import subprocess
+import sys
 
 import pytest
-from support import images
-from support.builders import GATE, manifest
-from support.kubelets import NODES, wait_for
+from support import air_gap
+from support.builders import GATE
+from support.kubelets import NODES, SCRIPTS, wait_for
 from support.lab import NEW
 from support.release import NAMESPACE, REPORTS
 
@@ -18,7 +19,7 @@ def converged(cluster, release):
     """The workloads' pods as they were before the rollout."""
     cluster.kubectl("label", "nodes", "--all", f"{GATE}=true")
     before = release.workloads()
-    cluster.apply(*map(manifest, KINDS))
+    cluster.apply(*cluster.policies)
     release.wait_until_done(*KINDS)
     release.wait_until_idle()
     return before
@@ -50,6 +51,38 @@ def test_both_policies_cost_each_node_one_drain(cluster, release, converged):
         wait_for(lambda node=node: len(cluster.happened(node, "workload-starts")) > 1, "the workload's return")
         assert [entry["event"] for entry in cluster.happened(node, *expected)] == expected
         assert cluster.events("Firmware", node)[-1]["reason"] == "FlashSucceeded"
+
+
+def test_there_is_no_way_out_and_the_images_need_the_password(cluster, release, converged):
+    routes = subprocess.check_output(["ip", "route"], text=True).splitlines()
+    assert {route.split()[2] for route in routes} == {"pods"}
+    assert not any(route.startswith("default") or " via " in route for route in routes)
+
+    def said(namespace, reason):
+        events = cluster.api.items(f"/api/v1/namespaces/{namespace}/events", fieldSelector=f"reason={reason}")
+        return "\n".join(event["message"] for event in events)
+
+    for image in (air_gap.TTFLEET, air_gap.NODE):
+        assert f'Successfully pulled image "{image}"' in said(NAMESPACE, "Pulled")
+    cluster.kubectl("create", "namespace", "stranger")
+    wait_for(lambda: cluster.api.get("/api/v1/namespaces/stranger/serviceaccounts/default"), "its service account")
+    cluster.kubectl("run", "try", "--namespace=stranger", f"--image={air_gap.TTFLEET}", "--image-pull-policy=Always")
+    assert "401 Unauthorized" in wait_for(lambda: said("stranger", "Failed"), "the refusal")
+    cluster.kubectl("delete", "pod", "try", "--namespace=stranger", "--wait=false")
+
+
+def test_a_fresh_host_is_brought_up_from_the_mirror(cluster, make_rig):
+    """In the cluster's network. Its Python, pip and wheels are real."""
+    rig = make_rig(cluster=False, bare_hosts=1, kmd=None)
+    machine = rig.lab.machine("bare-0001")
+    prefix = [SCRIPTS / "with-real-python", sys.executable, machine.root, rig.lab.bin / "on-host", machine.name]
+    options = {"ttfleet_command_prefix": list(map(str, prefix)), "ttfleet_download_env": {"PIP_COMPILE": "0"}}
+
+    rig.playbook("bringup", *cluster.policies, env={"TTFLEET_MIRROR": str(cluster.mirror)}, **options)
+
+    assert rig.versions(machine.name) == NEW
+    for tool, version in (("tt-smi", "6.1.0"), ("tt-flash", "3.10.0")):
+        assert version in subprocess.check_output([machine.path(f"/usr/local/bin/{tool}"), "--version"], text=True)
 
 
 def test_the_charts_rights_are_enough(release, converged):
@@ -122,7 +155,7 @@ def test_an_upgrade_replaces_the_pods_and_the_crds_and_disturbs_nothing(cluster,
     release.let_it_look()
 
     running = {pod["spec"]["containers"][0]["image"] for pod in (*release.pods("controller"), *release.pods("agent"))}
-    assert running == {f"{images.REGISTRY}/ttfleet:next"}
+    assert running == {f"{air_gap.REGISTRY}/ttfleet:next"}
     assert cluster.api.get(DRIVER_CRD)["spec"] == crd
     assert "starting a run" not in [entry["msg"] for entry in release.controller_log()]
     assert undisturbed() == before

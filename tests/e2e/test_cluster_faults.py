@@ -2,7 +2,7 @@
 
 import pytest
 from ansible_collections.ttfleet.tenstorrent.apps.lab._sim import kmod
-from support import images
+from support import air_gap, images
 from support.builders import GATE, manifest
 from support.kubelets import NODES, wait_for
 from support.lab import OLD
@@ -10,7 +10,7 @@ from support.lab import OLD
 pytestmark = pytest.mark.slow
 
 FIRST, SECOND = NODES
-MISSING = f"{images.REGISTRY}/ttfleet-node:missing"
+MISSING = f"{air_gap.REGISTRY}/ttfleet-node:missing"
 WRITE_SECONDS = 45  # a host's two chips are written at once
 
 
@@ -134,7 +134,7 @@ def test_a_rollback_mends_a_bad_upgrade_and_disturbs_nothing(cluster, release):
     release.let_it_look()
 
     assert release.controller() != upgraded
-    assert release.shell(release.controller(), "echo $FLASHER_IMAGE").strip() == images.NODE
+    assert release.shell(release.controller(), "echo $FLASHER_IMAGE").strip() == air_gap.NODE
     assert (release.workloads(), release.jobs(), cluster.cordons(), cluster.status("firmware", FIRST)) == before
 
 

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 from support.builders import manifest
+from support.chart import helm
 from support.lab import NEW, ROLLOUT, ROOT
 
 
@@ -84,3 +85,5 @@ def test_the_main_job_runs(make_rig, repository, install):
             .wait()
             .output
         )
+        rig.start(environment / "bin/ttfleet", "mirror", "mirror", "-f", "p.yml", "--no-tools").wait()
+        assert "kind: Deployment" in helm("template", *rig.folder.glob("mirror/ttfleet-*.tgz"))

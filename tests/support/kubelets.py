@@ -15,7 +15,7 @@ from ansible_collections.ttfleet.tenstorrent.apps.lab._control_plane import Cont
 from ansible_collections.ttfleet.tenstorrent.apps.lab._layout import Lab, kill
 from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fleet.vocabulary import PRESENCE_LABEL
 
-from . import images
+from . import air_gap, images
 from .isolation import OWN_MACHINE, no_cgroups_left, own_network
 from .lab import ROOT, ControlNode, Rig, eventually
 from .vm_image import run
@@ -23,7 +23,6 @@ from .vm_image import run
 SCRIPTS = ROOT / "tests/e2e"
 NODES = ("tt-0001", "tt-0002")
 PATIENCE = 600
-_IMAGES = (images.BUSYBOX, images.TTFLEET, images.NODE)
 _BRIDGE, _API_ADDRESS, _API_SERVICE = "pods", "10.244.0.1", "10.96.0.1"
 _CONTAINERD = """\
 version = 2
@@ -49,7 +48,7 @@ _KUBELET = {
     "cgroupsPerQOS": False,
     "enforceNodeAllocatable": [],
     "evictionHard": {"memory.available": "1Mi"},
-    "imageGCHighThresholdPercent": 100,  # no image could be pulled again
+    "imageGCHighThresholdPercent": 100,  # busybox could not be pulled again
     "failSwapOn": False,
     "localStorageCapacityIsolation": False,
     "makeIPTablesUtilChains": False,
@@ -101,11 +100,13 @@ class Cluster(Rig):
 
     def __init__(self, folder):
         self.lab = _TiedLab.at(folder / "lab")
-        ControlNode.__init__(self, folder, self.lab.inventory, self.lab.mirror)
+        self.mirror = folder / "mirror"
+        ControlNode.__init__(self, folder, self.lab.inventory, self.mirror)
         self.env["KUBECONFIG"] = str(self.lab.kubeconfig)
         self.history = []
         self._programs = _find_programs()
         _lifecycle.make_hosts(self.lab, _lifecycle.Fleet(nodes=len(NODES)))
+        self.policies = air_gap.fill_mirror(self, self.lab.mirror, self.mirror)
         self._move_simulator_into_image()
         for name in ("kubectl", "helm"):
             (self.lab.bin / name).symlink_to(self._programs[name])
@@ -115,9 +116,14 @@ class Cluster(Rig):
             stack.enter_context(no_cgroups_left())
             stack.callback(lambda: kill(self.lab.running()))
             (folder / "nodes").mkdir()
+            _ip("link set lo up")
+            self.lab.control_plane.mkdir(mode=0o700)
+            air_gap.start_registry(self.lab, folder / "nodes/registry")
             with ThreadPoolExecutor() as pool:
-                exports = [pool.submit(images.export, image, self._archive(image)) for image in _IMAGES]
-                self._start(self.lab.machines(), exports)
+                pushed = pool.submit(air_gap.push_images, self.mirror)
+                images.export(images.BUSYBOX, folder / "nodes/busybox.tar")
+                self._start(self.lab.machines())
+                pushed.result()
             self._cleanup = stack.pop_all()
 
     def close(self):
@@ -126,11 +132,12 @@ class Cluster(Rig):
 
     @property
     def values(self):
-        """What points the chart at the local images, and its Jobs and agents at the simulated hosts."""
+        """What points the chart at the registry and the mirror, and its Jobs and agents at the simulated hosts."""
         lab = str(self.lab.folder)
         return {
-            "registry": images.REGISTRY,
-            "mirror": {"volume": {"hostPath": {"path": str(self.lab.mirror)}}},
+            "registry": air_gap.REGISTRY,
+            "imagePullSecrets": [{"name": air_gap.PULL_SECRET}],
+            "mirror": {"volume": {"hostPath": {"path": str(self.mirror)}}},
             "node": {
                 "hostRoot": "/run/host",
                 "commandPrefix": [str(self.lab.bin / "on-simulated-host")],
@@ -148,10 +155,9 @@ class Cluster(Rig):
         (self.lab.folder / "sim/flasher-python").write_text("/opt/tt-flash/bin/python")
         shutil.copy(SCRIPTS / "on-simulated-host", self.lab.bin)
 
-    def _start(self, machines, exports):
-        _ip("link set lo up", f"link add {_BRIDGE} type bridge", f"link set {_BRIDGE} up")
+    def _start(self, machines):
+        _ip(f"link add {_BRIDGE} type bridge", f"link set {_BRIDGE} up")
         _ip(f"address add {_API_ADDRESS}/16 dev {_BRIDGE}", f"route add 10.96.0.0/16 dev {_BRIDGE}")
-        self.lab.control_plane.mkdir(mode=0o700)
         control_plane = _ControlPlane(self.lab, self._programs)
         control_plane.start()
         self.api = self.lab.client()
@@ -161,20 +167,13 @@ class Cluster(Rig):
         flags = {f"conntrack-{name}": value for name, value in untouched.items()}
         control_plane._run("kube-proxy", {"kubeconfig": self.lab.kubeconfig, "hostname-override": NODES[0], **flags})
 
-        for export in exports:
-            export.result()
         nodes = {one.name: self._start_node(one, f"10.244.{number}") for number, one in enumerate(machines, start=1)}
         wait_for(lambda: all(self._is_ready(*node) for node in nodes.items()), "the nodes")
-
-    def _archive(self, image):
-        return self.folder / "nodes" / f"{image.partition('/')[2].partition(':')[0]}.tar"
 
     def _start_node(self, machine, subnet):
         folder, address = self.folder / "nodes" / machine.name, f"{subnet}.1"
         (folder / "cni").mkdir(parents=True)
         _ip(f"address add {address}/16 dev {_BRIDGE}")
-        for image in _IMAGES:
-            (folder / self._archive(image).name).symlink_to(self._archive(image))
         (folder / "containerd.toml").write_text(_CONTAINERD.format(folder=folder, sandbox=images.BUSYBOX))
         (folder / "cni/pods.conf").write_text(json.dumps(_pod_network(subnet)))
         (folder / "kubelet.yml").write_text(yaml.safe_dump({**_KUBELET, "address": address}))

@@ -4,9 +4,8 @@ import json
 import subprocess
 import time
 
-from . import images
+from . import air_gap, images
 from .kubelets import NODES, PATIENCE, wait_for
-from .lab import ROOT
 
 NAMESPACE = "ttfleet-system"
 REPORTS = "/apis/ttfleet.io/v1alpha1/nodereports"
@@ -30,11 +29,14 @@ class Release:
     def deploy(self, verb, *args):
         """Always with the cluster's values, without which a Job would take this machine for its host."""
         values = self.cluster.write("values.yml", self.cluster.values)
-        self.helm(verb, ROOT / "charts/ttfleet", "--values", values, *args).wait()
+        self.helm(verb, self.cluster.mirror / f"ttfleet-{images.TAG}.tgz", "--values", values, *args).wait()
 
     def install(self):
         self.cluster.kubectl("create", "namespace", NAMESPACE)
         self.cluster.kubectl("label", "namespace", NAMESPACE, "pod-security.kubernetes.io/enforce=privileged")
+        login = (f"--docker-server={air_gap.SERVER}", f"--docker-username={air_gap.USER}")
+        password = f"--docker-password={air_gap.PASSWORD}"
+        self.kubectl("create", "secret", "docker-registry", air_gap.PULL_SECRET, *login, password)
         self.deploy("install")
 
     def kubectl(self, *args):

@@ -29,7 +29,7 @@ def test_the_default_locations_are_the_vendors(monkeypatch):
 def test_a_file_is_downloaded_once(mirror, tmp_path):
     wanted = policy("driver", source={"sha256": hashlib.sha256(_mirror.driver_source("2.8.0")).hexdigest().upper()})
     assert _artifacts.fetch_for(wanted, tmp_path) == _artifacts.fetch_for(wanted, tmp_path)
-    assert [request.path for request in mirror[1]] == ["/ttkmd-2.8.0.tar.gz"]
+    assert [request.path for request in mirror[1]] == ["/SHA256SUMS", "/ttkmd-2.8.0.tar.gz"]
 
 
 @pytest.mark.parametrize(
@@ -56,7 +56,7 @@ def test_v6_downloads_pass_the_proxy(mirror, tmp_path, monkeypatch):
         monkeypatch.delenv(name, raising=False)
     with pytest.raises(InputError, match="404"):
         _artifacts.fetch_for(policy("firmware", bundleURL="http://127.0.0.2:1/fw"), tmp_path)
-    assert [request.path for request in mirror[1]] == ["http://127.0.0.2:1/fw"]
+    assert [request.path for request in mirror[1]] == [f"{mirror[0]}/SHA256SUMS", "http://127.0.0.2:1/fw"]
 
 
 def test_credentials_in_a_url_are_sent_and_never_shown(mirror, tmp_path):

@@ -71,6 +71,8 @@ def apt_get(machine: Machine, args: Sequence[str]) -> str:
 
 def python(machine: Machine, args: Sequence[str]) -> str:
     """An environment is empty files. Whatever is installed in it runs as the lab's program of that name."""
+    if "-c" in args:  # ttfleet asks only what it is
+        return "3.12 x86_64"
     if "venv" in args:
         machine.write(f"{args[-1]}/bin/python", "")
     elif "pip" in args:

@@ -8,9 +8,9 @@ import shutil
 from collections.abc import Callable
 from pathlib import Path
 
-from .._errors import HostError
+from .._errors import FleetError, HostError
 from .._files import locked
-from . import platforms
+from . import archives, platforms
 from .system import NOT_FOUND, Host
 
 FOLDER = "/opt/ttfleet"
@@ -19,6 +19,7 @@ NAMES = ("tt-smi", "tt-flash")
 _DISPLACED = ".before-ttfleet"
 _PYTHONS = ("python3", "python3.13", "python3.12", "python3.11", "python3.10")
 _USABLE = "import ensurepip, sys; sys.exit(sys.version_info < (3, 10))"
+_TARGET = "import platform; print('.'.join(platform.python_version_tuple()[:2]), platform.machine())"
 _SECONDS = 1800
 
 
@@ -33,14 +34,30 @@ def version_of(host: Host, executable: str) -> tuple[int, ...]:
     return tuple(map(int, found.groups()))
 
 
-def install(host: Host, name: str, version: str, *, install_packages: bool, check_mode: bool) -> bool:
-    """Returns whether anything changed, or would."""
+def is_installed(host: Host, name: str, version: str) -> bool:
+    return linked_version(host, name) == version and host.path(f"{FOLDER}/{name}-{version}/bin/{name}").exists()
 
-    def from_index(folder: str) -> None:
+
+def wheel_target(host: Host, *, install_packages: bool) -> list[str]:
+    """The version of the Python that the tools would get, and its architecture."""
+    return host.check(_python(host, install_packages), "-c", _TARGET).tail(1).split()
+
+
+def install(
+    host: Host, name: str, version: str, *, install_packages: bool, check_mode: bool, wheels: Path | None = None
+) -> bool:
+    """Returns whether anything changed, or would. `wheels` is a gzipped tar with a folder for each tool."""
+
+    def with_pip(folder: str) -> None:
         host.check(_python(host, install_packages), "-m", "venv", "--clear", folder, timeout=_SECONDS)
-        host.check(f"{folder}/bin/python", "-m", "pip", "install", "--no-input", f"{name}=={version}", timeout=_SECONDS)
+        pip, unpacked = [f"{folder}/bin/python", "-m", "pip", "install", "--no-input"], f"{folder}/wheels"
+        if wheels:
+            archives.unpack(wheels, host.path(unpacked))
+            pip += ["--no-index", "--find-links", f"{unpacked}/{name}"]
+        host.check(*pip, f"{name}=={version}", timeout=_SECONDS)
+        host.remove(unpacked)
 
-    return _install(host, name, version, from_index, check_mode)
+    return _install(host, name, version, with_pip, check_mode)
 
 
 def install_copy(host: Host, name: str, tree: Path, *, check_mode: bool) -> bool:
@@ -59,7 +76,7 @@ def install_copy(host: Host, name: str, tree: Path, *, check_mode: bool) -> bool
 def _install(host: Host, name: str, version: str, fill: Callable[[str], None], check_mode: bool) -> bool:
     """The old tool stays in use until the new one has run."""
     folder = f"{FOLDER}/{name}-{version}"
-    if linked_version(host, name) == version and host.path(f"{folder}/bin/{name}").exists():
+    if is_installed(host, name, version):
         return False
     if check_mode:
         return True
@@ -67,7 +84,7 @@ def _install(host: Host, name: str, version: str, fill: Callable[[str], None], c
         try:
             fill(folder)
             version_of(host, f"{folder}/bin/{name}")
-        except (HostError, OSError):
+        except (FleetError, OSError):
             host.remove(folder)
             raise
         with host.device_lock(_SECONDS):  # a running flash still needs the old one's files

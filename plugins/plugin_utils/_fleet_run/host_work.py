@@ -14,7 +14,6 @@ from ...module_utils._fleet.readings import Baseline
 from ...module_utils._fleet.snapshot import Snapshot
 from ...module_utils._fleet.vocabulary import DRIVER, FIRMWARE, Json
 from ...module_utils._kube.cache import Cache
-from .. import _artifacts
 from .._rollout.orders import role_inputs
 from .sources import Sources
 from .view import View
@@ -99,7 +98,7 @@ class HostWork:
 
     def _inputs(self, snapshot: Snapshot, decision: Decision, policy: Policy) -> Json:
         downloads = decision.step is Step.PREPARE
-        url, digest = (_artifacts.location_of(policy), self._sources.digest(policy)) if downloads else ("", "")
+        url, digest = (self._sources.location(policy), self._sources.digest(policy)) if downloads else ("", "")
         signing = job_manifest.SIGNING_FILES if policy.spec.get("signing", {}).get("secretRef") else ("", "")
         inputs = role_inputs(policy, url, digest or policy.sha256, signing)
         if policy.kind == FIRMWARE:

@@ -28,6 +28,7 @@ class Verdict:
     at: float
     sha256: str = ""
     error: str = ""
+    location: str = ""
 
 
 class Sources:
@@ -50,6 +51,11 @@ class Sources:
             self._asked[policy.revision] = time.monotonic()
             threading.Thread(target=self._try, args=(policy,), daemon=True).start()
         return verdict.sha256 if verdict else ""
+
+    def location(self, policy: Policy) -> str:
+        """Where the bytes of `digest` were found: a mirror may stand in for the policy's own URL."""
+        verdict = self._verdicts.get(policy.revision)
+        return (verdict and verdict.location) or _artifacts.location_of(policy)
 
     def doubt(self, revision: str) -> None:
         """A node could not fetch it."""
@@ -83,11 +89,14 @@ class Sources:
     def _try(self, policy: Policy) -> None:
         try:
             with tempfile.TemporaryDirectory(prefix="download-") as scratch:
-                found = {"sha256": sha256_of(_artifacts.fetch_for(policy, Path(scratch)))}
+                digest = sha256_of(_artifacts.fetch_for(policy, Path(scratch)))
+                source = _artifacts.locate(policy.kind, policy.version, policy.url, Path(scratch))
+                found = {"sha256": digest, "location": source.location}
         except (FleetError, OSError, ValueError) as error:
             found = {"error": str(error)}
         verdict = Verdict(time.monotonic(), **found)
-        write_atomically(self._folder / policy.revision, json.dumps(asdict(verdict)).encode(), durable=False)
+        content = json.dumps(asdict(verdict)).encode()
+        write_atomically(self._folder / policy.revision, content, mode=0o600, durable=False)  # a URL may hold a login
         self._verdicts[policy.revision] = verdict
         del self._asked[policy.revision]
         self._on_verdict()

@@ -1,0 +1,1 @@
+"""`ttfleet mirror`: collects all that an install with no internet needs."""

@@ -1,0 +1,45 @@
+"""What the mirror cannot hold, and so only names: container images and the distributions' packages."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+
+from ...plugins.module_utils._fleet.policy import Policy
+from ...plugins.module_utils._host.platforms import FAMILIES, Family
+
+ANY_KERNEL = "$(uname -r)"
+_OWN_IMAGES = ("ttfleet", "ttfleet-node")
+
+
+def images(policies: Iterable[Policy], tag: str) -> set[str]:
+    return {*(f"{name}:{tag}" for name in _OWN_IMAGES), *(policy.image for policy in policies if policy.image)}
+
+
+def packages(kernels: Iterable[str], gcc_majors: Iterable[int]) -> dict[str, set[str]]:
+    """By the name of the list. Each family of distributions gets the headers of the kernels that are its own."""
+    lists = {}
+    for family in FAMILIES:
+        own = [kernel for kernel in kernels if _family_of(kernel) is family] or [ANY_KERNEL]
+        lists[f"packages-{family.ids[0]}.txt"] = {
+            *family.build_tools,
+            family.python[0],
+            *(family.headers.format(kernel=kernel) for kernel in own),
+            *(family.compiler.format(compiler="gcc", major=major) for major in gcc_majors),
+        }
+    return lists
+
+
+def merged(old: Iterable[str], new: Iterable[str]) -> bytes:
+    """A list only grows, as the mirror does, but a named kernel replaces the stand-in."""
+    names = {*old, *new}
+    starts = {name.removesuffix(ANY_KERNEL) for name in names if name.endswith(ANY_KERNEL)}
+    for start in starts:
+        if sum(name.startswith(start) for name in names) > 1:
+            names.remove(start + ANY_KERNEL)
+    return "".join(f"{name}\n" for name in sorted(names)).encode()
+
+
+def _family_of(kernel: str) -> Family:
+    wanted = "rhel" if re.search(r"\.(el|fc)[0-9]", kernel) else "debian"
+    return next(family for family in FAMILIES if wanted in family.ids)
