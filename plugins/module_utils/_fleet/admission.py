@@ -27,7 +27,7 @@ def shortage(snapshot: Snapshot, policies: Sequence[Policy]) -> Shortage | None:
 def may_join(snapshot: Snapshot, policy: Policy) -> bool:
     """Whether the policy may work on a node that is already out of service for another."""
     serving = sum(policy.key in slot.serves for slot in snapshot.ledger.slots.values())
-    held = _outside_window(snapshot, [policy]) or canary.shortage(snapshot, policy)
+    held = outside_window(snapshot, [policy]) or canary.shortage(snapshot, policy)
     is_closed = any(_closed(snapshot, policy, gate) for gate in policy.gates)
     # A node in doubt is out of service anyway, and this may be what mends it.
     is_parked = snapshot.slot is not None and bool(snapshot.slot.parked)
@@ -70,7 +70,7 @@ def with_turn(snapshot: Snapshot, slot: Slot, ledger: Ledger) -> Ledger:
 
 def _shortages(snapshot: Snapshot, policies: Sequence[Policy]) -> Iterator[Shortage | None]:
     """The one that says most comes first."""
-    yield _outside_window(snapshot, policies)
+    yield outside_window(snapshot, policies)
     yield from (budget.retry_first(snapshot, policy) for policy in policies)
     gates = [lack for policy in policies for gate in policy.gates if (lack := _closed(snapshot, policy, gate))]
     yield from (lack for lack in gates if lack.status.reason == Reason.HEALTH_GATE_CLOSED)
@@ -81,7 +81,7 @@ def _shortages(snapshot: Snapshot, policies: Sequence[Policy]) -> Iterator[Short
     yield from gates
 
 
-def _outside_window(snapshot: Snapshot, policies: Sequence[Policy]) -> Shortage | None:
+def outside_window(snapshot: Snapshot, policies: Sequence[Policy]) -> Shortage | None:
     schedules = [policy.windows for policy in policies if policy.windows]
     if not schedules:
         return None

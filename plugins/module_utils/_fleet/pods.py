@@ -49,7 +49,7 @@ class Pod:
             owner_kind=next((owner["kind"] for owner in metadata.get("ownerReferences", ())), ""),
             uses_device=claims_device or mounts_device or _requests_device(spec),
             has_empty_dir=any("emptyDir" in volume for volume in volumes),
-            ignores_cordon=any(map(_tolerates_cordon, spec.get("tolerations", ()))),
+            ignores_cordon=any(map(tolerates_cordon, spec.get("tolerations", ()))),
             gates=gates,
             created=seconds_of(metadata.get("creationTimestamp")),
             finished=pod.get("status", {}).get("phase") in ("Succeeded", "Failed"),
@@ -194,7 +194,7 @@ def _requests_device(spec: Json) -> bool:
     )
 
 
-def _tolerates_cordon(toleration: Json) -> bool:
+def tolerates_cordon(toleration: Json) -> bool:
     key = toleration.get("key", "")
     covers = key == _CORDON_TAINT or (not key and toleration.get("operator") == "Exists")
     return covers and toleration.get("effect", "") in ("", "NoSchedule")

@@ -52,6 +52,10 @@ class Client:
         """The API server's time, so that runs on machines whose clocks differ agree on a heartbeat's age."""
         return time.time() + self._clock_offset
 
+    def credentials(self) -> list[str]:
+        """What it authenticates with, for whoever must keep that out of a report."""
+        return [self._headers("GET").get("Authorization", "").partition(" ")[2], self._options.get("password", "")]
+
     def get(self, path: str, *, attempts: int = _ATTEMPTS) -> Json | None:
         try:
             return self.call("GET", path, attempts=attempts)

@@ -15,7 +15,7 @@ from .client import ApiError, Client
 NAME = "tt-k8s-driver-manager.tenstorrent.com"  # the vendor's, so that the two never lead at once
 SECONDS = 15
 ACTING_SECONDS = 10  # so a holder stops well before another may begin
-_PROCESS = "ttfleet.io/process"
+PROCESS = "ttfleet.io/process"
 
 
 class Lease:
@@ -63,7 +63,7 @@ class Lease:
 
     def _is_free(self, stored: Json) -> bool:
         spec, metadata = stored.get("spec", {}), stored["metadata"]
-        if not self.leader or self._is_dead(metadata.get("annotations", {}).get(_PROCESS, "")):
+        if not self.leader or self._is_dead(metadata.get("annotations", {}).get(PROCESS, "")):
             return True
         if metadata["resourceVersion"] != self._seen:
             self._seen, self._seen_at = metadata["resourceVersion"], time.monotonic()
@@ -74,7 +74,7 @@ class Lease:
         return self._client.get(f"{self._folder}/{NAME}", attempts=1)
 
     def _write(self, stored: Json, spec: Json) -> bool:
-        metadata = {**stored["metadata"], "annotations": {_PROCESS: self.process}}
+        metadata = {**stored["metadata"], "annotations": {PROCESS: self.process}}
         target = ("PUT", f"{self._folder}/{NAME}") if "resourceVersion" in metadata else ("POST", self._folder)
         try:
             self._client.call(*target, {"metadata": metadata, "spec": spec}, attempts=1)

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from .._fleet.pods import Pod
 from .client import Client
 
-_PATH = "/apis/storage.k8s.io/v1/volumeattachments"
+PATH = "/apis/storage.k8s.io/v1/volumeattachments"
 
 
 @dataclass(frozen=True)
@@ -27,7 +27,7 @@ def idle(client: Client, node: str, pods: Iterable[Pod]) -> list[Attachment]:
         Attachment(
             one["metadata"]["name"], one["metadata"]["uid"], one["spec"]["source"].get("persistentVolumeName", "")
         )
-        for one in client.items(_PATH)
+        for one in client.items(PATH)
         if one["spec"]["nodeName"] == node
     ]
     claims = {(pod.namespace, claim) for pod in pods if attachments and not pod.finished for claim in pod.volume_claims}
@@ -38,6 +38,6 @@ def idle(client: Client, node: str, pods: Iterable[Pod]) -> list[Attachment]:
 
 
 def force_detach(client: Client, attachment: Attachment) -> None:
-    path, same = f"{_PATH}/{attachment.name}", {"uid": attachment.uid}
+    path, same = f"{PATH}/{attachment.name}", {"uid": attachment.uid}
     client.call_unless((404, 409), "DELETE", path, {"preconditions": same})
     client.call_unless((404, 409, 422), "PATCH", path, {"metadata": {**same, "finalizers": None}})

@@ -1,0 +1,162 @@
+"""Gathers the evidence: a survey as `ttfleet plan` makes it, and what else the rules ask for. It only reads."""
+
+from __future__ import annotations
+
+import os
+import tempfile
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from ...plugins.module_utils._errors import InputError
+from ...plugins.module_utils._fleet.drain import needs_pods
+from ...plugins.module_utils._fleet.health_gates import GateReading
+from ...plugins.module_utils._fleet.pods import Pod
+from ...plugins.module_utils._fleet.policy import Policy
+from ...plugins.module_utils._fleet.snapshot import Run, Snapshot
+from ...plugins.module_utils._fleet.vocabulary import DRIVER, State
+from ...plugins.module_utils._kube import volumes
+from ...plugins.plugin_utils import _artifacts, _gates
+from ...plugins.plugin_utils._rollout.session import Session
+from ...plugins.plugin_utils._rollout.survey import Survey
+from ._evidence import Case, Fleet, Objects
+from ._objects import Reader
+from ._rules import services
+from ._shell import UNSEEN_FILE, Shell
+
+_BLIP_SECONDS = 5
+
+
+def examine(session: Session, shell: Shell, *, download: bool = False) -> Fleet:
+    reader = Reader(session.cluster.client) if session.cluster else None
+    objects = reader.installation() if reader else Objects()
+    settings = _controllers_settings(objects)
+    if not shell.policy_file:
+        session.setup = replace(session.setup, run=_as_the_controller(session.setup.run, objects, settings))
+    survey = Survey(session, trust_labels=True)
+    gates = _lasting_gates(session, survey)
+    cases = {
+        name: _case(session, survey, replace(snapshot, gates=gates), shell)
+        for name, snapshot in survey.snapshots.items()
+        if name in survey.entries or not shell.limit
+    }
+    fleet = Fleet(session.store.now(), cases, survey.policies, objects=objects, shell=shell)
+    if any_node := next(iter(survey.snapshots.values()), None):  # all rules judge by that one reading of the slots
+        live = frozenset(name for name, slot in any_node.ledger.slots.items() if any_node.is_live(slot))
+        fleet = replace(fleet, now=any_node.now, ledger=any_node.ledger, live_slots=live)
+    if reader:
+        mirror = settings.get("TTFLEET_MIRROR") or os.environ.get("TTFLEET_MIRROR", "")
+        fleet = _with_volumes(reader, _with_workloads(reader, fleet, mirror, session.setup.run.namespace))
+    return replace(fleet, downloads=dict(_downloads(fleet, everywhere=download)))
+
+
+def _controllers_settings(objects: Objects) -> dict[str, str]:
+    containers = (one["spec"]["template"]["spec"]["containers"][0] for one in objects.deployments[:1])
+    return {one["name"]: one.get("value", "") for container in containers for one in container.get("env", ())}
+
+
+def _as_the_controller(run: Run, objects: Objects, settings: Mapping[str, str]) -> Run:
+    """Its settings decide which nodes count and which pods stay, not those of this shell."""
+    for lease in sorted(objects.leases, key=lambda one: one.renewed):
+        run = replace(run, namespace=lease.namespace)
+    for deployment in objects.deployments[:1]:
+        gates = settings.get("DRIVER_DEPLOY_GATES", ",".join(run.gates)).split(",")
+        run = replace(
+            run,
+            namespace=deployment["metadata"]["namespace"],
+            require_presence=settings.get("REQUIRE_TT_PCI_LABEL") != "false",
+            gates=tuple(filter(None, map(str.strip, gates))),
+        )
+    return run
+
+
+def _lasting_gates(session: Session, survey: Survey) -> dict[str, GateReading]:
+    """A gate that is closed is read once more, so that a blip is no finding."""
+    first = _gates.load(session.workspace.folder)
+    if not any(reading.problem for reading in first.values()):
+        return first
+    time.sleep(_BLIP_SECONDS)
+    session.gate_watch().read_now(survey.served)
+    return {key: one for key, one in _gates.load(session.workspace.folder).items() if first.get(key, one).problem}
+
+
+def _case(session: Session, survey: Survey, planned: Snapshot, shell: Shell) -> Case:
+    """A playbook would try failed nodes again and adopt dead slots. The doctor is there to say that it must."""
+    snapshot = replace(
+        planned,
+        run=replace(planned.run, retry=False, started=planned.now),
+        peers=replace(planned.peers, unfinished=frozenset(), attended=frozenset()),
+    )
+    if not shell.policy_file:
+        snapshot = replace(snapshot, policies=(*snapshot.policies, *_stand_ins(Case(snapshot))))
+    entry = survey.entries.get(snapshot.node.name)
+    case = Case(snapshot, entry.host, entry.programs) if entry else Case(snapshot)
+    if session.cluster and snapshot.node.in_cluster and (case.behind or snapshot.slot) and not needs_pods(planned):
+        return replace(case, snapshot=session.cluster.workloads.added_to(snapshot))
+    return case
+
+
+def _stand_ins(case: Case) -> Iterator[Policy]:
+    """For a policy file that was not given, but has left the node in trouble. Only its version is known."""
+    for kind, record in case.records.items():
+        is_troubled = record.status.is_warning or record.state == State.HOST_MANAGED
+        if record.from_file and is_troubled and not case.owner(kind):
+            spec = {"version": ".".join(record.target.split(".")[:3]), "nodeAffinity": {}}
+            spec |= {} if kind == DRIVER else {"readbackVersion": record.target}
+            yield Policy.from_manifest(kind, {"metadata": {"name": record.policy}, "spec": spec}, file=UNSEEN_FILE)
+
+
+def _with_workloads(reader: Reader, fleet: Fleet, mirror: str, namespace: str) -> Fleet:
+    objects, cases = fleet.objects, fleet.cases.values()
+    if any(case.drain.pods(case.snapshot).evict for case in cases):
+        slices = reader.items("/apis/discovery.k8s.io/v1/endpointslices")
+        objects = replace(
+            objects,
+            budgets=reader.items("/apis/policy/v1/poddisruptionbudgets"),
+            needed_services=services.needed(slices, reader.webhooks(), fleet.policies, mirror, namespace),
+        )
+    named = {uid for _, serving in objects.needed_services.values() for uid in serving}
+    named |= {holder.pod_uid or "" for case in cases if case.facts for holder in case.facts.holders}
+
+    def may_be_named(pod: Pod) -> bool:
+        return pod.uid in named or pod.terminating or (pod.uses_device and pod.ignores_cordon)
+
+    pods = (pod for case in cases for pod in case.snapshot.pods or () if may_be_named(pod))
+    return replace(fleet, objects=reader.with_pods(objects, pods))
+
+
+def _with_volumes(reader: Reader, fleet: Fleet) -> Fleet:
+    """Only a reboot waits for them."""
+
+    def may_reboot(case: Case) -> bool:
+        policies: Sequence[Policy] = case.snapshot.claims.owners if case.snapshot.slot else case.behind
+        return case.snapshot.pods is not None and any(policy.upgrade("allowReboot") for policy in policies)
+
+    cases = {name: case for name, case in fleet.cases.items() if may_reboot(case)}
+    attached = {one["spec"]["nodeName"] for one in reader.items(volumes.PATH)} if cases else set()
+    idle = {
+        name: volumes.idle(reader.client, name, cases[name].snapshot.pods or ()) for name in attached & cases.keys()
+    }
+    changed = {name: replace(cases[name], volumes=tuple(map(str, found))) for name, found in idle.items()}
+    return replace(fleet, cases={**fleet.cases, **changed})
+
+
+def _downloads(fleet: Fleet, *, everywhere: bool) -> Iterator[tuple[str, str]]:
+    """Unasked, only files on this machine, and only if it is where a playbook would read them."""
+    for policy in fleet.policies:
+        is_ours = bool(fleet.shell.inventories) and (policy.file or not fleet.has_controller)
+        if policy.served and policy.needs_preparing and fleet.waiting(policy):
+            is_local = urlsplit(_artifacts.location_of(policy)).scheme not in ("http", "https")
+            if everywhere or (is_ours and is_local):
+                yield policy.key, _try(policy)
+
+
+def _try(policy: Policy) -> str:
+    with tempfile.TemporaryDirectory(prefix="ttfleet-") as scratch:
+        try:
+            _artifacts.fetch_for(policy, Path(scratch))
+        except InputError as error:
+            return str(error)
+    return ""

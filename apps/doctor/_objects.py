@@ -1,0 +1,89 @@
+"""Reading what a cluster holds beside its nodes. A list that is forbidden is noted, and the rest goes on."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+
+from ...plugins.module_utils._fleet import readings
+from ...plugins.module_utils._fleet.job_manifest import COMPONENT, READ, SELECTOR
+from ...plugins.module_utils._fleet.pods import Pod
+from ...plugins.module_utils._fleet.selectors import Selector
+from ...plugins.module_utils._fleet.vocabulary import KINDS, PRESENCE_LABEL, Json, seconds_of
+from ...plugins.module_utils._kube import lease
+from ...plugins.module_utils._kube.client import ApiError, Client
+from ...plugins.plugin_utils._rollout import processes
+from ._evidence import Lease, Objects
+
+
+class Reader:
+    def __init__(self, client: Client) -> None:
+        self.client = client
+        self.forbidden: dict[str, str] = {}
+        self._absent: list[str] = []
+
+    def items(self, path: str, **query: str) -> list[Json]:
+        _, root, group, *_, plural = path.split("/")
+        try:
+            return list(self.client.items(path, **query))
+        except ApiError as error:
+            if error.status == 403:
+                self.forbidden[f"{plural}.{group}" if root == "apis" else plural] = str(error)
+            elif error.status == 404:
+                self._absent.append(plural)
+            else:
+                raise
+        return []
+
+    def installation(self) -> Objects:
+        manifests = {
+            f"{kind.name}/{one['metadata']['name']}": one
+            for kind in KINDS
+            for one in self.items(f"/apis/{kind.api_version}/{kind.plural}")
+        }
+        reports = {one["metadata"]["name"]: one for one in self.items(readings.PATH)}
+        daemon_sets = self.items("/apis/apps/v1/daemonsets")
+        leases = self.items("/apis/coordination.k8s.io/v1/leases", fieldSelector=f"metadata.name={lease.NAME}")
+        return Objects(
+            missing_crds=list(self._absent),
+            leases=[self._lease(one) for one in leases],
+            manifests=manifests,
+            reports=reports,
+            deployments=self.items("/apis/apps/v1/deployments", labelSelector=f"{COMPONENT}=controller"),
+            agents=[one for one in daemon_sets if one["metadata"].get("labels", {}).get(COMPONENT) == "agent"],
+            jobs=self.items("/apis/batch/v1/jobs", labelSelector=f"{SELECTOR},!{READ}"),
+            own_pods=self.items("/api/v1/pods", labelSelector=COMPONENT),
+            device_services=[pod for one in daemon_sets for pod in self._unready_device_pods(one)],
+            forbidden=self.forbidden,
+        )
+
+    def with_pods(self, objects: Objects, pods: Iterable[Pod]) -> Objects:
+        """One list for each namespace, since a rollout's rights do not include getting a pod."""
+        wanted = {pod.uid: pod.namespace for pod in pods}
+        listed = (pod for name in set(wanted.values()) for pod in self.client.items(f"/api/v1/namespaces/{name}/pods"))
+        return replace(objects, pods={uid: pod for pod in listed if (uid := pod["metadata"]["uid"]) in wanted})
+
+    def webhooks(self) -> list[Json]:
+        root = "/apis/admissionregistration.k8s.io/v1"
+        return [one for kind in ("validating", "mutating") for one in self.items(f"{root}/{kind}webhookconfigurations")]
+
+    def _lease(self, stored: Json) -> Lease:
+        metadata, spec = stored["metadata"], stored.get("spec", {})
+        holder, renewed = spec.get("holderIdentity", ""), seconds_of(spec.get("renewTime"))
+        is_fresh = self.client.now() < renewed + spec.get("leaseDurationSeconds", lease.SECONDS)
+        is_dead = processes.is_known_dead(metadata.get("annotations", {}).get(lease.PROCESS, ""))
+        return Lease(metadata["namespace"], holder, renewed, bool(holder) and is_fresh and not is_dead)
+
+    def _unready_device_pods(self, daemon_set: Json) -> Sequence[Json]:
+        metadata, template = daemon_set["metadata"], daemon_set["spec"]["template"]["spec"]
+        uses_device = Pod.from_object({"metadata": metadata, "spec": template}).uses_device
+        if not uses_device or PRESENCE_LABEL in template.get("nodeSelector", {}):
+            return []
+        selector = Selector.from_object(daemon_set["spec"]["selector"]).as_text()
+        pods = self.items(f"/api/v1/namespaces/{metadata['namespace']}/pods", labelSelector=selector)
+        return [pod for pod in pods if not _is_ready(pod)]
+
+
+def _is_ready(pod: Json) -> bool:
+    containers = pod.get("status", {}).get("containerStatuses", ())
+    return bool(containers) and all(container.get("ready") for container in containers)

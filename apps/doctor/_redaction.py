@@ -1,0 +1,160 @@
+"""Keeps secrets out of what is gathered, in three ways.
+
+Where people put secrets, as in variables and annotations, only what is known to be harmless stays. Any text loses what
+is shaped like a secret. And a value that was taken for a secret in one place is removed wherever else it turns up.
+"""
+
+from __future__ import annotations
+
+import base64
+import json
+import re
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Any
+from urllib.parse import quote, unquote
+
+HIDDEN = "REDACTED"
+_SHORTEST = 6  # a shorter value would be found all over ordinary text
+
+_SECRET_WORDS = (
+    r"pass(?:word|wd|phrase)?|pwd|secret|token|credentials?|authorization|cookie|signature|webhook(?:[-_]?url)?"
+    r"|(?:api|access|private|signing|secret|client)[-_]?key(?:[-_]?data)?"
+)
+_SECRET_NAME = re.compile(rf"(?i)(?:{_SECRET_WORDS})$")
+_SECRET_VARIABLE = re.compile(r"(?i)pass|pwd.|secret|token|credential|auth$|key$|webhook_url")
+_PLAIN_VARIABLES = re.compile(
+    r"(?i)(?:https?|no|all)_proxy|NODE_NAME|OPERATOR_NAMESPACE|REQUIRE_TT_PCI_LABEL|DRIVER_DEPLOY_GATES|SSL_CERT_FILE"
+    r"|(?:DRIVER|FLASHER|TOOLS)_IMAGE|INSTALLER_SERVICE_ACCOUNT"
+    r"|TTFLEET_(?:MIRROR|ORDER|JOB_POD|HOST_ROOT|ANSWER_FILE|WEBHOOK_FORMAT)"
+)
+_PLAIN_ANNOTATIONS = re.compile(r"(?:ttfleet\.io|(?:driver|firmware)\.tenstorrent\.com|meta\.helm\.sh)/.*")
+# A Job's `reading` is compressed, and so cannot be checked. Its NodeReport has the same in plain.
+_LEFT_OUT = ("managedFields", "kubectl.kubernetes.io/last-applied-configuration", "reading", "images")
+
+_URL = re.compile(r"""(?i)(?<![a-z0-9])([a-z][a-z0-9+]{1,15}):(?:\\?/){2}([^\s"<>]*[^\s"<>'.,:;)\]}\\])""")
+_HOST = re.compile(r"(?:[\w.-]*|\[[0-9a-fA-F:.]+\])(?::\d{1,5})?")
+_ARTIFACT = re.compile(r"/((?:ttkmd|fw_pack)-[\d.]+\.(?:tar\.gz|fwbundle))$")
+_SHAPES = [
+    re.compile(pattern)
+    for pattern in (
+        r"(?s)()-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----.*?(?:-----END [A-Z ]+-----|\Z)",
+        r"(?m)^()(?![0-9a-f]+\r?$)[A-Za-z0-9+/]{64,}={0,2}(?=\r?$)",  # a line of one whose start was cut off
+        r"()LS0tLS1CRUdJT[\w+/=]+",  # one in base64, as in a Secret or a kubeconfig
+        r"()(?<![\w-])eyJ[\w-]{8,}+\.[\w-]{8,}+\.[\w-]*",
+        r"()\b(?:gh[pousr]_|github_pat_|glpat-|xox[abprs]-|AKIA|hvs\.)[\w-]{12,}",
+        r"(?i)(\b(?:bearer|basic) +)(?!(?-i:[a-z]+)(?![\w+/~=-]|\.\w))[\w+/.~=-]{8,}",
+        r"""()(?<![^\s"'=(,])[\w.%-]++:(?!//)[^\s"']{1,256}(?=@(?!sha256:)[\w\[])""",  # a proxy, with no scheme
+        rf"""(?i)((?:{_SECRET_WORDS})\\?["']? ?[=:] ?(?:\\?"))(?:[^"\\\n]|\\[^"])+""",
+        rf"""(?i)((?:{_SECRET_WORDS})\\?["']? ?[=:] ?')[^'\n]+""",
+        rf"""(?i)((?:{_SECRET_WORDS})["']? ?[=:] ?(?:bearer |basic |token )?|--[\w-]{{0,30}}(?:{_SECRET_WORDS}) )"""
+        r"""(?![\\"'{\[]|null\b|true\b|false\b)[^\s"]+""",
+    )
+]
+
+
+class Redactor:
+    """Pass everything through it once, so that it learns, and then pass the results through `again`."""
+
+    def __init__(self) -> None:
+        self._known: set[str] = set()
+
+    def learn(self, value: str) -> None:
+        """With the forms that it takes in a URL, in JSON and in a Secret."""
+        for plain in {value.strip(), unquote(value.strip()), *map(str.strip, value.splitlines())}:
+            if len(plain) >= _SHORTEST and plain not in HIDDEN and not plain.startswith(("$(", "-----")):
+                encoded = base64.b64encode(plain.encode(errors="replace")).decode().rstrip("=")
+                self._known |= {plain, quote(plain, safe="", errors="replace"), json.dumps(plain)[1:-1], encoded}
+
+    def learn_environment(self, variables: Mapping[str, str]) -> None:
+        for name, value in variables.items():
+            if _SECRET_VARIABLE.search(name):
+                self._hide(value)
+            self.text(value)
+
+    def text(self, text: str) -> str:
+        text = _URL.sub(self._url, text)
+        for shape in _SHAPES:
+            text = shape.sub(rf"\1{HIDDEN}", text)
+        return text
+
+    def data(self, value: Any, key: str = "") -> Any:
+        """`key` is that under which `value` was found."""
+        if isinstance(value, Mapping):
+            return self._mapping(value, key)
+        if isinstance(value, list | tuple):
+            before = ["", *value] if key in ("args", "command") else [""] * len(value)
+            flags = (word if isinstance(word, str) and word.startswith("-") else "" for word in before)
+            return [self.data(item, flag or key) for item, flag in zip(value, flags, strict=False)]
+        if not isinstance(value, str) or not value:
+            return value
+        if _SECRET_NAME.search(key):
+            return HIDDEN if key == "token" else self._hide(value)  # a flash's token is its policy's revision
+        if value.startswith(("{", "[")):
+            with suppress(ValueError, RecursionError):
+                return json.dumps(self.data(json.loads(value)))
+        if re.match(r"(?i)https?://\S*\s.*@", value):  # a password with a space in it
+            return self._hide(value)
+        return self.text(value)
+
+    def again(self, value: Any) -> Any:
+        """Without any of the values that have been learnt."""
+        if isinstance(value, dict):
+            return {key: self.again(item) for key, item in value.items()}
+        if isinstance(value, list):
+            return list(map(self.again, value))
+        if isinstance(value, str) and len(value) >= _SHORTEST:
+            for secret in sorted((one for one in self._known if one in value), key=len, reverse=True):
+                value = value.replace(secret, HIDDEN)
+        return value
+
+    def _mapping(self, value: Mapping[str, Any], key: str) -> dict[str, Any]:
+        kept = {name: item for name, item in value.items() if name not in _LEFT_OUT}
+        if key in ("env", "httpHeaders") and isinstance(kept.get("value"), str):
+            return {**kept, "value": self._variable(str(kept.get("name")), kept["value"])}
+        self.text(str(value.get(_LEFT_OUT[1], "")))  # an earlier password may still be in a log
+        if key in ("annotations", "volumeAttributes", "options"):
+            return {
+                name: self.data(item, name) if _PLAIN_ANNOTATIONS.fullmatch(name) else self._unseen(item, name)
+                for name, item in kept.items()
+            }
+        return {name: self.data(item, name) for name, item in kept.items()}
+
+    def _unseen(self, value: Any, key: str) -> str:
+        self.data(value, key)
+        return HIDDEN
+
+    def _variable(self, name: str, value: str) -> str:
+        if _PLAIN_VARIABLES.fullmatch(name):
+            return str(self.data(value))
+        is_ordinary = value.startswith("/") or value.isalpha() or value.isdigit()
+        return self._unseen(value, "") if is_ordinary and not _SECRET_VARIABLE.search(name) else self._hide(value)
+
+    def _hide(self, value: str) -> str:
+        self.learn(value)
+        if _URL.match(value):  # a webhook's secret is in its path
+            self.text(value)
+            for part in re.split(r"[/?&=]", value)[3:]:
+                self.learn(part if len(part) >= 2 * _SHORTEST else "")
+        return HIDDEN
+
+    def _url(self, found: re.Match[str]) -> str:
+        """Only the host stays, and the name of a source or a bundle: mirrors too may have a token in their path."""
+        scheme, rest = found[1], found[2]
+        if scheme == "file" or scheme in ("containerd", "docker", "cri-o"):
+            return found[0]
+        login, _, place = rest.rpartition("@")
+        user, _, password = login.partition(":")
+        self.learn(password if password or len(user) < 2 * _SHORTEST else user)
+        if password:
+            self._known.add(base64.b64encode(unquote(login).encode(errors="replace")).decode().rstrip("="))
+        for name, value in re.findall(r"[?&]([\w-]+)=([^&#]+)", rest):
+            self.learn(value if re.search(rf"(?i)sig|key|auth|{_SECRET_WORDS}", name) else "")
+        host, path, query = re.fullmatch(r"([^/?#\\]*)([^?#]*)(.*)", place).groups()  # type: ignore[union-attr]
+        # With one of these before the @, there is no telling a password from a path.
+        if re.search(r"[/?#]", login) or not _HOST.fullmatch(host):
+            return f"{scheme}://{HIDDEN}"
+        if path.strip("/") and path != f"/{HIDDEN}":
+            name = _ARTIFACT.search(path)
+            path = (f"/{HIDDEN}" * bool(name.start()) + name[0]) if name else f"/{HIDDEN}"
+        return f"{scheme}://{f'{HIDDEN}@' * bool(login)}{host}{path}{f'?{HIDDEN}' * bool(query)}"

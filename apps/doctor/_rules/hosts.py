@@ -1,0 +1,262 @@
+"""What a host's own facts say will go wrong, or has."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+
+from ....plugins.module_utils._fleet import records
+from ....plugins.module_utils._fleet.selectors import label_value
+from ....plugins.module_utils._fleet.triage import Need, need_of
+from ....plugins.module_utils._fleet.vocabulary import DRIVER, FIRMWARE, PRESENCE_LABEL, Reason, listing
+from ....plugins.module_utils._host import flash_record
+from ....plugins.module_utils._host.facts import Facts
+from ....plugins.module_utils._host.holders import Holder
+from ....plugins.module_utils._host.platforms import FAMILIES, Family
+from ....plugins.module_utils._versions import REMOTE
+from .._evidence import Case, Fleet
+from .._findings import Code, Finding
+from .._shell import asked
+from . import workloads
+
+_PACKAGE = re.compile(r"\w[\w.+~-]*")
+_NFD = "feature.node.kubernetes.io/"
+_DEVICE_LABELS = ("tenstorrent.com/has-tt", "tenstorrent.com/device.present")
+_FLASHER_FIELDS = ("forceWrite", "allowMajorDowngrade", "continueOnReadbackFailure")
+_OUR_TOOLS = ("tt-smi", "tt-flash")
+
+
+def check(fleet: Fleet, case: Case) -> Iterator[Finding]:
+    yield from _reach(fleet, case)
+    yield from _presence(fleet, case)
+    facts = case.facts
+    if not facts or not facts.devices or case.is_in_turn or facts.busy:
+        return
+    if case.snapshot.claims.owners or not any(policy.served for policy in fleet.policies):
+        for rule in (_dkms, _build, _tools, _holders):
+            yield from rule(fleet, case, facts)
+    if not case.is_in_flux:
+        for rule in (_chips, _firmware, _labels):
+            yield from rule(fleet, case, facts)
+
+
+def install(fleet: Fleet, case: Case, packages: Iterable[str]) -> str:
+    # The names come from the host, and Ansible would evaluate a template in one.
+    names = [name if _PACKAGE.fullmatch(name) else "PACKAGE" for name in packages]
+    manager, yes = _family(case).install[:2]
+    return fleet.on_host(case, manager, yes, "install", *names)
+
+
+def reboot(fleet: Fleet, case: Case) -> list[str]:
+    """The node is left cordoned. Our module refuses while a flash is half written, and waits for the host."""
+    drain = [fleet.shell.kubectl("drain", case.name, "--ignore-daemonsets")] * case.snapshot.node.in_cluster
+    if case.host:
+        return [*drain, fleet.shell.module(case.host, "ttfleet.tenstorrent.reboot")]
+    return [*drain, fleet.on_host(case, "systemctl", "reboot")]
+
+
+def reinstall_tools(fleet: Fleet, case: Case) -> str:
+    if case.host:
+        return fleet.shell.module(case.host, "ttfleet.tenstorrent.tools")
+    return fleet.shell.rollout(playbook="bringup", host=case.name)
+
+
+def _family(case: Case) -> Family:
+    """By the kernel's release, which is all that an agent sees of the distribution."""
+    distribution = "rhel" if re.search(r"\.(el|fc)\d", case.facts.kernel if case.facts else "") else "debian"
+    return next(family for family in FAMILIES if distribution in family.ids)
+
+
+def _reach(fleet: Fleet, case: Case) -> Iterator[Finding]:
+    node, obstacle = case.snapshot.node, case.snapshot.progress.obstacle
+    if case.is_in_turn or not case.has_device:  # its turn may include a reboot
+        return
+    recorded = [one.status for one in case.records.values() if one.reason == Reason.HOST_UNREACHABLE]
+    if not node.ready:
+        message = "the node is not Ready, so no Job can run on it; start its kubelet, or power it on"
+        yield Finding(case.name, Code.NODE_NOT_READY, message, [fleet.on_host(case, "systemctl", "restart", "kubelet")])
+    elif obstacle and obstacle.reason == Reason.NODE_NOT_FOUND:
+        use = asked("CONTEXT", "the context of its cluster")
+        steps = [fleet.shell.kubectl("config", "use-context", use)]
+        yield Finding(case.name, Code.NODE_NOT_FOUND, obstacle.message, steps)
+    elif lost := obstacle or (recorded[0] if recorded and not case.host else None):
+        test = fleet.shell.module(case.host, "ping") if case.host else fleet.on_host(case, "true")
+        message = f"the host cannot be read ({lost.message}); restore the connection, which this command tests"
+        yield Finding(case.name, Code.HOST_UNREACHABLE, message, [test])
+
+
+def _presence(fleet: Fleet, case: Case) -> Iterator[Finding]:
+    node, facts = case.snapshot.node, case.facts
+    if not node.in_cluster:
+        return
+    if node.labels.get(PRESENCE_LABEL) == "true":
+        if facts and not facts.devices and not (case.is_in_flux or case.snapshot.slot):
+            message = f"it has the label {PRESENCE_LABEL} but no device on its PCI bus; reseat the card, or unlabel it"
+            steps = [fleet.shell.kubectl("label", "node", case.name, f"{PRESENCE_LABEL}-")]
+            yield Finding(case.name, Code.NO_DEVICE, message, steps)
+        return
+    signs = [f"the label {key}" for key in _DEVICE_LABELS if node.labels.get(key) == "true"]
+    signs += [f"the label {key}" for key in (records.KMD_VERSION, records.FIRMWARE_VERSION) if key in node.labels]
+    if facts:
+        signs = [f"a device at {listing([one.address for one in facts.devices])}"] * bool(facts.devices)
+    if signs and case.snapshot.run.require_presence:
+        message = f"it has {signs[0]} but not {PRESENCE_LABEL}=true, so no policy selects it: {_why_unlabelled(case)}"
+        steps = [fleet.shell.kubectl("label", "node", case.name, f"{PRESENCE_LABEL}=true", "--overwrite")]
+        yield Finding(case.name, Code.PRESENCE_LABEL_MISSING, message, steps)
+
+
+def _why_unlabelled(case: Case) -> str:
+    labels = case.snapshot.node.labels
+    features = [key for key in labels if key.startswith(_NFD)]
+    if PRESENCE_LABEL in labels:
+        return f"the label's value is {labels[PRESENCE_LABEL]!r}"
+    if other := next((key for key in features if key.startswith(f"{_NFD}pci-") and "1e52" in key), None):
+        return f"Node Feature Discovery calls it {other}; its deviceLabelFields must be class and vendor"
+    if features:
+        return "Node Feature Discovery leaves out PCI class 12, or the board was never flashed and has no class"
+    return "Node Feature Discovery does not run on it"
+
+
+def _dkms(fleet: Fleet, case: Case, facts: Facts) -> Iterator[Finding]:
+    policy, driver = case.owner(DRIVER), facts.driver
+    is_meant = policy.unmanages or need_of(case.snapshot, policy) is not Need.HOST_MANAGED if policy else fleet.policies
+    if not driver.dkms or is_meant:
+        return
+    source = f"package {driver.package}" if driver.package else driver.dkms[0]
+    message = f"DKMS owns the driver, {driver.loaded or 'not loaded'} ({source}), so ttfleet leaves it alone"
+    if policy and not policy.file:
+        message += f"; spec.takeOver moves every DKMS host of {policy} to ttfleet{fleet.git_advice(policy)}"
+        yield Finding(case.name, Code.HOST_MANAGED, message, [fleet.shell.edit(policy, {"takeOver": True})])
+    else:
+        migrate = fleet.shell.rollout(playbook="migrate_dkms", host=case.host.name if case.host else case.name)
+        yield Finding(case.name, Code.HOST_MANAGED, f"{message}; migrate it, or set spec.takeOver", [migrate])
+
+
+def _build(fleet: Fleet, case: Case, facts: Facts) -> Iterator[Finding]:
+    policy = case.owner(DRIVER)
+    if (policy.unmanages or need_of(case.snapshot, policy) is Need.HOST_MANAGED) if policy else fleet.policies:
+        return
+    if facts.unsupported:
+        if policy:
+            skip = fleet.shell.kubectl("label", "node", case.name, f"{DRIVER.key('skip')}=true", "--overwrite")
+            steps = [skip if case.snapshot.node.in_cluster else fleet.shell.edit(policy)]
+            yield Finding(case.name, Code.HOST_UNSUPPORTED, f"{facts.unsupported}; or leave it out of {policy}", steps)
+        return
+    if case.snapshot.progress.options.install_packages:
+        return
+    kernels = [facts.kernel] * (not facts.headers)
+    kernels += [one.release for one in facts.driver.newer_kernels if not (one.headers or one.driver)]
+    if kernels:
+        packages = [_family(case).headers.format(kernel=kernel) for kernel in kernels]
+        message = (
+            f"kernel {listing(kernels)} has no headers, so no driver can be built for it: it needs {listing(packages)}"
+        )
+        yield Finding(case.name, Code.HEADERS_MISSING, message, [install(fleet, case, packages)])
+    # A node Job brings its own compilers.
+    if case.programs and case.programs.lacking and not _is_left_to_jobs(fleet, case):
+        lacking = case.programs.lacking
+        message = f"a build for kernel {facts.kernel} needs {' and '.join(dict.fromkeys(lacking.values()))}"
+        yield Finding(case.name, Code.COMPILER_MISSING, message, [install(fleet, case, lacking)])
+
+
+def _tools(fleet: Fleet, case: Case, _: Facts) -> Iterator[Finding]:
+    flashes = any(policy.kind == FIRMWARE for policy in case.behind) and not _is_left_to_jobs(fleet, case)
+    for name, trouble in case.programs.broken.items() if case.programs else ():
+        if "--version failed" in trouble or (flashes and name == "tt-flash"):
+            yield Finding(case.name, Code.TOOL_BROKEN, trouble, [reinstall_tools(fleet, case)])
+
+
+def _is_left_to_jobs(fleet: Fleet, case: Case) -> bool:
+    return fleet.has_controller and case.snapshot.node.in_cluster and not fleet.shell.policy_file
+
+
+def _holders(fleet: Fleet, case: Case, facts: Facts) -> Iterator[Finding]:
+    snapshot = case.snapshot
+    disrupting = [policy for policy in case.behind if need_of(snapshot, policy) is Need.DISRUPT]
+    if snapshot.progress.options.has_hooks and (case.drain or not disrupting):
+        return
+    if any(policy.upgrade("forceUnload") for policy in disrupting or snapshot.claims.owners):
+        return
+    # Outside a cluster, that is how devices are used. Inside one, what is in no pod is out of every drain's reach.
+    if not disrupting and not snapshot.node.in_cluster:
+        return
+    going = {pod.uid for pod in (*case.drain.pods(snapshot).pods, *(pod for pod, _ in case.drain.awaited(snapshot)))}
+    staying = {pod.uid: pod for pod in snapshot.pods or () if disrupting and pod.uid not in going}
+    is_preparing = any(record.status == records.PREPARING for record in case.records.values())
+
+    def is_in_the_way(holder: Holder) -> bool:
+        if is_preparing and holder.command in _OUR_TOOLS:
+            return False
+        return holder.pod_uid in staying if holder.pod_uid else holder.pid > 1
+
+    for holder in filter(is_in_the_way, facts.holders):
+        pod = staying.get(holder.pod_uid or "")
+        message = f"{replace(holder, pod=str(pod) if pod else None)} has a device open, and no drain would stop it"
+        if pod:
+            advice, step = workloads.send_away(fleet, case, pod)
+        else:
+            advice, step = (
+                "end it, or name its service in ttfleet_services",
+                fleet.on_host(case, "kill", str(holder.pid)),
+            )
+        yield Finding(case.name, Code.DEVICE_IN_USE, f"{message}; {advice}", [step])
+
+
+def _chips(fleet: Fleet, case: Case, facts: Facts) -> Iterator[Finding]:
+    slot, flash, firmware = case.snapshot.slot, facts.flash, case.owner(FIRMWARE)
+    if flash and flash.needs_rewrite:
+        message = f"its last flash did not end well ({flash.message}); do not reboot it until that is written again"
+        again = fleet.carry_on(case.name, from_file=not firmware or bool(firmware.file))
+        yield Finding(case.name, Code.FLASH_INCOMPLETE, message, [again])
+        return
+    if not facts.driver.loaded:
+        if any(status.reason == Reason.DRIVER_NOT_LOADED for _, status in case.work.settled):
+            message = "no driver is loaded, so the chips cannot be read or flashed; load one, or apply a driver policy"
+            yield Finding(case.name, Code.DRIVER_NOT_LOADED, message, [fleet.on_host(case, "modprobe", "tenstorrent")])
+        return
+    expected = {*(slot.bound if slot else ()), *(flash.owed_chips if flash else ())}
+    expected |= {device.address for device in facts.devices if device.architecture != "grayskull"}
+    lost = sorted(address for address in expected - facts.bound if not address.endswith(REMOTE))
+    troubles = [f"chip {listing(lost)} is gone from the bus, or the driver does not bind it"] * bool(lost)
+    troubles += [f"the heartbeat of chip {listing([*facts.stalled])} stands still"] * bool(facts.stalled)
+    if flash and flash.hung and flash.boot_id == facts.boot_id:
+        troubles += ["a reset of its chips never returned"]
+    elif flash and flash.awaits_reboot(facts.boot_id) and not troubles and firmware in case.behind:
+        troubles += [f"its chips do not run the firmware that was written; see {flash_record.LOG}"] * (
+            any(version != flash.readback for version in facts.firmware.values())
+        )
+    if troubles:
+        then = " and uncordon it" * (case.snapshot.node.in_cluster and not slot)
+        message = f"{', and '.join(troubles)}; reboot the host{then}, and if that does not help, see to the board"
+        yield Finding(case.name, Code.CHIP_UNHEALTHY, message, reboot(fleet, case))
+
+
+def _firmware(fleet: Fleet, case: Case, facts: Facts) -> Iterator[Finding]:
+    policy = case.owner(FIRMWARE)
+    # An n300's second chip is unknown until a run asks tt-smi.
+    chips = {address: version for address, version in facts.firmware.items() if version or REMOTE not in address}
+    if policy and policy in case.behind and facts.bound and (refusal := policy.flash_rules.refusal(chips)):
+        yield refused(fleet, case, refusal)
+
+
+def refused(fleet: Fleet, case: Case, refusal: str) -> Finding:
+    policy = case.owner(FIRMWARE)
+    if policy is None:
+        return Finding(case.name, Code.FIRMWARE_REFUSED, refusal, [])
+    flasher = {name: True for name in _FLASHER_FIELDS if f"flasher.{name}" in refusal.partition(", and flasher")[0]}
+    message = f"{refusal}. That holds for every node of {policy}{fleet.git_advice(policy)}"
+    edit = fleet.shell.edit(policy, {"flasher": flasher} if flasher else None)
+    return Finding(case.name, Code.FIRMWARE_REFUSED, message, [edit])
+
+
+def _labels(fleet: Fleet, case: Case, facts: Facts) -> Iterator[Finding]:
+    """Workloads are placed by them. A controller puts right those of its own nodes."""
+    firmware = set(facts.firmware.values())
+    running = {DRIVER: facts.driver.loaded, FIRMWARE: next(iter(firmware)) if len(firmware) == 1 else None}
+    for kind, key in ((DRIVER, records.KMD_VERSION), (FIRMWARE, records.FIRMWARE_VERSION)):
+        label, version = case.snapshot.node.labels.get(key), running[kind]
+        if label and version and label != label_value(version) and not (fleet.leader and case.owner(kind)):
+            fix = fleet.shell.kubectl("label", "node", case.name, f"{key}={label_value(version)}", "--overwrite")
+            message = f"its label {key} says {label}, but the host runs {version}"
+            yield Finding(case.name, Code.VERSION_LABEL_WRONG, message, [fix])

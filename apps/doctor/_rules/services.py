@@ -1,0 +1,49 @@
+"""The Services that a rollout itself depends on, so that a drain which empties one holds up the next node."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from urllib.parse import urlsplit
+
+from ....plugins.module_utils._fleet.policy import Policy
+from ....plugins.module_utils._fleet.vocabulary import Json
+
+_WRITTEN = {"*", "*/*", "nodes", "pods", "pods/eviction", "jobs", "configmaps"}
+_Name = tuple[str, str]
+
+
+def needed(
+    slices: Iterable[Json], webhooks: Iterable[Json], policies: Iterable[Policy], mirror: str, namespace: str
+) -> dict[_Name, tuple[str, frozenset[str]]]:
+    """`namespace` is the controller's, where a name with no dot is looked up."""
+    uses = {**dict(_admitters(webhooks)), **dict(_addressed(policies, mirror, namespace))}
+    found: dict[_Name, tuple[str, frozenset[str]]] = {}
+    for one in slices:
+        labels = one["metadata"].get("labels", {})
+        name = one["metadata"]["namespace"], labels.get("kubernetes.io/service-name", "")
+        if use := "the cluster's DNS" if labels.get("k8s-app") == "kube-dns" else uses.get(name):
+            ready = (it for it in one.get("endpoints") or () if it.get("conditions", {}).get("ready", True))
+            earlier = found[name][1] if name in found else frozenset()
+            found[name] = use, earlier.union(it.get("targetRef", {}).get("uid", "") for it in ready)
+    return found
+
+
+def _admitters(configurations: Iterable[Json]) -> Iterator[tuple[_Name, str]]:
+    for hook in (hook for one in configurations for hook in one.get("webhooks", ())):
+        service = hook["clientConfig"].get("service")
+        resources = {resource for rule in hook.get("rules", ()) for resource in rule.get("resources", ())}
+        if service and hook.get("failurePolicy") == "Fail" and resources & _WRITTEN:
+            yield (service["namespace"], service["name"]), f"webhook {hook['name']}, which must admit ttfleet's writes"
+
+
+def _addressed(policies: Iterable[Policy], mirror: str, namespace: str) -> Iterator[tuple[_Name, str]]:
+    urls = {mirror: "the mirror"}
+    for policy in policies:
+        urls[policy.url] = f"where {policy} downloads from"
+        urls |= {one.spec.get("prometheus", {}).get("url", ""): f"health gate {one.name}" for one in policy.gates}
+    for url, use in urls.items():
+        with suppress(ValueError):
+            name, *rest = (urlsplit(url).hostname or "").split(".")
+            if name and rest[1:2] in ([], ["svc"]):
+                yield (rest[0] if rest else namespace, name), use
