@@ -12,6 +12,7 @@ import time
 from contextlib import suppress
 from datetime import UTC, datetime
 from functools import partial
+from queue import SimpleQueue
 
 from ...plugins.module_utils._fleet.vocabulary import PRESENCE_LABEL, Json, timestamp
 from ...plugins.module_utils._kube.client import ApiError, Client
@@ -25,6 +26,8 @@ from ._sim.machine import KERNEL, Machine
 OPENS_DEVICE = "lab.ttfleet.io/opens-device"
 _LEASES = "/apis/coordination.k8s.io/v1/namespaces/kube-node-lease/leases"
 _LEASE_SECONDS = 10
+_PODS = "/api/v1/pods"
+_WORKERS = 3
 _DEVICE_RESOURCES = ("chip", "device", "n150", "wormhole")
 
 
@@ -68,11 +71,13 @@ class _Kubelet:
         self._client = lab.client()
         self._machines = {machine.name: machine for machine in lab.machines()}
         self._containers: dict[tuple[str, str], Container] = {}
+        self._queues: list[SimpleQueue[tuple[Json, bool]]] = [SimpleQueue() for _ in range(_WORKERS)]
 
     def run(self, listener: socket.socket) -> None:
         agents = Agents(self._client, list(filter(is_node, self._machines.values())))
         logs = partial(_log_server.serve, self._lab, listener, self._is_running)
-        for work in (self._watch_pods, self._renew_leases, agents.run, logs):
+        workers = (partial(self._work, queue) for queue in self._queues)
+        for work in (self._watch_pods, self._renew_leases, agents.run, logs, *workers):
             threading.Thread(target=work, daemon=True).start()
         control_plane = self._lab.running()
         while self._lab.marker.exists():
@@ -99,17 +104,36 @@ class _Kubelet:
         return container is not None and container.is_alive
 
     def _watch_pods(self) -> None:
-        version = "0"
+        """It only queues: a watch that waits for each write falls behind, and must list thousands of pods again."""
         while True:
             try:
-                for event in self._client.watch("/api/v1/pods", version):
-                    version = event["object"]["metadata"]["resourceVersion"]
-                    if event["type"] != "BOOKMARK":
-                        self._tend(event["object"], gone=event["type"] == "DELETED")
-            except (ApiError, OSError) as error:
+                for page in self._client.pages(_PODS):
+                    for pod in page.get("items") or ():
+                        self._enqueue(pod, gone=False)
+                version = page["metadata"]["resourceVersion"]
+                while True:
+                    for event in self._client.watch(_PODS, version):
+                        version = event["object"]["metadata"]["resourceVersion"]
+                        if event["type"] != "BOOKMARK":
+                            self._enqueue(event["object"], gone=event["type"] == "DELETED")
+            except ApiError as error:
                 print(error, flush=True)
-                version = "0"
                 time.sleep(0.5)
+
+    def _enqueue(self, pod: Json, *, gone: bool) -> None:
+        pod["metadata"].pop("managedFields", None)
+        self._queues[hash(pod["spec"].get("nodeName")) % _WORKERS].put((pod, gone))
+
+    def _work(self, queue: SimpleQueue[tuple[Json, bool]]) -> None:
+        while True:
+            pod, gone = queue.get()
+            while True:
+                try:
+                    self._tend(pod, gone=gone)
+                    break
+                except (ApiError, OSError) as error:
+                    print(error, flush=True)
+                    time.sleep(0.5)
 
     def _tend(self, pod: Json, *, gone: bool) -> None:
         metadata, machine = pod["metadata"], self._machines.get(pod["spec"].get("nodeName"))

@@ -55,7 +55,8 @@ class Ground(Rig):
         with ThreadPoolExecutor(4) as pool:
             list(pool.map(lambda pod: bool(self.api.call("POST", PODS, pod)), pods))
         pending = f"{PODS}?resourceVersion=0&fieldSelector=status.phase=Pending"
-        eventually(lambda: time.sleep(0.5) or not self.api.get(pending)["items"], "the pods", 900, pause=2)
+        pause = 2 + len(self.names) / 200
+        eventually(lambda: time.sleep(0.5) or not self.api.get(pending)["items"], "the pods", 900, pause=pause)
         self.out.clear()
 
     def await_cordons(self):
