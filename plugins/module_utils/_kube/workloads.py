@@ -19,6 +19,8 @@ from .client import ApiError, Client
 _CLAIM_VERSIONS = ("v1", "v1beta2", "v1beta1")
 _EVICTIONS_AT_ONCE = 8
 _MOST_REMEMBERED = 10_000
+# A current list that etcd answers from one key. For any other it counts every pod in the cluster.
+_NO_PODS = "/api/v1/namespaces/kube-system/pods?limit=1&fieldSelector=metadata.name%3Dttfleet-none"
 
 
 class Workloads:
@@ -71,10 +73,7 @@ class Workloads:
             self._fences.pop(name, None)
             return math.inf
         if self._fences.get(name, (None,))[0] != receipt:
-            self._fences[name] = (
-                receipt,
-                int(self.client.call("GET", "/api/v1/pods?limit=1")["metadata"]["resourceVersion"]),
-            )
+            self._fences[name] = receipt, int(self.client.call("GET", _NO_PODS)["metadata"]["resourceVersion"])
         return self._fences[name][1]
 
     def _parse_pods(self, pods: Iterable[Json]) -> tuple[Pod, ...]:

@@ -25,7 +25,8 @@ from ...module_utils._kube.cluster import Cluster
 from ...module_utils._kube.node_jobs import NodeJobs
 from .settings import Settings
 
-_POLICY_SECONDS = 1  # between two reads of one: its status, which comes with it, grows with the fleet
+_POLICY_SECONDS = 1, 5  # between two reads of one: its status, which comes with it, grows with the fleet
+_REST_FACTOR = 49
 
 
 @dataclass(frozen=True)
@@ -101,10 +102,12 @@ class View:
         self.reread(snapshot.node.name)
         for policy in snapshot.claims.owners:
             cache = self._policies[policy.kind]
-            if time.monotonic() > self._confirmed.get(policy.key, -math.inf):
+            if (asked := time.monotonic()) > self._confirmed.get(policy.key, -math.inf):
                 if not self.cluster.manifest(policy.kind, policy.name):
                     cache.forget(policy.name)
-                self._confirmed[policy.key] = time.monotonic() + _POLICY_SECONDS
+                least, most = _POLICY_SECONDS
+                rest = _REST_FACTOR * (time.monotonic() - asked)
+                self._confirmed[policy.key] = time.monotonic() + min(max(least, rest), most)
             stored = cache.get(policy.name)
             if not stored or (stored.policy.uid, stored.policy.generation) != (policy.uid, policy.generation):
                 return False
