@@ -29,3 +29,6 @@ additional_build_steps:
     - RUN apt-get update && apt-get install --yes --no-install-recommends ca-certificates python3-venv && python3 -m venv /opt/venv
   prepend_galaxy:
     - COPY _build/collection/*.tar.gz /build/ttfleet.tar.gz
+  append_final:
+    # ansible-core imports a part of cryptography that warns, which would head each job's log.
+    - ENV PYTHONWARNINGS="ignore:DSA is deprecated"

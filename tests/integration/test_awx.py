@@ -165,7 +165,7 @@ def test_a_long_turn_keeps_its_heartbeat_through_an_outage_and_the_command_line_
     assert (result["complete"], [one["reason"] for one in result["hosts"]]) == (False, ["Ready", "Paused"])
 
     site.ttfleet("resume")
-    rig.fault("bare-0002", "build-fails")
+    rig.fault("bare-0002", "load-fails")
     assert site.job(survey).wait(ok=False).artifacts["ttfleet_result"]["failed"] == ["bare-0002"]
     assert "bare-0002 will be tried again" in site.ttfleet("retry")
     site.ttfleet("release", "bare-0002")

@@ -49,13 +49,13 @@ def test_the_image_builds_and_runs_a_plan(context):
 
     script = """
         container=$(buildah from --pull-never "$0"); trap 'buildah rm "$container" >/dev/null' EXIT
-        buildah copy -q --chown 1000 "$container" examples/awx/rollout.yml examples/overnight.yml /runner/project/
-        buildah run "$container" sh -ec "$1"
+        buildah copy -q --chown 1000 "$container" examples/awx/rollout.yml examples/fleet.yml /runner/project/
+        buildah run "$container" /opt/builder/bin/entrypoint sh -ec "$1"
     """
     inside = """
         ssh -V; python3 -c 'import kubernetes'; ansible-doc -t inventory ttfleet.tenstorrent.nodes >/dev/null
-        ansible-runner run /runner -j -p rollout.yml --hosts 'localhost ansible_connection=local ansible_become=false' \\
-            --cmdline '--check -e policy=overnight.yml'
+        ansible-runner run /runner -j -p rollout.yml \\
+            --cmdline='--check -i localhost, -c local -e ansible_become=false -e policy=fleet.yml'
     """
     stats = json.loads(images.with_store("sh", "-ec", script, name, inside, cwd=ROOT).splitlines()[-1])
     assert stats["event_data"]["artifact_data"] == {"ttfleet_plan": {"format": 1, "nodes": []}}
