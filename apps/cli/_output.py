@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+import re
 import sys
 from collections.abc import Callable
 from enum import IntEnum
@@ -14,6 +15,7 @@ from ...plugins.module_utils._fleet.vocabulary import Json
 from ...plugins.module_utils._text import printable
 
 FOR_PROGRAMS = ("json", "yaml")
+_COLOUR_CODE = r"\x1b\[\d+m"
 
 
 class Colour(IntEnum):
@@ -48,3 +50,9 @@ def paint(text: str, colour: Colour | None) -> str:
     if colour and text and is_terminal() and not os.environ.get("NO_COLOR"):
         return f"\x1b[{colour}m{text}\x1b[0m"
     return text
+
+
+def clipped(line: str, width: int) -> str:
+    """A line that is too long loses its colours, and ends in a sign that it was cut."""
+    plain = re.sub(_COLOUR_CODE, "", line)
+    return line if len(plain) <= width else f"{plain[: width - 1]}>"

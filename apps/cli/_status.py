@@ -12,17 +12,11 @@ from ...plugins.module_utils._fleet.vocabulary import Json, timestamp
 from ._connect import connected
 from ._feed import Board, Feed
 from ._names import policies_named
-from ._output import FOR_PROGRAMS, Colour, is_terminal, paint, serialised, show
+from ._output import FOR_PROGRAMS, Colour, clipped, is_terminal, paint, serialised, show
 from ._view import alerts, overview, time_left
 
-_HOME, _CLEAR, _CLEAR_LINE, _CLEAR_BELOW, _NO_WRAP, _WRAP = (
-    "\x1b[H",
-    "\x1b[2J",
-    "\x1b[K",
-    "\x1b[J",
-    "\x1b[?7l",
-    "\x1b[?7h",
-)
+_HOME, _CLEAR, _CLEAR_LINE, _CLEAR_BELOW = "\x1b[H", "\x1b[2J", "\x1b[K", "\x1b[J"
+_NO_WRAP, _WRAP = "\x1b[?7l", "\x1b[?7h"
 _MOST_CHANGES = 50
 
 
@@ -69,7 +63,7 @@ def _redraw(boards: Iterable[Board], server: str, wide: bool) -> None:
         if len(lines) >= rows:
             shown = max(rows - 2, 1)
             lines[shown:] = [paint(f"... {len(lines) - shown} more lines; without --watch, all are shown", Colour.DIM)]
-        text = "".join(f"{_CLEAR_LINE}{line}\n" for line in lines)
+        text = "".join(f"{_CLEAR_LINE}{clipped(line, columns)}\n" for line in lines)
         sys.stdout.write(f"{start}{_HOME}{_NO_WRAP}{text}{_CLEAR_BELOW}{_WRAP}")
         sys.stdout.flush()
         start = ""

@@ -18,7 +18,8 @@ from ._output import Colour, paint
 _BAR = 20
 _MOST_ALIKE = 2
 _MOST_ROWS = 20  # with one state and reason
-_MOST_NOTE_LINES = 3
+_MOST_NOTE_LINES = 5
+_NARROW = 100  # below this width the bar is shorter, and a reason goes with its message
 _COLOURS = {
     **dict.fromkeys(FAILED, Colour.RED),
     **dict.fromkeys(IN_PROGRESS, Colour.CYAN),
@@ -71,7 +72,7 @@ def _policy_table(standings: Sequence[Standing], width: int | None) -> str:
         name = one.key + " (file)" * (one.policy is None) + " [PAUSED]" * one.paused
         done, busy, failed = f"{counts['upToDate']}/{counts['matched']}", counts["inProgress"], counts["failed"]
         note = one.note or "its last change has not been seen yet" * (not one.is_current)
-        bar = _bar(counts, _BAR if width is None or width >= 100 else _BAR // 2)
+        bar = _bar(counts, _BAR if width is None or width >= _NARROW else _BAR // 2)
         return (name, one.version, bar, done, str(busy), str(failed), time_left(one)), _wrapped(
             note, width and width - 20
         )
@@ -84,7 +85,8 @@ def _bar(counts: dict[str, int], size: int) -> str:
     """Full only when all are done; and one busy or failed node shows, even among thousands."""
     total, glyphs = counts["matched"] or 1, "█▒x·" if sys.stdout.encoding.lower() == "utf-8" else "#>x."
     busy, failed = (counts[key] and max(1, size * counts[key] // total) for key in ("inProgress", "failed"))
-    done = max(0, min(size * counts["upToDate"] // total, size - busy - failed))
+    room = max(size - busy - failed, 0)
+    done = min(size * counts["upToDate"] // total, room) if counts["pending"] or not counts["upToDate"] else room
     return (glyphs[0] * done + glyphs[1] * busy + glyphs[2] * failed).ljust(size, glyphs[3])[:size]
 
 
@@ -105,24 +107,30 @@ def _node_table(board: Board, wide: bool, width: int | None) -> str:
     groups = [[one] for one in rows] if wide else list(_grouped(rows))
     names = [group[0].lead.node + f" +{len(group) - 1}" * (len(group) > 1) for group in groups]
     room = width and width - max(map(len, ["NODE", *names])) - 4
-    header = ("NODE", *(kind.name.upper() for kind in kinds), "STATE", "FOR", "REASON")
-    cells = [
-        (_cells(name, group, board.now, wide), _wrapped(group[0].lead.status.message, room))
-        for name, group in zip(names, groups, strict=True)
-    ]
-    return table((*header, *("CORDONED", "TIME OUT", "POLICIES") * wide), cells, by_state) if rows else ""
+    header = ("NODE", *(kind.name.upper() for kind in kinds), "STATE", "FOR")
+    is_narrow = width is not None and width < _NARROW
+
+    def shown(name: str, group: list[_Row]) -> tuple[Sequence[str], Sequence[str]]:
+        status = group[0].lead.status
+        reason = status.reason if status.reason != status.state else ""
+        note = f"{reason}: {status.message}" if is_narrow and reason and status.message else status.message
+        more = [reason or "-"] * (not is_narrow) + (_wide_cells(group[0], board.now) if wide else [])
+        return [name, *_cells(group, board.now), *more], _wrapped(note, room)
+
+    header += ("REASON",) * (not is_narrow) + ("CORDONED", "TIME OUT", "POLICIES") * wide
+    return table(header, [*map(shown, names, groups)], by_state) if rows else ""
 
 
-def _cells(name: str, group: Sequence[_Row], now: float, wide: bool) -> Sequence[str]:
-    lead, since = group[0].lead, min(row.lead.since or now + 1 for row in group)
-    versions = (
-        alike.pop() if len(alike) == 1 else "various"
-        for alike in map(set, zip(*(row.versions for row in group), strict=True))
-    )
-    reason = lead.status.reason if lead.status.reason != lead.status.state else ""
-    cells = (name, *versions, lead.status.state, age(now - since) if since < now + 1 else "-", reason or "-")
-    out = duration(seconds) if (seconds := lead.seconds_out(now)) else "-"
-    return (*cells, "yes" if lead.cordoned else "no", out, group[0].policies) if wide else cells
+def _cells(group: Sequence[_Row], now: float) -> list[str]:
+    columns = map(set, zip(*(row.versions for row in group), strict=True))
+    versions = [alike.pop() if len(alike) == 1 else "various" for alike in columns]
+    since = min((row.lead.since for row in group if row.lead.since), default=0)
+    return [*versions, group[0].lead.status.state, age(now - since) if since else "-"]
+
+
+def _wide_cells(row: _Row, now: float) -> list[str]:
+    seconds = row.lead.seconds_out(now)
+    return ["yes" if row.lead.cordoned else "no", duration(seconds) if seconds else "-", row.policies]
 
 
 def _grouped(rows: Sequence[_Row]) -> Iterator[list[_Row]]:
@@ -150,4 +158,4 @@ def _change(standing: Standing, line: Line) -> str:
 def _wrapped(text: str, width: int | None) -> list[str]:
     if width is None:
         return text.splitlines()
-    return textwrap.wrap(text, max(width, 20), max_lines=_MOST_NOTE_LINES, placeholder=" ...")
+    return textwrap.wrap(text, max(width, 20), max_lines=_MOST_NOTE_LINES, placeholder=" ...", break_on_hyphens=False)

@@ -150,3 +150,24 @@ def test_lengths_of_time():
     assert [*map(durations.age, (-1, 59.9, 3599, 90000))] == ["0s", "59s", "59m", "1d"]
     assert [*map(durations.duration, (4.26, 59.96, 192, 7500))] == ["4.3s", "1m", "3m12s", "2h05m"]
     assert [*map(durations.roughly, (0, 41, 58, 61, 7300))] == ["5s", "45s", "1m", "2m", "2h10m"]
+
+
+def test_the_canary_and_its_soak_come_before_the_others():
+    careful = policy("driver", file="", upgrade={"maxParallel": 9, "canary": {"nodes": 1, "soakSeconds": 500}})
+    nodes = [say(node("canary"), 0, "Cordoning", cordon=True), *queued(4, status="Pending/WaitingForCanary")]
+    assert standing(nodes, careful).left.seconds == 200 + 500 + 300
+
+
+def test_a_node_that_is_held_back_adds_no_time():
+    held = say(node("held"), 0, "Pending/ExternalCordon")
+    assert standing([held, *queued(1)]).left.seconds == 300
+
+
+def test_the_policys_status_has_the_newer_message():
+    status = {"observedGeneration": 0, "nodes": [{"name": "n0000", "state": "Pending", "message": "in line"}]}
+    assert standing(queued(1, message="preparing"), status=status).lines[0].status.message == "in line"
+
+
+def test_a_narrow_terminal_loses_no_reason():
+    lines = _view.overview(board([FAILED], DRIVER, FIRMWARE), width=80).splitlines()
+    assert (max(map(len, lines)) <= 80, lines[-1].strip()) == (True, "RolledBack: it broke")

@@ -217,7 +217,10 @@ def _line(policy: Policy, member: Member, entry: Json) -> Line:
         and record.is_about(policy)
         and entry.get("reason") not in (Reason.NODE_CONFLICT, Reason.TRANSIENT_API_ERROR)
     ):
-        return replace(_recorded(member, policy.kind), job=job, is_confirmed=state == record.state)
+        line = replace(_recorded(member, policy.kind), job=job, is_confirmed=state == record.state)
+        # A node is not written to for every new message, as when it is prepared and begins to wait for a slot.
+        is_same = line.is_confirmed and entry.get("reason", "") == record.reason
+        return replace(line, status=replace(line.status, message=entry.get("message", record.message))) if is_same else line
     version = records.labelled_version(node, policy.kind)
     # A run that writes one node's entry dates the whole status, so an ending may be left from an older generation.
     is_left_over = record is not None and record.policy == policy.name and state in (*UP_TO_DATE, *FAILED)
@@ -254,7 +257,7 @@ def _time_left(found: Sequence[Standing], members: Mapping[str, Member], now: fl
     due: dict[str, list[tuple[int, Line]]] = {}
     for index, standing in enumerate(found):
         for line in standing.behind:
-            if line.status.state in IN_PROGRESS or (line.status.state is State.PENDING and not standing.held_by):
+            if line.status.state in IN_PROGRESS or (line.status.reason in _MOVING and line.status.state is State.PENDING):
                 due.setdefault(line.node, []).append((index, line))
     queues: dict[tuple[int, ...], list[Line]] = {}
     for pairs in due.values():
@@ -277,10 +280,11 @@ def _queue_time(
     starts = (start for line in under[0].lines if (start := line.history.left_at))
     period = pace.period(starts, parallel)
     turn = Estimate(period, True) if period else pace.turn([one.kind for one in under], measured)
-    seconds = pace.time_left(turn.seconds, elapsed, len(lines) - len(elapsed) - len(soaking), parallel)
-    if soaking or any(line.status.reason == Reason.WAITING_FOR_CANARY for line in lines):
+    behind_canary = sum(line.status.reason == Reason.WAITING_FOR_CANARY for line in lines)
+    seconds = pace.time_left(turn.seconds, elapsed, len(lines) - len(elapsed) - len(soaking) - behind_canary, parallel)
+    if soaking or behind_canary:
         soak = max((one.policy.soak_seconds for one in under if one.policy), default=0)
-        seconds += max(soak - min(soaking, default=0), 0)
+        seconds += max(soak - min(soaking, default=0), 0) + pace.time_left(turn.seconds, (), behind_canary, parallel)
     return Estimate(seconds, turn.measured)
 
 

@@ -131,6 +131,8 @@ class Chronicle:
     source: str
     now: float
     stories: Sequence[Story]
+    begins: float
+    """A node that has been unfinished for longer does not stretch it."""
 
     @cached_property
     def _moments(self) -> list[float]:
@@ -138,7 +140,7 @@ class Chronicle:
 
     @property
     def start(self) -> float:
-        return min(self._moments)
+        return min(max(min(self._moments), self.begins), self.end)
 
     @property
     def is_under_way(self) -> bool:
@@ -197,7 +199,7 @@ def tell(source: str, stories: Iterable[Story], now: float, since: float | None 
         recent = {kind: one for kind, one in story.histories.items() if one.is_open or one.marks[-1].at >= begins}
         return replace(story, histories=recent)
 
-    return Chronicle(source, now, sorted(map(kept, stories), key=lambda one: (one.left_at, not one.spans, one.name)))
+    return Chronicle(source, now, sorted(map(kept, stories), key=lambda one: (one.left_at, not one.spans, one.name)), begins)
 
 
 def _last_beginning(stories: Iterable[Story]) -> float:
