@@ -117,7 +117,7 @@ def _node_table(board: Board, wide: bool, width: int | None) -> str:
         more = [reason or "-"] * (not is_narrow) + (_wide_cells(group[0], board.now) if wide else [])
         return [name, *_cells(group, board.now), *more], _wrapped(note, room)
 
-    header += ("REASON",) * (not is_narrow) + ("CORDONED", "TIME OUT", "POLICIES") * wide
+    header += ("REASON",) * (not is_narrow) + ("CORDONED", "DOWNTIME", "POLICIES") * wide
     return table(header, [*map(shown, names, groups)], by_state) if rows else ""
 
 

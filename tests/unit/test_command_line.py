@@ -1,13 +1,16 @@
 """kubectl's habits, and the vendor's."""
 
 import sys
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 import yaml
-from ansible_collections.ttfleet.tenstorrent.apps.cli import _completion, _output
+from ansible_collections.ttfleet.tenstorrent.apps.cli import _completion, _job_logs, _output
 from ansible_collections.ttfleet.tenstorrent.apps.cli._arguments import parse
 from ansible_collections.ttfleet.tenstorrent.apps.cli._main import main
 from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fleet.vocabulary import State
+from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._kube import client
 
 
 @pytest.fixture(autouse=True)
@@ -93,3 +96,27 @@ def test_kubectls_completion(words, answer, monkeypatch, capsys):
     monkeypatch.setattr(sys, "argv", ["kubectl_complete-tt", *words])
     _completion.for_kubectl()
     assert capsys.readouterr().out.split() == answer.split()
+
+
+def test_a_log_is_followed_through_a_silence_and_stays_text(monkeypatch, tmp_path, capsys):
+    over = threading.Event()
+
+    class Kubelet(BaseHTTPRequestHandler):
+        protocol_version = "HTTP/1.1"
+
+        def do_GET(self):
+            again = "sinceSeconds" in self.path
+            text = b"done\xff" if again else b"\x1b[2Jflashing\n"
+            self.wfile.write(b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n%x\r\n%s\r\n" % (len(text), text))
+            self.wfile.write(b"0\r\n\r\n") if again else over.wait()
+
+    monkeypatch.setattr(client, "WATCH_SECONDS", -14)  # a stream may be silent for 15 s more than this
+    with ThreadingHTTPServer(("127.0.0.1", 0), Kubelet) as server:
+        threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
+        api = client.Client({"host": f"http://127.0.0.1:{server.server_port}", "api_key": "none"}, str(tmp_path))
+        code = _job_logs.follow(
+            api, "ns", [_job_logs.WorkPod("p", "flash", "n1", "firmware", "fleet", "Running", 0, 0)]
+        )
+        over.set()
+        server.shutdown()
+    assert (code, capsys.readouterr().out) == (0, "[p]  [2Jflashing\n[p] done\ufffd\n")

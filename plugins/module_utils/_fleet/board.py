@@ -220,7 +220,11 @@ def _line(policy: Policy, member: Member, entry: Json) -> Line:
         line = replace(_recorded(member, policy.kind), job=job, is_confirmed=state == record.state)
         # A node is not written to for every new message, as when it is prepared and begins to wait for a slot.
         is_same = line.is_confirmed and entry.get("reason", "") == record.reason
-        return replace(line, status=replace(line.status, message=entry.get("message", record.message))) if is_same else line
+        return (
+            replace(line, status=replace(line.status, message=entry.get("message", record.message)))
+            if is_same
+            else line
+        )
     version = records.labelled_version(node, policy.kind)
     # A run that writes one node's entry dates the whole status, so an ending may be left from an older generation.
     is_left_over = record is not None and record.policy == policy.name and state in (*UP_TO_DATE, *FAILED)
@@ -257,7 +261,9 @@ def _time_left(found: Sequence[Standing], members: Mapping[str, Member], now: fl
     due: dict[str, list[tuple[int, Line]]] = {}
     for index, standing in enumerate(found):
         for line in standing.behind:
-            if line.status.state in IN_PROGRESS or (line.status.reason in _MOVING and line.status.state is State.PENDING):
+            if line.status.state in IN_PROGRESS or (
+                line.status.reason in _MOVING and line.status.state is State.PENDING
+            ):
                 due.setdefault(line.node, []).append((index, line))
     queues: dict[tuple[int, ...], list[Line]] = {}
     for pairs in due.values():

@@ -199,7 +199,9 @@ def tell(source: str, stories: Iterable[Story], now: float, since: float | None 
         recent = {kind: one for kind, one in story.histories.items() if one.is_open or one.marks[-1].at >= begins}
         return replace(story, histories=recent)
 
-    return Chronicle(source, now, sorted(map(kept, stories), key=lambda one: (one.left_at, not one.spans, one.name)), begins)
+    return Chronicle(
+        source, now, sorted(map(kept, stories), key=lambda one: (one.left_at, not one.spans, one.name)), begins
+    )
 
 
 def _last_beginning(stories: Iterable[Story]) -> float:

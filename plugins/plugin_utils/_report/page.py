@@ -23,7 +23,6 @@ _PHASES = {
     State.UPGRADING: "driver",
     State.UNLOADING: "driver",
     State.FLASHING: "firmware",
-    State.UNCORDONING: "drain",
 }
 _LEGEND = {
     "wait": "Preparing or waiting",
@@ -52,6 +51,11 @@ class _Axis:
 
     def percent(self, moment: float) -> float:
         return round(100 * min(max((moment - self.start) / (self.end - self.start), 0), 1), 2)
+
+    def place(self, span: Span) -> tuple[float, float]:
+        """Its left edge and its width."""
+        left = self.percent(span.start)
+        return left, round(self.percent(span.end) - left, 2)
 
     def ticks(self) -> list[tuple[float, str]]:
         least = (self.end - self.start) / _MOST_TICKS
@@ -88,12 +92,10 @@ def render(chronicle: Chronicle) -> str:
 
 
 def _row(story: Story, axis: _Axis) -> Json:
-    places = ((span, axis.percent(span.start), axis.percent(span.end)) for span in story.spans)
+    drawn = (span for span in story.spans if span.end > max(span.start, axis.start) and _phase(span) != "done")
     return {
         "story": story,
-        "bars": [
-            (span, left, round(right - left, 2)) for span, left, right in places if right > 0 < span.end - span.start
-        ],
+        "bars": [(span, *axis.place(span)) for span in drawn],
         "versions": [
             (kind.name, story.before(kind) or "none", story.records[kind].version or "none")
             for kind in KINDS
@@ -125,7 +127,7 @@ def _tone(state: str) -> str:
 def _phase(span: Span) -> str:
     if span.state in FAILED:
         return "parked" if span.out else "failed"
-    if span.state in UP_TO_DATE:
+    if span.state in (*UP_TO_DATE, State.UNCORDONING):
         return "done"
     if span.reason == Reason.CANARY_SOAKING:
         return "soak"
