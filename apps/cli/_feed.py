@@ -46,6 +46,7 @@ class Feed:
             _NODES: lambda node: Member.of(Node.from_object(node)),
             **{f"/apis/{kind.api_version}/{kind.plural}": partial(_policy, kind) for kind in KINDS},
         }
+        self._optional = self._parsers.keys() - {_NODES}  # a playbook needs no CRD
         self._caches: dict[str, Cache[Any]] = {}
         self._found_in = ""
 
@@ -60,6 +61,8 @@ class Feed:
 
     def follow(self) -> Iterator[Board]:
         """Without end. The first must be readable; in a later outage the last one is repeated, with its problem."""
+        # An API server that is starting up denies rights and kinds that it has, so no later error is believed.
+        self._optional = {path for path in self._optional if self._client.get(f"{path}?limit=1") is None}
         pause = _SECONDS if self._watch() else _POLL_SECONDS
         began, board = time.monotonic(), self.read()
         while True:
@@ -69,8 +72,6 @@ class Feed:
             try:
                 board = self.read()
             except ApiError as error:
-                if not error.is_transient:
-                    raise
                 board = replace(board, now=self._client.now(), problem=str(error))
 
     def _watch(self) -> bool:
@@ -79,7 +80,7 @@ class Feed:
         if access.missing(self._client, rights):
             return False
         for path, parse in self._parsers.items():
-            self._caches[path] = Cache(self._client, path, parse, lambda *_: None, optional=path != _NODES)
+            self._caches[path] = Cache(self._client, path, parse, lambda *_: None, optional=path in self._optional)
             listed = threading.Event()
             self._caches[path].start(listed.set)
             listed.wait()
@@ -94,7 +95,7 @@ class Feed:
             parsed = ((item["metadata"]["name"], self._parsers[path](item)) for item in self._client.items(path))
             return {name: value for name, value in parsed if value}
         except ApiError as error:
-            if error.status == 404 and path != _NODES:  # a playbook needs no CRD
+            if error.status == 404 and path in self._optional:
                 return {}
             raise
 
