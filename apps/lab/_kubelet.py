@@ -76,9 +76,10 @@ class _Kubelet:
     def run(self, listener: socket.socket) -> None:
         agents = Agents(self._client, list(filter(is_node, self._machines.values())))
         logs = partial(_log_server.serve, self._lab, listener, self._is_running)
-        workers = (partial(self._work, queue) for queue in self._queues)
-        for work in (self._watch_pods, self._renew_leases, agents.run, logs, *workers):
+        for work in (self._watch_pods, self._renew_leases, agents.run, logs):
             threading.Thread(target=work, daemon=True).start()
+        for queue in self._queues:
+            threading.Thread(target=self._work, args=(queue,), daemon=True).start()
         control_plane = self._lab.running()
         while self._lab.marker.exists():
             began = time.thread_time()
