@@ -49,7 +49,7 @@ spec:
                   type: string
                   pattern: '^[0-9]+\.[0-9]+\.[0-9]+$'
                 nodeAffinity:
-                  description: A label selector for the nodes. An empty one selects them all.
+                  description: A label selector for the nodes. An empty one selects them all. It or nodeSelector is required.
                   type: object
                   x-kubernetes-map-type: atomic
                   properties:
@@ -111,7 +111,7 @@ spec:
                       type: boolean
                       default: true
                     maxParallel:
-                      description: Nodes out of service at once, as a count or a percentage of the matched nodes.
+                      description: Nodes out of service at once, as a count or a percentage of those matched, rounded down to at least 1.
                       x-kubernetes-int-or-string: true
                       minimum: 1
                       pattern: "^(100|[1-9][0-9]?)%$"
@@ -127,8 +127,10 @@ spec:
                       required: [topologyKey]
                       properties:
                         topologyKey:
+                          description: The label.
                           type: string
                         maxParallel:
+                          description: Nodes out of service at once in each domain.
                           type: integer
                           format: int32
                           minimum: 1
@@ -143,6 +145,7 @@ spec:
                           minimum: 1
                           pattern: "^(100|[1-9][0-9]?)%$"
                         soakSeconds:
+                          description: For how long they must stay healthy. By default, 0.
                           type: integer
                           format: int32
                           minimum: 0
@@ -162,6 +165,7 @@ spec:
                               type: string
                               pattern: "(?i)^(mon(day)?|tue(sday)?|wed(nesday)?|thu(rsday)?|fri(day)?|sat(urday)?|sun(day)?)$"
                           start:
+                            description: A time of day, as in 21:00.
                             type: string
                             pattern: "^([01]?[0-9]|2[0-3]):[0-5][0-9]$"
                           end:
@@ -189,6 +193,7 @@ spec:
                             message: expression goes with object, and only with it
                         properties:
                           name:
+                            description: Names the gate in a status.
                             type: string
                             maxLength: 253
                           stableSeconds:
@@ -202,15 +207,18 @@ spec:
                             required: [apiVersion, kind]
                             properties:
                               apiVersion:
+                                description: As in apps/v1.
                                 type: string
                                 pattern: "^([a-z0-9][-a-z0-9.]*/)?[a-z0-9]+$"
                               kind:
+                                description: As in Deployment.
                                 type: string
                               namespace:
                                 description: By default, all.
                                 type: string
                                 pattern: "^[-a-z0-9]*$"
                               name:
+                                description: Of the one object.
                                 type: string
                               selector:
                                 description: In kubectl's syntax, or with matchLabels and matchExpressions.
@@ -225,8 +233,10 @@ spec:
                             required: [url, query]
                             properties:
                               url:
+                                description: The server's base URL.
                                 type: string
                               query:
+                                description: An instant query in PromQL.
                                 type: string
                                 maxLength: 4096
                     allowReboot:
@@ -305,6 +315,7 @@ spec:
                       required: [name]
                       properties:
                         name:
+                          description: The Secret's name.
                           type: string
                         namespace:
                           description: By default, the operator's.

@@ -1,0 +1,1 @@
+"""The docs' machinery: the generated reference, and the checks of every page."""
