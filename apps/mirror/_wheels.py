@@ -20,6 +20,8 @@ from ...plugins.module_utils._fleet.vocabulary import Json
 from ...plugins.plugin_utils._mirror_index import WHEELS, entries, wheel_list_name
 from ._folder import Folder
 
+# Also the login in an index's URL.
+_NOISE = re.compile(r"WARNING: Retrying .*? broken by |<pip\S* object at \w+>: |ERROR: |(?<=://)[^/@\s]*@")
 _OLD_TAGS = {"manylinux2014": 17, "manylinux2010": 12, "manylinux1": 5}  # with the minor version of their glibc
 
 
@@ -121,4 +123,4 @@ def _pip(verb: str, *args: str) -> None:
         lines = done.stderr.strip().splitlines()
         # With no index in reach, pip's error only says that it found no version.
         causes = [line for line in lines if "Retrying" in line][-1:] + [line for line in lines if "ERROR" in line][:1]
-        raise FleetError(re.sub(r"://[^/@\s]*@", "://", f"pip failed: {'; '.join(causes or lines[-1:])}"))
+        raise FleetError(f"pip failed: {_NOISE.sub('', '; '.join(causes or lines[-1:]))}")
