@@ -4,6 +4,7 @@ import subprocess
 import sys
 
 import pytest
+from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._host.system import Host
 from support import air_gap
 from support.builders import GATE
 from support.kubelets import NODES, SCRIPTS, wait_for
@@ -82,7 +83,8 @@ def test_a_fresh_host_is_brought_up_from_the_mirror(cluster, make_rig):
 
     assert rig.versions(machine.name) == NEW
     for tool, version in (("tt-smi", "6.1.0"), ("tt-flash", "3.10.0")):
-        assert version in subprocess.check_output([machine.path(f"/usr/local/bin/{tool}"), "--version"], text=True)
+        program = Host(str(machine.root)).path(f"/usr/local/bin/{tool}")
+        assert version in subprocess.check_output([program, "--version"], text=True)
 
 
 def test_the_charts_rights_are_enough(release, converged):
