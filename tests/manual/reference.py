@@ -6,9 +6,11 @@ import re
 import subprocess
 import sys
 from functools import cache
+from importlib import import_module
 from pathlib import Path
 
 import yaml
+from ansible.parsing.plugin_docs import read_docstring
 from ansible_collections.ttfleet.tenstorrent.apps._own_ansible import COLLECTION
 from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fleet.schema import spec_schema
 from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fleet.vocabulary import KINDS
@@ -108,8 +110,21 @@ def _options(noun, options):
     return _table((noun, "Type", "Default", "Meaning"), rows)
 
 
+def _own_part(doc):
+    """Ansible's own fragments change with its releases, so they are only named."""
+    fragments = read_docstring(doc["filename"])["doc"].get("extends_documentation_fragment", ())
+    for name in [fragments] if isinstance(fragments, str) else fragments:
+        if not name.startswith("ttfleet."):
+            fragment = import_module(f"ansible.plugins.doc_fragments.{name.removeprefix('ansible.builtin.')}")
+            theirs = yaml.safe_load(fragment.ModuleDocFragment.DOCUMENTATION)
+            options = {key: one for key, one in doc["options"].items() if key not in theirs["options"]}
+            notes = [note for note in doc.get("notes", ()) if note not in theirs.get("notes", ())]
+            doc = {**doc, "options": options, "notes": [*notes, f"It also takes the options of C({name})."]}
+    return doc
+
+
 def _plugin(name, entry):
-    doc, examples = entry["doc"], (entry["examples"] or "").strip()
+    doc, examples = _own_part(entry["doc"]), (entry["examples"] or "").strip()
     results = [
         (f"`{key}`", _type(one), _text(one["description"])) for key, one in _flat(entry["return"], ("contains",))
     ]
