@@ -13,6 +13,7 @@ from ...plugins.module_utils._fleet.vocabulary import Json, listing
 from ...plugins.module_utils._kube.client import ApiError
 from ...plugins.plugin_utils._rollout.file_store import default_state_dir
 from ...plugins.plugin_utils._rollout.opening import connection_for
+from ...plugins.plugin_utils._rollout.workspace import Setup
 from ..cli._output import Colour, paint, show
 from ..cli._survey import Stderr, inventories_of, opened
 from ._evidence import Fleet
@@ -39,7 +40,6 @@ def examined(args: argparse.Namespace, *, download: bool = False, repeat_args: b
         raise InputError("there is nothing to look at: give an inventory, or set KUBECONFIG")
     try:
         with opened(args, inventories, Stderr(), diagnose=True) as session:
-            state_dir = "" if session.cluster else session.setup.state_dir
             shell = Shell(
                 kubeconfig=args.kubeconfig or "",
                 context=args.context or "",
@@ -48,11 +48,17 @@ def examined(args: argparse.Namespace, *, download: bool = False, repeat_args: b
                 limit=(args.limit or "") if inventories else "",
                 policy_file=args.filename or "",
                 ansible_args=tuple(map(Redactor().text, args.ansible_args)) if repeat_args else (),
-                state_dir="" if state_dir == default_state_dir() else state_dir,
+                slots_at=_slots_at(session.setup),
             )
             return examine(session, shell, download=download)
     except ApiError as error:
         raise InputError(str(error)) from None
+
+
+def _slots_at(setup: Setup) -> tuple[str, ...]:
+    if host := setup.coordination_host:
+        return "--coordination-host", host.address
+    return () if setup.connection or setup.state_dir == default_state_dir() else ("--state-dir", setup.state_dir)
 
 
 def as_data(findings: Sequence[Finding]) -> Json:

@@ -36,8 +36,8 @@ class Shell:
     limit: str = ""
     policy_file: str = ""
     ansible_args: tuple[str, ...] = ()
-    state_dir: str = ""
-    """Only where the slots are not in the usual place."""
+    slots_at: tuple[str, ...] = ()
+    """The flag that says where the slots are, if not in the usual place."""
 
     def kubectl(self, *words: str) -> str:
         return command("kubectl", *words, *self._connection)
@@ -47,7 +47,7 @@ class Shell:
         return self.kubectl("patch", kind, name, *("-n", namespace) * bool(namespace), "--type=merge", "-p", body)
 
     def ttfleet(self, *words: str) -> str:
-        where = ["--state-dir", self.state_dir] if self.state_dir else ["--no-cluster"] * self.no_cluster
+        where = self.slots_at or ("--no-cluster",) * self.no_cluster
         return command("ttfleet", *words, *(where or self._connection))
 
     def helm_upgrade(self, release: str, namespace: str, value: str) -> str:

@@ -7,7 +7,7 @@ import subprocess
 from dataclasses import replace
 
 import pytest
-from ansible_collections.ttfleet.tenstorrent.apps.doctor._doctor import as_text
+from ansible_collections.ttfleet.tenstorrent.apps.doctor._doctor import _slots_at, as_text
 from ansible_collections.ttfleet.tenstorrent.apps.doctor._evidence import Case, Fleet, Lease, Objects
 from ansible_collections.ttfleet.tenstorrent.apps.doctor._findings import Code
 from ansible_collections.ttfleet.tenstorrent.apps.doctor._rules import diagnose, services
@@ -27,6 +27,7 @@ from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fleet.vocabul
 from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._host.flash_record import FlashRecord
 from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._host.holders import Holder
 from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._host.programs import Programs
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rollout.opening import new_setup
 from support.builders import NOW, facts, failure, node, patched, pod, policy, slot, snapshot
 from support.lab import ROOT
 
@@ -343,6 +344,13 @@ def test_users_text_stays_text_in_a_fix_and_on_a_terminal():
     unwell = fleet(policy("driver"), shell=OVER_SSH, host=replace(facts(headers=False), kernel="{{ 6 * 7 }}\x1b[2J"))
     assert "{{" not in diagnose(unwell)[0].fix
     assert "\x1b" not in as_text(diagnose(unwell), unwell)
+
+
+def test_an_override_is_aimed_at_the_place_where_the_slots_are():
+    setup = new_setup({"cluster": False, "coordination_host": "ops@bastion:2222/srv"}, run_id="", pid=1)
+    assert (
+        Shell(slots_at=_slots_at(setup)).ttfleet("resume") == "ttfleet resume --coordination-host ops@bastion:2222/srv"
+    )
 
 
 def test_every_code_is_documented_in_the_order_of_the_report():

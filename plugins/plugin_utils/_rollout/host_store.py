@@ -13,7 +13,7 @@ import socket
 import subprocess
 import tempfile
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 
 from ...module_utils import _files
@@ -49,6 +49,8 @@ class CoordinationHost:
     name: str
     folder: str
     ssh_args: tuple[str, ...]
+    address: str = field(default="", compare=False)
+    """As it was given."""
 
     @classmethod
     def at(cls, address: str, ssh_args: str = "") -> CoordinationHost:
@@ -64,7 +66,7 @@ class CoordinationHost:
         # For ssh, the first value of an option wins.
         own = [word for flag, key in (("-l", "user"), ("-p", "port")) if found[key] for word in (flag, found[key])]
         folder = (found["folder"] or "").rstrip("/") or DEFAULT_FOLDER
-        return cls(found["name"].strip("[]"), str(PurePosixPath(folder)), (*own, *words))
+        return cls(found["name"].strip("[]"), str(PurePosixPath(folder)), (*own, *words), address.strip())
 
     def __str__(self) -> str:
         return f"{self.folder} on the coordination host {self.name}"
