@@ -23,7 +23,7 @@ def context(tmp_path_factory):
     folder = tmp_path_factory.mktemp("builder")
     for name in ("galaxy.yml", "README.md", "requirements.txt", "bindep.txt"):
         shutil.copy(ROOT / name, folder)
-    for name in ("examples", "meta", "playbooks", "plugins", "roles"):
+    for name in ("crds", "examples", "meta", "playbooks", "plugins", "roles"):
         shutil.copytree(ROOT / name, folder / name, ignore=shutil.ignore_patterns("__pycache__"))
     run(BIN / "ansible-galaxy", "collection", "build", "--output-path=dist", cwd=folder, input=b"")
     run(BIN / "ansible-builder", "create", "-f", DEFINITION, "--output-filename=Containerfile", cwd=folder)
