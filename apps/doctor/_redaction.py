@@ -28,6 +28,7 @@ _PLAIN_VARIABLES = re.compile(
     r"|(?:DRIVER|FLASHER|TOOLS)_IMAGE|INSTALLER_SERVICE_ACCOUNT"
     r"|TTFLEET_(?:MIRROR|ORDER|JOB_POD|HOST_ROOT|ANSWER_FILE|WEBHOOK_FORMAT)"
 )
+_PLACE_VARIABLES = re.compile(r"(?i)(?:https?|all)_proxy|TTFLEET_MIRROR")
 _PLAIN_ANNOTATIONS = re.compile(r"(?:ttfleet\.io|(?:driver|firmware)\.tenstorrent\.com|meta\.helm\.sh)/.*")
 # A Job's `reading` is compressed, and so cannot be checked. Its NodeReport has the same in plain.
 _LEFT_OUT = ("managedFields", "kubectl.kubernetes.io/last-applied-configuration", "reading", "images")
@@ -35,6 +36,7 @@ _LEFT_OUT = ("managedFields", "kubectl.kubernetes.io/last-applied-configuration"
 _URL = re.compile(r"""(?i)(?<![a-z0-9])([a-z][a-z0-9+]{1,15}):(?:\\?/){2}([^\s"<>]*[^\s"<>'.,:;)\]}\\])""")
 _HOST = re.compile(r"(?:[\w.-]*|\[[0-9a-fA-F:.]+\])(?::\d{1,5})?")
 _ARTIFACT = re.compile(r"/((?:ttkmd|fw_pack)-[\d.]+\.(?:tar\.gz|fwbundle))$")
+_IS = " {0,8}[=:] {0,8}"
 _SHAPES = [
     re.compile(pattern)
     for pattern in (
@@ -45,9 +47,11 @@ _SHAPES = [
         r"()\b(?:gh[pousr]_|github_pat_|glpat-|xox[abprs]-|AKIA|hvs\.)[\w-]{12,}",
         r"(?i)(\b(?:bearer|basic) +)(?!(?-i:[a-z]+)(?![\w+/~=-]|\.\w))[\w+/.~=-]{8,}",
         r"""()(?<![^\s"'=(,])[\w.%-]++:(?!//)[^\s"']{1,256}(?=@(?!sha256:)[\w\[])""",  # a proxy, with no scheme
-        rf"""(?i)((?:{_SECRET_WORDS})\\?["']? ?[=:] ?(?:\\?"))(?:[^"\\\n]|\\[^"])+""",
-        rf"""(?i)((?:{_SECRET_WORDS})\\?["']? ?[=:] ?')[^'\n]+""",
-        rf"""(?i)((?:{_SECRET_WORDS})["']? ?[=:] ?(?:bearer |basic |token )?|--[\w-]{{0,30}}(?:{_SECRET_WORDS}) )"""
+        r"""(?i)(\bauth\\?": {0,8}\\?")[^"\\\n]+""",  # a registry's login
+        r"""(?i)([?&][\w-]{0,30}(?:sig|key|auth)=)[^\s"&]+""",
+        rf"""(?i)((?:{_SECRET_WORDS})\\?["']?{_IS}(?:\\?"))(?:[^"\\\n]|\\[^"])+""",
+        rf"""(?i)((?:{_SECRET_WORDS})\\?["']?{_IS}')[^'\n]+""",
+        rf"""(?i)((?:{_SECRET_WORDS})["']?{_IS}(?:bearer |basic |token )?|--[\w-]{{0,30}}(?:{_SECRET_WORDS}) )"""
         r"""(?![\\"'{\[]|null\b|true\b|false\b)[^\s"]+""",
     )
 ]
@@ -70,7 +74,7 @@ class Redactor:
         for name, value in variables.items():
             if _SECRET_VARIABLE.search(name):
                 self._hide(value)
-            self.text(value)
+            self.text(self._without_login(value) if _PLACE_VARIABLES.fullmatch(name) else value)
 
     def text(self, text: str) -> str:
         text = _URL.sub(self._url, text)
@@ -126,9 +130,24 @@ class Redactor:
 
     def _variable(self, name: str, value: str) -> str:
         if _PLAIN_VARIABLES.fullmatch(name):
-            return str(self.data(value))
+            return str(self.data(self._without_login(value) if _PLACE_VARIABLES.fullmatch(name) else value))
         is_ordinary = value.startswith("/") or value.isalpha() or value.isdigit()
         return self._unseen(value, "") if is_ordinary and not _SECRET_VARIABLE.search(name) else self._hide(value)
+
+    def _without_login(self, address: str) -> str:
+        """The whole text is one address, so its login may hold any sign at all."""
+        found = re.fullmatch(r"(?s)(\w+://)?(.*)@([^@]*)", address)
+        if not found:
+            return address
+        user, _, password = found[2].partition(":")
+        self._learn_login(user, password)
+        return f"{found[1] or ''}{HIDDEN}@{found[3]}"
+
+    def _learn_login(self, user: str, password: str) -> None:
+        self.learn(password if password or len(user) < 2 * _SHORTEST else user)
+        if password:
+            login = unquote(f"{user}:{password}")
+            self._known.add(base64.b64encode(login.encode(errors="replace")).decode().rstrip("="))
 
     def _hide(self, value: str) -> str:
         self.learn(value)
@@ -145,9 +164,7 @@ class Redactor:
             return found[0]
         login, _, place = rest.rpartition("@")
         user, _, password = login.partition(":")
-        self.learn(password if password or len(user) < 2 * _SHORTEST else user)
-        if password:
-            self._known.add(base64.b64encode(unquote(login).encode(errors="replace")).decode().rstrip("="))
+        self._learn_login(user, password)
         for name, value in re.findall(r"[?&]([\w-]+)=([^&#]+)", rest):
             self.learn(value if re.search(rf"(?i)sig|key|auth|{_SECRET_WORDS}", name) else "")
         host, path, query = re.fullmatch(r"([^/?#\\]*)([^?#]*)(.*)", place).groups()  # type: ignore[union-attr]

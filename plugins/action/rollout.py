@@ -119,9 +119,8 @@ class ActionModule(FleetAction):
         first = not session.setup.rounds
         if first and not session.setup.reads_hosts and not session.workspace.entries():
             self._enter_unread(session)
-        if session.setup.approval:
-            session.setup.approval.check(session, Survey(session))
-        survey = plan_round(session, forks=self.variable("ansible_forks", 0), dry=self.check_mode)
+        left_out = session.setup.approval.check(session, Survey(session)) if session.setup.approval else []
+        survey = plan_round(session, forks=self.variable("ansible_forks", 0), dry=self.check_mode, left_out=left_out)
         if session.setup.queue and not self.check_mode:
             keeper.start(session.workspace)
         if not first:

@@ -56,3 +56,36 @@ def test_it_is_called_off_when_the_drain_fails_or_the_policy_changes(make_rig):
         1,
         [NODE],
     )
+
+
+def test_an_ordinary_job_does_the_work_where_no_pod_may_be_edited(make_rig):
+    rig = make_rig(nodes=1, instant=True)
+    rule = {"apiGroups": [""], "apiVersions": ["v1"], "operations": ["UPDATE"], "resources": ["pods"]}
+    no_cue = "!has(object.metadata.annotations) || !('ttfleet.io/cue' in object.metadata.annotations)"
+    specs = {
+        "ValidatingAdmissionPolicy": {
+            "matchConstraints": {"resourceRules": [rule]},
+            "validations": [{"expression": no_cue}],
+        },
+        "ValidatingAdmissionPolicyBinding": {"policyName": "no-cue", "validationActions": ["Deny"]},
+    }
+    for kind, spec in specs.items():
+        rig.apply(
+            {
+                "apiVersion": "admissionregistration.k8s.io/v1",
+                "kind": kind,
+                "metadata": {"name": "no-cue"},
+                "spec": spec,
+            }
+        )
+    rig.add_pod("job", NODE)
+    probe, cue = (
+        "/api/v1/namespaces/default/pods/job?dryRun=All",
+        {"metadata": {"annotations": {"ttfleet.io/cue": "go"}}},
+    )
+    eventually(lambda: not rig.api.call_unless((403, 422), "PATCH", probe, cue), "the rule to hold")
+
+    rig.apply(manifest("driver", drain={"waitForCompletion": {"podSelector": "ttfleet.io/work"}}))
+    controller = Controller(rig)
+    controller.reaches("driver", {NODE: "Done/Ready"})
+    assert (len(controller.said("a Job stands by")), len(rig.happened(NODE, "rmmod"))) == (1, 1)

@@ -41,8 +41,14 @@ def test_an_order_gives_the_kubelet_nothing_to_expand():
     assert Order.loads(order.dumps()) == order
 
 
+def test_an_order_to_stand_by_has_a_format_of_its_own():
+    waiting = replace(FLASH, on_cue=True)
+    assert [json.loads(one.dumps())["format"] for one in (FLASH, waiting)] == [1, 2]
+    assert Order.loads(waiting.dumps()) == waiting
+
+
 @pytest.mark.parametrize(
-    ("text", "message"), [('{"format": 2}', "newer node image"), ("[]", "no order"), ("", "no order")]
+    ("text", "message"), [('{"format": 3}', "newer node image"), ("[]", "no order"), ("", "no order")]
 )
 def test_an_unreadable_order_is_refused(text, message):
     with pytest.raises(InputError, match=message):

@@ -50,7 +50,7 @@ def forget_the_labels(original):
         (budget, "_per_domain", lambda _: lambda *_: None, "one rack"),
         (budget, "_unavailable", lambda _: lambda *_: None, "unavailable"),
         (canary, "shortage", lambda _: lambda *_: None, "canaries"),
-        (admission, "_outside_window", lambda _: lambda *_: None, "window"),
+        (admission, "outside_window", lambda _: lambda *_: None, "window"),
         (planner, "_take_slot", one_kind_at_a_time, "promise 3"),
         (cordon, "is_ours", lambda _: lambda node, _: node.unschedulable, "promises? 4"),
         (cordon, "lift", forget_the_labels, "promise 4"),

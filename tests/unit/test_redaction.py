@@ -41,6 +41,9 @@ def unpacked(archive):
         'msg="{\\"api_key\\": \\"a PLANTED\\"}"',
         "{'password': 'a PLANTED'}",
         "client-key-data: PLANTED",
+        "password:   PLANTED",
+        '{"auths": {"registry": {"auth": "PLANTED"}}}',
+        "GET /bundles/x?sv=1&sig=PLANTED failed",
         "kubectl --token PLANTED get",
         "eyJhbGciOiJSUzI1NiJ9.eyJzdWIiOiJ4In0.PLANTED",
         "ghp_PLANTED0123456789",
@@ -87,6 +90,15 @@ def test_ordinary_text_stays(text):
 )
 def test_where_people_put_secrets_only_the_harmless_stays(data):
     assert "PLANTED" not in json.dumps(Redactor().data(data))
+
+
+@pytest.mark.parametrize("form", ["http://me:{}@proxy:3128", "me:{}@proxy"])
+@pytest.mark.parametrize("password", ['a"PLANTED', "a'PLANTED", "a<PLANTED", "a PLANTED", "a@PLANTED/x"])
+def test_a_proxys_password_goes_whatever_signs_it_has(form, password):
+    in_pod, in_shell = Redactor(), Redactor()
+    assert "LANTED" not in json.dumps(in_pod.data({"env": [{"name": "HTTPS_PROXY", "value": form.format(password)}]}))
+    in_shell.learn_environment({"https_proxy": form.format(password)})
+    assert [one.again(f"tried {password}") for one in (in_pod, in_shell)] == ["tried REDACTED"] * 2
 
 
 def test_a_secret_that_is_met_later_is_taken_from_an_earlier_log_in_each_of_its_forms():

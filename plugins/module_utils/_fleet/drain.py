@@ -47,8 +47,8 @@ class Drain:
     def awaited(self, snapshot: Snapshot) -> list[tuple[Pod, float]]:
         """The pods that may finish first, each with for how long."""
         rules = [policy.drain for policy in self.policies if policy.drain and not self.reboot]
-        lasting = ("DaemonSet", "Node")
-        running = [pod for pod in snapshot.pods or () if not (pod.finished or pod.owner_kind in lasting)]
+        foreign = (pod for pod in snapshot.pods or () if pod.namespace != snapshot.run.namespace)
+        running = [pod for pod in foreign if not (pod.finished or pod.owner_kind in ("DaemonSet", "Node"))]
         return [
             (pod, one.patience) for one in rules for pod in running if one.awaited and one.awaited.matches(pod.labels)
         ]

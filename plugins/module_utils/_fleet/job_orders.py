@@ -19,6 +19,7 @@ from .vocabulary import FIRMWARE, Json
 
 ORDER_VARIABLE = "TTFLEET_ORDER"
 _FORMAT = 1
+_FORMAT_ON_CUE = 2  # an image that knows no cue must refuse the order, or it would act before the drain
 _ANSWER_BYTES = 4096  # the kubelet keeps no more
 _MOST_HOLDERS = 12
 
@@ -67,13 +68,15 @@ class Order:
 
     def dumps(self) -> str:
         # The kubelet would expand $(NAME) in a user's text.
-        return json.dumps({"format": _FORMAT, **asdict(self)}).replace("$", "\\u0024")
+        return json.dumps({"format": _FORMAT_ON_CUE if self.on_cue else _FORMAT, **asdict(self)}).replace(
+            "$", "\\u0024"
+        )
 
     @classmethod
     def loads(cls, text: str) -> Order:
         try:
             data = json.loads(text)
-            if data["format"] != _FORMAT:
+            if data["format"] not in (_FORMAT, _FORMAT_ON_CUE):
                 raise InputError(f"the order is in format {data['format']}, which needs a newer node image")
             known = {one.name: data[one.name] for one in fields(cls) if one.name in data}
             parts = {"work": Work(data["work"]), "baseline": Baseline(**data["baseline"])}

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 
 from ...module_utils._fleet import job_outcomes, records, standby
@@ -14,6 +16,7 @@ from ...module_utils._fleet.nodes import Patch
 from ...module_utils._fleet.policy import Policy
 from ...module_utils._fleet.snapshot import Snapshot
 from ...module_utils._fleet.triage import triage
+from ...module_utils._kube.client import ApiError
 from .channel import Channel
 from .fleet import Fleet, Verdict
 from .herald import Herald
@@ -48,7 +51,7 @@ class Dispatcher:
 
     def abandon(self, part: Part) -> None:
         if job := part.job or (part.answered and part.answered[0]):
-            self._work.put_away(job, keep_log=True)
+            self._work.put_away(job, keep_log=not part.job or self.is_at_work(part))
 
     def start(self, part: Part, verdict: Verdict) -> bool:
         snapshot, decision = verdict.snapshot, verdict.decision
@@ -119,21 +122,24 @@ class Dispatcher:
         pod = self._work.pod(job)
         if pod and pod.cue == Cue.GO:  # a cue that seemed to fail has arrived after all
             return True
-        if pod and not (pod.answer or pod.cue or self._work.cue(pod, Cue.OFF)):
-            return part.sleep(FIRST_PAUSE)
+        with _unless_forbidden():
+            if pod and not (pod.answer or pod.cue or self._work.cue(pod, Cue.OFF)):
+                return part.sleep(FIRST_PAUSE)
         self._work.put_away(job, keep_log=False)
         part.job = None
         return True
 
     def _give_cue(self, part: Part, job: NodeJob, wanted: Order, image: str) -> bool:
         pod = self._work.pod(job)
-        if pod is None or pod.answer or pod.cue or job.image != image or not standby.does_the_same(job.order, wanted):
-            return self.call_off(part, job)
-        self._channel.require_permit()
-        if not self._work.cue(pod, Cue.GO):
-            return part.sleep(FIRST_PAUSE)
-        self._announce(job)
-        return True
+        fits = job.image == image and standby.does_the_same(job.order, wanted)
+        if pod and pod.started and fits and not (pod.answer or pod.cue):
+            self._channel.require_permit()
+            with _unless_forbidden():
+                if not self._work.cue(pod, Cue.GO):
+                    return part.sleep(FIRST_PAUSE)
+                self._announce(job)
+                return True
+        return self.call_off(part, job)
 
     # Any other
 
@@ -196,3 +202,13 @@ class Dispatcher:
             result=result,
             seconds=round(seconds, 1),
         )
+
+
+@contextmanager
+def _unless_forbidden() -> Iterator[None]:
+    """Where an admission rule lets nobody edit a pod, an ordinary Job does the work."""
+    try:
+        yield
+    except ApiError as error:
+        if error.is_transient:
+            raise

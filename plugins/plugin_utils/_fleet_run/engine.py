@@ -129,7 +129,8 @@ class Engine:
         """Returns whether to go on at once."""
         self._jobs.take_up(name, part)
         at_work = self._jobs.is_at_work(part)
-        part.stage, verdict = "", self._fleet.assess(name, part.progress, at_work=at_work)
+        part.stage, part.queue = "", ()
+        verdict = self._fleet.assess(name, part.progress, at_work=at_work)
         if verdict is None:
             self._jobs.abandon(part)
             self._herald.forget(name)

@@ -88,13 +88,15 @@ class Approval:
             return policy
         return policy.invalid(f"it is not the policy that was approved; {_AGAIN}")
 
-    def check(self, session: Session, survey: Survey) -> None:
+    def check(self, session: Session, survey: Survey) -> list[str]:
+        """Returns the nodes to leave out. Once a run has begun, a node that broke must not end it for the others."""
         now = Approval.of(session, survey)
-        found = (
-            [*self.new_work(now)] if session.setup.rounds else [*self.differences(now, session.store.read()[0].slots)]
-        )
-        if found:
-            raise InputError(f"this is not the rollout that was approved: {'; '.join(found)}; {_AGAIN}")
+        if not session.setup.rounds:
+            if found := "; ".join(self.differences(now, session.store.read()[0].slots)):
+                raise InputError(f"this is not the rollout that was approved: {found}; {_AGAIN}")
+        elif names := self.unforeseen(now):
+            session.console.warn(f"{listing(names)} is left out: it needs work that the plan did not show; {_AGAIN}")
+        return self.unforeseen(now)
 
     def differences(self, now: Approval, begun: Iterable[str]) -> Iterator[str]:
         """There may be less to do than was approved, and a node whose turn has `begun` may be half way."""
@@ -103,7 +105,10 @@ class Approval:
         if keys := sorted({key for key, _ in self.policies.items() ^ now.policies.items()}):
             yield f"policy {listing(keys)} has been edited, added or removed"
             return
-        yield from self.new_work(now)
+        if names := self.unforeseen(now):
+            yield f"{listing(names)} needs work that the plan did not show"
+        elif keys := [key for key, digest in now.downloads.items() if digest != self.downloads.get(key)]:
+            yield f"the download of policy {listing(keys)} is not the one that the plan saw"
         moved = [
             name
             for name in now.changes.keys() - begun
@@ -112,11 +117,8 @@ class Approval:
         if moved:
             yield f"{listing(sorted(moved))} no longer runs the versions that the plan showed"
 
-    def new_work(self, now: Approval) -> Iterator[str]:
-        if names := sorted(name for name, due in now.changes.items() if due.keys() - self.changes.get(name, {})):
-            yield f"{listing(names)} needs work that the plan did not show"
-        elif keys := [key for key, digest in now.downloads.items() if digest != self.downloads.get(key)]:
-            yield f"the download of policy {listing(keys)} is not the one that the plan saw"
+    def unforeseen(self, now: Approval) -> list[str]:
+        return sorted(name for name, due in now.changes.items() if due.keys() - self.changes.get(name, {}))
 
 
 def fingerprint(policy: Policy) -> str:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
+
 from ...module_utils._errors import InputError
 from ...module_utils._files import write_atomically
 from ...module_utils._fleet import budget, notices
@@ -19,7 +21,7 @@ from .survey import Survey
 from .workspace import Entry, Stage
 
 
-def plan_round(session: Session, *, forks: int, dry: bool) -> Survey:
+def plan_round(session: Session, *, forks: int, dry: bool, left_out: Collection[str] = ()) -> Survey:
     setup, workspace = session.setup, session.workspace
     survey = Survey(session)
     if not _fetch_artifacts(session, survey):
@@ -35,6 +37,8 @@ def plan_round(session: Session, *, forks: int, dry: bool) -> Survey:
     for snapshot in survey.in_order():
         entry = survey.entries[snapshot.node.name]
         _enqueue(entry, snapshot, decide(snapshot), len(queue))
+        if entry.stage is Stage.QUEUED and snapshot.node.name in left_out:
+            entry.stage, entry.orders = Stage.FINISHED, ()
         queue += [snapshot] if entry.stage is Stage.QUEUED else []
         workspace.save(entry)
     if not dry:
