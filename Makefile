@@ -13,7 +13,7 @@ TAG ?= $(shell sed -n 's/^version: //p' galaxy.yml)
 # Only buildah keeps no layers unless it is told to.
 export BUILDAH_LAYERS ?= true
 
-.PHONY: demo test test-vm test-e2e lint docs unit molecule integration chaos bench sshd prometheus docker-registry qemu containerd images push dist clean
+.PHONY: demo test test-vm test-e2e lint docs protos unit molecule integration chaos bench sshd prometheus docker-registry qemu containerd images push dist clean
 
 demo: .venv/.lab
 	examples/demo.sh .lab
@@ -31,6 +31,11 @@ lint: .venv/.dev
 # The pages under docs/reference. A unit test fails while they are stale.
 docs: .venv/.dev
 	PYTHONPATH=tests python -m manual
+
+# A unit test fails while the compiled file is stale.
+protos: .venv/.dev
+	cd plugins/module_utils/_fabric/protos \
+	&& python -m grpc_tools.protoc -I. --descriptor_set_out=compiled.binpb $$(LC_ALL=C ls *.proto)
 
 unit: .venv/.dev
 	pytest -q tests/unit

@@ -4,15 +4,21 @@ from __future__ import annotations
 
 import argparse
 import codecs
+import re
 import sys
+from collections import Counter
+from collections.abc import Callable
 from pathlib import Path
 
 from ...plugins.module_utils._errors import InputError
+from ...plugins.module_utils._fabric import descriptor, factory
 from ...plugins.module_utils._fleet.vocabulary import Json
 from ...plugins.module_utils._host import tt_smi
 from ...plugins.module_utils._host.bundle import read_bundle
 from ...plugins.module_utils._host.devices import BUNDLE_FOLDERS
+from ...plugins.module_utils._text import printable
 from ...plugins.plugin_utils._rollout.tables import table
+from ._chips import chip_data, chip_table
 from ._output import show
 
 MAX_SNAPSHOT_BYTES = 16 << 20
@@ -23,12 +29,43 @@ def inspect(args: argparse.Namespace) -> None:
     try:
         with sys.stdin.buffer if args.file == "-" else Path(args.file).open("rb") as stream:
             content = stream.read(MAX_SNAPSHOT_BYTES + 1)
-        found, text = _bundle(Path(args.file)) if content.startswith(_GZIP) and args.file != "-" else _snapshot(content)
     except OSError as error:
         raise InputError(f"{args.file}: {error.strerror}") from None
-    except InputError as error:
-        raise InputError(f"{args.file}: {error}") from None
+    found, text = _reader_for(content)(content, args.file)
     show(args.output, found, lambda: text)
+
+
+def _reader_for(content: bytes) -> Callable[[bytes, str], tuple[Json, str]]:
+    plain = content.replace(b"\0", b"")  # which makes UTF-16 searchable
+    if not content.startswith(_GZIP) and b'"device_info"' not in plain:
+        if re.search(rb"chips_with_mmio|ethernet_connections|\barch:", plain):
+            return _cluster_descriptor
+        if re.search(rb"\bhosts[\s:]{0,9}[{<[]", plain) and b"hostname" in plain:
+            return _factory_descriptor
+    return _bundle_or_snapshot
+
+
+def _bundle_or_snapshot(content: bytes, name: str) -> tuple[Json, str]:
+    try:
+        return _bundle(Path(name)) if content.startswith(_GZIP) and name != "-" else _snapshot(content)
+    except InputError as error:
+        raise InputError(f"{name}: {error}") from None
+
+
+def _cluster_descriptor(content: bytes, name: str) -> tuple[Json, str]:
+    found = descriptor.parse(content, name)
+    devices = [{"name": f"tt-{one[0].id}", "chipCount": len(one), "path": one[0].path} for one in found.bundles()]
+    rows = [(tuple(map(str, one.values())), ()) for one in devices]
+    text = "\n\n".join([chip_table(found), table(("DEVICE", "CHIPS", "PATH"), rows), *map(printable, found.problems)])
+    return {"chips": [{**chip_data(chip), "firmware": None} for chip in found.chips], "devices": devices}, text
+
+
+def _factory_descriptor(content: bytes, name: str) -> tuple[Json, str]:
+    found = factory.parse(content, name)
+    ends = Counter(end.host for cable in found.cables for end in cable)
+    hosts = [{"name": host, **site, "linkEnds": ends[host]} for host, site in found.sites.items()]
+    rows = [(tuple(str(value) or "-" for value in host.values()), ()) for host in hosts]
+    return {"hosts": hosts}, table(("HOST", "HALL", "AISLE", "RACK", "SHELF", "LINK ENDS"), rows)
 
 
 def _bundle(path: Path) -> tuple[Json, str]:
@@ -49,7 +86,7 @@ def _snapshot(content: bytes) -> tuple[Json, str]:
     try:
         chips = tt_smi.parse(content.decode("utf-16" if utf16 else "utf-8-sig", errors="replace"))
     except InputError as error:
-        raise InputError(f"is neither a firmware bundle nor a tt-smi snapshot: {error}") from None
+        raise InputError(f"is not a firmware bundle, a descriptor or a tt-smi snapshot: {error}") from None
     found = [{"boardType": chip.board_type, "pciAddress": chip.address, "firmware": chip.firmware} for chip in chips]
     rows = [
         ((chip.board_type or "-", chip.address or ("remote" if chip.remote else "-"), chip.firmware or "-"), ())

@@ -14,6 +14,7 @@ from pathlib import Path
 
 from prometheus_client import generate_latest
 
+from ...plugins.module_utils import _http
 from ...plugins.module_utils._errors import FleetError
 from ...plugins.module_utils._fleet import job_manifest, readings
 from ...plugins.module_utils._fleet.job_states import NodeJob
@@ -23,7 +24,6 @@ from ...plugins.plugin_utils._fleet_run.view import View
 from ...plugins.plugin_utils._webhook import Receiver
 from .. import _own_ansible
 from .._logs import Log
-from . import _http
 from ._controller import RUN_PREFIX, Controller
 from ._observer import Observer
 

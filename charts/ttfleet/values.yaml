@@ -107,3 +107,47 @@ metrics:
   prometheusRule:
     enabled: false
     additionalLabels: {}
+
+# The device services, under the keys of the vendor's umbrella chart.
+node-feature-discovery:
+  enabled: true  # ttfleet's own discovery sets the presence label, on nodes where NFD itself does not run
+  alwaysLabel: false
+tt-feature-discovery:
+  enabled: true
+tt-telemetry:
+  enabled: true
+  port: 8080
+  collector:
+    enabled: false
+    intervalSeconds: 60
+  podMonitor:
+    enabled: false
+    namespace: ""
+    interval: 30s
+    additionalLabels: {}
+  prometheusRule:
+    enabled: false
+    additionalLabels: {}
+  dashboard:
+    enabled: false
+tt-fabric-manager:
+  enabled: true
+  fullnameOverride: tt-fabric-manager
+  clusterDescriptors: {}  # a volume source with NODE.yaml, such as {configMap: {name: descriptors}}
+  discoverWhileInUse: false
+tt-dra-driver:
+  enabled: true
+  kubeletPlugin:
+    kubeletDir: /var/lib/kubelet
+    cdiRoot: /var/run/cdi
+
+# For all of them.
+devices:
+  factoryDescriptor:
+    volume: {}
+    path: ""
+  resources:
+    requests: {cpu: 10m, memory: 64Mi}
+    limits: {memory: 512Mi}
+  tolerations:
+    - operator: Exists

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from importlib.metadata import version
 from pathlib import Path
 
-from . import diagnosis, lab, mirror, overrides, pods, reading, vendor
+from . import devices, diagnosis, lab, mirror, overrides, pods, reading, vendor
 from .common import add_command, add_connection, add_help, add_namespace
 
 
@@ -24,7 +24,7 @@ def build() -> argparse.ArgumentParser:
     add_namespace(parser)
     parser.set_defaults(kubeconfig=None, context=None, namespace=None)
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
-    for group in (reading, diagnosis, overrides, vendor, mirror, lab, pods):
+    for group in (reading, diagnosis, overrides, vendor, mirror, lab, devices, pods):
         group.add(commands)
     about, more = "Print the completion script for a shell.", "kubectl's own completion covers `kubectl tt`."
     completion = add_command(commands, "completion", "cli._completion:script", about, more)

@@ -58,7 +58,7 @@ def _add_plan_and_inspect(commands: Commands) -> None:
     add_fleet(plan)
     add_namespace(plan)
 
-    about = "Say what a tt-smi snapshot or a firmware bundle holds."
+    about = "Say what a tt-smi snapshot, a firmware bundle, or a cluster or factory descriptor holds."
     inspect = add_command(commands, "inspect", "cli._inspect:inspect", about)
-    inspect.add_argument("file", metavar="FILE", help="- reads a snapshot from standard input")
+    inspect.add_argument("file", metavar="FILE", help="- reads standard input, but not a bundle")
     add_output(inspect)

@@ -23,12 +23,13 @@ _READ_FOR_DRAINS = (
     "volumeattachments.storage.k8s.io",
 )
 _REPORTS = readings.PATH.rpartition("/")[2]
+_DEVICE_SERVICES = ("discovery", "labeller", "telemetry", "collector", "fabric", "dra")
 
 
 def check(fleet: Fleet) -> Iterator[Finding]:
     for rule in (_rights, _crds, _vendor, _leaders, _agents, _device_services):
         yield from rule(fleet)
-    for pod in fleet.own_pods("controller", "agent", "hook"):
+    for pod in fleet.own_pods("controller", "agent", "hook", *_DEVICE_SERVICES):
         if "deletionTimestamp" not in pod["metadata"]:
             yield from _own_pod(fleet, pod)
 

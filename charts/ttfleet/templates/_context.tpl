@@ -3,16 +3,18 @@ What each manifest is rendered with, as JSON: .Release and .Chart as usual, .Val
   .Names    the name of each object
   .Images   controller, driver and flasher, each with `name` and `pullPolicy`
   .Changes  what was not taken as given, for the notes
-It is empty if `enabled` is false, so that a `with` around a manifest then leaves it out.
+  .On       which parts are installed
+It is empty if none is, so that a `with` around a manifest then leaves it out.
 */}}
-{{- define "ttfleet.context" -}}
+{{- define "ttfleet.stack" -}}
   {{- $values := dict }}
   {{- include "ttfleet.overlay" (list $values (omit .Values "tt-k8s-driver-manager")) }}
   {{- include "ttfleet.overlay" (list $values (index .Values "tt-k8s-driver-manager")) }}
   {{- $context := dict }}
-  {{- if dig "enabled" true $values }}
+  {{- $on := include "ttfleet.parts" (list $ $values) | fromJson }}
+  {{- if has true (values $on) }}
     {{- $chart := dict "Name" .Chart.Name "Version" .Chart.Version "AppVersion" .Chart.AppVersion }}
-    {{- $context = dict "Values" $values "Release" .Release "Chart" $chart "Changes" list }}
+    {{- $context = dict "Values" $values "Release" .Release "Chart" $chart "Changes" list "On" $on }}
     {{- include "ttfleet.completeValues" $values }}
     {{- include "ttfleet.checkValues" $values }}
     {{- include "ttfleet.setNames" $context }}
@@ -20,6 +22,36 @@ It is empty if `enabled` is false, so that a `with` around a manifest then leave
     {{- include "ttfleet.raiseMemoryLimit" $context }}
   {{- end }}
   {{- toJson $context }}
+{{- end }}
+
+{{/* The same for the manifests of the controller and the agent, and so empty without them. */}}
+{{- define "ttfleet.context" -}}
+  {{- $stack := include "ttfleet.stack" . | fromJson }}
+  {{- dig "On" "manager" false $stack | ternary $stack dict | toJson }}
+{{- end }}
+
+{{/* Takes the root and the values. An observer changes nothing, so it comes with no device service. */}}
+{{- define "ttfleet.parts" -}}
+  {{- $root := first . }}
+  {{- $values := last . }}
+  {{- $may := and (ne (toString $root.Values.enabled) "false") (not $values.observeOnly) }}
+  {{- $on := dict "manager" (dig "enabled" true $values) }}
+  {{- range $part, $key := dict "presence" "node-feature-discovery" "cards" "tt-feature-discovery" "telemetry" "tt-telemetry" "fabric" "tt-fabric-manager" "dra" "tt-dra-driver" }}
+    {{- $_ := set $on $part (and $may (dig $key "enabled" true $values)) }}
+  {{- end }}
+  {{- $_ := set $on "dra" (and $on.dra (ne (include "ttfleet.draVersion" $root) "")) }}
+  {{- toJson $on }}
+{{- end }}
+
+{{/* Takes the root. It is empty on a cluster with no DRA, or one older than 1.33. */}}
+{{- define "ttfleet.draVersion" -}}
+  {{- $found := "" }}
+  {{- range list "v1beta1" "v1beta2" "v1" }}
+    {{- if $.Capabilities.APIVersions.Has (print "resource.k8s.io/" .) }}
+      {{- $found = print "resource.k8s.io/" . }}
+    {{- end }}
+  {{- end }}
+  {{- semverCompare ">=1.33.0-0" .Capabilities.KubeVersion.Version | ternary $found "" }}
 {{- end }}
 
 {{/*
@@ -53,6 +85,10 @@ false, "" and [] count as values. Sprig's merge functions do neither reliably.
     "controller" (dict "replicas" 1 "requireTenstorrentLabel" true "deployGates" (list "tenstorrent.com/deploy.tt-telemetry"))
     "metrics" (dict "port" 8080 "service" dict "serviceMonitor" dict)
     "node" (dict "hostRoot" "/")
+    "devices" dict
+    "tt-telemetry" (dict "port" 8080)
+    "tt-fabric-manager" (dict "fullnameOverride" "tt-fabric-manager")
+    "tt-dra-driver" (dict "kubeletPlugin" (dict "kubeletDir" "/var/lib/kubelet" "cdiRoot" "/var/run/cdi"))
     "mirror" dict
     "trustedCA" dict
   }}

@@ -3,7 +3,7 @@ Helm never upgrades what is in crds/, Helm 4 refuses to install over the vendor'
 delete templated CRDs, and each policy with them. So a Job installs the CRDs that the image carries. A rollback
 leaves the newer ones, because older ones would prune fields from the policies.
 */}}
-{{- with include "ttfleet.context" . | fromJson }}
+{{- with include "ttfleet.stack" . | fromJson }}
 {{- $beforeTheJob := dict
   "helm.sh/hook" "pre-install,pre-upgrade"
   "helm.sh/hook-weight" "-1"
@@ -29,6 +29,7 @@ rules:
     resources: [customresourcedefinitions]
     resourceNames:
       - nodereports.ttfleet.io
+      - nodetopologies.ttfleet.io
       - tenstorrentdriverpolicies.driver.tenstorrent.com
       - tenstorrentfirmwarepolicies.firmware.tenstorrent.com
     verbs: [get, update]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from .._errors import HostError
-from . import dkms, flash_record, hugepages, kmd, kmd_boot, kmd_swap, platforms, services, tools
+from . import dkms, flash_record, hugepages, kmd, kmd_boot, kmd_swap, platforms, services, telemetry_unit, tools
 from .facts import read_driver
 from .firmware import BUNDLES
 from .holders import require_idle
@@ -39,6 +39,7 @@ def clean(host: Host, *, vendor_too: bool, check_mode: bool) -> list[str]:
             require_idle(host, grace=10)
             kmd_swap.unload(host)
         hugepages.undo(host)
+        telemetry_unit.remove(host, check_mode=False)
         if vendor_too:
             dkms.retire(host)
         _remove(host, [*paths, STATE])
@@ -113,6 +114,7 @@ def _paths(host: Host, vendor_too: bool) -> list[str]:
     paths = [
         kmd.OPTIONS_FILE,
         *hugepages.own_files(host),
+        telemetry_unit.UNIT_FILE,
         tools.FOLDER,
         *([kmd.CACHE] if vendor_too else _own_cache(host)),
         BUNDLES,

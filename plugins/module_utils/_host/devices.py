@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from .system import Host, wait_until
 
 BIND_SECONDS = 10
-_HEARTBEAT_SECONDS = 5
+HEARTBEAT_SECONDS = 5
 ATTRIBUTE_SECONDS = 120  # the driver polls a Wormhole this long before it publishes the chip's attributes
 
 PCI = "/sys/bus/pci/devices"
@@ -50,6 +50,11 @@ class Device:
     asic_id: str | None
     remote_firmware: str | None = None
 
+    @property
+    def folder(self) -> str:
+        """Of the driver's attributes."""
+        return f"{PCI}/{self.address}/tenstorrent/tenstorrent!{self.number}"
+
 
 def read_devices(host: Host) -> list[Device]:
     # A board that was never flashed has no class code, so only the vendor tells.
@@ -72,7 +77,7 @@ def running_firmware(host: Host) -> dict[str, str | None]:
 
 def stalled_addresses(host: Host, devices: Iterable[Device]) -> tuple[str, ...]:
     """The chips whose heartbeat does not move. Drivers before 2.7.0 show none."""
-    paths = {one.address: f"{PCI}/{one.address}/tenstorrent/tenstorrent!{one.number}/tt_heartbeat" for one in devices}
+    paths = {one.address: f"{one.folder}/tt_heartbeat" for one in devices}
     still = {address: beat for address, path in paths.items() if (beat := host.read(path)) is not None}
 
     def all_moved() -> bool:
@@ -80,7 +85,7 @@ def stalled_addresses(host: Host, devices: Iterable[Device]) -> tuple[str, ...]:
             del still[address]
         return not still
 
-    wait_until(all_moved, _HEARTBEAT_SECONDS)
+    wait_until(all_moved, HEARTBEAT_SECONDS)
     return tuple(still)
 
 

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from .._errors import HostError
 from .system import Host, wait_until
 
-_PIDS = "/proc/driver/tenstorrent"
+PIDS = "/proc/driver/tenstorrent"
 _POD_IN_CGROUP = re.compile(r"pod([0-9a-f]{8}(?:[-_][0-9a-f]{4}){3}[-_][0-9a-f]{12})")
 _SECONDS_TO_DIE = 10
 
@@ -36,11 +36,11 @@ def use_count(host: Host) -> int:
 
 
 def read_holders(host: Host) -> list[Holder]:
-    listings = (host.read(f"{_PIDS}/{number}/pids") or "" for number in host.entries(_PIDS))
+    listings = (host.read(f"{PIDS}/{number}/pids") or "" for number in host.entries(PIDS))
     pids = {int(pid) for listing in listings for pid in listing.split()}
     if not pids and use_count(host):
         pids = _scan_open_files(host)  # drivers before 2.5.0 list no holders
-    return [_identify(host, pid) for pid in sorted(pids)]
+    return [identify(host, pid) for pid in sorted(pids)]
 
 
 def require_idle(host: Host, *, grace: float, kill: bool = False) -> None:
@@ -70,7 +70,7 @@ def _scan_open_files(host: Host) -> set[int]:
     return pids
 
 
-def _identify(host: Host, pid: int) -> Holder:
+def identify(host: Host, pid: int) -> Holder:
     command = host.read(f"/proc/{pid}/comm") or "unknown"
     match = _POD_IN_CGROUP.search(host.read(f"/proc/{pid}/cgroup") or "")
     if not match:

@@ -17,7 +17,7 @@ FOLDER = "/opt/ttfleet"
 BIN = "/usr/local/bin"
 NAMES = ("tt-smi", "tt-flash")
 _DISPLACED = ".before-ttfleet"
-_PYTHONS = ("python3", "python3.13", "python3.12", "python3.11", "python3.10")
+PYTHONS = ("python3", "python3.13", "python3.12", "python3.11", "python3.10")
 _USABLE = "import ensurepip, sys; sys.exit(sys.version_info < (3, 10))"
 _TARGET = "import platform; print('.'.join(platform.python_version_tuple()[:2]), platform.machine())"
 _SECONDS = 1800
@@ -134,7 +134,7 @@ def _python(host: Host, install_packages: bool) -> str:
     untried = list(family.python) if family and install_packages else []
     cause = ""
     while True:
-        for python in _PYTHONS:
+        for python in PYTHONS:
             if host.run(python, "-c", _USABLE).ok:
                 return python
         if not untried:

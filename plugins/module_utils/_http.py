@@ -8,18 +8,23 @@ from collections.abc import Callable, Mapping
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any
 
-from ...plugins.module_utils._errors import InputError
+from ._errors import InputError
 
 Page = Callable[[], tuple[int, bytes]]
+
+
+def split(flag: str, address: str) -> tuple[str, int]:
+    host, colon, port = address.rpartition(":")
+    if not (colon and port.isdecimal() and int(port) < 1 << 16):
+        raise InputError(f"{flag}: {address} is not an address such as :8080 or 127.0.0.1:8080")
+    return host.strip("[]"), int(port)
 
 
 def serve(flag: str, address: str, pages: Mapping[str, Page]) -> None:
     """As in the vendor's flags, the address ":8080" means every interface, and "0" none."""
     if address in ("", "0"):
         return
-    host, colon, port = address.rpartition(":")
-    if not (colon and port.isdecimal() and int(port) < 1 << 16):
-        raise InputError(f"{flag}: {address} is not an address such as :8080 or 127.0.0.1:8080")
+    host, port = split(flag, address)
     everywhere = not host and socket.has_dualstack_ipv6()
 
     class Server(ThreadingHTTPServer):
@@ -50,7 +55,7 @@ def serve(flag: str, address: str, pages: Mapping[str, Page]) -> None:
             pass
 
     try:
-        server = Server((host.strip("[]"), int(port)), Handler)
+        server = Server((host, port), Handler)
     except OSError as error:
         raise InputError(f"{flag}: cannot listen on {address}: {error.strerror}") from None
     threading.Thread(target=server.serve_forever, args=(60,), name=flag, daemon=True).start()

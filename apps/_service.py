@@ -1,0 +1,51 @@
+"""What the long-running device services share."""
+
+from __future__ import annotations
+
+import os
+import signal
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from ..plugins.module_utils._errors import FleetError, InputError
+from ..plugins.module_utils._host.system import Host
+from ._logs import Log
+
+
+class Service:
+    def __init__(self) -> None:
+        self.log, self.stopping = Log(), threading.Event()
+        self._troubles: dict[str, str] = {}
+        signal.signal(signal.SIGTERM, lambda *_: self.stopping.set())
+
+    @property
+    def node(self) -> str:
+        if not os.environ.get("NODE_NAME"):
+            raise InputError("NODE_NAME is not set")
+        return os.environ["NODE_NAME"]
+
+    @property
+    def host(self) -> Host:
+        return Host(os.environ.get("TTFLEET_HOST_ROOT", "/"))
+
+    def every(self, seconds: float) -> Iterator[None]:
+        """Until SIGTERM."""
+        while not self.stopping.is_set():
+            yield
+            self.stopping.wait(seconds)
+
+    def warn(self, subject: str, trouble: str) -> None:
+        """Logs a trouble once, however long it lasts. An empty one says that it is over."""
+        if trouble and trouble != self._troubles.get(subject):
+            self.log("warning", trouble)
+        self._troubles[subject] = trouble
+
+    @contextmanager
+    def surviving(self, subject: str) -> Iterator[None]:
+        try:
+            yield
+        except (FleetError, OSError) as error:
+            self.warn(subject, str(error))
+        else:
+            self.warn(subject, "")

@@ -1,0 +1,106 @@
+"""`ttfleet dra-plugin`."""
+
+from __future__ import annotations
+
+import argparse
+import socket
+import time
+from pathlib import Path
+
+import grpc
+
+from ...plugins.module_utils import _http
+from ...plugins.module_utils._fabric import descriptor
+from ...plugins.module_utils._kube.client import Client
+from .. import _grpc
+from .._cluster import own_cluster
+from .._service import Service
+from ._allocator import Allocator
+from ._cdi import Specs
+from ._checkpoint import FILE
+from ._kubelet_services import PLUGINS, REGISTRATION, Plugin, Registration
+from ._slices import DRIVER, Slices
+
+_FIRST_ANSWER_SECONDS = 20
+_STUCK_SECONDS = 180
+
+
+def dra_plugin(args: argparse.Namespace) -> None:
+    service = Service()
+    own, registry = args.kubelet_dir / "plugins" / DRIVER, args.kubelet_dir / "plugins_registry"
+    for folder in (own, registry):
+        folder.mkdir(parents=True, exist_ok=True)
+    plugin = _Running(service, Allocator(service, own / FILE, Specs(args.cdi_root)), args.fabric_agent)
+    _http.serve(
+        "--health-probe-bind-address", args.health_probe_bind_address, {"/healthz": _http.probe(plugin.problem)}
+    )
+    with own_cluster() as client:
+        if slices := plugin.take_over(client, registry, args.interval):
+            plugin.serve(client, slices, own / "dra.sock", registry / f"{DRIVER}-reg.sock", args.interval)
+
+
+class _Running:
+    def __init__(self, service: Service, allocator: Allocator, fabric_agent: str) -> None:
+        self._service, self._node, self._allocator, self._fabric_agent = service, service.node, allocator, fabric_agent
+        self._moved_at, self._descriptor = time.monotonic(), ""
+        self._registration: Path | None = None
+
+    def problem(self) -> str:
+        if self._registration and not self._registration.is_socket():
+            return f"{self._registration} is gone"
+        return "it is stuck" * (time.monotonic() > self._moved_at + _STUCK_SECONDS)
+
+    def take_over(self, client: Client, registry: Path, interval: float) -> Slices | None:
+        """Waits for the API, and for another driver of the same name to go. None if it is stopped meanwhile."""
+        patience = time.monotonic() + _FIRST_ANSWER_SECONDS
+        published: dict[str, str] = {}
+        for _ in self._service.every(interval):
+            self._moved_at = time.monotonic()
+            with self._service.surviving("start"):
+                slices = Slices(client, self._node)
+                published |= dict(slices.foreign_addresses())
+                rival = next(filter(_answers, registry.glob(f"{DRIVER}*-reg.sock")), None)
+                self._service.warn(
+                    "rival", f"another DRA driver listens on {rival}; waiting for it to go" * bool(rival)
+                )
+                if rival:
+                    continue
+                self._allocator.adopt(published.items())
+                # Names are for ever, so the first ones should follow the fabric's chip ids.
+                if self._ask_fabric() or self._allocator.has_names or time.monotonic() > patience:
+                    return slices
+        return None
+
+    def serve(self, client: Client, slices: Slices, endpoint: Path, registration: Path, interval: float) -> None:
+        service = self._service
+        plugin = _grpc.new_server(dict.fromkeys(PLUGINS, Plugin(service, client, slices.root, self._allocator)))
+        registrar = _grpc.new_server({REGISTRATION: Registration(service, slices, endpoint)})
+        with _grpc.listening(plugin, [f"unix:{endpoint}"]), _grpc.listening(registrar, [f"unix:{registration}"]):
+            self._registration = registration
+            for look, _ in enumerate(service.every(interval)):
+                self._moved_at = time.monotonic()
+                with service.surviving("publish"):
+                    if slices.publish(fit := self._allocator.look()):
+                        service.log("info", "published the devices", devices=list(fit))
+                if look % 5 == 4:
+                    self._ask_fabric()
+
+    def _ask_fabric(self) -> bool:
+        """Returns whether there is no more to wait for. With no answer, the last descriptor stands, or sysfs alone."""
+        if not self._fabric_agent:
+            return True
+        try:
+            answer = _grpc.call(self._fabric_agent, "fabricmanager.agent.AgentService.GetTopology", seconds=2)
+        except grpc.RpcError:
+            return False
+        if answer.cluster_descriptor_yaml not in ("", self._descriptor):
+            self._descriptor = answer.cluster_descriptor_yaml
+            with self._service.surviving("descriptor"):
+                self._allocator.described = descriptor.parse(self._descriptor.encode(), "the fabric agent's descriptor")
+        return bool(answer.physical_topology.asics)
+
+
+def _answers(path: Path) -> bool:
+    with socket.socket(socket.AF_UNIX) as probe:
+        probe.settimeout(2)
+        return probe.connect_ex(str(path)) == 0

@@ -1,0 +1,112 @@
+"""A node's ResourceSlice, with the vendor's attributes, in whichever version of the API the cluster has."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Iterator, Mapping, Sequence
+
+from ...plugins.module_utils._errors import FleetError
+from ...plugins.module_utils._fabric.chips import BOARDS, Chip
+from ...plugins.module_utils._fleet.vocabulary import Json
+from ...plugins.module_utils._kube.client import Client
+
+DRIVER = "tenstorrent.com"
+_GROUP = "resource.k8s.io"
+_VERSIONS = ("v1", "v1beta2", "v1beta1")
+_OURS = {"app.kubernetes.io/managed-by": "ttfleet"}
+_RECHECK_SECONDS = 30  # the kubelet deletes the slices of a driver that it does not know at that moment
+_LONGEST_TEXT = 64
+
+
+class Slices:
+    def __init__(self, client: Client, node: str) -> None:
+        served = {one["version"] for one in (client.get(f"/apis/{_GROUP}") or {}).get("versions", ())}
+        version = next((one for one in _VERSIONS if one in served), None)
+        if version is None:
+            raise FleetError(f"the cluster has no {_GROUP}: DRA needs Kubernetes 1.34, or 1.33 with its feature gate")
+        self._client, self._node, self._version = client, node, version
+        self.root = f"/apis/{_GROUP}/{version}"
+        self._sent: list[Json] | None = None
+        self._recheck_at = 0.0
+
+    def doubt(self) -> None:
+        self._recheck_at = 0
+
+    def foreign_addresses(self) -> Iterator[tuple[str, str]]:
+        """The names that the vendor's driver has published, each with its PCI address."""
+        for one in (one for one in self._stored() if not one["metadata"].get("labels", {}).items() >= _OURS.items()):
+            for device in one["spec"].get("devices") or ():
+                if address := device.get("basic", device).get("attributes", {}).get("pciAddress", {}).get("string"):
+                    yield device["name"], address.lower()
+
+    def publish(self, bundles: Mapping[str, Sequence[Chip]]) -> bool:
+        """Returns whether anything was written."""
+        devices = [self._device(name, bundle) for name, bundle in bundles.items()]
+        if devices == self._sent and time.monotonic() < self._recheck_at:
+            return False
+        self._recheck_at = time.monotonic() + _RECHECK_SECONDS
+        self._sent, stored = None, self._stored()
+        is_current = [(one["spec"].get("devices", []), one["metadata"].get("labels")) for one in stored] == [
+            (devices, _OURS)
+        ]
+        if not is_current:
+            self._replace(stored, devices)
+        self._sent = devices
+        return not is_current
+
+    def _stored(self) -> list[Json]:
+        selector = f"spec.nodeName={self._node},spec.driver={DRIVER}"
+        return list(self._client.items(f"{self.root}/resourceslices", fieldSelector=selector))
+
+    def _replace(self, stored: list[Json], devices: list[Json]) -> None:
+        path = f"{self.root}/resourceslices"
+        generation = 1 + max((one["spec"]["pool"]["generation"] for one in stored), default=0)
+        pool = {"name": self._node, "generation": generation, "resourceSliceCount": 1}
+        body = {
+            "apiVersion": f"{_GROUP}/{self._version}",
+            "kind": "ResourceSlice",
+            "spec": {"driver": DRIVER, "nodeName": self._node, "pool": pool, "devices": devices},
+        }
+        if stored:
+            metadata = {**stored[0]["metadata"], "labels": _OURS}
+            self._client.call("PUT", f"{path}/{metadata['name']}", {**body, "metadata": metadata})
+        else:
+            uid = self._client.call("GET", f"/api/v1/nodes/{self._node}")["metadata"]["uid"]
+            owner = {"apiVersion": "v1", "kind": "Node", "name": self._node, "uid": uid, "controller": True}
+            metadata = {
+                "name": f"{self._node[:200].rstrip('.-')}-{uid[:8]}-{DRIVER}",
+                "labels": _OURS,
+                "ownerReferences": [owner],
+            }
+            self._client.call("POST", path, {**body, "metadata": metadata})
+        for extra in stored[1:]:
+            self._client.call_unless((404,), "DELETE", f"{path}/{extra['metadata']['name']}")
+
+    def _device(self, name: str, bundle: Sequence[Chip]) -> Json:
+        gibibytes = sum(chip.memory for chip in bundle) >> 30
+        capacity = {"capacity": {"memory": {"value": f"{gibibytes}Gi"}}} if gibibytes else {}
+        described = {"attributes": _attributes(*bundle), **capacity}
+        return {"name": name, **({"basic": described} if self._version == "v1beta1" else described)}
+
+
+def _attributes(chip: Chip, *remote: Chip) -> Json:
+    numbers = {
+        "chipID": chip.id,
+        "trayID": chip.tray,
+        "asicLocation": chip.location,
+        "boardType": BOARDS.index(chip.board),
+        "chipCount": 1 + len(remote),
+    }
+    texts = {
+        "vendor": "tenstorrent",
+        "chipArch": chip.arch,
+        "boardName": chip.board,
+        "uniqueID": str(chip.unique_id),
+        "pciAddress": chip.address,
+        "remoteChipIDs": ",".join(str(one.id) for one in remote),
+        "remoteUniqueIDs": ",".join(str(one.unique_id) for one in remote if one.unique_id),
+    }
+    return {
+        **{name: {"int": number} for name, number in numbers.items()},
+        **{name: {"string": text} for name, text in texts.items() if 0 < len(text) <= _LONGEST_TEXT},
+    }

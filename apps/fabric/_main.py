@@ -1,0 +1,56 @@
+"""`ttfleet fabric-agent`."""
+
+from __future__ import annotations
+
+import argparse
+
+from grpc_health.v1 import health, health_pb2, health_pb2_grpc
+from grpc_reflection.v1alpha import reflection
+
+from ...plugins.module_utils._fabric import reports
+from ...plugins.module_utils._fleet.cordon import RECEIPT
+from ...plugins.module_utils._kube.client import ApiError, Client
+from ...plugins.module_utils._kube.topologies import TopologyPart
+from .. import _grpc
+from .._cluster import own_cluster
+from .._service import Service
+from ._agent_service import NAME, AgentService
+from ._surveyor import Settings, Surveyor
+
+
+def fabric_agent(args: argparse.Namespace) -> None:
+    service = Service()
+    node = service.node
+    staged = args.descriptor / f"{node}.yaml" if args.descriptor and args.descriptor.is_dir() else args.descriptor
+    settings = Settings(staged, args.remember, args.rediscover_interval, args.discover_while_in_use)
+    with own_cluster() as client:
+        surveyor = Surveyor(service.host, settings, lambda: service.stopping.is_set() or _is_in_turn(client, node))
+        server, part = (
+            _grpc.new_server({NAME: AgentService(surveyor, service.stopping)}),
+            TopologyPart(client, node, "fabric"),
+        )
+        healthy = health.HealthServicer()
+        healthy.set(NAME, health_pb2.HealthCheckResponse.SERVING)
+        health_pb2_grpc.add_HealthServicer_to_server(healthy, server)
+        reflection.enable_server_reflection((NAME, health.SERVICE_NAME, reflection.SERVICE_NAME), server)
+        with _grpc.listening(server, args.listen or ["[::]:50053"]):
+            for _ in service.every(args.interval):
+                with service.surviving("report"):
+                    _report(service, surveyor, part)
+
+
+def _report(service: Service, surveyor: Surveyor, part: TopologyPart) -> None:
+    with surveyor.looking:
+        surveyor.look()
+    assert surveyor.survey
+    topology = surveyor.survey.topology
+    service.warn("topology", "; ".join(topology.problems))
+    if part.send(reports.fabric_part(topology)):
+        service.log("info", "reported the topology", source=topology.source, chips=len(topology.chips))
+
+
+def _is_in_turn(client: Client, node: str) -> bool:
+    try:
+        return RECEIPT in client.call("GET", f"/api/v1/nodes/{node}", attempts=1)["metadata"].get("annotations", {})
+    except ApiError:
+        return False  # the host's lock still keeps a discovery and an upgrade apart

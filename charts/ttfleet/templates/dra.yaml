@@ -1,0 +1,53 @@
+{{- define "ttfleet.draPlugin" -}}
+{{- $values := (index .Values "tt-dra-driver").kubeletPlugin }}
+{{- $kubelet := clean $values.kubeletDir -}}
+args:
+  - dra-plugin
+  - {{ print "--kubelet-dir=" $kubelet | quote }}
+  - --cdi-root=/cdi
+  - --health-probe-bind-address=:51515
+  - {{ print "--fabric-agent=" (.On.fabric | ternary "unix:/run/ttfleet/fabric.sock" ($values.fabricManagerAgentAddress | default "")) | quote }}
+reads: [sys, dev]
+writes:
+  /cdi: {{ quote $values.cdiRoot }}
+  {{- /* The kubelet is told the socket's path, so it must be the same on both sides. */}}
+  {{- range list "plugins/tenstorrent.com" "plugins_registry" }}
+  {{ printf "%s/%s" $kubelet . | quote }}: {{ printf "%s/%s" $kubelet . | quote }}
+  {{- end }}
+  {{- if .On.fabric }}
+  /run/ttfleet: /run/ttfleet
+  {{- end }}
+pod:
+  serviceAccountName: {{ .Names.dra }}
+  priorityClassName: system-node-critical
+  securityContext: {runAsNonRoot: false, runAsUser: 0, runAsGroup: 0, seLinuxOptions: {type: spc_t}}
+container:
+  livenessProbe:
+    httpGet: {path: /healthz, port: 51515}
+    periodSeconds: 20
+    timeoutSeconds: 5
+    failureThreshold: 6
+{{- end }}
+
+{{- define "ttfleet.draRules" -}}
+- {apiGroups: [""], resources: [nodes], verbs: [get]}
+- {apiGroups: [resource.k8s.io], resources: [resourceclaims], verbs: [get]}
+- {apiGroups: [resource.k8s.io], resources: [resourceslices], verbs: [list, create, update, delete]}
+{{- end }}
+
+{{- with include "ttfleet.stack" . | fromJson }}
+{{- if .On.dra }}
+{{ include "ttfleet.account" (list . "dra" (include "ttfleet.draRules" .)) }}
+---
+{{ include "ttfleet.deviceService" (list . "dra" (include "ttfleet.draPlugin" .)) }}
+---
+apiVersion: {{ include "ttfleet.draVersion" $ }}
+kind: DeviceClass
+metadata:
+  name: tenstorrent.com
+  labels: {{- include "ttfleet.labels" (list . "dra") | nindent 4 }}
+spec:
+  selectors:
+    - cel: {expression: device.driver == 'tenstorrent.com'}
+{{- end }}
+{{- end }}

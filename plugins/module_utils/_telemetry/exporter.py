@@ -1,0 +1,140 @@
+"""A host's metrics, read afresh for each scrape. It opens no device, so it goes on through an upgrade."""
+
+from __future__ import annotations
+
+import threading
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import partial
+
+from .._fabric.chips import GALAXY_TRAYS, Chip
+from .._fabric.pulse import Pulse
+from .._fabric.sysfs import motherboard, topology_of
+from .._host import holders
+from .._host.devices import PCI, Device, read_devices
+from .._host.system import Host
+from .sensors import Files, read
+from .series import Family, Page
+
+_GALAXY_CHIPS = 32
+_SURVEY_SECONDS = 60
+
+_INITIALIZED = Family("tt_driver_initialized", "1 if the driver is loaded and has bound a chip.")
+_KMD = Family("tt_kmd_info", "The loaded driver; 0.0.0 if there is none.")
+_ARCHITECTURE = Family("tt_architecture_info", "The chips' architecture.")
+_EXPORTER = Family("tt_telemetry_info", "The release of ttfleet that exports this.")
+_FUNCTIONS = Family("tt_pci_device_count", "Tenstorrent PCI functions.")
+_BOUND = Family("tt_chip_count", "Devices that the driver has made.")
+_EXPECTED = Family("tt_expected_chip_count", "The chips of a whole Galaxy.")
+_ALL_ACCESSIBLE = Family("tt_all_devices_accessible", "1 if every chip is accessible.")
+_ALL_READABLE = Family("tt_all_devices_metrics_readable_percent", "The mean of the chips' readable shares.", "%")
+_PROCESSES = Family("tt_process_count", "Processes that have a device open.")
+_ACCESSIBLE = Family(
+    "tt_device_accessible", "1 if the chip is bound, all its files read, and its heart has not stopped."
+)
+_READABLE = Family("tt_device_metrics_readable_percent", "The share of the chip's files that could be read.", "%")
+_HEARTBEAT = Family("tt_arc_heartbeat", "1 while the firmware's counter moves.")
+_DEVICE = Family("ttfleet_device_info", "Where the chip is, and on which board.")
+_HOLDERS = Family("ttfleet_device_holders", "Processes that have this device open.")
+_HOLDER = Family("ttfleet_device_holder_info", "A program that has this device open, and its pod.")
+
+
+@dataclass(frozen=True)
+class _Watched:
+    chip: Chip
+    device: Device
+    files: Files
+    listings: list[list[str]]
+
+
+class Exporter:
+    def __init__(
+        self, host: Host, version: str, identity: Callable[[], Mapping[str, str]], warn: Callable[[str, str], None]
+    ) -> None:
+        """`warn` is told of each chip at each scrape, with its trouble or with nothing."""
+        self._host, self._version, self._identity, self._warn = host, version, identity, warn
+        self._lock, self._pulse = threading.Lock(), Pulse()
+        self._watched: list[_Watched] = []
+        self._functions: list[str] = []
+        self._devices: list[Device] = []
+        self._survey_at = 0.0
+
+    def scrape(self) -> bytes:
+        with self._lock:
+            self._survey()
+            page, identity = Page(), self._identity()
+            shares = [self._add_readings(page, identity, one) for one in self._watched]
+            self._add_holders(page, identity)
+            self._add_host(page, identity, shares)
+        return page.text()
+
+    def _survey(self) -> None:
+        functions = self._host.entries(PCI)
+        is_as_before = functions == self._functions and all(
+            one.files.listings() == one.listings for one in self._watched
+        )
+        if is_as_before and time.monotonic() < self._survey_at:
+            return
+        self._functions, self._survey_at = functions, time.monotonic() + _SURVEY_SECONDS
+        self._devices = read_devices(self._host)
+        devices = {device.address: device for device in self._devices}
+        for gone in (one.device.address for one in self._watched if one.device.address not in devices):
+            self._warn(gone, f"chip {gone} has left the PCI bus")
+        chips = [chip for chip in topology_of(self._devices, motherboard(self._host)).chips if chip.address]
+        files = (Files.of(self._host, devices[chip.address]) for chip in chips)
+        self._watched = [
+            _Watched(chip, devices[chip.address], own, own.listings()) for chip, own in zip(chips, files, strict=True)
+        ]
+
+    def _add_readings(self, page: Page, identity: Mapping[str, str], one: _Watched) -> tuple[float, bool]:
+        """Returns the share that could be read, and whether the chip is accessible."""
+        chip, sensors, unread = one.chip, one.files.sensors, []
+        own = chip_identity(identity, chip)
+        for sensor in sensors:
+            if (text := read(sensor.path)) is None:
+                unread.append(sensor.path.rpartition("/")[2])
+                continue
+            value, labels = sensor.sample(text)
+            page.add(sensor.family, own, value, **labels)
+        self._warn(chip.address, f"chip {chip.address}: cannot read {', '.join(unread[:5])}" * bool(unread))
+        share = 100 * (1 - len(unread) / len(sensors)) if sensors else 0
+        is_alive = self._pulse.is_alive(chip.address, read(one.files.heartbeat), time.monotonic())
+        is_accessible = share == 100 and is_alive is not False
+        for family, number in ((_HEARTBEAT, is_alive), (_READABLE, share), (_ACCESSIBLE, is_accessible)):
+            page.add(family, own, number)
+        names = {"board": one.device.board or "unknown", "serial": one.device.serial or ""}
+        page.add(_DEVICE, own, 1, pci_address=chip.address, device=chip.path, **names)
+        return share, is_accessible
+
+    def _add_holders(self, page: Page, identity: Mapping[str, str]) -> None:
+        listed = ((one.chip, read(one.files.pids)) for one in self._watched)
+        pids = {chip: set(map(int, filter(str.isdecimal, text.split()))) for chip, text in listed if text is not None}
+        known = {pid: holders.identify(self._host, pid) for pid in set().union(*pids.values())}
+        page.add(_PROCESSES, identity, len(known) if pids else None)
+        for chip, own_pids in pids.items():
+            own = chip_identity(identity, chip)
+            page.add(_HOLDERS, own, len(own_pids))
+            # Prometheus gives each series the labels pod and namespace of the exporter itself.
+            for command, pod in {(known[pid].command, known[pid].pod or known[pid].pod_uid or "") for pid in own_pids}:
+                namespace, _, name = pod.rpartition("/")
+                page.add(_HOLDER, own, 1, command=command, holder_namespace=namespace, holder_pod=name)
+
+    def _add_host(self, page: Page, identity: Mapping[str, str], shares: list[tuple[float, bool]]) -> None:
+        chips, driver = [one.chip for one in self._watched], self._host.read("/sys/module/tenstorrent/version")
+        bound = sum(chip.number is not None for chip in chips)
+        add = partial(page.add, identity=identity)
+        add(_INITIALIZED, value=bool(driver and bound))
+        add(_KMD, value=1, version=driver or "0.0.0")
+        add(_EXPORTER, value=1, version=self._version)
+        add(_FUNCTIONS, value=len(self._devices))
+        add(_BOUND, value=bound)
+        add(_EXPECTED, value=_GALAXY_CHIPS if any(chip.board in GALAXY_TRAYS for chip in chips) else None)
+        add(_ALL_ACCESSIBLE, value=bool(shares) and all(is_accessible for _, is_accessible in shares))
+        add(_ALL_READABLE, value=sum(share for share, _ in shares) / len(shares) if shares else None)
+        for arch in sorted({chip.arch for chip in chips}) or ["unknown"]:
+            add(_ARCHITECTURE, value=1, architecture=arch)
+
+
+def chip_identity(identity: Mapping[str, str], chip: Chip) -> dict[str, str]:
+    return {**identity, "tray": str(chip.tray), "chip": str(chip.location)}

@@ -1,0 +1,33 @@
+"""The exporter as systemd runs it, from the archive that the module `telemetry` installs."""
+
+from __future__ import annotations
+
+import signal
+import sys
+from collections.abc import Mapping
+
+from .. import _http
+from .._errors import FleetError
+from .._host.system import Host
+from .exporter import Exporter
+
+
+def main(address: str, host_root: str, version: str, identity: Mapping[str, str]) -> None:
+    """With `--once` it prints the metrics and ends."""
+    troubles: dict[str, str] = {}
+
+    def warn(chip: str, trouble: str) -> None:
+        if trouble and trouble != troubles.get(chip):
+            print(trouble, file=sys.stderr, flush=True)
+        troubles[chip] = trouble
+
+    try:
+        exporter = Exporter(Host(host_root), version, lambda: identity, warn)
+        if sys.argv[1:] == ["--once"]:
+            sys.stdout.buffer.write(exporter.scrape())
+            return
+        pages = {"/metrics": lambda: (200, exporter.scrape()), "/api/status": _http.probe(str)}
+        _http.serve("telemetry_address", address, pages)
+    except FleetError as error:
+        sys.exit(str(error))
+    signal.pause()
