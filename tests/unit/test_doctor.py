@@ -143,7 +143,7 @@ def test_a_healthy_fleet_has_no_findings(name):
 CANARY = policy("driver", upgrade={"canary": {"nodes": 1, "soakSeconds": 5}})
 CORDONED = patched(node(), cordon.impose(node(), [(DRIVER.kind, "fleet")], (), NOW - 600))
 CRASH = {"state": {"waiting": {"reason": "CrashLoopBackOff"}}, "lastState": {"terminated": {"reason": "OOMKilled"}}}
-STANDING_DOWN = {"type": "StandingDown", "message": "the vendor's controller runs (tt/manager); uninstall it"}
+STANDING_DOWN = {"type": "StandingDown", "message": "ttfleet stands down: the vendor's controller runs (tt/manager)"}
 NO_WAY_OUT = {"type": "Ready", "reason": "InvalidPolicy", "message": "cannot download https://example.com: timed out"}
 
 
@@ -295,6 +295,11 @@ def test_no_fix_reboots_a_host_whose_flash_is_half_written():
     findings = found(FIRMWARE, host=host, ledger=ledger)
     assert Code.FLASH_INCOMPLETE in findings
     assert {finding.fix for finding in findings.values()} == {"ttfleet retry n1"}
+
+
+def test_standing_down_is_said_once():
+    findings = found(DRIVER, objects=with_condition(STANDING_DOWN))
+    assert findings[Code.VENDOR_OPERATOR_RUNNING].message == STANDING_DOWN["message"]
 
 
 def test_a_gate_that_our_own_cordon_may_close_says_so():

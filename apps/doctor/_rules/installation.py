@@ -71,7 +71,7 @@ def _vendor(fleet: Fleet) -> Iterator[Finding]:
                 fix = fleet.shell.kubectl("scale", "deployment", named[2], "-n", named[1], "--replicas=0")
             else:
                 fix = fleet.shell.kubectl("get", "pods", "--all-namespaces", "-l", policy.kind.key("cr"))
-            yield Finding(NO_NODE, Code.VENDOR_OPERATOR_RUNNING, f"ttfleet stands down: {said}", [fix])
+            yield Finding(NO_NODE, Code.VENDOR_OPERATOR_RUNNING, said, [fix])
 
 
 def _leaders(fleet: Fleet) -> Iterator[Finding]:
