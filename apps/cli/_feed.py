@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, TypeVar
@@ -37,6 +37,8 @@ class Board:
     """Whether a controller or a playbook may be at work."""
     problem: str = ""
     """Why all this may be out of date."""
+    standing_down: str = ""
+    """Why the controller leaves the fleet to the vendor's operator. It holds no Lease meanwhile."""
 
 
 class Feed:
@@ -56,8 +58,9 @@ class Feed:
         ledger = _if_allowed(lambda: ClusterLedgerStore(self._client).read()[0]) or Ledger()
         now, controller = self._client.now(), _if_allowed(self._controller)
         in_turn = any(now - slot.heartbeat < SILENCE_SECONDS for slot in ledger.slots.values() if not slot.parked)
-        policies = (pair for found in by_kind for pair in found.values())
-        return Board(now, standings(policies, members, ledger, now), controller, controller != "" or in_turn)
+        policies = [pair for found in by_kind for pair in found.values()]
+        board = Board(now, standings(policies, members, ledger, now), controller, controller != "" or in_turn)
+        return replace(board, standing_down=standing_down(status for _, status in policies))
 
     def follow(self) -> Iterator[Board]:
         """Without end. The first must be readable; in a later outage the last one is repeated, with its problem."""
@@ -106,6 +109,11 @@ class Feed:
         ends = seconds_of(spec.get("renewTime")) + spec.get("leaseDurationSeconds", lease.SECONDS)
         self._found_in = namespace if spec.get("holderIdentity") and self._client.now() < ends else ""
         return self._found_in and f"{namespace}/{spec['holderIdentity']}"
+
+
+def standing_down(statuses: Iterable[Json]) -> str:
+    conditions = (one for status in statuses for one in status.get("conditions", ()))
+    return next((one.get("message", "") for one in conditions if one["type"] == "StandingDown"), "")
 
 
 def _policy(kind: Kind, manifest: Json) -> tuple[Policy, Json] | None:

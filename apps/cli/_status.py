@@ -48,6 +48,7 @@ def _as_data(board: Board) -> Json:
     return {
         "controller": board.controller,
         "problem": board.problem or None,
+        "standingDown": board.standing_down or None,
         "policies": [one.to_dict() for one in board.standings],
         "nodes": [entry for one in board.standings for entry in one.entries(board.now)],
     }
@@ -74,7 +75,7 @@ def _changes(boards: Iterable[Board]) -> Iterator[tuple[Board, Json]]:
     seen: dict[object, object] = {}
     for board in boards:
         data, before = _as_data(board), seen
-        seen = {"cluster": (board.controller, bool(board.problem))}
+        seen = {"cluster": (board.controller, bool(board.problem), board.standing_down)}
         for part, clockwork in (("policies", ("estimate",)), ("nodes", ("secondsOut", "message"))):
             keyed = {(part, item.get("kind") or item["policy"], item["name"]): item for item in data[part]}
             seen |= {

@@ -54,6 +54,8 @@ def overview(board: Board, *, wide: bool = False, width: int | None = None) -> s
 def alerts(board: Board, width: int | None = None) -> Iterator[str]:
     if board.problem:
         yield from (paint(line, Colour.RED) for line in _wrapped(f"Out of date: {board.problem}", width))
+    elif board.standing_down:
+        yield from (paint(line, Colour.YELLOW) for line in _wrapped(board.standing_down, width))
     elif not board.is_attended and any(one.policy and (one.behind or not one.is_current) for one in board.standings):
         yield paint("No controller is running: nothing moves until one does, or a playbook runs.", Colour.YELLOW)
 

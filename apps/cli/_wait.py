@@ -81,7 +81,8 @@ class _News:
 
     def tell(self, board: Board, keys: Sequence[str]) -> None:
         standings = [one for one in board.standings if one.key in keys]
-        gist = [bool(board.problem), board.is_attended, *((one.counts, one.held_by) for one in standings)]
+        cluster = (bool(board.problem), board.is_attended, board.standing_down)
+        gist = [cluster, *((one.counts, one.held_by) for one in standings)]
         if gist == self._told or time.monotonic() < self._quiet_until:
             return
         self._told, self._quiet_until = gist, time.monotonic() + _NEWS_SECONDS

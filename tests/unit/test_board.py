@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 from ansible_collections.ttfleet.tenstorrent.apps.cli import _status, _view, _wait
-from ansible_collections.ttfleet.tenstorrent.apps.cli._feed import Board
+from ansible_collections.ttfleet.tenstorrent.apps.cli._feed import Board, standing_down
 from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fleet import durations, records
 from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fleet.board import Member, standings
 from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fleet.forecast import estimate, forecast
@@ -171,3 +171,13 @@ def test_the_policys_status_has_the_newer_message():
 def test_a_narrow_terminal_loses_no_reason():
     lines = _view.overview(board([FAILED], DRIVER, FIRMWARE), width=80).splitlines()
     assert (max(map(len, lines)) <= 80, lines[-1].strip()) == (True, "RolledBack: it broke")
+
+
+@pytest.mark.parametrize("is_attended", [False, True])  # the vendor's controller may hold the Lease
+def test_a_controller_that_stands_down_is_not_called_missing(is_attended):
+    why = "ttfleet stands down: the vendor's controller runs (tt/manager)"
+    conditions = [{"type": "Ready", "message": "fine"}, {"type": "StandingDown", "message": why}]
+    assert standing_down([{}, {"conditions": conditions[:1]}]) == ""
+    said = standing_down([{}, {"conditions": conditions}])
+    shown = replace(board(queued(1)), is_attended=is_attended, standing_down=said)
+    assert list(_view.alerts(shown)) == [why]
