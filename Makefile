@@ -13,7 +13,7 @@ TAG ?= $(shell sed -n 's/^version: //p' galaxy.yml)
 # Only buildah keeps no layers unless it is told to.
 export BUILDAH_LAYERS ?= true
 
-.PHONY: demo test test-vm test-e2e lint docs protos unit molecule integration chaos bench sshd prometheus docker-registry qemu containerd images push dist clean
+.PHONY: demo test test-vm test-e2e lint docs protos unit molecule integration chaos bench sshd grpcurl prometheus docker-registry qemu containerd images push dist clean
 
 demo: .venv/.lab
 	examples/demo.sh .lab
@@ -47,7 +47,7 @@ molecule: .venv/.dev
 LAB_TESTS ?= not slow
 integration: .venv/.dev sshd prometheus
 	pytest -q -n 3 --dist worksteal -m "$(LAB_TESTS)" \
-	  tests/chaos tests/controller tests/integration tests/hosts
+	  tests/chaos tests/controller tests/devices tests/integration tests/hosts
 
 # SEED=N plays a run again. Its short form is among the integration tests.
 SCHEDULES ?= 10000
@@ -65,7 +65,7 @@ test-vm: .venv/.dev qemu
 	pytest -q -n 2 --dist worksteal tests/vm -m "$(VM_TESTS)"
 
 # E2E_TESTS="not slow" is the part that CI runs.
-test-e2e: .venv/.dev containerd docker-registry
+test-e2e: .venv/.dev containerd docker-registry prometheus grpcurl
 	pytest -q tests/e2e -m "$(E2E_TESTS)"
 
 images:
@@ -98,6 +98,13 @@ sshd:
 	     && "$$conda" create -qy -p "$(VENV)/openssh" --override-channels -c conda-forge openssh; } \
 	|| { [ "$$(id -u)" = 0 ] && apt-get update -qq && apt-get install -qqy openssh-server; } \
 	|| { echo "The SSH test needs sshd: install openssh-server." >&2; exit 1; }
+
+grpcurl: .venv/.created
+	@command -v grpcurl >/dev/null \
+	|| { conda=$$(command -v micromamba || command -v conda) \
+	     && "$$conda" create -qy -p "$(VENV)/grpcurl" --override-channels -c conda-forge grpcurl \
+	     && ln -s ../grpcurl/bin/grpcurl "$(VENV)/bin"; } \
+	|| { echo "These tests need grpcurl on PATH." >&2; exit 1; }
 
 # Unpacked and not installed, since Debian's packages would start a server. Newer ones have promtool apart.
 prometheus: PROGRAMS := prometheus promtool

@@ -10,6 +10,7 @@ from support.release import Release
 def built_images():
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the fixtures still clean up
     images.build()
+    images.unpack_containerd()
 
 
 @pytest.fixture(scope="module")
@@ -24,6 +25,7 @@ def release(cluster):
     """Installed, beside a workload on each node."""
     release = Release(cluster)
     release.start_workloads()
+    release.stage_descriptor()
     release.install()
     release.workloads()
     return release

@@ -1,14 +1,17 @@
-"""One release's life on two real kubelets, from install to uninstall. The tests share it, and run in this order."""
+"""One release's life on three real kubelets, from install to uninstall. The tests share it, and run in this order."""
 
+import json
 import subprocess
 import sys
+from urllib.request import ProxyHandler, build_opener
 
 import pytest
 from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._host.system import Host
 from support import air_gap
 from support.builders import GATE
-from support.kubelets import NODES, SCRIPTS, wait_for
+from support.kubelets import CHIPS, NODES, PLAIN, SCRIPTS, wait_for
 from support.lab import NEW
+from support.prometheus import program, promtool, start_prometheus
 from support.release import NAMESPACE, REPORTS
 
 KINDS = ("driver", "firmware")
@@ -16,8 +19,15 @@ DRIVER_CRD = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions/tenstorren
 
 
 @pytest.fixture(scope="module")
-def converged(cluster, release):
+def first_claimant(release):
+    release.start_claimant("0000:02:00.0")
+    return release.claimant()
+
+
+@pytest.fixture(scope="module")
+def converged(cluster, release, first_claimant):
     """The workloads' pods as they were before the rollout."""
+    cluster.fault(NODES[0], "renumbers")
     cluster.kubectl("label", "nodes", "--all", f"{GATE}=true")
     before = release.workloads()
     cluster.apply(*cluster.policies)
@@ -41,14 +51,67 @@ def test_the_agents_report_without_privileges(release):
     assert_confined(release, release.pods("agent")[0]["metadata"]["name"])
 
 
+def test_discovery_labels_the_nodes_and_the_device_services_follow_it(cluster, release):
+    for component in ("telemetry", "fabric", "dra"):
+        assert set(release.addresses(component)) == set(NODES)
+    assert len(release.pods("discovery")) == 3
+    for node in NODES:
+        wait_for(lambda node=node: "tenstorrent.com/fabric.group" in cluster.labels(node), "the fabric's labels")
+        assert cluster.labels(node)["tenstorrent.com/accelerator.count"] == str(CHIPS[node])
+    assert not [key for key in cluster.labels(PLAIN) if "tenstorrent" in key or "1e52" in key]
+
+
+def test_a_real_prometheus_scrapes_the_telemetry(cluster, release):
+    fetch, targets = (
+        build_opener(ProxyHandler({})).open,
+        [f"{ip}:8080" for ip in release.addresses("telemetry").values()],
+    )
+    promtool("check", "metrics", stdin=fetch(f"http://{targets[0]}/metrics").read().decode())
+    prometheus = start_prometheus(cluster, "127.0.0.1:9090", targets)
+    wait_for(lambda: "ready to receive" in prometheus.output, "Prometheus")
+
+    def clocks():
+        found = json.load(fetch("http://127.0.0.1:9090/api/v1/query?query=tt_ai_clock_mhz"))["data"]["result"]
+        return sorted(tuple(one["metric"][key] for key in ("hostname", "tray", "chip")) for one in found)
+
+    wait_for(lambda: len(clocks()) == 3, "a series for each chip")
+    assert clocks() == [("tt-0001", "1", "0"), ("tt-0001", "2", "0"), ("tt-0002", "1", "0")]
+    prometheus.kill()
+
+
+def test_grpcurl_gets_the_topology(cluster, release):
+    def topology(address):
+        command = [program("grpcurl"), "-plaintext", f"{address}:50053", "fabricmanager.agent.AgentService/GetTopology"]
+        return json.loads(subprocess.check_output(command, env=cluster.env)).get("physicalTopology")
+
+    staged, bare = (wait_for(lambda node=node: topology(release.addresses("fabric")[node]), node) for node in NODES)
+    assert [one["deviceNodePath"] for one in staged["asics"]] == ["/dev/tenstorrent/0", "/dev/tenstorrent/1"]
+    assert (len(staged["localConnections"]), staged["discoveryMethod"]) == (1, "DISCOVERY_METHOD_UMD")
+    assert (len(bare["asics"]), bare["discoveryMethod"]) == (1, "DISCOVERY_METHOD_FALLBACK")
+    assert "UMD finds no chip" in cluster.ttfleet("topology")
+
+
+def test_a_claim_gets_its_chip_alone_and_again_after_an_upgrade_that_renumbers_it(release, first_claimant, converged):
+    wait_for(lambda: release.claimant()[0] != first_claimant[0], "a new pod")
+    # The minor tells the chip: the second one's is 5.
+    assert (first_claimant[1], release.claimant()[1]) == (["/dev/tenstorrent/1 5"], ["/dev/tenstorrent/0 5"])
+
+
 def test_both_policies_cost_each_node_one_drain(cluster, release, converged):
     assert [cluster.versions(node) for node in NODES] == [NEW] * 2
     assert cluster.cordons() == (dict.fromkeys(NODES, 1), 1)
     assert not any(map(cluster.is_cordoned, NODES))
     assert any(node["metadata"]["labels"].get(GATE) == "false" for node in list(cluster.history))
     assert release.workloads().isdisjoint(converged)
-    expected = ["workload-starts", "make", "workload-stops", "rmmod", "write-ends", "write-ends", "workload-starts"]
     for node in NODES:
+        expected = [
+            "workload-starts",
+            "make",
+            "workload-stops",
+            "rmmod",
+            *["write-ends"] * CHIPS[node],
+            "workload-starts",
+        ]
         wait_for(lambda node=node: len(cluster.happened(node, "workload-starts")) > 1, "the workload's return")
         assert [entry["event"] for entry in cluster.happened(node, *expected)] == expected
         assert cluster.events("Firmware", node)[-1]["reason"] == "FlashSucceeded"
@@ -89,7 +152,8 @@ def test_a_fresh_host_is_brought_up_from_the_mirror(cluster, make_rig):
 
 def test_the_charts_rights_are_enough(release, converged):
     assert [entry for entry in release.controller_log() if entry["level"] != "info"] == []
-    for pod in (*release.pods("controller"), *release.pods("agent")):
+    components = ("controller", "agent", "discovery", "labeller", "telemetry", "fabric", "dra")
+    for pod in (pod for component in components for pod in release.pods(component)):
         assert pod["status"]["containerStatuses"][0]["restartCount"] == 0
         assert "forbidden" not in release.kubectl("logs", pod["metadata"]["name"]).lower()
 
@@ -99,9 +163,9 @@ def test_the_flash_jobs_log_tells_the_story(cluster, release, converged):
         log = release.kubectl("logs", f"job/{entry['lastFlashJob']}")
         story = [
             f"[ttfleet] {entry['name']}: activate firmware 19.8.0 of policy fleet",
-            "[ttfleet] before: chip 0000:02:00.0 runs firmware 19.6.0.0",
+            "[ttfleet] before: chip 0000:01:00.0 runs firmware 19.6.0.0",
             "[flasher] FLASH SUCCESS",
-            "[ttfleet] after: chip 0000:02:00.0 runs firmware 19.8.0.0",
+            "[ttfleet] after: chip 0000:01:00.0 runs firmware 19.8.0.0",
             "[ttfleet] done",
         ]
         assert [line for line in log.splitlines() if line in story] == story, log
@@ -131,7 +195,7 @@ def test_the_metrics_count_the_rollout(release, converged):
         'ttdriver_policy_nodes{cr="fleet",state="Done"}': 2,
         'ttfw_nodes_by_fw_version{version="19.8.0.0"}': 2,
         'ttfw_flash_jobs_total{cr="fleet",result="success"}': 2,
-        'ttdriver_pods_evicted_total{cr="fleet",pass="pass1"}': 2,
+        'ttdriver_pods_evicted_total{cr="fleet",pass="pass1"}': 3,
         'ttfleet_runs_total{result="failed"}': 0,
         "ttfleet_leader": 1,
     }

@@ -4,7 +4,7 @@ import pytest
 from ansible_collections.ttfleet.tenstorrent.apps.lab._sim import kmod
 from support import air_gap, images
 from support.builders import GATE, manifest
-from support.kubelets import NODES, wait_for
+from support.kubelets import CHIPS, NODES, wait_for
 from support.lab import OLD
 
 pytestmark = pytest.mark.slow
@@ -31,7 +31,7 @@ def flash_slowly(cluster, node):
 
 
 def assert_flashed_once(cluster, node):
-    assert writes(cluster, node) == ["write-begins"] * 2 + ["write-ends"] * 2
+    assert writes(cluster, node) == ["write-begins"] * CHIPS[node] + ["write-ends"] * CHIPS[node]
     assert cluster.versions(node) == ("2.7.0", "19.8.0.0")
     assert cluster.states("firmware", node)[node].startswith("Done/")
     assert not cluster.is_cordoned(node)

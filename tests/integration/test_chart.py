@@ -191,7 +191,7 @@ def test_the_presence_label_is_required_by_a_string_or_a_boolean(given):
     assert chart.pod("agent")["nodeSelector"] == {"kubernetes.io/os": "linux", "pool": "a", **presence}
 
 
-def test_the_umbrellas_switch_turns_everything_off():
+def test_the_umbrellas_switches_turn_everything_off():
     assert Rendered({NESTED: {"enabled": False}}, *HAS_ADMISSION_POLICIES).objects == []
 
 
@@ -537,7 +537,7 @@ def test_an_agent_writes_only_its_own_nodes_report(rig, release):
 
 
 def test_the_api_server_accepts_the_longest_release_name(rig):
-    chart = Rendered(None, "--namespace", "default", *HAS_ADMISSION_POLICIES, release=f"{'a' * 51}-b")
+    chart = Rendered(None, "--namespace", "default", *HAS_ADMISSION_POLICIES, release=f"{'a' * 51}-b", devices=True)
     names = {(item["kind"], item["metadata"]["name"], item["metadata"].get("namespace")) for item in chart.objects}
     assert len(names) == len(chart.objects)
     assert max(len(name) for _, name, _ in names) == 63
@@ -549,9 +549,9 @@ def test_the_notes_say_what_was_not_taken_as_given(release):
     def notes(values):
         return json.loads(release("install", "--dry-run=client", "-o", "json", values=values))["info"]["notes"]
 
-    switched = notes({"controller": VENDOR_VALUES["controller"], "tt-telemetry": {"enabled": True}})
+    switched = notes({"controller": VENDOR_VALUES["controller"], "kubepmix": {"enabled": True}})
     plain = notes({"registry": "r.example"})
-    for phrase in (f"controller.image: {VENDOR} is the vendor's", "256Mi is too little", "make push", "tt-telemetry"):
+    for phrase in (f"controller.image: {VENDOR} is the vendor's", "256Mi is too little", "make push", "kubepmix"):
         assert phrase in switched
         assert phrase not in plain
 
@@ -571,7 +571,7 @@ def test_install_upgrade_rollback_and_uninstall_on_a_cordoned_cluster(rig, relea
         kinds = (
             "deployments,daemonsets,jobs,services,serviceaccounts,roles,rolebindings,clusterroles,clusterrolebindings"
         )
-        kinds += ",validatingadmissionpolicies,validatingadmissionpolicybindings"
+        kinds += ",deviceclasses,validatingadmissionpolicies,validatingadmissionpolicybindings"
         return rig.kubectl("get", kinds, "-A", "-o", "name", "-l", "app.kubernetes.io/instance=ttfleet").split()
 
     ours = description()

@@ -10,6 +10,8 @@ from ansible_collections.ttfleet.tenstorrent.apps.lab._programs import find_prog
 from .lab import ROOT
 
 CHART = ROOT / "charts/ttfleet"
+SWITCHES = ("node-feature-discovery", "tt-feature-discovery", "tt-telemetry", "tt-fabric-manager", "tt-dra-driver")
+NO_DEVICE_SERVICES = ("--set", ",".join(f"{key}.enabled=false" for key in SWITCHES))
 
 
 @functools.cache
@@ -30,7 +32,8 @@ def refusal(values, *args):
 
 
 class Rendered:
-    def __init__(self, values=None, *args, release="ttfleet"):
+    def __init__(self, values=None, *args, release="ttfleet", devices=False):
+        args += () if devices else NO_DEVICE_SERVICES
         text = helm("template", release, CHART, "--namespace", "fleet", *args, values=values)
         self.objects = list(filter(None, yaml.load_all(text, yaml.CSafeLoader)))
 

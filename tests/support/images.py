@@ -23,6 +23,7 @@ TAG = yaml.safe_load((ROOT / "galaxy.yml").read_text())["version"]
 TTFLEET, NODE, BUSYBOX = (f"{REGISTRY}/{name}:{TAG}" for name in ("ttfleet", "ttfleet-node", "busybox"))
 BASE = f"{REGISTRY}/debian:13"
 CACHE = cache_folder().with_name("images")
+CONTAINERD = CACHE / "containerd/usr/bin"
 SLIM = ("--variant=apt", "--mode=root", "--dpkgopt=force-unsafe-io", "--dpkgopt=path-exclude=/usr/share/doc/*",
         "--dpkgopt=path-exclude=/usr/share/locale/*", "--dpkgopt=path-exclude=/usr/share/man/*")  # fmt: skip
 # buildah leaves mounts behind, and writes under /var/lib wherever its store is.
@@ -39,6 +40,18 @@ def build():
     with ready() as flags:
         flags = " ".join(flags)
         with_store("make", "images", "BUILDER=buildah", f"BASE={BASE}", f"TAG={TAG}", f"BUILD_FLAGS={flags}", cwd=ROOT)
+
+
+def unpack_containerd():
+    """The base's own, since Debian 12 has 1.6, which knows no CDI."""
+    script = (
+        'container=$(buildah from --pull-never "$0"); trap \'buildah rm "$container" >/dev/null\' EXIT\n'
+        'buildah run --volume "$1:/out" "$container" sh -ec "apt-get update; cd /tmp; apt-get download containerd;'
+        ' dpkg -x containerd_*.deb /out"'
+    )
+    if not (CONTAINERD / "containerd").exists():
+        CONTAINERD.mkdir(parents=True, exist_ok=True)
+        with_store("sh", "-ec", script, BASE, CONTAINERD.parents[1])
 
 
 @contextmanager

@@ -13,7 +13,6 @@ import yaml
 from ansible_collections.ttfleet.tenstorrent.apps.lab import _lifecycle, _programs
 from ansible_collections.ttfleet.tenstorrent.apps.lab._control_plane import ControlPlane
 from ansible_collections.ttfleet.tenstorrent.apps.lab._layout import Lab, kill
-from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fleet.vocabulary import PRESENCE_LABEL
 
 from . import air_gap, images
 from .isolation import OWN_MACHINE, no_cgroups_left, own_network
@@ -21,7 +20,8 @@ from .lab import ROOT, ControlNode, Rig, eventually
 from .vm_image import run
 
 SCRIPTS = ROOT / "tests/e2e"
-NODES = ("tt-0001", "tt-0002")
+CHIPS = {"tt-0001": 2, "tt-0002": 1}
+NODES, PLAIN = tuple(CHIPS), "cpu-0001"
 PATIENCE = 600
 _BRIDGE, _API_ADDRESS, _API_SERVICE = "pods", "10.244.0.1", "10.96.0.1"
 _CONTAINERD = """\
@@ -33,6 +33,7 @@ disabled_plugins = ["io.containerd.internal.v1.opt", "io.containerd.snapshotter.
 sandbox_image = "{sandbox}"
 restrict_oom_score_adj = true
 disable_apparmor = true
+enable_cdi = true
 disable_hugetlb_controller = true
 cni = {{ bin_dir = "/usr/lib/cni", conf_dir = "{folder}/cni" }}
 """
@@ -105,7 +106,8 @@ class Cluster(Rig):
         self.env["KUBECONFIG"] = str(self.lab.kubeconfig)
         self.history = []
         self._programs = _find_programs()
-        _lifecycle.make_hosts(self.lab, _lifecycle.Fleet(nodes=len(NODES)))
+        _lifecycle.make_hosts(self.lab, _lifecycle.Fleet(nodes=len(NODES), plain_nodes=1))
+        self._fit_cards()
         self.policies = air_gap.fill_mirror(self, self.lab.mirror, self.mirror)
         self._move_simulator_into_image()
         for name in ("kubectl", "helm"):
@@ -138,6 +140,7 @@ class Cluster(Rig):
             "registry": air_gap.REGISTRY,
             "imagePullSecrets": [{"name": air_gap.PULL_SECRET}],
             "mirror": {"volume": {"hostPath": {"path": str(self.mirror)}}},
+            "tt-fabric-manager": {"clusterDescriptors": {"hostPath": {"path": str(self.folder / "descriptors")}}},
             "node": {
                 "hostRoot": "/run/host",
                 "commandPrefix": [str(self.lab.bin / "on-simulated-host")],
@@ -145,6 +148,16 @@ class Cluster(Rig):
                 "extraVolumeMounts": [{"name": "lab", "mountPath": lab}],
             },
         }
+
+    def _fit_cards(self):
+        for name, count in CHIPS.items():
+            machine = self.lab.machine(name)
+            (machine.hardware / "real-nodes").touch()
+            for chip in machine.chips[count:]:
+                chip.unplug()
+                chip.flash.unlink()
+            for chip in machine.chips:
+                chip.bind()
 
     def _move_simulator_into_image(self):
         """The lab's commands run in the Jobs, with the image's own tt-flash and copy of this collection."""
@@ -182,10 +195,10 @@ class Cluster(Rig):
             "kubeconfig": self.lab.kubeconfig,
             "hostname-override": machine.name,
             "node-ip": address,
-            "node-labels": f"{PRESENCE_LABEL}=true",
         }
         kubelet = [self._programs["kubelet"], *(f"--{flag}={value}" for flag, value in flags.items())]
-        return self.lab.start(machine.name, [*OWN_MACHINE, SCRIPTS / "run-node", folder, machine.root, *kubelet])
+        path = ("env", f"PATH={images.CONTAINERD}:{os.environ['PATH']}")
+        return self.lab.start(machine.name, [*path, *OWN_MACHINE, SCRIPTS / "run-node", folder, machine.root, *kubelet])
 
     def _is_ready(self, name, process):
         assert process.poll() is None, (self.lab.control_plane / f"{name}.log").read_text()[-3000:]

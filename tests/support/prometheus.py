@@ -11,12 +11,12 @@ from pathlib import Path
 
 def program(name):
     found = shutil.which(name, path=os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]]))
-    assert found, f"this test needs {name}: run `make prometheus`"
+    assert found, f"this test needs {name}: see the Makefile"
     return found
 
 
-def promtool(*args):
-    done = subprocess.run([program("promtool"), *args], capture_output=True, text=True)
+def promtool(*args, stdin=None):
+    done = subprocess.run([program("promtool"), *args], input=stdin, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
     return done.stdout
 
@@ -27,8 +27,8 @@ def free_address():
         return "{}:{}".format(*server.getsockname())
 
 
-def start_prometheus(control_node, address):
-    """It scrapes itself, and ends with the control node."""
-    job = {"job_name": "self", "scrape_interval": "1s", "static_configs": [{"targets": [address]}]}
+def start_prometheus(control_node, address, targets=None):
+    """It scrapes the targets or else itself, and ends with the control node."""
+    job = {"job_name": "self", "scrape_interval": "1s", "static_configs": [{"targets": targets or [address]}]}
     config = control_node.write("prometheus.yml", {"scrape_configs": [job]})
     return control_node.start(program("prometheus"), f"--config.file={config}", f"--web.listen-address={address}")

@@ -4,10 +4,13 @@ import json
 import subprocess
 import time
 
-from . import air_gap, images
-from .kubelets import NODES, PATIENCE, wait_for
+import yaml
 
-NAMESPACE = "ttfleet-system"
+from . import air_gap, chips, images
+from .kubelets import NODES, PATIENCE, wait_for
+from .lab import ROOT
+
+NAMESPACE, CLAIMS = "ttfleet-system", "claims"
 REPORTS = "/apis/ttfleet.io/v1alpha1/nodereports"
 _WORKLOAD = """
 say() { echo '{"event": "workload-'$1'"}' >>/hardware/events.jsonl; }
@@ -120,6 +123,43 @@ class Release:
             spec = {"selector": {"matchLabels": labels}, "template": {"metadata": {"labels": labels}, "spec": pod}}
             deployment = {"metadata": {"name": labels["app"]}, "spec": spec}
             self.cluster.api.call("POST", "/apis/apps/v1/namespaces/default/deployments", deployment)
+
+    def stage_descriptor(self):
+        """Only for the first node. On the other the real UMD finds no chip, which leaves sysfs."""
+        (self.cluster.folder / "descriptors").mkdir()
+        text = chips.descriptor(["0000:01:00.0", "0000:02:00.0"], links=[(0, 6, 1, 6)])
+        (self.cluster.folder / f"descriptors/{NODES[0]}.yaml").write_text(text)
+
+    def addresses(self, component):
+        """Of its pods, by node, once each device node has one that is ready."""
+
+        def ready():
+            pods = [pod for pod in self.pods(component) if pod["status"].get("containerStatuses", [{}])[0].get("ready")]
+            return len(pods) == len(NODES) and {pod["spec"]["nodeName"]: pod["status"]["podIP"] for pod in pods}
+
+        return wait_for(ready, f"the pods of {component}")
+
+    def start_claimant(self, address):
+        """The example, in a namespace of its own, asking for the chip at that PCI address."""
+        template, deployment = yaml.safe_load_all((ROOT / "examples/claim.yml").read_text())
+        (selector,) = template["spec"]["spec"]["devices"]["requests"][0]["exactly"]["selectors"]
+        own = f'device.attributes["tenstorrent.com"].pciAddress == "{address}"'
+        selector["cel"]["expression"] = f"({selector['cel']['expression']}) && {own}"
+        deployment["spec"]["template"]["spec"]["containers"][0].update(image=images.BUSYBOX, command=None)
+        self.cluster.kubectl("create", "namespace", CLAIMS)
+        self.cluster.kubectl(
+            "apply", "--namespace", CLAIMS, "-f", "-", stdin=yaml.safe_dump_all([template, deployment])
+        )
+
+    def claimant(self):
+        """Its pod's name once that runs, and each device node that it sees, with the minor number."""
+
+        def running():
+            pods = list(self.cluster.api.items(f"/api/v1/namespaces/{CLAIMS}/pods"))
+            return [pod["status"]["phase"] for pod in pods] == ["Running"] and pods[0]["metadata"]["name"]
+
+        name, script = wait_for(running, "the claimant to run"), "busybox stat -c '%n %T' /dev/tenstorrent/*"
+        return name, self.cluster.kubectl("exec", "--namespace", CLAIMS, name, "--", "sh", "-ec", script).splitlines()
 
     def workloads(self):
         """Their pods' names, once they all run."""

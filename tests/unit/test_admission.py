@@ -235,6 +235,13 @@ def test_a_canary_passes_only_on_a_look_at_the_host_after_its_soak():
     assert not decide(snapshot(CAREFUL, now=NOW + 600, read_at=NOW + 600, **upgraded)).ledger.canaries
 
 
+def test_the_soaks_of_both_kinds_run_together():
+    firmware = policy("firmware", version="19.6.0", upgrade={"canary": {"nodes": 1, "soakSeconds": 600}})
+    ledger = soaking().with_rollout(firmware.job, Rollout(firmware.stamp, {"n1": Canary((), CHIPS)}))
+    decision = decide(snapshot(CAREFUL, firmware, host=facts("2.8.0"), peers=peers(), ledger=ledger, read_at=NOW))
+    assert decision.ledger.rollout(firmware.job, firmware.stamp).canaries["n1"].since == NOW
+
+
 @pytest.mark.parametrize(
     ("sick", "words"),
     [

@@ -3,7 +3,9 @@
 import json
 
 import pytest
+from support import chips
 from support.builders import manifest
+from support.lab import eventually
 from support.vm_image import COMPILED
 
 FILES = "find /etc /opt /usr/local /var/cache /var/lib /lib/modules/ | grep -v -e /apt/ -e /dpkg/ -e /var/lib/systemd -e /sudo | sort"
@@ -52,3 +54,18 @@ def test_a_shutdown_waits_for_the_write(guest, control):
     guest.wait(f"! grep {boot} /proc/sys/kernel/random/boot_id")
     assert json.loads(guest.sh("cat /var/lib/ttfleet/flash.json"))["state"] == "verified"
     assert guest.run("ls /var/lib/ttfleet/do-not-reboot /etc/motd.d/ttfleet").stdout == ""
+
+
+@pytest.mark.slow
+def test_the_exporter_under_the_real_systemd(guest, control):
+    def page():
+        fetch = "import urllib.request as u; print(u.urlopen('http://127.0.0.1:9400/metrics').read().decode())"
+        return guest.sh(f'python3 -c "{fetch}" 2>/dev/null || true')
+
+    (control.folder / "plan.textproto").write_text(chips.factory(["guest"]))
+    options = {"telemetry_address": "127.0.0.1:9400", "telemetry_factory_descriptor": str(control.folder)}
+    assert [control.playbook("telemetry", **options).changed for _ in range(2)] == [1, 0]
+    assert 'tt_kmd_info{aisle="B",hall="H1",hostname="guest",' in eventually(page, "the metrics")
+
+    control.playbook("telemetry", telemetry_state="absent")
+    assert not page()

@@ -5,6 +5,7 @@ from __future__ import annotations
 import fcntl
 import json
 import os
+import stat
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -14,6 +15,7 @@ KERNEL = "6.8.0-51-generic"
 COMPILER = "gcc-13"
 BOARDS = {"n150": 0x18, "n300": 0x14}  # Wormholes, which the real tt-flash can drive in simulation
 HOST_ENVIRONMENT = {"PATH": os.environ.get("PATH", os.defpath)}  # a process of the host's is in no container
+HARMLESS_MINORS = (3, 5)  # those of /dev/null and /dev/zero
 VERSION_OFFSET = 0x20  # of the bundle version in the flash
 
 
@@ -186,7 +188,10 @@ class Chip:
             machine.write(self.heartbeat, "1")
         machine.link(f"{self.entry}/device", self.pci)
         machine.link(f"/sys/class/tenstorrent/tenstorrent!{self.minor}", self.entry)
-        machine.write(f"/dev/tenstorrent/{self.minor}", "")
+        machine.write(node := f"/dev/tenstorrent/{self.minor}", "")
+        if (machine.hardware / "real-nodes").exists():  # a container runtime takes no plain file for a device
+            machine.remove(node)
+            os.mknod(machine.path(node), stat.S_IFCHR | 0o666, os.makedev(1, HARMLESS_MINORS[self.number]))
         machine.write(f"/proc/driver/tenstorrent/{self.minor}/pids", "")
 
     def unbind(self) -> None:

@@ -11,6 +11,7 @@ from .kmod import CommandError
 from .machine import COMPILER, Machine
 
 SERVICE = "tt-workload"
+_EXPORTER_RUNS = "/run/ttfleet-telemetry"
 _HUGEPAGES = r"dev-hugepages\x2d1G.mount"
 
 
@@ -43,6 +44,8 @@ def systemctl(machine: Machine, args: Sequence[str]) -> str:
     if units == [_HUGEPAGES]:
         machine.write("/proc/1/mounts", "hugetlbfs /dev/hugepages-1G hugetlbfs rw 0 0" if verb == "enable" else "")
         return ""
+    if verb == "daemon-reload" or units == ["ttfleet-telemetry"]:
+        return _exporter(machine, verb)
     with machine.lock():
         holders.refresh(machine)
         if verb == "show":
@@ -55,6 +58,17 @@ def systemctl(machine: Machine, args: Sequence[str]) -> str:
             holders.hold(machine, SERVICE, SERVICE)
         else:
             holders.end(machine, SERVICE)
+    return ""
+
+
+def _exporter(machine: Machine, verb: str) -> str:
+    """It is only called running."""
+    if verb == "restart":
+        machine.write(_EXPORTER_RUNS, "")
+    elif verb == "disable":
+        machine.remove(_EXPORTER_RUNS)
+    elif verb.startswith("is-") and machine.read(_EXPORTER_RUNS) is None:
+        raise CommandError("inactive", 3)
     return ""
 
 

@@ -122,12 +122,14 @@ def soak(snapshot: Snapshot, work: Triage) -> Decision | None:
     progress = snapshot.progress
     if snapshot.run.winding_down or not (progress.facts or progress.obstacle):
         return None
+    watches = []
     for policy in snapshot.claims.owners:
         canary = recorded(snapshot, policy).get(snapshot.node.name)
         upgraded = canary and (canary.since or need_of(snapshot, policy) is Need.NOTHING)
         if canary and upgraded and not canary.passed and not own_failure(snapshot, policy):
-            return replace(_watch(snapshot, work, policy, canary), soaking=True)
-    return None
+            watches.append(replace(_watch(snapshot, work, policy, canary), soaking=True))
+    # The soaks of both kinds run together, so one that only waits must not hold up the other.
+    return min(watches, key=lambda one: one.step is Step.WAIT, default=None)
 
 
 def _watch(snapshot: Snapshot, work: Triage, policy: Policy, canary: Canary) -> Decision:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+import re
 import time
 import warnings
 from collections.abc import Mapping
@@ -135,4 +136,7 @@ def _load(options: Mapping[str, Any], configuration: Any, scratch: str) -> None:
     except Exception as error:  # the loader lets any error through, and a YAML one would quote a line with a token
         known = isinstance(error, kube_config.ConfigException | OSError)
         name = kubeconfig if isinstance(kubeconfig, str) else "given"
-        raise InputError(f"kubeconfig {name}: {error if known else 'is not a valid kubeconfig'}") from None
+        cause = str(error) if known else "is not a valid kubeconfig"
+        if missing := re.search(r"with name (.*) in .*/contexts list", cause):
+            cause = f"has no context {missing[1]}"
+        raise InputError(f"kubeconfig {name}: {cause}") from None

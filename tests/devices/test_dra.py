@@ -1,0 +1,182 @@
+"""The DRA driver, called as the kubelet calls it."""
+
+import json
+import socket
+from contextlib import suppress
+
+import grpc
+import pytest
+import yaml
+from ansible_collections.ttfleet.tenstorrent.apps import _grpc
+from ansible_collections.ttfleet.tenstorrent.apps.dra import _slices
+from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fabric.sysfs import read_topology
+from support import chips
+from support.lab import eventually
+
+A, B, C = "0000:01:00.0", "0000:02:00.0", "0000:03:00.0"
+API, DRIVER = "/apis/resource.k8s.io/v1", "tenstorrent.com"
+KIND = "k8s.tenstorrent.com/tenstorrent"
+
+
+class Kubelet:
+    def __init__(self, node):
+        self.node, self.api, self.run = node, node.cluster.api, None
+        self.checkpoint = node.files / f"plugins/{DRIVER}/ttfleet-checkpoint.json"
+
+    def start(self, *args):
+        if self.run:
+            self.run.kill()
+        files = self.node.files
+        self.run = self.node.start("dra-plugin", f"--kubelet-dir={files}", f"--cdi-root={files}/cdi", *args)
+        return self
+
+    def endpoint(self):
+        def registered():
+            with suppress(grpc.RpcError):
+                address = f"unix:{self.node.files}/plugins_registry/{DRIVER}-reg.sock"
+                return _grpc.call(address, "pluginregistration.Registration.GetInfo", seconds=5)
+
+        return eventually(registered, "the plugin").endpoint
+
+    def call(self, verb, claim, version="v1"):
+        method = f"k8s.io.kubelet.pkg.apis.dra.{version}.DRAPlugin.Node{verb}Resources"
+        return _grpc.call(f"unix:{self.endpoint()}", method, seconds=30, claims=[claim]).claims[claim["uid"]]
+
+    def slices(self):
+        return list(self.api.items(f"{API}/resourceslices", fieldSelector=f"spec.nodeName={self.node.name}"))
+
+    def offers(self, expected):
+        """Waits until these are the devices' addresses, by name."""
+
+        def devices():
+            found = {one["name"]: one for stored in self.slices() for one in stored["spec"].get("devices", ())}
+            return {
+                name: one["attributes"]["pciAddress"]["string"] for name, one in found.items()
+            } == expected and found
+
+        return eventually(devices, f"the devices {expected}", 40)
+
+    def claim(self, *devices, **allocation):
+        path = f"{API}/namespaces/default/resourceclaims"
+        spec = {"devices": {"requests": [{"name": "chip", "exactly": {"deviceClassName": DRIVER}}]}}
+        metadata = self.api.call("POST", path, {"metadata": {"generateName": "claim-"}, "spec": spec})["metadata"]
+        results = [{"request": "chip", "driver": DRIVER, "pool": self.node.name, "device": one} for one in devices]
+        if results:
+            status = {"allocation": {"devices": {"results": results, **allocation}}}
+            self.api.call("PATCH", f"{path}/{metadata['name']}/status", {"status": status})
+        return {key: metadata[key] for key in ("namespace", "name", "uid")}
+
+    def spec(self, claim):
+        return self.node.files / f"cdi/{KIND.replace('/', '-')}_{claim['uid']}.yaml"
+
+    def paths(self, claim):
+        with suppress(FileNotFoundError):
+            devices = yaml.safe_load(self.spec(claim).read_text())["devices"]
+            return [one["containerEdits"]["deviceNodes"][0]["path"] for one in devices]
+        return []
+
+
+def test_devices_come_from_sysfs_alone_and_one_with_no_heartbeat_is_withdrawn(make_node):
+    node = make_node([B, A], "n300")
+    kubelet = Kubelet(node).start()
+    device = kubelet.offers({"tt-0": A, "tt-1": B})["tt-1"]
+    assert {name: next(iter(value.values())) for name, value in device["attributes"].items()} == {
+        "vendor": "tenstorrent",
+        "chipArch": "wormhole_b0",
+        "chipID": 1,
+        "trayID": 2,
+        "asicLocation": 0,
+        "boardType": 4,
+        "boardName": "n300",
+        "uniqueID": str(1 << 63 | 2),
+        "chipCount": 2,
+        "pciAddress": B,
+        "remoteChipIDs": "3",
+    }
+    assert device["capacity"] == {"memory": {"value": "24Gi"}}
+
+    (node.folder(A) / "tt_heartbeat").write_text("5")
+    kubelet.offers({"tt-1": B})
+    assert "has no heartbeat" in kubelet.call("Prepare", kubelet.claim("tt-0")).error
+    (node.folder(A) / "tt_heartbeat").unlink()
+    kubelet.offers({"tt-0": A, "tt-1": B})
+
+
+def test_a_claim_follows_its_chip_through_renumbering_restarts_and_the_loss_of_another(make_node):
+    node = make_node([A, B, C])
+    kubelet = Kubelet(node).start()
+    claim, doomed = kubelet.claim("tt-1"), kubelet.claim("tt-0")
+    (device,) = (answer := kubelet.call("Prepare", claim)).devices
+    assert list(device.cdi_device_ids) == [f"{KIND}=common", f"{KIND}={claim['uid']}-tt-1"]
+    assert (kubelet.call("Prepare", doomed).error, kubelet.paths(claim)) == ("", ["/dev/tenstorrent/1"])
+
+    kubelet.run.kill()
+    node.unplug(A)
+    node.renumber(B, 0)
+    node.renumber(C, 1)
+    kubelet.spec(claim).unlink()  # as a reboot does
+    kubelet.api.call("DELETE", f"{API}/namespaces/default/resourceclaims/{claim['name']}")
+    kubelet.start().offers({"tt-1": B, "tt-2": C})
+    assert (kubelet.paths(claim), kubelet.paths(doomed)) == (["/dev/tenstorrent/0"], [])
+    assert kubelet.call("Prepare", claim, "v1beta1") == answer
+
+    kubelet.checkpoint.write_text("{")
+    kubelet.start().endpoint()
+    node.renumber(B, 5)
+    eventually(lambda: kubelet.paths(claim) == ["/dev/tenstorrent/5"], "the spec to follow")
+    assert [kubelet.call("Unprepare", claim).error for _ in range(2)] == ["", ""]
+    assert (kubelet.paths(claim), json.loads(kubelet.checkpoint.read_text())["claims"]) == ([], {})
+
+
+def test_a_claim_that_cannot_be_met_says_why_and_the_fabric_gives_the_ids(make_node):
+    node = make_node([A, B])
+    (node.files / "d.yaml").write_text(chips.descriptor([B, A]))
+    node.start("fabric-agent", f"--listen=unix:{node.files}/s", f"--descriptor={node.files}/d.yaml")
+    kubelet = Kubelet(node).start(f"--fabric-agent=unix:{node.files}/s")
+    assert kubelet.offers({"tt-0": B, "tt-1": A})["tt-1"]["attributes"]["uniqueID"] == {"string": "101"}
+
+    opaque = [{"source": "FromClaim", "opaque": {"driver": DRIVER, "parameters": {}}}]
+    for claim, words in (
+        (kubelet.claim(), "is not allocated"),
+        (kubelet.claim("tt-9"), "has no device tt-9"),
+        (kubelet.claim("tt-0", config=opaque), "no opaque configuration"),
+        ({**kubelet.claim("tt-0"), "uid": "other"}, "deleted or replaced"),
+        ({**kubelet.claim("tt-0"), "uid": "../x"}, "malformed"),
+    ):
+        assert words in kubelet.call("Prepare", claim).error
+
+
+def test_it_waits_for_the_vendors_driver_and_then_keeps_its_names_and_claims(make_node):
+    node = make_node([A, B, C])
+    kubelet = Kubelet(node)
+    running, pending = kubelet.claim("tt-0"), kubelet.claim("tt-2")
+    edits = {"env": ["DRA_ADMIN_ACCESS=false"], "deviceNodes": [{"path": "/dev/tenstorrent/2", "type": "c"}]}
+    kubelet.spec(running).parent.mkdir()
+    kubelet.spec(running).write_text(
+        yaml.safe_dump({"devices": [{"name": f"{running['uid']}-tt-0", "containerEdits": edits}]})
+    )
+    pool = {"name": node.name, "generation": 4, "resourceSliceCount": 1}
+    devices = [{"name": "tt-2", "attributes": {"pciAddress": {"string": A}}}]
+    spec = {"driver": DRIVER, "nodeName": node.name, "pool": pool, "devices": devices}
+    kubelet.api.call("POST", f"{API}/resourceslices", {"metadata": {"name": f"{node.name}-theirs"}, "spec": spec})
+
+    (node.files / "plugins_registry").mkdir()
+    with socket.create_server(str(node.files / f"plugins_registry/{DRIVER}-pod-reg.sock"), family=socket.AF_UNIX):
+        kubelet.start()
+        eventually(lambda: "another DRA driver listens" in kubelet.run.output, "it to stand down")
+        assert not kubelet.checkpoint.exists()
+    kubelet.offers({"tt-0": C, "tt-1": B, "tt-2": A})
+    assert [one["spec"]["pool"]["generation"] for one in kubelet.slices()] == [5]
+    assert (kubelet.call("Prepare", pending).error, kubelet.paths(pending)) == ("", ["/dev/tenstorrent/0"])
+    node.renumber(C, 6)
+    eventually(lambda: kubelet.paths(running) == ["/dev/tenstorrent/6"], "the vendor's spec to follow")
+    assert kubelet.call("Prepare", running).devices[0].request_names == ["chip"]
+
+
+@pytest.mark.parametrize("version", ["v1", "v1beta2", "v1beta1"])
+def test_each_version_of_the_api_takes_a_galaxy_and_is_not_written_again(make_node, monkeypatch, version):
+    monkeypatch.setattr(_slices, "_VERSIONS", (version,))
+    node = make_node(chips.GALAXY, "galaxy")
+    bundles = {f"tt-{bundle[0].id}": bundle for bundle in read_topology(node.host).bundles()}
+    assert [_slices.Slices(node.cluster.api, node.name).publish(bundles) for _ in range(2)] == [True, False]
+    Kubelet(node).offers({f"tt-{number}": address for number, address in enumerate(chips.GALAXY)})
