@@ -28,7 +28,6 @@ _FAMILIES = {
     "dram_temperature_bottom": Family("tt_dram_temperature_bottom_celsius", "At the bottom of the module.", "°C"),
     "corr_edc_rd_errors": Family("tt_dram_corrected_edc_read_errors", "Errors corrected on reading."),
     "corr_edc_wr_errors": Family("tt_dram_corrected_edc_write_errors", "Errors corrected on writing."),
-    "temperature": sensors.TEMPERATURE,
     "clock": sensors.AI_CLOCK,
     "power": sensors.POWER,
     "current": sensors.CURRENT,

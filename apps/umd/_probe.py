@@ -19,9 +19,8 @@ _PLAIN = {
     "board_power_limit": "get_board_power_limit",
     "shutdown_limit": "get_thm_limit_shutdown",
 }
-# sysfs has these for the other chips.
+# sysfs has these for the other chips. tt-umd 0.9 gives Python no chip temperature.
 _REMOTE = {
-    "temperature": "get_asic_temperature",
     "clock": "get_aiclk",
     "power": "get_tdp",
     "current": "get_tdc",

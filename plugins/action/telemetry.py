@@ -35,8 +35,10 @@ class ActionModule(HostAction):
     def _site(self, path: str | None, hostname: str) -> Mapping[str, str]:
         if not path:
             return {}
-        from ..module_utils._fabric import factory  # late: only this needs protobuf
-
+        try:
+            from ..module_utils._fabric import factory
+        except ImportError:
+            raise InputError("factory_descriptor needs the Python package protobuf on the control node") from None
         found = factory.load(Path(self._loader.path_dwim(path)))
         if found.problems:
             raise InputError(found.problems[0])

@@ -32,7 +32,9 @@ def assert_kept(episode):
     assert extent(episode.history)["driver unloads"]
 
 
-@pytest.mark.parametrize(("seed", "number"), [(1, 0), (1, 2)], ids=["controller", "playbook"])
+@pytest.mark.parametrize(
+    ("seed", "number"), [(1, 0), pytest.param(1, 2, marks=pytest.mark.slow)], ids=["controller", "playbook"]
+)
 def test_f2_a_drawn_episode_breaks_no_promise(stage, seed, number):
     assert_kept(Episode(stage, draw(seed, number)).play())
 

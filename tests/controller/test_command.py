@@ -93,6 +93,7 @@ def test_a_rollout_that_halts_is_followed_mended_and_reported(make_rig, tt):
     assert SKIP not in rig.labels("tt-0002")
 
 
+@pytest.mark.slow
 def test_a_playbook_writes_its_report_without_a_cluster(make_rig):
     rig = make_rig(cluster=False, bare_hosts=2)
     refused = rig.rollout(manifest("driver"), ttfleet_report="no/report.html", ok=False)

@@ -16,6 +16,7 @@ def stalled(rig, kind="driver"):
     return condition.get("status") == "True" and condition["reason"]
 
 
+@pytest.mark.slow
 def test_s1_the_order_is_canary_idle_busy_blocked_and_the_controllers_own(make_rig, receiver):
     rig = make_rig(nodes=5, instant=True)
     rig.add_pod("kept", "tt-0002")
@@ -123,6 +124,7 @@ def test_f8_a_window_opens_by_itself(make_rig):
     assert rig.happened("tt-0001", "rmmod")[0]["time"] >= opens.timestamp()
 
 
+@pytest.mark.slow
 def test_s5_f12_its_own_node_reboots_once_and_only_without_idle_volumes(make_rig):
     rig = make_rig(nodes=1)
     for name in ("idle", "used"):

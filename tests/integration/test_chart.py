@@ -468,6 +468,7 @@ BY_NAMESPACE = {
     "kube-system": {"configmaps": {"create"}, "configmaps=ttfleet-slots": READ | {"update"}},
     DEFAULT_NAMESPACE: {
         "jobs": READ | {"create", "patch", "delete"},
+        "pods": {"list", "watch", "patch"},
         "leases": {"create"},
         "leases=tt-k8s-driver-manager.tenstorrent.com": {"get", "update"},
     },

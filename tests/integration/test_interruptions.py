@@ -7,6 +7,7 @@ from support.lab import LINGERS, NEW, NEW_DRIVER, OLD, eventually
 NODES = ["tt-0001", "tt-0002", "tt-0003"]
 
 
+@pytest.mark.slow
 def test_two_playbooks_share_one_budget(make_rig):
     rig = make_rig(nodes=3)
     for node in NODES:
@@ -53,6 +54,7 @@ def test_a_run_killed_in_mid_flash_is_finished_without_a_second_write(make_rig):
     assert (rig.cordons(), rig.slots()) == (({"tt-0001": 1, "tt-0002": 1}, 1), {})
 
 
+@pytest.mark.slow
 def test_a_long_drain_keeps_its_heartbeat_and_a_deleted_policy_releases_it(make_rig):
     rig = make_rig(nodes=2)
     for node in ("tt-0001", "tt-0002"):
@@ -69,6 +71,7 @@ def test_a_long_drain_keeps_its_heartbeat_and_a_deleted_policy_releases_it(make_
     assert "ttfleet.io/driver-owned-by" not in rig.node("tt-0001")["metadata"]["labels"]
 
 
+@pytest.mark.slow
 def test_a_pause_lets_the_node_in_flight_finish(make_rig):
     rig = make_rig(nodes=2)
     rig.fault("tt-0001", "slow-load=8")

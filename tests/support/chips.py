@@ -93,6 +93,8 @@ def descriptor(addresses, *, first_id=100, board="n150", links=(), exits=()):
         f"ethernet_connections_to_remote_devices: {pairs(exits, 'remote_chip_id')}",
         "chips_with_mmio:",
         *(f"  - {chip}: {chip}" for chip in local),
+        "harvesting:",
+        *(f"  {chip}: {{noc_translation: true, harvest_mask: 0}}" for chip in chips),
         "boards:",
         *(
             f"  - [board_id: {_CODES[board] << 36 | first_id + one}, board_type: {board}, chips: {list(chips[one :: len(local)])}]"

@@ -57,7 +57,7 @@ def test_inspect_reads_a_descriptor_as_it_is_saved(content, tmp_path, capsys):
         ("chips_with_mmio:", "other:", "d.yaml:1: chips_with_mmio: is missing"),
         ("  - 1: 1", "  - 9: 1", "d.yaml:15: chips_with_mmio[1]: names chip 9"),
         ("  - 1: 1", "  - 1: 0", "device 0 is given to two chips"),
-        (f"1: {B}", "1: 2460.0", "d.yaml:21: chip_pci_bdfs[1]: must be a PCI address"),
+        (f"1: {B}", "1: 2460.0", "d.yaml:26: chip_pci_bdfs[1]: must be a PCI address"),
         ("chan: 8", "chan: x", "ethernet_connections[0][0].chan: must be a whole number"),
         ("0: 100", f"0: {1 << 64}", "chip_unique_ids[0]"),
         ("boards:", "boards: 3\nother:", "boards: must be a list"),

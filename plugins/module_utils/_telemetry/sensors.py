@@ -39,7 +39,7 @@ _HWMON = {
     "fan1_input": (Family("tt_fan_speed_rpm", "The fan's speed.", "rpm"), 1),
 }
 _PCIE = Family("ttfleet_pcie_words_total", "Words of 32 bytes through PCIe. The count wraps at 32 bits.")
-TEMPERATURE, VOLTAGE, CURRENT, POWER = (_HWMON[f"{name}_input"][0] for name in ("temp1", "in0", "curr1", "power1"))
+VOLTAGE, CURRENT, POWER = (_HWMON[f"{name}_input"][0] for name in ("in0", "curr1", "power1"))
 AI_CLOCK = _NUMBERS["tt_aiclk"]
 
 
