@@ -9,7 +9,7 @@ from pathlib import Path
 
 from ...plugins.module_utils._errors import FleetError, InputError
 from ...plugins.module_utils._fabric import descriptor, factory, mesh, reports
-from ...plugins.module_utils._fabric.chips import Topology
+from ...plugins.module_utils._fabric.chips import Topology, placed
 from ...plugins.module_utils._fleet.documents import MAX_BYTES
 from ...plugins.module_utils._fleet.vocabulary import Json, listing
 from ...plugins.module_utils._kube.client import ApiError
@@ -25,7 +25,7 @@ def topology(args: argparse.Namespace) -> None:
     if planned.problems:
         raise InputError("; ".join(planned.problems))
     if args.filename:
-        hosts = _from_files(args.filename)
+        hosts = _from_files(args.filename, planned)
         joined = mesh.join(hosts, planned)
     else:
         hosts, statuses = _from_cluster(args)
@@ -37,7 +37,7 @@ def topology(args: argparse.Namespace) -> None:
         show(args.output, _as_data(hosts, joined), lambda: _as_text(hosts, joined, wide=args.output == "wide"))
 
 
-def _from_files(given: list[str]) -> dict[str, Topology]:
+def _from_files(given: list[str], planned: factory.Factory) -> dict[str, Topology]:
     hosts = {}
     for word in given:
         name, _, file = ("", "", word) if Path(word).exists() or "=" not in word else word.partition("=")
@@ -46,9 +46,10 @@ def _from_files(given: list[str]) -> dict[str, Topology]:
             raise InputError(f"{file}: host {host} is given twice; name each as HOST=FILE")
         try:
             with Path(file).open("rb") as stream:
-                hosts[host] = descriptor.parse(stream.read(MAX_BYTES + 1), file)
+                found = descriptor.parse(stream.read(MAX_BYTES + 1), file)
         except OSError as error:
             raise InputError(f"{file}: {error.strerror}") from None
+        hosts[host] = replace(found, chips=placed(found.chips, planned.motherboards.get(planned.name_of(host), "")))
     return hosts
 
 

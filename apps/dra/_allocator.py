@@ -85,7 +85,8 @@ class Allocator:
             self._state.save(self._path)
 
     def _is_alive(self, name: str, heartbeat: str | None) -> bool:
-        beat = self._host.read(heartbeat) if heartbeat else None
+        is_shown = heartbeat and self._host.path(heartbeat).exists()
+        beat = (self._host.read(heartbeat) or "") if heartbeat and is_shown else None
         has_stopped = self._pulse.is_alive(name, beat, time.monotonic()) is False
         self._service.warn(name, f"device {name} is withdrawn: its heartbeat has stopped" * has_stopped)
         return not has_stopped

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import socket
+import threading
 import time
 from pathlib import Path
 
@@ -15,7 +16,7 @@ from ...plugins.module_utils._kube.client import Client
 from .. import _grpc
 from .._cluster import own_cluster
 from .._service import Service
-from ._allocator import Allocator
+from ._allocator import Allocator, Bundles
 from ._cdi import Specs
 from ._checkpoint import FILE
 from ._kubelet_services import PLUGINS, REGISTRATION, Plugin, Registration
@@ -44,6 +45,7 @@ class _Running:
         self._service, self._node, self._allocator, self._fabric_agent = service, service.node, allocator, fabric_agent
         self._moved_at, self._descriptor = time.monotonic(), ""
         self._registration: Path | None = None
+        self._fit: Bundles | None = None
 
     def problem(self) -> str:
         if self._registration and not self._registration.is_socket():
@@ -58,7 +60,7 @@ class _Running:
             self._moved_at = time.monotonic()
             with self._service.surviving("start"):
                 slices = Slices(client, self._node)
-                published |= dict(slices.foreign_addresses())
+                published |= dict(slices.addresses(ours_too=not self._allocator.has_names))
                 rival = next(filter(_answers, registry.glob(f"{DRIVER}*-reg.sock")), None)
                 self._service.warn(
                     "rival", f"another DRA driver listens on {rival}; waiting for it to go" * bool(rival)
@@ -77,13 +79,20 @@ class _Running:
         registrar = _grpc.new_server({REGISTRATION: Registration(service, slices, endpoint)})
         with _grpc.listening(plugin, [f"unix:{endpoint}"]), _grpc.listening(registrar, [f"unix:{registration}"]):
             self._registration = registration
-            for look, _ in enumerate(service.every(interval)):
-                self._moved_at = time.monotonic()
+            threading.Thread(target=self._follow_host, args=(interval,), daemon=True).start()
+            for look, _ in enumerate(service.every(interval / 2)):
                 with service.surviving("publish"):
-                    if slices.publish(fit := self._allocator.look()):
+                    if (fit := self._fit) is not None and slices.publish(fit):
                         service.log("info", "published the devices", devices=list(fit))
-                if look % 5 == 4:
+                if look % 10 == 9:
                     self._ask_fabric()
+
+    def _follow_host(self, interval: float) -> None:
+        """On its own, so that the CDI specs stay right while the API server does not answer."""
+        for _ in self._service.every(interval):
+            with self._service.surviving("look"):
+                self._fit = self._allocator.look()
+            self._moved_at = time.monotonic()
 
     def _ask_fabric(self) -> bool:
         """Returns whether there is no more to wait for. With no answer, the last descriptor stands, or sysfs alone."""

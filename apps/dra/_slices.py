@@ -32,9 +32,9 @@ class Slices:
     def doubt(self) -> None:
         self._recheck_at = 0
 
-    def foreign_addresses(self) -> Iterator[tuple[str, str]]:
+    def addresses(self, *, ours_too: bool) -> Iterator[tuple[str, str]]:
         """The names that the vendor's driver has published, each with its PCI address."""
-        for one in (one for one in self._stored() if not one["metadata"].get("labels", {}).items() >= _OURS.items()):
+        for one in (one for one in self._stored() if ours_too or not _is_ours(one)):
             for device in one["spec"].get("devices") or ():
                 if address := device.get("basic", device).get("attributes", {}).get("pciAddress", {}).get("string"):
                     yield device["name"], address.lower()
@@ -46,9 +46,7 @@ class Slices:
             return False
         self._recheck_at = time.monotonic() + _RECHECK_SECONDS
         self._sent, stored = None, self._stored()
-        is_current = [(one["spec"].get("devices", []), one["metadata"].get("labels")) for one in stored] == [
-            (devices, _OURS)
-        ]
+        is_current = [(one["spec"].get("devices") or [], _is_ours(one)) for one in stored] == [(devices, True)]
         if not is_current:
             self._replace(stored, devices)
         self._sent = devices
@@ -87,6 +85,10 @@ class Slices:
         capacity = {"capacity": {"memory": {"value": f"{gibibytes}Gi"}}} if gibibytes else {}
         described = {"attributes": _attributes(*bundle), **capacity}
         return {"name": name, **({"basic": described} if self._version == "v1beta1" else described)}
+
+
+def _is_ours(stored: Json) -> bool:
+    return bool(stored["metadata"].get("labels", {}).items() >= _OURS.items())
 
 
 def _attributes(chip: Chip, *remote: Chip) -> Json:

@@ -9,13 +9,17 @@ from grpc_reflection.v1alpha import reflection
 
 from ...plugins.module_utils._fabric import reports
 from ...plugins.module_utils._fleet.cordon import RECEIPT
+from ...plugins.module_utils._fleet.vocabulary import KINDS
 from ...plugins.module_utils._kube.client import ApiError, Client
 from ...plugins.module_utils._kube.topologies import TopologyPart
 from .. import _grpc
 from .._cluster import own_cluster
 from .._service import Service
+from ..umd._runner import has_stale_lock
 from ._agent_service import NAME, AgentService
 from ._surveyor import Settings, Surveyor
+
+_CORDONED = {RECEIPT, *(kind.key("cordoned-by") for kind in KINDS)}  # by ttfleet, or by the vendor's operator
 
 
 def fabric_agent(args: argparse.Namespace) -> None:
@@ -37,6 +41,8 @@ def fabric_agent(args: argparse.Namespace) -> None:
             for _ in service.every(args.interval):
                 with service.surviving("report"):
                     _report(service, surveyor, part)
+                if has_stale_lock(service.host):
+                    service.stopping.set()
 
 
 def _report(service: Service, surveyor: Surveyor, part: TopologyPart) -> None:
@@ -51,6 +57,7 @@ def _report(service: Service, surveyor: Surveyor, part: TopologyPart) -> None:
 
 def _is_in_turn(client: Client, node: str) -> bool:
     try:
-        return RECEIPT in client.call("GET", f"/api/v1/nodes/{node}", attempts=1)["metadata"].get("annotations", {})
+        metadata = client.call("GET", f"/api/v1/nodes/{node}", attempts=1)["metadata"]
     except ApiError:
         return False  # the host's lock still keeps a discovery and an upgrade apart
+    return not _CORDONED.isdisjoint(metadata.get("annotations", ()))

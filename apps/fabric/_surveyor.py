@@ -19,7 +19,7 @@ from ...plugins.module_utils._fleet.documents import MAX_BYTES
 from ...plugins.module_utils._host import holders, kmd
 from ...plugins.module_utils._host.devices import read_devices
 from ...plugins.module_utils._host.system import Host
-from ..umd._runner import probe
+from ..umd._runner import CalledOffError, probe
 
 
 @dataclass(frozen=True)
@@ -87,14 +87,14 @@ class Surveyor:
             return "the host is being upgraded"
         self._asked_of, self._asked_at = state, time.monotonic()
         try:
-            found = probe(self._host, self._must_let_go)
+            found = probe(self._host, self._must_let_go, alone=not self._settings.while_in_use)
             self._live, self._failure = Survey(found.topology, found.text), ""
             if self._settings.remembered:
                 write_atomically(self._settings.remembered, found.text.encode())
+        except CalledOffError as error:
+            self._asked_of = None
+            return str(error)
         except (FleetError, OSError) as error:
-            if self._must_let_go():
-                self._asked_of = None
-                return "the host is being upgraded"
             self._failure = str(error)
         return self._failure
 

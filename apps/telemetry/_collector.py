@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 
 from ...plugins.module_utils._fabric.chips import Chip
 from ...plugins.module_utils._fabric.sysfs import read_topology
@@ -12,7 +13,7 @@ from ...plugins.module_utils._telemetry import sensors
 from ...plugins.module_utils._telemetry.exporter import chip_identity
 from ...plugins.module_utils._telemetry.series import Family, Page
 from .._service import Service
-from ..umd._runner import probe
+from ..umd._runner import CalledOffError, has_stale_lock, probe
 
 _FAMILIES = {
     "board_temperature": Family("tt_board_temperature_celsius", "The board's temperature.", "°C"),
@@ -43,8 +44,10 @@ class Collector:
 
     def sample(self) -> None:
         chips = []
-        with self._service.surviving("sample"):
-            if bound_addresses(self._host) and not self._host.busy:
+        if has_stale_lock(self._host):
+            self._service.stopping.set()
+        with self._service.surviving("sample"), suppress(CalledOffError):
+            if bound_addresses(self._host):
                 found = probe(self._host, self._service.stopping.is_set, readings=True)
                 placed = read_topology(self._host, found.topology).chips
                 chips = [(chip, found.readings[str(chip.id)]) for chip in placed if str(chip.id) in found.readings]

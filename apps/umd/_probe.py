@@ -10,6 +10,8 @@ from typing import Any
 
 import tt_umd
 
+from ...plugins.module_utils._host.holders import PROBE
+
 _Reading = tuple[str, float, dict[str, str]]
 _PLAIN = {
     "board_temperature": "get_board_temperature",
@@ -31,6 +33,7 @@ _PER_MODULE = ("dram_temperature_top", "dram_temperature_bottom", "corr_edc_rd_e
 
 
 def main(folder: Path, *, with_readings: bool) -> None:
+    Path("/proc/self/comm").write_text(PROBE)
     options = tt_umd.TopologyDiscoveryOptions()
     options.low_power, options.perform_6u_eth_retrain = True, False  # only look
     go_on = tt_umd.TopologyDiscoveryOptions.Action.IGNORE

@@ -1,4 +1,4 @@
-"""Runs the probe under the lock that a driver swap and a flash take, so that it never has a device open during one."""
+"""Runs the probe, and ends it as soon as a driver swap or a flash wants the devices."""
 
 from __future__ import annotations
 
@@ -10,13 +10,15 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import count
 from pathlib import Path
 
 from ...plugins.module_utils._errors import HostError
 from ...plugins.module_utils._fabric import descriptor
 from ...plugins.module_utils._fabric.chips import UMD, Topology
 from ...plugins.module_utils._fleet.vocabulary import Json
-from ...plugins.module_utils._host.system import Host
+from ...plugins.module_utils._host.holders import use_count
+from ...plugins.module_utils._host.system import STATE, Host
 
 _SECONDS = 120
 
@@ -29,13 +31,21 @@ class Probed:
     """By chip id."""
 
 
-def probe(host: Host, is_called_off: Callable[[], bool], *, readings: bool = False) -> Probed:
-    with host.device_lock(0) as lock, tempfile.TemporaryDirectory(prefix="ttfleet-") as scratch:
+class CalledOffError(HostError):
+    def __init__(self) -> None:
+        super().__init__("an upgrade or a workload wants the devices")
+
+
+def probe(host: Host, is_called_off: Callable[[], bool], *, readings: bool = False, alone: bool = False) -> Probed:
+    """With `alone`, it also gives way to whoever else opens a device."""
+    with host.probe_lock() as lock, tempfile.TemporaryDirectory(prefix="ttfleet-") as scratch:
+        if host.busy:  # asked only now: whoever takes the device lock later will wait for ours
+            raise CalledOffError
         folder = Path(scratch)
         command = [sys.executable, "-P", "-m", f"{__package__}._probe", scratch, *["--readings"] * readings]
         with (folder / "log").open("wb") as log:
             child = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=log, stderr=log, pass_fds=[lock])
-        if _wait(child, is_called_off):
+        if _wait(host, child, lambda pid: is_called_off() or (alone and _has_company(host, pid))):
             said = (folder / "log").read_text(errors="replace").strip().splitlines()
             cause = next((line for line in reversed(said) if "rror" in line), f"exit code {child.returncode}")
             raise HostError(f"UMD failed: {cause[:300]}")
@@ -46,16 +56,35 @@ def probe(host: Host, is_called_off: Callable[[], bool], *, readings: bool = Fal
         return Probed(content.decode(), topology, json.loads((folder / "readings.json").read_bytes()))
 
 
-def _wait(child: subprocess.Popen[bytes], is_called_off: Callable[[], bool]) -> int:
-    deadline = time.monotonic() + _SECONDS
+def has_stale_lock(host: Host) -> bool:
+    """`clean` deletes the folder, and a container sees the new one only after a restart."""
+    return host.path(STATE).exists() and not host.path(STATE).stat().st_nlink
+
+
+def _wait(host: Host, child: subprocess.Popen[bytes], must_stop: Callable[[int], bool]) -> int:
+    deadline, ticks = time.monotonic() + _SECONDS, count(1)
     try:
         while time.monotonic() < deadline:
             with suppress(subprocess.TimeoutExpired):
-                return child.wait(1)
-            if is_called_off():
-                raise HostError("UMD was stopped, to let go of the devices")
+                return child.wait(0.1)
+            if host.busy or (next(ticks) % 10 == 0 and must_stop(child.pid)):
+                raise CalledOffError
         raise HostError(f"UMD did not answer within {_SECONDS} s")
     finally:
         child.kill()
         with suppress(subprocess.TimeoutExpired):  # one that is stuck in the kernel keeps the lock, as it should
             child.wait(5)
+
+
+def _has_company(host: Host, pid: int) -> bool:
+    """Its own files are counted on both sides, since it may be opening or closing one."""
+    before, users = _open_devices(pid), use_count(host)
+    return users > max(before, _open_devices(pid))
+
+
+def _open_devices(pid: int) -> int:
+    opened = 0
+    for link in Path(f"/proc/{pid}/fd").glob("*"):
+        with suppress(OSError):
+            opened += str(link.readlink()).startswith("/dev/tenstorrent/")
+    return opened

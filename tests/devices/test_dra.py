@@ -120,12 +120,14 @@ def test_a_claim_follows_its_chip_through_renumbering_restarts_and_the_loss_of_a
     assert (kubelet.paths(claim), kubelet.paths(doomed)) == (["/dev/tenstorrent/0"], [])
     assert kubelet.call("Prepare", claim, "v1beta1") == answer
 
+    kubelet.run.kill()
     kubelet.checkpoint.write_text("{")
     kubelet.start().endpoint()
     node.renumber(B, 5)
     eventually(lambda: kubelet.paths(claim) == ["/dev/tenstorrent/5"], "the spec to follow")
     assert [kubelet.call("Unprepare", claim).error for _ in range(2)] == ["", ""]
     assert (kubelet.paths(claim), json.loads(kubelet.checkpoint.read_text())["claims"]) == ([], {})
+    assert json.loads(kubelet.checkpoint.read_text())["addresses"] == {"tt-1": B, "tt-2": C}
 
 
 def test_a_claim_that_cannot_be_met_says_why_and_the_fabric_gives_the_ids(make_node):

@@ -9,6 +9,7 @@ import pytest
 from ansible_collections.ttfleet.tenstorrent.apps import _grpc
 from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fabric import wire
 from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fleet.cordon import RECEIPT
+from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._host.holders import PROBE
 from support import chips
 from support.lab import eventually
 from support.prometheus import free_address, promtool
@@ -76,20 +77,31 @@ def test_live_discovery_is_served_watched_and_remembered(node):
     assert (call(node, "RediscoverTopology").message, node.openings) == ("the devices are in use", opened)
 
 
-def test_it_lets_go_for_an_upgrade_and_stays_off_until_that_has_ended(node):
+def test_it_gives_way_to_a_flash_a_workload_and_a_cordon(node):
+    def discovery(number):
+        return Path(f"/proc/{eventually(lambda: node.openings[number:], 'a discovery', 30)[0]}")
+
     (node.files / "hang").touch()
     start(node)
-    (pid,) = eventually(lambda: node.openings, "a discovery")
-    assert (node.host.busy, call(node, "RediscoverTopology").status) == (True, IN_PROGRESS)
+    first = discovery(0)
+    assert (node.host.busy, call(node, "RediscoverTopology").status) == (False, IN_PROGRESS)
+    assert (first / "comm").read_text().strip() == PROBE
+    with node.host.device_lock(0):  # as for an upgrade with no drain
+        assert not first.exists()
+        topology(node, SYSFS)
+        assert (call(node, "RediscoverTopology").status, len(node.openings)) == (FALLBACK, 1)
 
+    second = discovery(1)
+    node.write("sys/module/tenstorrent/refcnt", 1)
+    eventually(lambda: not second.exists(), "it to give way to the workload", 20)
+    node.write("sys/module/tenstorrent/refcnt", 0)
+
+    third = discovery(2)
     node.annotate(RECEIPT, "{}")
-    eventually(lambda: not Path(f"/proc/{pid}").exists() and not node.host.busy, "the devices to be free", 20)
+    eventually(lambda: not third.exists(), "it to give way to the cordon", 20)
     (node.files / "hang").unlink()
-    topology(node, SYSFS)
-    assert call(node, "RediscoverTopology").message == "the host is being upgraded"
-    with node.host.device_lock(5):  # as for an upgrade with no drain
-        node.annotate(RECEIPT, None)
-        assert (call(node, "RediscoverTopology").status, node.openings) == (FALLBACK, [pid])
+    eventually(lambda: call(node, "RediscoverTopology").message == "the host is being upgraded", "it to stay off", 20)
+    node.annotate(RECEIPT, None)
     topology(node, UMD)
 
 

@@ -131,7 +131,7 @@ def test_there_is_no_way_out_and_the_images_need_the_password(cluster, release, 
     cluster.kubectl("create", "namespace", "stranger")
     wait_for(lambda: cluster.api.get("/api/v1/namespaces/stranger/serviceaccounts/default"), "its service account")
     cluster.kubectl("run", "try", "--namespace=stranger", f"--image={air_gap.TTFLEET}", "--image-pull-policy=Always")
-    assert "401 Unauthorized" in wait_for(lambda: said("stranger", "Failed"), "the refusal")
+    assert "no basic auth credentials" in wait_for(lambda: said("stranger", "Failed"), "the refusal")
     cluster.kubectl("delete", "pod", "try", "--namespace=stranger", "--wait=false")
 
 
@@ -209,6 +209,7 @@ def test_the_controller_is_confined_and_leaves_no_process(release, converged):
     release.shell(pod, "sleep 0.1 >/dev/null 2>&1 &")  # an orphan, for the init to reap
     listing = "for file in /proc/[0-9]*/comm; do read name <$file && echo $name; done 2>/dev/null || true"
     wait_for(lambda: release.shell(pod, listing).split() == ["tini", "ttfleet", "sh"], "all other processes to go")
+    print(*release.controller_log()[-25:], sep="\n")
 
 
 def test_an_upgrade_replaces_the_pods_and_the_crds_and_disturbs_nothing(cluster, release, converged):

@@ -138,5 +138,8 @@ def _anchors(page):
 def _product_words():
     files = (path for top in _PRODUCT for path in (ROOT / top).rglob("*") if path.is_file())
     return {
-        word for path in files if path.suffix not in (".md", ".pyc") for word in re.findall(r"\w+", path.read_text())
+        word
+        for path in files
+        if path.suffix not in (".binpb", ".md", ".pyc")
+        for word in re.findall(r"\w+", path.read_text())
     }

@@ -123,6 +123,20 @@ def test_sysfs_corrects_an_old_descriptor(tmp_path):
     assert (len(now.links), now.exits, len(now.problems)) == (1, (), 3)
 
 
+def test_another_card_in_the_slot_is_not_taken_for_the_old_one(tmp_path):
+    now = read_topology(Sysfs(tmp_path, [A], "p150b").host, parsed(N300S))
+    assert [(chip.id, chip.arch, chip.board) for chip in now.chips] == [(4, "blackhole", "p150")]
+
+
+def test_a_files_trays_follow_the_factorys_motherboard(tmp_path, capsys):
+    (tmp_path / "a.yaml").write_text(N300S)
+    (tmp_path / "plan").write_text(
+        chips.factory(["a"], [((0, 2, 0, 6), (0, 3, 0, 6))]).replace('"X"', '"SIENAD8-2L2T"')
+    )
+    assert main(["topology", f"-f{tmp_path}/a.yaml", f"--factory={tmp_path}/plan", "-ojson"]) == 0
+    assert [fault["kind"] for fault in json.loads(capsys.readouterr().out)["faults"]] == ["OneSided"]
+
+
 def test_a_descriptor_with_no_addresses_is_matched_by_serial(tmp_path):
     text = N300S.partition("chip_pci_bdfs")[0]
     text = text.replace(f"board_id: {0x14 << 36 | 100}", f"board_id: {0x14 << 36 | 0x41}").replace(

@@ -103,6 +103,16 @@ def test_two_quick_looks_do_not_stop_a_heart():
     assert [pulse.is_alive("a", *look) for look in looks] == [None, None, True, True, False, True, None, None, False]
 
 
+def test_a_heart_that_cannot_be_read_does_not_come_back_to_life():
+    pulse = Pulse()
+    assert [pulse.is_alive("a", *look) for look in (("1", 0), ("", 6), ("1", 7), ("2", 8))] == [
+        None,
+        False,
+        False,
+        True,
+    ]
+
+
 def test_the_archive_for_bare_hosts_needs_no_package_and_is_the_same_each_time(scraper, tmp_path):
     settings = {"address": ":0", "host_root": str(scraper.sysfs.root), "identity": {"hostname": '{{ "x" }}'}}
     for name in "ab":

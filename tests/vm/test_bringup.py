@@ -67,5 +67,6 @@ def test_the_exporter_under_the_real_systemd(guest, control):
     assert [control.playbook("telemetry", **options).changed for _ in range(2)] == [1, 0]
     assert 'tt_kmd_info{aisle="B",hall="H1",hostname="guest",' in eventually(page, "the metrics")
 
+    assert "cannot listen on :22" in control.playbook("telemetry", telemetry_address=":22", ok=False).output
     control.playbook("telemetry", telemetry_state="absent")
     assert not page()

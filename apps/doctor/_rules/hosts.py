@@ -12,7 +12,7 @@ from ....plugins.module_utils._fleet.triage import Need, need_of
 from ....plugins.module_utils._fleet.vocabulary import DRIVER, FIRMWARE, PRESENCE_LABEL, Reason, listing
 from ....plugins.module_utils._host import flash_record
 from ....plugins.module_utils._host.facts import Facts
-from ....plugins.module_utils._host.holders import Holder
+from ....plugins.module_utils._host.holders import PROBE, Holder
 from ....plugins.module_utils._host.platforms import FAMILIES, Family
 from ....plugins.module_utils._versions import REMOTE
 from .._evidence import Case, Fleet
@@ -186,7 +186,7 @@ def _holders(fleet: Fleet, case: Case, facts: Facts) -> Iterator[Finding]:
     is_preparing = any(record.status == records.PREPARING for record in case.records.values())
 
     def is_in_the_way(holder: Holder) -> bool:
-        if is_preparing and holder.command in _OUR_TOOLS:
+        if holder.command == PROBE or (is_preparing and holder.command in _OUR_TOOLS):
             return False
         return holder.pod_uid in staying if holder.pod_uid else holder.pid > 1
 

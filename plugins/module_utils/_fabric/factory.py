@@ -32,6 +32,7 @@ class Factory:
     sites: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
     """For each host, its hall, aisle, rack and shelf_u."""
     cables: tuple[tuple[End, End], ...] = ()
+    motherboards: Mapping[str, str] = field(default_factory=dict)
     problems: tuple[str, ...] = ()
 
     def name_of(self, node: str) -> str:
@@ -78,12 +79,14 @@ def parse(content: bytes, name: str) -> Factory:
             (end(index, cable.endpoint_a), end(index, cable.endpoint_b))
             for index, cable in enumerate(parsed.eth_connections.connection)
         ),
+        {key: host.motherboard for key, host in zip(names, parsed.hosts, strict=True)},
     )
 
 
 def load(path: Path) -> Factory:
     """A file, or each *.textproto in a folder. One that cannot be read is a problem, and the others still count."""
     sites: dict[str, Mapping[str, str]] = {}
+    motherboards: dict[str, str] = {}
     cables: list[tuple[End, End]] = []
     files = _files(path)
     problems = [] if files else [f"{path}: holds no *.textproto"]
@@ -95,8 +98,9 @@ def load(path: Path) -> Factory:
             problems.append(f"{file}: {error.strerror}" if isinstance(error, OSError) else str(error))
             continue
         sites |= one.sites
+        motherboards |= one.motherboards
         cables += one.cables
-    return Factory(sites, tuple(dict.fromkeys(cables)), tuple(problems))
+    return Factory(sites, tuple(dict.fromkeys(cables)), motherboards, tuple(problems))
 
 
 def stamp(path: Path) -> object:

@@ -10,12 +10,12 @@ class Pulse:
         self._last: dict[str, tuple[str, float, bool | None]] = {}
 
     def is_alive(self, chip: str, beat: str | None, now: float) -> bool | None:
-        """None until that can be told, and where the driver shows no heartbeat."""
+        """None until that can be told, and where the driver shows no heartbeat. One that fails to read is empty."""
         if beat is None:
             self._last.pop(chip, None)
             return None
         last, since, moved = self._last.get(chip, (beat, now, None))
-        if beat != last:
+        if beat and beat != last:
             since, moved = now, True
-        self._last[chip] = beat, since, moved
+        self._last[chip] = beat or last, since, moved
         return moved if now < since + HEARTBEAT_SECONDS else False

@@ -90,8 +90,13 @@ def _matched(described: Sequence[Chip], present: Sequence[Chip]) -> dict[int, Ch
             if all(likeness(one) is None for one in present):  # as before the driver shows the serials
                 continue
             alike = [one for one in present if likeness(one) == wanted and one not in found.values()]
-            if len(alike) == 1:
+            if len(alike) == 1 and _may_be(chip, alike[0]):
                 found[chip.id] = alike[0]
             if len(alike) < 2:
                 break
     return found
+
+
+def _may_be(described: Chip, present: Chip) -> bool:
+    """Another card may have been put in its slot."""
+    return described.arch == present.arch and len({described.board, present.board} - {"unknown"}) < 2

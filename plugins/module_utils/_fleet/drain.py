@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from .._host.facts import Facts
+from .._host.holders import PROBE
 from . import cordon
 from .pods import Evacuation, Pod, evacuation
 from .policy import Policy
@@ -98,5 +99,7 @@ def stubborn_holders(snapshot: Snapshot, policies: Sequence[Policy], facts: Fact
         return ""
     going = {pod.uid for pod in (*drain.pods(snapshot).pods, *(pod for pod, _ in drain.awaited(snapshot)))}
     names = {pod.uid: str(pod) for pod in snapshot.pods or ()}
-    staying = (holder for holder in facts.holders if holder.pid and holder.pod_uid not in going)
+    staying = (
+        holder for holder in facts.holders if holder.pid and holder.pod_uid not in going and holder.command != PROBE
+    )
     return listing([str(replace(holder, pod=names.get(holder.pod_uid or "", holder.pod))) for holder in staying])

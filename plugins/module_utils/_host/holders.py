@@ -11,6 +11,7 @@ from .._errors import HostError
 from .system import Host, wait_until
 
 PIDS = "/proc/driver/tenstorrent"
+PROBE = "ttfleet-probe"  # the command of a device service's brief look, which gives way to any upgrade
 _POD_IN_CGROUP = re.compile(r"pod([0-9a-f]{8}(?:[-_][0-9a-f]{4}){3}[-_][0-9a-f]{12})")
 _SECONDS_TO_DIE = 10
 

@@ -20,6 +20,8 @@ from .._files import is_locked, locked, write_atomically
 STATE = "/var/lib/ttfleet"
 NOT_FOUND = 127
 _DEVICE_LOCK = f"{STATE}/devices.lock"
+_PROBE_LOCK = f"{STATE}/probe.lock"
+_PROBE_SECONDS = 30
 _RECORD_FORMAT = 1
 _MAX_LINKS = 40
 _ADMIN_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
@@ -182,6 +184,19 @@ class Host:
                 descriptor = stack.enter_context(locked(self.path(_DEVICE_LOCK), timeout=timeout))
             except TimeoutError:
                 raise HostError(f"another driver swap or flash is still running after {timeout:.0f} s") from None
+            if self.path(_PROBE_LOCK).exists():
+                with self.probe_lock():
+                    pass
+            yield descriptor
+
+    @contextmanager
+    def probe_lock(self) -> Iterator[int]:
+        """Held by a device service while it has a device open. It must let go as soon as the host is `busy`."""
+        with ExitStack() as stack:
+            try:
+                descriptor = stack.enter_context(locked(self.path(_PROBE_LOCK), timeout=_PROBE_SECONDS))
+            except TimeoutError:
+                raise HostError(f"a device service still has the devices open after {_PROBE_SECONDS} s") from None
             yield descriptor
 
     @property

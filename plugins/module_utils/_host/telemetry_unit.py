@@ -19,6 +19,7 @@ Description=Metrics of the Tenstorrent devices
 After=network.target
 
 [Service]
+Type=notify
 ExecStart=/usr/bin/env {python} -I {archive}
 Restart=always
 RestartSec=5
@@ -42,14 +43,18 @@ def install(host: Host, archive: Path, *, check_mode: bool) -> bool:
         return True
     trial = f"{_ARCHIVE}.new"
     host.write(trial, archive.read_bytes())
+    host.path(tools.FOLDER).chmod(0o755)  # whatever root's umask: the service is not root
     try:
         python = _python_for(host, trial)
         host.path(trial).replace(installed)
     finally:
         host.remove(trial)
     host.write(UNIT_FILE, _TEXT.format(python=python, archive=_ARCHIVE).encode())
-    for command in (("daemon-reload",), ("enable", UNIT), ("restart", UNIT)):
-        host.check("systemctl", *command)
+    host.check("systemctl", "daemon-reload")
+    host.check("systemctl", "enable", UNIT)
+    if not host.run("systemctl", "restart", UNIT).ok:
+        said = host.run("journalctl", "--no-pager", "--output=cat", "--lines=5", f"--unit={UNIT}").tail()
+        raise HostError(f"{UNIT} does not start: {said}")
     return True
 
 

@@ -99,7 +99,8 @@ class Exporter:
             page.add(sensor.family, own, value, **labels)
         self._warn(chip.address, f"chip {chip.address}: cannot read {', '.join(unread[:5])}" * bool(unread))
         share = 100 * (1 - len(unread) / len(sensors)) if sensors else 0
-        is_alive = self._pulse.is_alive(chip.address, read(one.files.heartbeat), time.monotonic())
+        beat = one.files.heartbeat and (read(one.files.heartbeat) or "")
+        is_alive = self._pulse.is_alive(chip.address, beat, time.monotonic())
         is_accessible = share == 100 and is_alive is not False
         for family, number in ((_HEARTBEAT, is_alive), (_READABLE, share), (_ACCESSIBLE, is_accessible)):
             page.add(family, own, number)

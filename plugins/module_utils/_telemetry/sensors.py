@@ -66,7 +66,7 @@ class Files:
     """A chip's paths, found once: under a host root, following their links costs more than reading them."""
 
     sensors: tuple[Sensor, ...]
-    heartbeat: str
+    heartbeat: str | None
     pids: str
     folders: tuple[str, ...]
 
@@ -74,7 +74,8 @@ class Files:
     def of(cls, host: Host, device: Device) -> Files:
         pci, own = (str(host.path(name)) for name in (f"{PCI}/{device.address}", device.folder))
         pids = str(host.path(f"{PIDS}/{device.number}/pids"))
-        return cls(tuple(_sensors(pci, own)), f"{own}/tt_heartbeat", pids, (f"{pci}/tenstorrent", f"{pci}/hwmon", own))
+        heartbeat = f"{own}/tt_heartbeat" if "tt_heartbeat" in _listing(own) else None
+        return cls(tuple(_sensors(pci, own)), heartbeat, pids, (f"{pci}/tenstorrent", f"{pci}/hwmon", own))
 
     def listings(self) -> list[list[str]]:
         """They change when the chip is unbound or renumbered, and when its attributes come late."""

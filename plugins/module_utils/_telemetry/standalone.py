@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import os
 import signal
+import socket
 import sys
 from collections.abc import Mapping
 
@@ -30,4 +32,7 @@ def main(address: str, host_root: str, version: str, identity: Mapping[str, str]
         _http.serve("telemetry_address", address, pages)
     except FleetError as error:
         sys.exit(str(error))
+    if systemd := os.environ.get("NOTIFY_SOCKET"):
+        with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as channel:
+            channel.sendto(b"READY=1", systemd.replace("@", "\0", 1))
     signal.pause()
