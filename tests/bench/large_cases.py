@@ -31,12 +31,12 @@ def thousand(folder, nodes=1000):
         yield Reading(f"{nodes} nodes: wall time", ours.seconds, "floor", least, 3)
 
 
-def growth(folder, sizes=(500, 5000)):
+def growth(folder, sizes=(5000, 500)):
     runs = []
     for nodes in sizes:
         with closing(Ground(folder.with_name(f"{folder.name}-{nodes}"), nodes, _PODS_EACH, instant=True)) as ground:
             runs.append(_roll(ground))
-    (few, many), (small, large) = sizes, runs
+    (many, few), (large, small) = sizes, runs
     yield Reading(f"{many} nodes: time per node", large.seconds / many, f"{few} nodes", small.seconds / few, 1.5)
     yield Reading(f"{many} nodes: API calls per node", large.calls / many, f"{few} nodes", small.calls / few, 1.5, "")
     yield Reading(f"{many} nodes: peak memory", large.mib, "limit", 512, 1, "MiB")

@@ -208,8 +208,9 @@ def test_the_controller_is_confined_and_leaves_no_process(release, converged):
     assert_confined(release, pod)
     release.shell(pod, "sleep 0.1 >/dev/null 2>&1 &")  # an orphan, for the init to reap
     listing = "for file in /proc/[0-9]*/comm; do read name <$file && echo $name; done 2>/dev/null || true"
-    wait_for(lambda: release.shell(pod, listing).split() == ["tini", "ttfleet", "sh"], "all other processes to go")
-    print(*release.controller_log()[-25:], sep="\n")
+    wait_for(
+        lambda: sorted(release.shell(pod, listing).split()) == ["sh", "tini", "ttfleet"], "all other processes to go"
+    )
 
 
 def test_an_upgrade_replaces_the_pods_and_the_crds_and_disturbs_nothing(cluster, release, converged):

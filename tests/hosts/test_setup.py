@@ -41,7 +41,7 @@ def test_the_vendors_hugepage_service_is_left_to_its_job(host):
 
 
 def test_health_names_each_problem(host, machine, monkeypatch):
-    monkeypatch.setattr(devices, "_HEARTBEAT_SECONDS", 0)
+    monkeypatch.setattr(devices, "HEARTBEAT_SECONDS", 0)
     assert not list(health.problems(host, hugepages_per_device=0, executables=["tt-smi"]))
     machine.write(f"{machine.chips[0].entry}/tt_heartbeat", "7")
     machine.chips[1].unbind()

@@ -73,7 +73,8 @@ def test_f17_a_module_that_the_kernel_would_reject_is_refused_before_the_unload(
     assert guest.run("grep -rl 'PRIVATE KEY' /run /tmp /var/lib/ttfleet /var/cache/tt-kmd /home /var/log").stdout == ""
 
 
-@pytest.mark.parametrize("by", ["the next run", pytest.param("the kernel hook", marks=pytest.mark.slow)])
+@pytest.mark.slow
+@pytest.mark.parametrize("by", ["the next run", "the kernel hook"])
 def test_f13_f18_a_kernel_installed_later_boots_with_the_driver(guest, control, image, by):
     control.rollout(driver("2.8.0"))
     guest.add_newer_kernel()
