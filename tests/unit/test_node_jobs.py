@@ -1,5 +1,6 @@
 """Orders, answers, the Job that carries them, and what its end means."""
 
+import io
 import json
 import random
 import re
@@ -13,6 +14,7 @@ from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fleet.job_sta
 from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fleet.readings import Baseline, NodeReport, Reading
 from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fleet.snapshot import Fault
 from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._host.holders import Holder
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._fleet_run.channel import Channel
 from support.builders import NOW, facts, node, policy, slot, snapshot
 
 FIRMWARE = policy("firmware", file="")
@@ -186,3 +188,16 @@ def test_a_waiting_job_gets_no_cue_for_other_work():
     assert standby.does_the_same(waiting, replace(FLASH, attempt="a2", baseline=Baseline(7)))
     assert not standby.does_the_same(waiting, replace(FLASH, inputs={**FLASH.inputs, "force_unload": False}))
     assert not standby.does_the_same(waiting, replace(FLASH, slot_since=NOW + 1))
+
+
+def test_a_journal_line_that_is_finished_in_mid_read_comes_whole_the_next_time(tmp_path, monkeypatch):
+    class Growing(io.BytesIO):
+        def __iter__(self):
+            return iter([b'{"n": 1}\n', b'{"n"', b": 2}\n"])
+
+    channel = Channel(tmp_path)
+    (tmp_path / "journal").write_bytes(b"".join(Growing()))
+    with monkeypatch.context() as patch:
+        patch.setattr(type(tmp_path), "open", lambda *_: Growing())
+        assert list(channel.entries()) == [{"n": 1}]
+    assert list(channel.entries()) == [{"n": 2}]

@@ -51,9 +51,10 @@ class Channel:
         with (self.folder / "journal").open("rb") as stream:
             stream.seek(self._offset)
             for line in stream:
-                if line.endswith(b"\n"):
-                    self._offset += len(line)
-                    yield json.loads(line)
+                if not line.endswith(b"\n"):  # it is being written, and its rest must not pass for a line
+                    return
+                self._offset += len(line)
+                yield json.loads(line)
 
     def pulse(self) -> tuple[float, int, str] | None:
         """When the run last showed life, and its process."""
