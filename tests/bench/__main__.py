@@ -13,7 +13,7 @@ from .ground import Ground
 from .table import table
 
 SMALL = {name: getattr(small_cases, name) for name in ("orchestration", "build", "stragglers", "first_status")}
-LARGE = {name: getattr(large_cases, name) for name in ("nothing_due", "thousand", "growth")}
+LARGE = {name: getattr(large_cases, name) for name in ("nothing_due", "thousand", "idle", "growth")}
 LARGE["devices"] = device_cases.devices
 
 

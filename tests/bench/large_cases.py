@@ -17,18 +17,30 @@ from .table import Reading
 
 _AT_ONCE, _PODS_EACH = 50, 5
 _IDLE_SECONDS = 60
+# It has no right to make these. The idle case itself does, and the lab's kubelet and agents.
+_NOT_THE_CONTROLLERS = (
+    *(("PATCH", "nodes/status"), ("PATCH", "nodereports")),
+    *(("POST", "pods"), ("DELETE", "pods"), ("PATCH", "pods/status")),
+)
 
 
 def thousand(folder, nodes=1000):
     with closing(Ground(folder, nodes, _PODS_EACH, instant=True)) as ground:
         ours = _roll(ground)
         yield Reading(f"{nodes} nodes: peak memory", ours.mib, "limit", 256, 1, "MiB")
-        yield from _idle(ground)
         ground.fill()
         policy = Policy.from_manifest(DRIVER, ground.next_policy(_AT_ONCE))
         ground.kubectl("delete", "tenstorrentdriverpolicies", "--all")
         least = floor.roll_with_jobs(ground.lab, ground.names, _AT_ONCE, policy)
         yield Reading(f"{nodes} nodes: wall time", ours.seconds, "floor", least, 3)
+
+
+def idle(folder, nodes=1000):
+    with closing(Ground(folder, nodes, 0, instant=True)) as ground:
+        controller = Controller(ground)
+        ground.apply(manifest("driver", version="2.7.0"))
+        controller.until(lambda: ground.condition("driver").get("reason") == "AllReady", "the status", 900)
+        yield from _idle(ground, controller)
 
 
 def growth(folder, sizes=(5000, 500)):
@@ -75,9 +87,8 @@ def _roll(ground):
     return SimpleNamespace(seconds=seconds, mib=footprint.peak_mib, calls=sum(calls.values()), kib=kib)
 
 
-def _idle(ground):
+def _idle(ground, controller):
     """Each node posts its status once a minute, five times as often as a kubelet, and five pods a second come and go."""
-    controller = Controller(ground)
     controller.settles()
     footprint, calls, began = (
         meters.Footprint(controller.run.process.pid),
@@ -96,7 +107,7 @@ def _idle(ground):
     share = 100 * (footprint.cpu_seconds - cpu) / (time.monotonic() - began)
     writes = meters.writes_among(meters.calls_since(calls, ground.api))
     controller.stop(quiet=True)
-    # The controller has no right to write the rest, which the loop above and the lab's kubelet do.
-    own = sum(count for resource, count in writes.items() if resource not in ("nodes/status", "pods", "pods/status"))
+    print("  writes, by anyone:", writes, flush=True)
+    own = sum(count for write, count in writes.items() if write not in _NOT_THE_CONTROLLERS)
     yield Reading(f"Idle at {len(ground.names)} nodes: CPU", share, "limit", 2, 1, "%")
     yield Reading(f"Idle at {len(ground.names)} nodes: writes", own, "limit", 0, 1, "")

@@ -92,7 +92,7 @@ def calls_since(before, client):
 
 
 def writes_among(calls):
-    return {resource: count for (verb, resource), count in calls.items() if verb in _WRITES}
+    return {(verb, resource): count for (verb, resource), count in calls.items() if verb in _WRITES}
 
 
 def _time(result_file, *command):
