@@ -29,11 +29,11 @@ class _Ring:
 
     @property
     def radius(self) -> float:
-        return max(60, 9 * len(self.names)) if len(self.names) > 1 else 0
+        return max(110, 9 * len(self.names)) if len(self.names) > 1 else 0
 
     @property
     def size(self) -> float:
-        return 2 * (max(self.radius, 60) + _MARGIN)
+        return 2 * (max(self.radius, 80) + _MARGIN)
 
 
 def picture(hosts: Mapping[str, Topology], mesh: Mesh) -> str:
