@@ -7,6 +7,7 @@ import signal
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 
 from ..plugins.module_utils._errors import FleetError, InputError
 from ..plugins.module_utils._host.system import Host
@@ -49,3 +50,8 @@ class Service:
             self.warn(subject, str(error))
         else:
             self.warn(subject, "")
+
+
+def is_stale_mount(folder: Path) -> bool:
+    """A folder that was deleted on the host stays empty in a container, even after it is made again."""
+    return folder.exists() and not folder.stat().st_nlink

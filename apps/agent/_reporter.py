@@ -9,7 +9,6 @@ import argparse
 import json
 import os
 import signal
-import tempfile
 import threading
 import time
 from contextlib import suppress
@@ -23,8 +22,9 @@ from ...plugins.module_utils._host import flash_record, kmd
 from ...plugins.module_utils._host.facts import gather
 from ...plugins.module_utils._host.system import NOT_FOUND, STATE, Host, Outcome, uptime
 from ...plugins.module_utils._kube.client import ApiError, Client
-from ...plugins.plugin_utils._rollout.opening import connection_for
+from .._cluster import own_cluster
 from .._logs import Log
+from .._service import is_stale_mount
 
 _INTERVAL_SECONDS = 5
 _RECHECK_SECONDS = 300  # that nobody has deleted the report
@@ -62,8 +62,7 @@ class Reporter:
         return True
 
     def has_stale_mount(self) -> bool:
-        """A folder that was deleted on the host stays empty in a container, even after it is made again."""
-        return any(path.exists() and not path.stat().st_nlink for path in map(self._host.path, _REMOVABLE))
+        return any(map(is_stale_mount, map(self._host.path, _REMOVABLE)))
 
     def read(self) -> Json:
         began, touched = uptime(), ""
@@ -91,8 +90,7 @@ def agent(_: argparse.Namespace) -> int:
     if not node:
         raise InputError("NODE_NAME is not set")
     signal.signal(signal.SIGTERM, lambda *_: stop.set())
-    with tempfile.TemporaryDirectory(prefix="ttfleet-") as scratch:
-        client = Client(connection_for({}, cluster=True), scratch, timeout=10)
+    with own_cluster() as client:
         reporter, trouble = Reporter(client, node, os.environ.get("TTFLEET_HOST_ROOT", HOST_MOUNT)), ""
         while not (stop.is_set() or reporter.has_stale_mount()):
             try:

@@ -54,8 +54,9 @@ class Allocator:
             bound = {self._state.name_of(bundle[0]): bundle for bundle in bundles if bundle[0].path}
             self._state.save(self._path)
             self._specs.write_common(self._host, self._service.node)
+            paths = {name: bundle[0].path for name, bundle in bound.items()}
             for uid, grants in self._state.claims.items():
-                self._specs.write_claim(uid, grants, {name: bundle[0].path for name, bundle in bound.items()})
+                self._specs.write_claim(uid, grants, paths)
             beats = {name: f"{devices[bundle[0].address].folder}/tt_heartbeat" for name, bundle in bound.items()}
             alive = {name for name in self._state.addresses if self._is_alive(name, beats.get(name))}
             return {name: bundle for name, bundle in bound.items() if name in alive}

@@ -29,10 +29,8 @@ def fabric_agent(args: argparse.Namespace) -> None:
     settings = Settings(staged, args.remember, args.rediscover_interval, args.discover_while_in_use)
     with own_cluster() as client:
         surveyor = Surveyor(service.host, settings, lambda: service.stopping.is_set() or _is_in_turn(client, node))
-        server, part = (
-            _grpc.new_server({NAME: AgentService(surveyor, service.stopping)}),
-            TopologyPart(client, node, "fabric"),
-        )
+        server = _grpc.new_server({NAME: AgentService(surveyor, service.stopping)})
+        part = TopologyPart(client, node, "fabric")
         healthy = health.HealthServicer()
         healthy.set(NAME, health_pb2.HealthCheckResponse.SERVING)
         health_pb2_grpc.add_HealthServicer_to_server(healthy, server)

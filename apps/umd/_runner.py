@@ -19,6 +19,7 @@ from ...plugins.module_utils._fabric.chips import UMD, Topology
 from ...plugins.module_utils._fleet.vocabulary import Json
 from ...plugins.module_utils._host.holders import use_count
 from ...plugins.module_utils._host.system import STATE, Host
+from .._service import is_stale_mount
 
 _SECONDS = 120
 
@@ -58,7 +59,7 @@ def probe(host: Host, is_called_off: Callable[[], bool], *, readings: bool = Fal
 
 def has_stale_lock(host: Host) -> bool:
     """`clean` deletes the folder, and a container sees the new one only after a restart."""
-    return host.path(STATE).exists() and not host.path(STATE).stat().st_nlink
+    return is_stale_mount(host.path(STATE))
 
 
 def _wait(host: Host, child: subprocess.Popen[bytes], must_stop: Callable[[int], bool]) -> int:
