@@ -151,3 +151,17 @@ devices:
     limits: {memory: 512Mi}
   tolerations:
     - operator: Exists
+
+# Wires up the ranks of Jobs and JobSets that have the label kubepmix.dev/enabled=true.
+kubepmix:
+  enabled: true
+  lingerSeconds: 2592000  # for how long a pod that is replaced may stay for its running jobs
+  certManager:
+    enabled: false  # it makes and renews a certificate of its own
+    issuerRef: {}
+  networkPolicy:
+    enabled: true
+    namespaceSelector: {}
+    nodeCIDRs: []  # for ranks with hostNetwork
+  resources:
+    requests: {cpu: 10m, memory: 128Mi}

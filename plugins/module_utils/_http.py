@@ -1,4 +1,4 @@
-"""The metrics and the probes, over plain HTTP."""
+"""A small HTTP server, mostly for the metrics and the probes."""
 
 from __future__ import annotations
 
@@ -20,7 +20,30 @@ def split(flag: str, address: str) -> tuple[str, int]:
     return host.strip("[]"), int(port)
 
 
+class Handler(BaseHTTPRequestHandler):
+    timeout = 10
+
+    def answer(self, status: int, body: bytes, kind: str = "text/plain; version=0.0.4; charset=utf-8") -> None:
+        self.send_response(status)
+        self.send_header("Content-Type", kind)
+        self.send_header("Content-Length", str(len(body)))
+        self.end_headers()
+        self.wfile.write(body)
+
+    def log_message(self, *_: Any) -> None:
+        pass
+
+
 def serve(flag: str, address: str, pages: Mapping[str, Page]) -> None:
+    class Pages(Handler):
+        def do_GET(self) -> None:
+            page = pages.get(self.path.partition("?")[0])
+            self.answer(*(page() if page else (404, b"not found\n")))
+
+    listen(flag, address, Pages)
+
+
+def listen(flag: str, address: str, handler: type[Handler]) -> None:
     """As in the vendor's flags, the address ":8080" means every interface, and "0" none."""
     if address in ("", "0"):
         return
@@ -29,6 +52,7 @@ def serve(flag: str, address: str, pages: Mapping[str, Page]) -> None:
 
     class Server(ThreadingHTTPServer):
         address_family = socket.AF_INET6 if everywhere or ":" in host else socket.AF_INET
+        request_queue_size = 128
 
         def server_bind(self) -> None:
             if everywhere:
@@ -39,23 +63,8 @@ def serve(flag: str, address: str, pages: Mapping[str, Page]) -> None:
         def handle_error(self, *_: Any) -> None:
             """A client that hangs up is no news."""
 
-    class Handler(BaseHTTPRequestHandler):
-        timeout = 10
-
-        def do_GET(self) -> None:
-            page = pages.get(self.path.partition("?")[0])
-            status, body = page() if page else (404, b"not found\n")
-            self.send_response(status)
-            self.send_header("Content-Type", "text/plain; version=0.0.4; charset=utf-8")
-            self.send_header("Content-Length", str(len(body)))
-            self.end_headers()
-            self.wfile.write(body)
-
-        def log_message(self, *_: Any) -> None:
-            pass
-
     try:
-        server = Server((host, port), Handler)
+        server = Server((host, port), handler)
     except OSError as error:
         raise InputError(f"{flag}: cannot listen on {address}: {error.strerror}") from None
     threading.Thread(target=server.serve_forever, args=(60,), name=flag, daemon=True).start()

@@ -13,7 +13,7 @@ from support.chart import CHART, SWITCHES, Rendered
 from support.lab import ROOT, eventually
 from support.prometheus import promtool
 
-SERVICES = {"discovery", "labeller", "telemetry", "fabric", "dra"}
+SERVICES = {"discovery", "labeller", "telemetry", "fabric", "dra", "pmix"}
 EVERYTHING = {
     "tt-telemetry": {key: {"enabled": True} for key in ("collector", "podMonitor", "prometheusRule", "dashboard")},
     "tt-fabric-manager": {
@@ -43,7 +43,7 @@ def off(*keys):
         (off("node-feature-discovery", "tt-telemetry"), SERVICES - {"telemetry"}, ["cards", "fabric"]),
         (off(*SWITCHES[:2], "tt-dra-driver"), SERVICES - {"discovery", "dra"}, ["fabric"]),
         (off("tt-fabric-manager", "tt-feature-discovery"), SERVICES - {"fabric"}, ["presence"]),
-        (off(*SWITCHES[:2], "tt-fabric-manager"), {"telemetry", "dra"}, None),
+        (off(*SWITCHES[:2], "tt-fabric-manager", "kubepmix"), {"telemetry", "dra"}, None),
         (dict.fromkeys([*SWITCHES, "devices"]), SERVICES, ["cards", "fabric", "presence"]),
         ({"observeOnly": True}, set(), None),
         ({"enabled": False}, set(), None),

@@ -550,9 +550,14 @@ def test_the_notes_say_what_was_not_taken_as_given(release):
     def notes(values):
         return json.loads(release("install", "--dry-run=client", "-o", "json", values=values))["info"]["notes"]
 
-    switched = notes({"controller": VENDOR_VALUES["controller"], "kubepmix": {"enabled": True}})
+    switched = notes({"controller": VENDOR_VALUES["controller"], "jobset": {"enabled": True}})
     plain = notes({"registry": "r.example"})
-    for phrase in (f"controller.image: {VENDOR} is the vendor's", "256Mi is too little", "make push", "kubepmix"):
+    for phrase in (
+        f"controller.image: {VENDOR} is the vendor's",
+        "256Mi is too little",
+        "make push",
+        "Ignored: jobset",
+    ):
         assert phrase in switched
         assert phrase not in plain
 

@@ -10,7 +10,14 @@ from ansible_collections.ttfleet.tenstorrent.apps.lab._programs import find_prog
 from .lab import ROOT
 
 CHART = ROOT / "charts/ttfleet"
-SWITCHES = ("node-feature-discovery", "tt-feature-discovery", "tt-telemetry", "tt-fabric-manager", "tt-dra-driver")
+SWITCHES = (
+    "node-feature-discovery",
+    "tt-feature-discovery",
+    "tt-telemetry",
+    "tt-fabric-manager",
+    "tt-dra-driver",
+    "kubepmix",
+)
 NO_DEVICE_SERVICES = ("--set", ",".join(f"{key}.enabled=false" for key in SWITCHES))
 
 

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import pytest
 from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fleet.pods import Evictions, Pod, evacuation
 from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fleet.policy import DrainRules
@@ -65,3 +67,9 @@ def test_v15_the_gap_before_a_returning_pods_replacement_is_no_empty_node():
     evictions = Evictions().after([pod("sticky", ignores_cordon=True)], {}, NOW)
     assert evictions.remaining(empty, NOW + 1) == ["ml/sticky (ignores the cordon, so it keeps returning)"]
     assert evictions.remaining(empty, NOW + 60) == []
+
+
+def test_only_a_reboot_waits_for_the_pmix_service():
+    service = pod(namespace="operator", uses_device=False, terminating=True, labels={"ttfleet.io/component": "pmix"})
+    rules = (BOTH_PASSES, replace(BOTH_PASSES, others=Selector(), spares_none=True))
+    assert [evacuation([service], [one], gates=[], namespace="operator").pods for one in rules] == [[], [service]]

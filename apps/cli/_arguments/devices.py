@@ -21,6 +21,7 @@ def add(commands: Commands) -> None:
     add_namespace(topology, matters=False)
     _add_discovery_and_telemetry(commands)
     _add_fabric_and_dra(commands)
+    _add_pmix(commands)
 
 
 def _add_discovery_and_telemetry(commands: Commands) -> None:
@@ -56,6 +57,20 @@ def _add_fabric_and_dra(commands: Commands) -> None:
     dra.add_argument("--fabric-agent", default="", metavar="ADDRESS", help="default: sysfs alone")
     dra.add_argument("--health-probe-bind-address", metavar="ADDRESS", default="0", help="default: 0, which is off")
     _add_interval(dra, 2)
+
+
+def _add_pmix(commands: Commands) -> None:
+    pmix = add_command(commands, "pmix", "pmix._main:pmix", "Wire up the ranks of Jobs and JobSets.")
+    pmix.add_argument("--name", required=True, help="of its Service and its MutatingWebhookConfiguration")
+    pmix.add_argument("--namespace", required=True, metavar="NAME", help="of its Service and its Secret")
+    for flag, default in (("", ":3333"), ("webhook-", ":8443"), ("health-probe-", "0")):
+        text = f"default: {default}" + ", which is off" * (default == "0")
+        pmix.add_argument(f"--{flag}bind-address", metavar="ADDRESS", default=default, help=text)
+    pmix.add_argument("--advertise-address", metavar="IP:PORT", help="where ranks find it (default: its Service)")
+    text = "one that another keeps (default: it fills NAME-certificate itself)"
+    pmix.add_argument("--certificate-secret", metavar="NAME", help=text)
+    pmix.add_argument("--library", default="libpmix.so.2", metavar="FILE", help="default: libpmix.so.2")
+    _add_interval(pmix, 10, "between looks at its certificate")
 
 
 def _add_factory(command: argparse.ArgumentParser) -> None:

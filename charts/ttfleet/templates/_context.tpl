@@ -36,7 +36,7 @@ It is empty if none is, so that a `with` around a manifest then leaves it out.
   {{- $values := last . }}
   {{- $may := and (ne (toString $root.Values.enabled) "false") (not $values.observeOnly) }}
   {{- $on := dict "manager" (dig "enabled" true $values) }}
-  {{- range $part, $key := dict "presence" "node-feature-discovery" "cards" "tt-feature-discovery" "telemetry" "tt-telemetry" "fabric" "tt-fabric-manager" "dra" "tt-dra-driver" }}
+  {{- range $part, $key := dict "presence" "node-feature-discovery" "cards" "tt-feature-discovery" "telemetry" "tt-telemetry" "fabric" "tt-fabric-manager" "dra" "tt-dra-driver" "pmix" "kubepmix" }}
     {{- $_ := set $on $part (and $may (dig $key "enabled" true $values)) }}
   {{- end }}
   {{- $_ := set $on "dra" (and $on.dra (ne (include "ttfleet.draVersion" $root) "")) }}
@@ -89,6 +89,7 @@ false, "" and [] count as values. Sprig's merge functions do neither reliably.
     "tt-telemetry" (dict "port" 8080)
     "tt-fabric-manager" (dict "fullnameOverride" "tt-fabric-manager")
     "tt-dra-driver" (dict "kubeletPlugin" (dict "kubeletDir" "/var/lib/kubelet" "cdiRoot" "/var/run/cdi"))
+    "kubepmix" (dict "lingerSeconds" 2592000)
     "mirror" dict
     "trustedCA" dict
   }}

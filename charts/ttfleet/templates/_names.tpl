@@ -4,7 +4,7 @@
   {{- $full := contains $app .Release.Name | ternary .Release.Name (printf "%s-%s" .Release.Name $app) }}
   {{- $full = .Values.fullnameOverride | default $full | replace "." "-" }}
   {{- $names := dict "app" ($app | trunc 63 | trimSuffix "-") }}
-  {{- range list "agent" "controller" "collector" "crds" "discovery" "dra" "fabric" "installer" "labeller" "own-node" "telemetry" "manager" "manager-events" "manager-slots" "metrics" "wind-down" }}
+  {{- range list "agent" "controller" "collector" "crds" "discovery" "dra" "fabric" "installer" "labeller" "own-node" "pmix" "telemetry" "manager" "manager-events" "manager-slots" "metrics" "wind-down" }}
     {{- $stem := $full | trunc (sub 62 (len .) | int) | trimSuffix "-" }}
     {{- $_ := set $names (camelcase . | untitle) (printf "%s-%s" $stem .) }}
   {{- end }}
@@ -26,7 +26,7 @@ app.kubernetes.io/component: {{ last . }}
 app.kubernetes.io/version: {{ $context.Chart.AppVersion | replace "+" "_" | quote }}
 app.kubernetes.io/managed-by: {{ $context.Release.Service }}
 helm.sh/chart: {{ printf "%s-%s" $context.Chart.Name $context.Chart.Version | replace "+" "_" | trunc 63 | trimAll "-_." }}
-{{- if has (last .) (list "controller" "agent" "hook" "discovery" "labeller" "telemetry" "collector" "fabric" "dra") }}
+{{- if has (last .) (list "controller" "agent" "hook" "discovery" "labeller" "telemetry" "collector" "fabric" "dra" "pmix") }}
 ttfleet.io/component: {{ last . }}
 {{- end }}
 {{- end }}

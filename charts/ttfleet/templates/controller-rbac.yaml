@@ -24,6 +24,7 @@ rules:
   - {apiGroups: [driver.tenstorrent.com], resources: [tenstorrentdriverpolicies], verbs: [get, list, watch]}
   - {apiGroups: [firmware.tenstorrent.com], resources: [tenstorrentfirmwarepolicies], verbs: [get, list, watch]}
   - {apiGroups: [ttfleet.io], resources: [nodereports], verbs: [get, list, watch]}
+  - {apiGroups: [ttfleet.io], resources: [nodetopologies], verbs: [get]}
   # Before a reboot.
   - {apiGroups: [storage.k8s.io], resources: [volumeattachments], verbs: [list]}
   - {apiGroups: [""], resources: [persistentvolumeclaims], verbs: [get]}

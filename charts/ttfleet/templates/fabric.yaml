@@ -25,7 +25,7 @@ container:
 
 {{- define "ttfleet.fabricRules" -}}
 {{ include "ttfleet.reportRules" . }}
-- {apiGroups: [""], resources: [nodes], verbs: [get]}
+- {apiGroups: [""], resources: [nodes], verbs: [get, list, watch]}
 {{- end }}
 
 {{- with include "ttfleet.stack" . | fromJson }}

@@ -121,7 +121,9 @@ def evacuation(
         # One that ignores the cordon would come back for ever, and only a device pod is worth failing for.
         came_back = pod.ignores_cordon and 0 < cordoned_at <= pod.created
         chosen_by = [rule for rule in rules if pod.uses_device or (not came_back and _selects(rule.others, pod.labels))]
-        if not chosen_by or pod.namespace == namespace:
+        # Every MPI job would die with the PMIx service, which leaves only once they have ended.
+        must_leave = pod.labels.get("ttfleet.io/component") == "pmix" and any(rule.spares_none for rule in rules)
+        if not chosen_by or (pod.namespace == namespace and not must_leave):
             continue
         objections = [_objection(pod, rule) for rule in chosen_by]
         if pod.terminating and (pod.uses_device or not all(objections)):

@@ -1,0 +1,1 @@
+"""Wires up the ranks of a job: an OpenPMIx server for each, and the webhook that tells their pods of it."""

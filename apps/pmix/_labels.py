@@ -1,0 +1,139 @@
+"""The vendor's labels, and what they say of a Job or a pod."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+
+from ...plugins.module_utils._errors import InputError
+from ...plugins.module_utils._fleet.vocabulary import Json
+
+ENABLED, NAMESPACE, CREATE, SIZE = (f"kubepmix.dev/{name}" for name in ("enabled", "namespace", "create", "size"))
+RANK, CONTAINER_RANKS = "kubepmix.dev/rank", "kubepmix.dev/containerRanks"
+INIT_DEPTH, INIT_SIZE = "kubepmix.dev/initContainerDepth", "kubepmix.dev/initContainerWorldSize"
+WARNING = "kubepmix.dev/registration-warning"
+JOBSET = "jobset.sigs.k8s.io/"
+SEAT = "ttfleet.io/pmix-ranks"
+MOST_RANKS = 4096
+_INDEX = "batch.kubernetes.io/job-completion-index"
+_FORMAT = 1
+_NUMBER = re.compile(r"[0-9]{1,9}")
+
+
+def number(labels: Mapping[str, str], key: str) -> int | None:
+    if key in labels and not _NUMBER.fullmatch(labels[key]):
+        raise InputError(f"{key} is malformed: {labels[key]!r} is not a whole number")
+    return int(labels[key]) if key in labels else None
+
+
+def asked_ranks(labels: Mapping[str, str], containers: int) -> tuple[int, ...]:
+    """Empty if the pod leaves its rank to us."""
+    if CONTAINER_RANKS not in labels:
+        return () if (rank := number(labels, RANK)) is None else (rank,)
+    words = labels[CONTAINER_RANKS].split("-")
+    problem = f"{CONTAINER_RANKS} is malformed: {labels[CONTAINER_RANKS]!r}"
+    if not all(map(_NUMBER.fullmatch, words)):
+        raise InputError(f"{problem} is not like 0-1-2")
+    if len(set(ranks := tuple(map(int, words)))) < len(ranks):
+        raise InputError(f"{problem} names a rank twice")
+    if len(ranks) > containers:
+        raise InputError(f"{problem} names {len(ranks)} ranks, and the pod has {containers} containers")
+    return ranks
+
+
+@dataclass(frozen=True)
+class Job:
+    uid: str
+    name: str
+    home: str
+    """Its Kubernetes namespace, as against its PMIx `namespace`."""
+    namespace: str
+    created: str
+    is_running: bool
+    size: int = 0
+    """0 for a JobSet's child that leaves it to another."""
+    init_size: int = 0
+    ranks: int = 0
+    """How many its own pods take."""
+    place: int | None = None
+    """Among a JobSet's children."""
+    problem: str = ""
+
+    @classmethod
+    def from_object(cls, job: Json) -> Job:
+        metadata, conditions = job["metadata"], job.get("status", {}).get("conditions") or ()
+        ended = any(one["type"] in ("Complete", "Failed") and one["status"] == "True" for one in conditions)
+        names = metadata.get("uid", ""), metadata.get("name", ""), metadata.get("namespace", "")
+        head = *names, metadata["labels"].get(NAMESPACE, ""), metadata.get("creationTimestamp") or "", not ended
+        try:
+            return cls(*head, *_shape(metadata["labels"], job["spec"]))
+        except InputError as error:
+            return cls(*head, problem=str(error))
+
+
+def _shape(labels: Mapping[str, str], spec: Json) -> tuple[int, int, int, int | None]:
+    template = spec["template"]
+    labels = {**labels, **(template.get("metadata", {}).get("labels") or {})}
+    at_once, indexed = int(spec.get("parallelism", 1)), spec.get("completionMode") == "Indexed"
+    pods = int(spec.get("completions", at_once))
+    if indexed and pods > at_once:
+        raise InputError(f"spec.parallelism is {at_once}, and all {pods} ranks must run at once")
+    pods, is_child = min(pods, at_once), f"{JOBSET}jobset-name" in labels
+    each = len(asked_ranks(labels, len(template["spec"]["containers"]))) if CONTAINER_RANKS in labels else 1
+    size = number(labels, SIZE)
+    if is_child and labels.get(CREATE) != "true":
+        size = None
+    elif size is None and is_child:
+        raise InputError(f"{CREATE} needs {SIZE}, the number of ranks in the whole JobSet")
+    elif size is None:
+        size = pods * each
+    init_size = number(labels, INIT_SIZE)
+    for key, value in ((SIZE, size), (INIT_SIZE, init_size)):
+        if value is not None and not 0 < value <= MOST_RANKS:
+            raise InputError(f"{key} is out of range: a job has 1 to {MOST_RANKS} ranks, not {value}")
+    place = number(labels, f"{JOBSET}job-global-index") if is_child else None
+    return size or 0, init_size or (size or 0) // each, pods * each, (place or 0) if is_child else None
+
+
+@dataclass(frozen=True)
+class Seat:
+    """The ranks that a pod was given."""
+
+    pod: str
+    home: str
+    namespace: str
+    owner: str
+    index: int | None
+    ranks: tuple[int, ...] = ()
+    ticket: str = ""
+    """Tells which admission made the pod, which had no name or UID yet."""
+    is_held: bool = True
+    has_succeeded: bool = False
+
+    @classmethod
+    def for_new(cls, pod: Json, home: str) -> Seat:
+        metadata = pod["metadata"]
+        owner = next((one["uid"] for one in metadata.get("ownerReferences") or () if one.get("controller")), "")
+        name = metadata.get("name") or f"{metadata.get('generateName', '')}*"
+        return cls(name, home, metadata["labels"][NAMESPACE], owner, number(metadata.get("annotations") or {}, _INDEX))
+
+    @classmethod
+    def from_object(cls, pod: Json) -> Seat | None:
+        metadata, phase = pod["metadata"], pod.get("status", {}).get("phase")
+        with suppress(KeyError, TypeError, ValueError, OverflowError, RecursionError, InputError):
+            stored, seat = json.loads(metadata["annotations"][SEAT]), cls.for_new(pod, metadata["namespace"])
+            if stored["format"] == _FORMAT:
+                is_held = phase not in ("Succeeded", "Failed") and "deletionTimestamp" not in metadata
+                given = tuple(map(int, stored["ranks"])), str(stored["ticket"]), is_held, phase == "Succeeded"
+                return cls(seat.pod, seat.home, seat.namespace, seat.owner, seat.index, *given)
+        return None
+
+    def dumps(self) -> str:
+        return json.dumps({"format": _FORMAT, "ranks": self.ranks, "ticket": self.ticket})
+
+    def replaces(self, other: Seat) -> bool:
+        """A Job has one pod for each index, and knows sooner than we do that the last has gone."""
+        return bool(self.owner) and self.index is not None and (self.owner, self.index) == (other.owner, other.index)
