@@ -18,6 +18,7 @@ from ...plugins.module_utils._fleet.vocabulary import PRESENCE_LABEL
 from ...plugins.module_utils._host.tools import NAMES
 from ...plugins.module_utils._kube.cluster import Cluster
 from ...plugins.plugin_utils import _artifacts
+from ...plugins.plugin_utils._charts import UPSTREAM, Upstream
 from ...plugins.plugin_utils._mirror_index import artifact_name, entries
 from ...plugins.plugin_utils._rollout.opening import connection_for, read_policy_file
 from ...plugins.plugin_utils._rollout.tables import printable
@@ -86,9 +87,14 @@ def _steps(
             version = given or defaults[f"bringup_{option}_version"]
             yield f"{tool} {version} for {target}", partial(_wheels.collect, folder, tool, version, target)
 
+    others = [UPSTREAM[name] for name in args.chart]
+    for other in others:
+        yield other.file, partial(_other_chart, folder, other)
+
     chart = _chart.metadata()
+    images = _lists.images(policies, chart["appVersion"]) | {other.image for other in others}
     files = {f"{chart['name']}-{chart['version']}.tgz": _chart.package()}
-    lists = {"images.txt": _lists.images(policies, chart["appVersion"]), **_lists.packages(kernels, args.gcc)}
+    lists = {"images.txt": images, **_lists.packages(kernels, args.gcc)}
     files |= {name: _lists.merged(entries(folder.read(name)), names) for name, names in lists.items()}
     for name, content in files.items():
         yield name, partial(_file, folder, name, content)
@@ -109,6 +115,12 @@ def _artifact(folder: Folder, policy: Policy, settled: set[str]) -> tuple[str, s
     content = (path or _artifacts.fetch_for(policy, folder.scratch)).read_bytes()
     settled.add(name)
     return _file(folder, name, content)
+
+
+def _other_chart(folder: Folder, chart: Upstream) -> tuple[str, str]:
+    if folder.has(chart.file):
+        return chart.file, "kept"
+    return _file(folder, chart.file, chart.fetch(folder.scratch).read_bytes())
 
 
 def _file(folder: Folder, name: str, content: bytes) -> tuple[str, str]:

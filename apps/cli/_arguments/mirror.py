@@ -20,6 +20,9 @@ def add(commands: Commands) -> None:
     mirror.add_argument("dir", metavar="DIR")
     text = "a policy file; repeat for more (default: the cluster's policies)"
     mirror.add_argument("-f", "--filename", action="append", metavar="FILE", help=text)
+    text = "also this official chart, for the playbook install; it needs helm; repeat for both"
+    charts = ["jobset", "node-feature-discovery"]
+    mirror.add_argument("--chart", action="append", default=[], choices=charts, help=text)
     add_connection(mirror)
 
     tools = mirror.add_argument_group("the tools' wheels")
