@@ -121,6 +121,9 @@ spec:
                       x-kubernetes-int-or-string: true
                       minimum: 1
                       pattern: "^(100|[1-9][0-9]?)%$"
+                    groupBy:
+                      description: A node label. Nodes with one value of it are drained, upgraded and returned together, and take one slot.
+                      type: string
                     perDomain:
                       description: A limit for each value of a node label, such as a rack or a zone.
                       type: object

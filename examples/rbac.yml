@@ -16,6 +16,8 @@ rules:
   # For allowReboot. Add get and list for the kinds that your health gates name.
   - {apiGroups: [storage.k8s.io], resources: [volumeattachments], verbs: [list]}
   - {apiGroups: [""], resources: [persistentvolumeclaims], verbs: [get]}
+  # For groupBy.
+  - {apiGroups: [ttfleet.io], resources: [nodetopologies], verbs: [get]}
   # Optional. Without it, every pod that has a claim counts as a device pod.
   - {apiGroups: [resource.k8s.io], resources: [resourceclaims], verbs: [get]}
   - apiGroups: [driver.tenstorrent.com, firmware.tenstorrent.com]

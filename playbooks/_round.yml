@@ -11,7 +11,7 @@
       ansible.builtin.import_tasks: tasks/prepare.yml
 
 - name: Upgrade the hosts, within the budget
-  hosts: "{{ query('ttfleet.tenstorrent.rollout_hosts', 'queue', 'bystander') }}"
+  hosts: "{{ query('ttfleet.tenstorrent.rollout_hosts', 'pinned', 'bystander') }}"
   gather_facts: false
   become: true
   strategy: host_pinned
@@ -19,6 +19,17 @@
   tasks:
     - name: Take a turn
       ansible.builtin.import_tasks: tasks/turn.yml
+
+- name: Upgrade the groups that have more hosts than there are forks
+  hosts: "{{ query('ttfleet.tenstorrent.rollout_hosts', 'lockstep') }}"
+  serial: "{{ query('ttfleet.tenstorrent.rollout_hosts', 'batches') }}"
+  gather_facts: false
+  become: true
+  strategy: linear
+  vars_files: [vars/role_inputs.yml]
+  tasks:
+    - name: Take a turn together
+      ansible.builtin.import_tasks: tasks/lockstep.yml
 
 # Ansible skips `rescue` and `always` for a host that goes unreachable in a hook, so that host
 # still holds its slot. It comes back only within the play that clears its error.
@@ -33,4 +44,4 @@
       ansible.builtin.meta: clear_host_errors
 
     - name: Finish the turn
-      ansible.builtin.import_tasks: tasks/turn.yml
+      ansible.builtin.import_tasks: tasks/lockstep.yml

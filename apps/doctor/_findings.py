@@ -68,6 +68,7 @@ class Code(StrEnum):
     REBOOT_FAILED = "RebootFailed"
     HOOK_FAILED = "HookFailed"
     CANARY_UNHEALTHY = "CanaryUnhealthy"
+    LINKS_LOST = "LinksLost"
     UPGRADE_FAILED = "UpgradeFailed"
     # The rollout
     NODE_PARKED = "NodeParked"
@@ -79,6 +80,8 @@ class Code(StrEnum):
     PAUSED = "Paused"
     AUTO_UPGRADE_DISABLED = "AutoUpgradeDisabled"
     TOO_MANY_UNAVAILABLE = "TooManyUnavailable"
+    GROUP_TOO_LARGE = "GroupTooLarge"
+    GROUP_BLOCKED = "GroupBlocked"
     HEALTH_GATE_CLOSED = "HealthGateClosed"
     NO_WINDOW_FITS = "NoWindowFits"
     CANARY_NOT_WATCHED = "CanaryNotWatched"

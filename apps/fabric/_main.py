@@ -8,18 +8,14 @@ from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection
 
 from ...plugins.module_utils._fabric import reports
-from ...plugins.module_utils._fleet.cordon import RECEIPT
-from ...plugins.module_utils._fleet.vocabulary import KINDS
-from ...plugins.module_utils._kube.client import ApiError, Client
 from ...plugins.module_utils._kube.topologies import TopologyPart
 from .. import _grpc
 from .._cluster import own_cluster
 from .._service import Service
 from ..umd._runner import has_stale_lock
 from ._agent_service import NAME, AgentService
+from ._own_node import OwnNode
 from ._surveyor import Settings, Surveyor
-
-_CORDONED = {RECEIPT, *(kind.key("cordoned-by") for kind in KINDS)}  # by ttfleet, or by the vendor's operator
 
 
 def fabric_agent(args: argparse.Namespace) -> None:
@@ -28,7 +24,8 @@ def fabric_agent(args: argparse.Namespace) -> None:
     staged = args.descriptor / f"{node}.yaml" if args.descriptor and args.descriptor.is_dir() else args.descriptor
     settings = Settings(staged, args.remember, args.rediscover_interval, args.discover_while_in_use)
     with own_cluster() as client:
-        surveyor = Surveyor(service.host, settings, lambda: service.stopping.is_set() or _is_in_turn(client, node))
+        own = OwnNode(client, node)
+        surveyor = Surveyor(service.host, settings, lambda: service.stopping.is_set() or own.is_in_turn())
         server = _grpc.new_server({NAME: AgentService(surveyor, service.stopping)})
         part = TopologyPart(client, node, "fabric")
         healthy = health.HealthServicer()
@@ -38,24 +35,18 @@ def fabric_agent(args: argparse.Namespace) -> None:
         with _grpc.listening(server, args.listen or ["[::]:50053"]):
             for _ in service.every(args.interval):
                 with service.surviving("report"):
-                    _report(service, surveyor, part)
+                    _report(service, surveyor, part, own.request())
                 if has_stale_lock(service.host):
                     service.stopping.set()
 
 
-def _report(service: Service, surveyor: Surveyor, part: TopologyPart) -> None:
+def _report(service: Service, surveyor: Surveyor, part: TopologyPart, request: str) -> None:
     with surveyor.looking:
-        surveyor.look()
+        hindrance = surveyor.look(anew=bool(request))
+    answers = request if request and not hindrance else (part.stored() or {}).get("answers", "")
+    service.warn("links", request and hindrance and f"cannot check the links: {hindrance}")
     assert surveyor.survey
     topology = surveyor.survey.topology
     service.warn("topology", "; ".join(topology.problems))
-    if part.send(reports.fabric_part(topology)):
+    if part.send(reports.fabric_part(topology, answers)):
         service.log("info", "reported the topology", source=topology.source, chips=len(topology.chips))
-
-
-def _is_in_turn(client: Client, node: str) -> bool:
-    try:
-        metadata = client.call("GET", f"/api/v1/nodes/{node}", attempts=1)["metadata"]
-    except ApiError:
-        return False  # the host's lock still keeps a discovery and an upgrade apart
-    return not _CORDONED.isdisjoint(metadata.get("annotations", ()))

@@ -8,6 +8,7 @@
   when: ttfleet_drain_tasks is defined
   ttfleet.tenstorrent.rollout:
     step: acquire
+    drained: "{{ omit if ttfleet_services | default([]) is truthy else true }}"
 
 - name: Stop the services
   when: _turn.drain and ttfleet_services | default([]) is truthy
@@ -19,4 +20,5 @@
   when: _turn.drain and ttfleet_services | default([]) is truthy
   ttfleet.tenstorrent.rollout:
     step: acquire
+    drained: true
     facts: "{{ ansible_facts.ttfleet }}"

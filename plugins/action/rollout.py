@@ -36,7 +36,9 @@ from ..plugin_utils._rollout.survey import Survey
 from ..plugin_utils._rollout.turn import unreachable
 from ..plugin_utils._rollout.workspace import Entry, Setup, Stage
 
-_STEPS = ["load", "observe", "plan", "prepare", "prepared", "acquire", "report", "release", "close", "fleet"]
+_STEPS = [
+    *("load", "observe", "plan", "prepare", "prepared", "acquire", "proceed", "report", "release", "close", "fleet")
+]
 _HOST_VARIABLES = (
     *("inventory_hostname", "ansible_host"),
     *("ttfleet_labels", "ttfleet_node_name", "ttfleet_standalone", "ttfleet_command_prefix"),
@@ -48,6 +50,10 @@ class ActionModule(FleetAction):
         "step": {"type": "str", "required": True, "choices": _STEPS},
         "hooks": {"type": "bool", "default": True},
         "resumes": {"type": "bool", "default": True},
+        "drained": {"type": "bool"},
+        "lockstep": {"type": "bool", "default": False},
+        "patient": {"type": "bool", "default": True},
+        "last": {"type": "bool", "default": False},
         "facts": {"type": "dict"},
         "failure": {"type": "dict"},
         **RUN_OPTIONS,
@@ -144,7 +150,7 @@ class ActionModule(FleetAction):
 
     def _host_step(self, args: Json) -> Json:
         session, name = Session(run_workspace(), self), self.variable("inventory_hostname")
-        steps = HostSteps(session, name, self._reader(session.setup))
+        steps = HostSteps(session, name, self._reader(session.setup), self.variable("ansible_play_batch", ()))
         if self.check_mode:
             entry = steps.turn.entry
             changed, turn = entry.stage is not Stage.FINISHED, orders.NONE
@@ -154,7 +160,10 @@ class ActionModule(FleetAction):
             changed, turn = False, steps.prepare()
         elif args["step"] == "acquire":
             keeper.start(session.workspace)
-            turn = steps.acquire(_facts(args["facts"]))
+            turn = steps.acquire(_facts(args["facts"]), drained=args["drained"], lockstep=args["lockstep"])
+            changed = steps.turn.changed
+        elif args["step"] == "proceed":
+            turn = steps.proceed(patient=args["patient"], last=args["last"])
             changed = steps.turn.changed
         else:
             turn = getattr(steps, args["step"])(_facts(args["facts"]), args["failure"])

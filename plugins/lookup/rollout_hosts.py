@@ -12,15 +12,18 @@ options:
   _terms:
     description:
       - V(queue) for the hosts with work to do.
+      - V(pinned) for those of them that come before the first group with more hosts than there are forks.
+      - V(lockstep) for such groups while they are next in the queue, and after a second plan for all that follows too.
+      - V(batches) for the number of hosts in each of their turns.
       - V(unsettled) for those that dropped out of a play in the middle of their turn.
-      - V(bystander), after one of those two, adds a host with nothing to do, in case the others all drop out,
-        because Ansible ends the playbook when a play loses every host.
+      - V(bystander), after V(queue), V(pinned) or V(unsettled), adds a host with nothing to do, in case the others all
+        drop out, because Ansible ends the playbook when a play loses every host.
       - V(selected) for those that a policy owns and is free to change, whether or not they are due.
       - V(done) for those of them that are up to date.
       - V(failed) for those that ended in an error, once the step C(close) has run.
       - V(errors) for a mapping from each failed host to its error.
     required: true
-    choices: [queue, unsettled, bystander, selected, done, failed, errors]
+    choices: [queue, pinned, lockstep, batches, unsettled, bystander, selected, done, failed, errors]
 """
 
 EXAMPLES = r"""
@@ -39,6 +42,8 @@ _list:
   type: list
 """
 
+from collections import Counter
+from itertools import dropwhile, takewhile
 from typing import Any
 
 from ansible.errors import AnsibleError
@@ -48,7 +53,10 @@ from ..module_utils._errors import InputError
 from ..plugin_utils._fleet_action import run_workspace
 from ..plugin_utils._rollout.workspace import Stage
 
-_STAGES = {"queue": (Stage.QUEUED,), "unsettled": (Stage.STARTED, Stage.DROPPED)}
+_STAGES = {
+    **dict.fromkeys(("queue", "pinned", "lockstep", "batches"), (Stage.QUEUED,)),
+    "unsettled": (Stage.STARTED, Stage.DROPPED),
+}
 _NO_HOST = ["!all"]  # Ansible refuses an empty list
 
 
@@ -61,7 +69,7 @@ class LookupModule(LookupBase):
         try:
             setup = workspace.setup()
         except InputError:
-            return _NO_HOST  # --syntax-check and --list-hosts run no task
+            return [1] if which == "batches" else _NO_HOST  # --syntax-check and --list-hosts run no task
         if which == "errors":
             return [dict(setup.failed)]
         if which == "failed":
@@ -71,6 +79,14 @@ class LookupModule(LookupBase):
             return [entry.host.name for entry in selected if which == "selected" or entry.is_done] or _NO_HOST
         entries = sorted(workspace.entries(), key=lambda entry: entry.rank) if setup.queue else []
         chosen = [entry for entry in entries if entry.stage in _STAGES[which]]
+        if which == "pinned":
+            chosen = list(takewhile(lambda entry: not entry.wide, chosen))
+        elif which in ("lockstep", "batches"):
+            # Those before the first have failed in an earlier play.
+            rest = dropwhile(lambda entry: not entry.wide, chosen)
+            chosen = list(takewhile(lambda entry: entry.wide or setup.rounds > 1, rest))
+        if which == "batches":
+            return list(Counter(entry.unit for entry in chosen).values()) or [1]
         if more and chosen:
             chosen += [entry for entry in entries if entry.stage is Stage.FINISHED][:1]
         return [entry.host.name for entry in chosen] or _NO_HOST

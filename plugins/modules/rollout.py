@@ -23,6 +23,7 @@ options:
       prepare: Return what the host needs prepared.
       prepared: Record how that went. A failure keeps the host from being drained.
       acquire: Wait for a slot, then cordon and drain. Run again, it confirms that the turn is still ours.
+      proceed: With O(lockstep), go on as far as the other members of the host's group allow.
       report: The first piece of work in RV(driver) and RV(firmware) has ended. Returns what comes next.
       release: All work has ended. Reads the host back, then uncordons it and frees its slot if it is healthy.
       close: Write the final status and print the table of results.
@@ -116,6 +117,27 @@ options:
         last report also releases the host, which shortens its cordon.
     type: bool
     default: true
+  drained:
+    description:
+      - For V(acquire), so that all members of a group have stopped their own work before any is upgraded. With
+        V(false), a member gets RV(drain) and RV(waiting) first. Stop its work, then run the step again with V(true).
+    type: bool
+  lockstep:
+    description:
+      - For V(acquire), in a C(linear) play over one group that has more hosts than there are forks. From then on, a
+        step returns RV(waiting) where it would block for another member.
+    type: bool
+    default: false
+  patient:
+    description: For V(proceed). V(false) does not wait for evicted pods to go, so that all members evict at about once.
+    type: bool
+    default: true
+  last:
+    description:
+      - For V(proceed). Before the work, a member that is still RV(waiting) fails. After its release, it blocks until
+        a canary's soak has ended.
+    type: bool
+    default: false
   facts:
     description:
       - For the steps after V(prepare). C(ansible_facts.ttfleet), if a module of this collection has
@@ -158,7 +180,7 @@ RETURN = r"""
 granted:
   description:
     - The host is drained, and its work may begin. Always end with V(release), which does nothing without a slot.
-    - This and the next seven values are also set as C(ansible_facts.ttfleet_turn).
+    - This and the next eight values are also set as C(ansible_facts.ttfleet_turn).
   returned: by the steps for one host
   type: bool
 driver:
@@ -187,6 +209,10 @@ resume:
   type: bool
 drained:
   description: With RV(resume), the host's own work may have been stopped, by this run or an earlier one.
+  returned: by the steps for one host
+  type: bool
+waiting:
+  description: The turn goes on with another V(acquire) or V(proceed). Only with O(drained) or O(lockstep).
   returned: by the steps for one host
   type: bool
 policies:

@@ -8,15 +8,17 @@ import random
 from collections import Counter
 from dataclasses import dataclass, field, replace
 
-from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fleet import order, overrides, planner
+from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fleet import mates, order, overrides, planner
 from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fleet.decision import Step
 from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fleet.health_gates import GateReading
 from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fleet.ledger import Ledger
 from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fleet.nodes import Patch
 from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fleet.pods import Evictions
+from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fleet.roster import Roster
 from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fleet.snapshot import (
     Contender,
     Fault,
+    Mate,
     Peers,
     Progress,
     Run,
@@ -25,6 +27,7 @@ from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fleet.snapsho
 
 from . import builders
 from .builders import GATE, NOW
+from .world_groups import Meshes
 from .world_rules import Rules
 
 TARGETS = {"driver": "2.8.0", "firmware": "19.8.0.0"}
@@ -57,18 +60,19 @@ class Worker:
     progress: Progress
     intent: tuple | None = None
     contender: Contender | None = None
+    mate: Mate = field(default_factory=Mate)
     done: bool = False
 
 
-def play(seed, *, meddling):
-    world = World(seed, meddling=meddling)
+def play(seed, *, meddling, groups=False):
+    world = World(seed, meddling=meddling, groups=groups)
     world.play()
     world.check_end()
     return world
 
 
 class World:
-    def __init__(self, seed, *, meddling):
+    def __init__(self, seed, *, meddling, groups):
         self.random = rng = random.Random(seed)
         self.meddling = meddling
         self.now, self.ledger, self.runs, self.dead = NOW, Ledger(), {}, set()
@@ -76,6 +80,7 @@ class World:
         self.given_up = set()
         self.limits = {kind: rng.randint(1, 3) for kind in rng.choice([["driver"], ["firmware"], list(TARGETS)] * 2)}
         self.halts, self.rules = rng.random() < 0.5, Rules(rng, list(self.limits))
+        self.meshes = Meshes(self, random.Random(-seed), groups)
         self.policies = {kind: self._policy(kind) for kind in self.limits}
         for name in (f"n{number}" for number in range(rng.randint(1, 6))):
             fate = rng.choice(["fine"] * 14 + ["no-build", "fails", "breaks", "stuck-pod", "protected", "flatlines"])
@@ -86,19 +91,20 @@ class World:
                 gate=rng.choice([None, None, "true", "false"]),
                 pods=[builders.pod(f"{name}-{number}") for number in range(rng.randint(0, 2))],
             )
-            labels = {"rack": rng.choice("ab"), **({GATE: host.gate} if host.gate else {})}
+            labels = {"rack": rng.choice("ab"), **({GATE: host.gate} if host.gate else {}), **self.meshes.place(name)}
             self.nodes[name] = builders.node(name, labels, in_cluster=rng.random() < 0.8)
             host.pods = host.pods if self.nodes[name].in_cluster else []
 
     def _policy(self, kind, **spec):
         upgrade = {"maxParallel": self.limits[kind], "haltOnFailure": self.halts, **self.rules.upgrade_policy(kind)}
+        upgrade |= self.meshes.rule
         return builders.policy(kind, upgrade=upgrade, drain={"timeoutSeconds": 30, **self.rules.drain(kind)}, **spec)
 
     def play(self):
         """Chaos, and then one undisturbed run."""
         self.start_run()
-        for _ in range(self.random.randint(0, 250)):
-            chance = self.random.random()
+        for _ in range(self.random.randint(0, 250) * (3 if self.meshes.rule else 1)):
+            chance = self.random.random() * (3 if self.meshes.rule else 1)  # a group's turn has more steps
             if chance < 0.02 and len(self.runs) < 3:
                 self.start_run()
             elif chance < 0.035 and self.runs:
@@ -121,7 +127,12 @@ class World:
         self.now += 1
         own_node = self.random.choice(["", "", *self.hosts])
         run = Run(f"run-{self.now}", started=self.now, own_node=own_node, gate_patience=30)
-        self.runs[run] = {name: Worker(Progress(host.facts(), self.now)) for name, host in self.hosts.items()}
+        self.runs[run] = workers = {name: Worker(self.first_look(name)) for name in self.hosts}
+        for name in [*workers] * 2 * bool(self.meshes.rule):
+            workers[name].mate = mates.standing(self.snapshot(run, name))
+
+    def first_look(self, name):
+        return Progress(self.hosts[name].facts(), self.now, owes_hooks=self.meshes.has_hooks(name))
 
     def kill_run(self, run):
         del self.runs[run]
@@ -176,7 +187,8 @@ class World:
             seen = self.snapshot(run, name)
             decision = planner.decide(seen)
             worker.intent, worker.contender = (seen, decision), order.contender(seen, decision)
-            if decision.step is Step.TAKE_SLOT:
+            worker.mate = mates.standing(seen) if seen.group else worker.mate
+            if decision.step is Step.TAKE_SLOT and not seen.summons:
                 self.rules.check_admission(self, name, [policy.kind.name for policy in decision.policies])
         if all(worker.done for worker in workers.values()):
             del self.runs[run]
@@ -188,11 +200,17 @@ class World:
         policies = tuple(self.policies[kind] for kind in TARGETS if kind in self.policies)
         matched = {policy.key: frozenset(self.nodes) for policy in policies}
         peers = Peers(matched, (), unfinished, unfinished, frozenset(self.dead), dict(self.nodes), contenders)
+        if self.meshes.rule:
+            peers = replace(
+                peers, roster=Roster(self.meshes.of.items() if policies else ()), mates=self.meshes.mates(workers)
+            )
         progress = workers[name].progress if workers else Progress(self.hosts[name].facts(), self.now)
         pods = tuple(self.hosts[name].pods)
         seen = Snapshot(self.now, run, policies, self.ledger, self.nodes[name], progress, peers, pods)
         favourites = order.favourites(seen, contenders.values())
-        return replace(seen, peers=replace(peers, favourites=favourites), gates=dict(self.readings))
+        return replace(
+            seen, peers=replace(peers, favourites=favourites), gates=dict(self.readings), links=self.meshes.links(name)
+        )
 
     def act(self, run, worker, seen, decision):
         name, step = seen.node.name, decision.step
@@ -204,6 +222,10 @@ class World:
                 progress.resumed and step is not Step.RELEASE,
             )
             worker.progress = replace(progress, fault=fault, resumed=resumed)
+            if step is Step.RELEASE and self.meshes.rule:  # as a new round would
+                worker.progress = replace(
+                    worker.progress, owes_hooks=self.meshes.has_hooks(name), hooks_ended=0, evictions=Evictions()
+                )
         elif decision.patch and self.nodes[name] == seen.node:
             self.apply_patch(run, name, decision.patch)
         else:
@@ -225,8 +247,13 @@ class World:
                 return {"rehearsal": Evictions(denied, began=self.now)}
             case Step.EVICT:
                 self.require_slot(run, seen.node.name)
+                self.meshes.check_eviction(seen.node.name)
                 host.pods = host.pods if host.fate in ("stuck-pod", "protected") else host.pods[1:]
                 return {"evictions": progress.evictions.after(decision.evict, denied, self.now)}
+            case Step.QUIESCE:
+                self.require_slot(run, seen.node.name)
+                host.services_stopped = True
+                return {"owes_hooks": False, "hooks_ended": self.now}
             case Step.ACTIVATE:
                 fault = self.activate(run, seen, policies[0])
                 return {"attempted": progress.attempted | {policies[0].revision}, "fault": fault, "facts": host.facts()}
@@ -244,15 +271,18 @@ class World:
         host, before = self.hosts[name], self.nodes[name]
         self.nodes[name] = after = builders.patched(before, patch)
         if after.unschedulable and not before.unschedulable:
-            assert host.fate != "no-build", "promise 1: cordoned although it cannot be upgraded"
+            is_behind = any(getattr(host, kind) != TARGETS[kind] for kind in self.limits)
+            assert host.fate != "no-build" or not is_behind, "promise 1: cordoned although it cannot be upgraded"
             assert any(key.endswith("/cordoned-by") for key in patch.annotations), "promise 4: an unsigned cordon"
             host.drains[run.id] += 1
             assert self.meddling or host.drains[run.id] == 1, "promise 3: drained twice by one run"
-            behind = any(getattr(host, kind) != TARGETS[kind] for kind in self.limits)
+            members = [self.hosts[one] for one in self.meshes.members(name)]
+            behind = any(getattr(one, kind) != TARGETS[kind] for one in members for kind in self.limits)
             assert behind, "promise 9: cordoned with nothing to do"
         assert after.unschedulable or not host.admin_cordon, "promise 4: an admin's cordon was lifted"
         if before.unschedulable and not after.unschedulable and name not in self.given_up:
             assert not host.is_broken, "promise 8: a broken node returned"
+            self.meshes.check_return(name)
 
     def activate(self, run, seen, policy):
         name, kind = seen.node.name, policy.kind.name
@@ -262,6 +292,7 @@ class World:
         assert seen.node.unschedulable or not seen.node.in_cluster, "promise 5: host work on a schedulable node"
         if kind == "firmware" and "driver" in self.limits and not self.meddling:
             assert host.driver == TARGETS["driver"], "promise 3: firmware before the driver"
+        self.meshes.check_reset(name)
         host.services_stopped = True
         host.chips -= host.fate == "breaks" and host.chips == 2
         host.stalled = ("0000:01:00.0",) * (host.fate == "flatlines")
@@ -275,7 +306,7 @@ class World:
         slots = {name: slot for name, slot in self.ledger.slots.items() if name not in self.given_up}
         for kind, limit in self.limits.items():
             key = f"{kind}/fleet"
-            serving = sum(key in slot.serves for slot in slots.values())
+            serving = len(self.meshes.turns(name for name, slot in slots.items() if key in slot.serves))
             assert serving <= limit, f"promise 2: {serving} slots serve {key}, whose limit is {limit}"
         out = [
             name
@@ -284,7 +315,7 @@ class World:
             and (host.services_stopped or (self.nodes[name].unschedulable and not host.admin_cordon))
         ]
         assert set(out) <= set(slots), "promise 2: a node is out of service with no slot"
-        assert len(out) <= max(self.limits.values()), "promise 2: too many nodes are out of service"
+        assert len(self.meshes.turns(out)) <= max(self.limits.values()), "promise 2: too many nodes are out of service"
 
     def check_end(self):
         for name, host in self.hosts.items():
@@ -302,7 +333,7 @@ class World:
             assert not node.annotations, "promise 4: marks of a cordon were left behind"
             assert not host.services_stopped, "promise 8: services were left stopped"
             assert all(status.message for _, status in verdicts if status.state == "Pending"), "promise 10: no reason"
-        if not self.meddling and all(host.fate == "fine" for host in self.hosts.values()):
+        if not self.meddling and all(host.fate == "fine" for host in self.hosts.values()) and self.meshes.can_finish():
             for kind in self.limits:
                 assert {getattr(host, kind) for host in self.hosts.values()} == {TARGETS[kind]}, "it did not converge"
             assert all(sum(host.drains.values()) <= 1 for host in self.hosts.values()), "promise 3: drained twice"

@@ -49,7 +49,8 @@ class Rules:
         """At the moment of the decision. The slot's compare-and-swap covers the rest."""
         if not kinds:
             return  # it only tidies up
-        now, holders = world.now, set(world.ledger.slots)
+        members = {one for one in world.meshes.members(name) if one not in world.ledger.released}
+        now, holders = world.now, set(world.ledger.slots) - members
         for kind in kinds:
             rules = self._rules[kind]
             assert f"{kind}/fleet" not in world.ledger.holds, "rule: a node began under `ttfleet pause`"
@@ -60,14 +61,17 @@ class Rules:
             if "canary" in rules and not world.given_up:
                 self._check_canaries(world, name, kind, rules["canary"]["nodes"])
         for rules in (self._rules[kind] for kind in world.policies):
-            same_rack = [one for one in holders if world.nodes[one].labels["rack"] == world.nodes[name].labels["rack"]]
+            racks = {world.nodes[one].labels["rack"] for one in members}
+            same_rack = [one for one in holders if world.nodes[one].labels["rack"] in racks]
             assert "perDomain" not in rules or not same_rack, "promise 2: two nodes of one rack are out"
-            down = {name, *holders, *(one for one, node in world.nodes.items() if node.unschedulable)}
-            adds = not world.nodes[name].unschedulable
+            down = {*members, *holders, *(one for one, node in world.nodes.items() if node.unschedulable)}
+            adds = not all(world.nodes[one].unschedulable for one in members)
             assert not adds or len(down) <= rules.get("maxUnavailable", math.inf), "promise 2: too many are unavailable"
 
     def _check_canaries(self, world, name, kind, count):
         upgraded = self._upgraded[kind]
         begun = {*upgraded, *(one for one, slot in world.ledger.slots.items() if f"{kind}/fleet" in slot.serves)}
+        begun -= set(world.meshes.members(name))
+        begun &= {*upgraded, *(one for one in begun if not world.meshes.of.get(one))}  # a mate may only go along
         soaked = [one for one, at in upgraded.items() if world.now >= at + _SOAK]
-        assert len(begun - {name}) < count or len(soaked) >= count, "rule: a node began before the canaries had soaked"
+        assert len(begun) < count or len(soaked) >= count, "rule: a node began before the canaries had soaked"

@@ -16,7 +16,9 @@ from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fleet import 
 from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fleet.health_gates import GateReading
 from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fleet.inventory import InventoryHost
 from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fleet.ledger import Canary, Ledger, Release, Rollout
+from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fleet.mates import standing
 from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fleet.nodes import Node
+from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fleet.roster import Roster, group_of
 from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fleet.snapshot import HostOptions, Peers, Run
 from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fleet.vocabulary import (
     Reason,
@@ -35,12 +37,15 @@ DRIVER, FIRMWARE = policy("driver", file=""), policy("firmware", file="")
 LEADER, OLD = Lease("ops", "me", NOW, True), timestamp(NOW - 3600)
 OVER_SSH = Shell(inventories=("hosts.ini",), policy_file="fleet.yml")
 CURRENT = facts("2.8.0")
+MESH = [node(name, {"m": "a"}) for name in ("n1", "n2")]
 
 
 def fleet(*policies, nodes=(), shell=None, ledger=None, objects=None, programs=None, volumes=(), **fields):
     """Unless it has an inventory, a controller leads."""
     nodes, shell, ledger = {one.name: one for one in nodes or [node()]}, shell or Shell(), ledger or Ledger()
-    peers, run = Peers({one.key: set(nodes) for one in policies}, nodes=nodes), Run("doctor", started=NOW, retry=False)
+    roster, told = Roster((name, group_of(policies, one)) for name, one in nodes.items()), {}
+    peers = Peers({one.key: set(nodes) for one in policies}, nodes=nodes, roster=roster, mates=told)
+    run = Run("doctor", started=NOW, retry=False)
     cases = {
         name: Case(
             snapshot(*policies, node=one, ledger=ledger, peers=peers, run=run, **fields),
@@ -50,6 +55,7 @@ def fleet(*policies, nodes=(), shell=None, ledger=None, objects=None, programs=N
         )
         for name, one in nodes.items()
     }
+    told |= {name: standing(case.snapshot) for name, case in cases.items() if case.snapshot.group}
     live = frozenset(name for name, one in ledger.slots.items() if next(iter(cases.values())).snapshot.is_live(one))
     objects = Objects(**{"leases": [] if shell.inventories else [LEADER], **(objects or {})})
     return Fleet(NOW, cases, policies, ledger, live, objects, shell)
@@ -229,6 +235,9 @@ UNWELL = {
     (Code.STALE_LEASE, "ttfleet controller"): lambda: found(
         DRIVER, nodes=[marked(records.PREPARING, NOW - 30)], objects={"leases": [Lease("ops", "me", NOW - 30, False)]}
     ),
+    (Code.GROUP_TOO_LARGE, '"maxUnavailable":2'): lambda: found(
+        policy("driver", file="", upgrade={"groupBy": "m", "maxUnavailable": 1}), nodes=MESH
+    ),
     (Code.TWO_CONTROLLERS, "--replicas=0"): lambda: found(objects={"leases": [LEADER, replace(LEADER, namespace="b")]}),
     (Code.VENDOR_OPERATOR_RUNNING, "scale deployment manager -n tt --replicas=0"): lambda: found(
         DRIVER, objects=with_condition(STANDING_DOWN)
@@ -270,6 +279,7 @@ def test_each_trouble_is_one_finding_with_its_fix(code, fix):
         ("RebootFailed", "the host did not reboot: its boot ID is the same", Code.REBOOT_FAILED, ""),
         ("HookFailed", "a task failed: cannot download", Code.HOOK_FAILED, ""),
         ("CanaryUnhealthy", "this canary turned unhealthy", Code.CANARY_UNHEALTHY, ""),
+        ("LinksLost", "links that it had before are down", Code.LINKS_LOST, ""),
     ],
 )  # fmt: skip
 def test_a_failure_is_told_by_its_cause_and_ends_in_a_retry(reason, message, code, first):
@@ -285,6 +295,12 @@ def test_a_failure_takes_the_fix_of_its_cause_for_as_long_as_that_lasts():
     (lasting,) = diagnose(fleet(DRIVER, host=facts(headers=False), ledger=ledger))
     assert lasting.fix == "ssh n1 'sudo apt-get --yes install linux-headers-6.8.0' && ttfleet retry n1"
     assert [one.fix for one in diagnose(fleet(DRIVER, ledger=ledger))] == ["ttfleet retry n1"]
+
+
+def test_a_member_that_holds_up_its_group_can_be_left_out():
+    nodes = [MESH[0], replace(MESH[1], unschedulable=True)]
+    blocked = found(policy("driver", file="", upgrade={"groupBy": "m"}), nodes=nodes)[Code.GROUP_BLOCKED]
+    assert (blocked.node, blocked.fix) == ("n2", "ttfleet release n2")
 
 
 def test_no_fix_reboots_a_host_whose_flash_is_half_written():

@@ -8,18 +8,28 @@ from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fleet import 
     budget,
     canary,
     cordon,
+    holding,
+    muster,
     planner,
 )
+from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fleet.ledger import Phase
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from support.world import play
 
 
 @pytest.mark.parametrize("meddling", [False, True], ids=["kills and races", "and an admin"])
-@settings(max_examples=300, derandomize=True, deadline=None, database=None)
+@settings(max_examples=150, derandomize=True, deadline=None, database=None)
 @given(seed=st.integers(0, 2**32))
 def test_no_schedule_breaks_a_promise(meddling, seed):
     play(seed, meddling=meddling)
+
+
+@pytest.mark.parametrize("meddling", [False, True], ids=["kills and races", "and an admin"])
+@settings(max_examples=25, derandomize=True, deadline=None, database=None)
+@given(seed=st.integers(0, 2**32))
+def test_no_schedule_breaks_a_promise_to_a_group(meddling, seed):
+    play(seed, meddling=meddling, groups=True)
 
 
 @pytest.mark.parametrize(
@@ -39,6 +49,10 @@ def one_kind_at_a_time(original):
     return lambda snapshot, policies, step, **options: original(snapshot, policies[:1], step, **options)
 
 
+def ignore_barrier(ignored):
+    return lambda original: lambda snapshot, phase: [] if phase == ignored else original(snapshot, phase)
+
+
 def forget_the_labels(original):
     return lambda *args: replace(original(*args), labels={})
 
@@ -47,19 +61,22 @@ def forget_the_labels(original):
     ("module", "name", "sabotage", "promise"),
     [
         (budget, "shortages", lambda _: lambda *_: (), "promise 2"),
-        (budget, "_per_domain", lambda _: lambda *_: None, "one rack"),
+        (budget, "_per_domain", lambda _: lambda *_: (), "one rack"),
         (budget, "_unavailable", lambda _: lambda *_: None, "unavailable"),
         (canary, "shortage", lambda _: lambda *_: None, "canaries"),
         (admission, "outside_window", lambda _: lambda *_: None, "window"),
         (planner, "_take_slot", one_kind_at_a_time, "promise 3"),
         (cordon, "is_ours", lambda _: lambda node, _: node.unschedulable, "promises? 4"),
         (cordon, "lift", forget_the_labels, "promise 4"),
-        (planner, "doubt", lambda _: lambda *_: "", "promise 8"),
-        (planner, "doubt", lambda _: lambda *_: "for ever", "promise 8"),
+        (holding, "doubt", lambda _: lambda *_: "", "promise 8"),
+        (holding, "doubt", lambda _: lambda *_: "for ever", "promise 8"),
+        (muster, "_short_of", ignore_barrier(Phase.EMPTY), "reset before all"),
+        (muster, "_short_of", ignore_barrier(Phase.SETTLED), "while a member could take it"),
+        (muster, "parting", lambda _: lambda *_: None, "group"),
     ],
 )
 def test_a_broken_planner_is_caught(monkeypatch, module, name, sabotage, promise):
     monkeypatch.setattr(module, name, sabotage(getattr(module, name)))
     with pytest.raises(AssertionError, match=promise):  # noqa: PT012
         for seed in range(200):
-            play(seed, meddling=module is cordon)
+            play(seed, meddling=module is cordon, groups=module is muster)

@@ -19,6 +19,7 @@ _BY_REASON = {
     Reason.REBOOT_FAILED: Code.REBOOT_FAILED,
     Reason.HOOK_FAILED: Code.HOOK_FAILED,
     Reason.CANARY_UNHEALTHY: Code.CANARY_UNHEALTHY,
+    Reason.LINKS_LOST: Code.LINKS_LOST,
     Reason.HOST_UNREACHABLE: Code.HOST_UNREACHABLE,
 }
 # The first that matches wins, and a build's log can say anything.
@@ -48,6 +49,7 @@ _ADVICE = {
     Code.FLASH_FAILED: f"{flash_record.LOG} on the host has all that tt-flash said. Mend that and try again",
     Code.REBOOT_FAILED: "Reboot the host by other means, such as its BMC, and try again",
     Code.CANARY_UNHEALTHY: "Choose another spec.version, or if the node is to blame, mend it and try again",
+    Code.LINKS_LOST: "Mend the links, and see in `ttfleet topology` that they are back: the retry does not check",
 }
 _BLOCKERS = (
     *(Code.POD_NOT_EVICTABLE, Code.EVICTION_BLOCKED, Code.POD_KEEPS_RETURNING, Code.POD_STUCK_TERMINATING),

@@ -16,6 +16,8 @@ from .._evidence import SETTLING_SECONDS, Case, Fleet
 from .._findings import NO_NODE, Code, Finding
 from .._shell import asked, command
 
+_OF_ONE_MEMBER = (Reason.EXTERNAL_CORDON, Reason.POD_NOT_EVICTABLE, Reason.HOST_UNREACHABLE, Reason.NO_DEVICE)
+
 
 def check(fleet: Fleet) -> Iterator[Finding]:
     for name, slot in fleet.ledger.slots.items():
@@ -27,7 +29,7 @@ def check(fleet: Fleet) -> Iterator[Finding]:
         yield from _leftover(fleet, case)
     for policy in fleet.policies:
         if policy.served and (waiting := fleet.waiting(policy)):
-            for rule in (_holds, _halt, _canaries, _unavailable, _gates, _windows):
+            for rule in (_holds, _halt, _canaries, _unavailable, _groups, _gates, _windows):
                 yield from rule(fleet, policy, waiting)
 
 
@@ -110,14 +112,26 @@ def _canaries(fleet: Fleet, policy: Policy, waiting: Sequence[Case]) -> Iterator
 
 
 def _unavailable(fleet: Fleet, policy: Policy, waiting: Sequence[Case]) -> Iterator[Finding]:
-    snapshot = next((case.snapshot for case in waiting if not case.snapshot.node.is_down), None)
-    for limit in budget.limits(snapshot, [policy]) if snapshot else ():
-        if limit.name == f"maxUnavailable of {policy}" and limit.usable <= 0:
+    up = [case.snapshot for case in waiting if not case.snapshot.node.is_down]
+    widest = max(up, key=lambda snapshot: len(snapshot.members), default=None)
+    for limit in budget.limits(widest, [policy]) if widest else ():
+        if widest and limit.name == f"maxUnavailable of {policy}" and limit.usable < limit.needed:
             down = listing([f"{name} ({why})" for name, why in sorted(limit.out.items()) if why])
-            raised = limit.most - limit.usable + 1
-            message = f"{limit.name} is {limit.most}, used up by {down}; bring them back, or raise it to {raised}"
+            code, cause = Code.TOO_MANY_UNAVAILABLE, f"used up by {down}; bring them back, or"
+            if limit.needed > limit.most:
+                code, cause = Code.GROUP_TOO_LARGE, f"and group {widest.group} has {limit.needed} nodes;"
+            raised = limit.most - limit.usable + limit.needed
+            message = f"{limit.name} is {limit.most}, {cause} raise it to {raised}{fleet.git_advice(policy)}"
             fix = fleet.shell.edit(policy, {"upgradePolicy": {"maxUnavailable": raised}})
-            yield Finding(NO_NODE, Code.TOO_MANY_UNAVAILABLE, message + fleet.git_advice(policy), [fix])
+            yield Finding(NO_NODE, code, message, [fix])
+
+
+def _groups(fleet: Fleet, policy: Policy, waiting: Sequence[Case]) -> Iterator[Finding]:
+    mates = {name: (case.snapshot.group, mate) for case in waiting for name, mate in case.snapshot.mates.items()}
+    for name, (group, mate) in mates.items():
+        if mate.hindrance and mate.hindrance.reason in _OF_ONE_MEMBER:
+            message = f"group {group} waits for it ({mate.hindrance}); mend that, or let the group go without it"
+            yield Finding(name, Code.GROUP_BLOCKED, message, [fleet.shell.ttfleet("release", name)])
 
 
 def _gates(fleet: Fleet, policy: Policy, waiting: Sequence[Case]) -> Iterator[Finding]:

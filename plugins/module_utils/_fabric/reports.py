@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass
 
+from .._fleet.snapshot import Links
 from .._fleet.vocabulary import Json
 from .._host.devices import Device
 from .chips import Chip, Link, Topology
@@ -15,6 +16,7 @@ RESOURCE = "NodeTopology"
 PATH = f"/apis/{API_VERSION}/nodetopologies"
 FORMAT = 1
 _LARGE = ("unique_id", "board_id")  # as text, since Kubernetes has no numbers past 2**63
+_MOST_CHANNELS = 64
 _UNREADABLE = (KeyError, TypeError, ValueError, AttributeError)
 
 
@@ -38,14 +40,30 @@ class Report:
         return cls(cards, topology)
 
 
+def links_of(stored: Json) -> Links | None:
+    """A chip goes by its place, which a reset does not change."""
+    topology = Report.from_object(stored).topology
+    if topology is None:
+        return None
+    places = {chip.id: f"{chip.tray}.{chip.location}" for chip in topology.chips}
+    ends = [(link.chip, link.channel) for link in (*topology.links, *topology.exits)]
+    channels: dict[str, set[int]] = {}
+    for chip, channel in (*ends, *((link.peer, link.peer_channel) for link in topology.links)):
+        if 0 <= channel < _MOST_CHANNELS:
+            channels.setdefault(places[chip], set()).add(channel)
+    return Links(channels, str(stored["spec"]["fabric"].get("answers", "")))
+
+
 def cards_part(devices: Sequence[Device]) -> Json:
     cards = [{"address": one.address, "family": one.architecture, "board": one.board or "unknown"} for one in devices]
     return {"format": FORMAT, "count": len(cards), "devices": cards}
 
 
-def fabric_part(topology: Topology) -> Json:
+def fabric_part(topology: Topology, answers: str = "") -> Json:
+    """`answers` is the last request to check the links that a discovery has followed."""
     return {
         "format": FORMAT,
+        "answers": answers,
         "source": topology.source,
         "problems": list(topology.problems),
         "chips": [_stored(chip) for chip in topology.chips],

@@ -26,7 +26,7 @@ def shortage(snapshot: Snapshot, policies: Sequence[Policy]) -> Shortage | None:
 
 def may_join(snapshot: Snapshot, policy: Policy) -> bool:
     """Whether the policy may work on a node that is already out of service for another."""
-    serving = sum(policy.key in slot.serves for slot in snapshot.ledger.slots.values())
+    serving = len({slot.group or name for name, slot in snapshot.ledger.taken.items() if policy.key in slot.serves})
     held = outside_window(snapshot, [policy]) or canary.shortage(snapshot, policy)
     is_closed = any(_closed(snapshot, policy, gate) for gate in policy.gates)
     # A node in doubt is out of service anyway, and this may be what mends it.

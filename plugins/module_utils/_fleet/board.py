@@ -15,6 +15,7 @@ from .nodes import Node
 from .pace import Estimate
 from .policy import Policy, share
 from .records import Record
+from .roster import group_of
 from .stall import LEFT_OUT
 from .vocabulary import (
     FAILED,
@@ -93,6 +94,8 @@ class Standing:
     paused: bool = False
     note: str = ""
     left: Estimate | None = None
+    turns: int = 0
+    """Fewer than its nodes, if they go in groups."""
 
     @property
     def key(self) -> str:
@@ -205,7 +208,9 @@ def _in_cluster(policy: Policy, status: Json, members: Mapping[str, Member], led
     ready: Json = next((one for one in status.get("conditions", ()) if one["type"] == "Ready"), {})
     note = policy.defect.message if policy.defect else "" if lines else ready.get("message", "").partition("; ")[2]
     paused = policy.paused or _is_held(ledger, policy.kind, policy.name)
-    return Standing(policy.kind, policy.name, policy.version, policy.target, lines, policy, observed, paused, note)
+    turns = len({group_of([policy], members[line.node].node) or line.node for line in lines})
+    names = policy.kind, policy.name, policy.version, policy.target
+    return Standing(*names, lines, policy, observed, paused, note, turns=turns)
 
 
 def _line(policy: Policy, member: Member, entry: Json) -> Line:
@@ -282,7 +287,9 @@ def _queue_time(
 ) -> Estimate:
     elapsed = [now - (line.history.left_at or line.since) for line in lines if line.status.state in IN_PROGRESS]
     soaking = [now - line.since for line in lines if line.status.reason == Reason.CANARY_SOAKING]
-    parallel = min((_parallel(one.policy, len(one.lines)) for one in under if one.policy), default=max(len(elapsed), 1))
+    parallel = min(
+        (_parallel(one.policy, len(one.lines), one.turns) for one in under if one.policy), default=max(len(elapsed), 1)
+    )
     starts = (start for line in under[0].lines if (start := line.history.left_at))
     period = pace.period(starts, parallel)
     turn = Estimate(period, True) if period else pace.turn([one.kind for one in under], measured)
@@ -294,7 +301,10 @@ def _queue_time(
     return Estimate(seconds, turn.measured)
 
 
-def _parallel(policy: Policy, matched: int) -> int:
-    if policy.defect:
+def _parallel(policy: Policy, matched: int, turns: int) -> int:
+    """In nodes."""
+    if policy.defect or not turns:
         return 1
-    return min(policy.max_parallel(matched), share(policy.upgrade("maxUnavailable") or matched, matched))
+    return min(
+        policy.max_parallel(turns) * matched // turns, share(policy.upgrade("maxUnavailable") or matched, matched)
+    )

@@ -12,7 +12,7 @@ from .decision import Decision, Step, fail
 from .ledger import Canary, Ledger
 from .policy import Policy
 from .snapshot import Contender, Fault, Snapshot
-from .triage import Need, Triage, current_version, has_failed_before, need_of, own_failure
+from .triage import Need, Triage, current_version, group_has_failed_before, need_of, own_failure
 from .vocabulary import DRIVER, Reason, State, Status, listing, timestamp
 
 BLIP_SECONDS = 20
@@ -41,17 +41,31 @@ def recorded(snapshot: Snapshot, policy: Policy) -> dict[str, Canary]:
 def places(snapshot: Snapshot, policy: Policy) -> int:
     """How many more it wants."""
     wanted = policy.canary_count(len(snapshot.peers.matched.get(policy.key, ())))
-    return max(0, wanted - len(recorded(snapshot, policy)))
+    return max(0, wanted - len({*recorded(snapshot, policy), *_mustered(snapshot, policy)}))
+
+
+def takes(snapshot: Snapshot, policy: Policy) -> bool:
+    """Whether the node, with all of its group, would go as a canary."""
+    return bool(places(snapshot, policy)) or _has_unproven(snapshot, recorded(snapshot, policy))
 
 
 def is_unproven(snapshot: Snapshot) -> bool:
-    own = (recorded(snapshot, policy).get(snapshot.node.name) for policy in snapshot.claims.owners)
-    return any(canary and not canary.passed for canary in own)
+    """Itself, or a mate."""
+    return any(_has_unproven(snapshot, recorded(snapshot, policy)) for policy in snapshot.claims.owners)
 
 
-def is_favourite(favourites: Mapping[str, Sequence[str]], name: str) -> bool:
+def _has_unproven(snapshot: Snapshot, canaries: Mapping[str, Canary]) -> bool:
+    return any(name in canaries and not canaries[name].passed for name in snapshot.members)
+
+
+def _mustered(snapshot: Snapshot, policy: Policy) -> list[str]:
+    musters = (one for one in snapshot.ledger.musters.values() if policy.key in one.canary_for)
+    return [name for muster in musters for name in muster.members]
+
+
+def is_favourite(favourites: Mapping[str, Sequence[str]], *members: str) -> bool:
     """Of any policy, or the favourites of two could wait for each other."""
-    return any(name in names for names in favourites.values())
+    return any(name in names for names in favourites.values() for name in members)
 
 
 def choose(snapshot: Snapshot, policy: Policy, contenders: Iterable[Contender]) -> tuple[str, ...]:
@@ -68,9 +82,11 @@ def choose(snapshot: Snapshot, policy: Policy, contenders: Iterable[Contender]) 
         return len(new), sum(1 / spread[trait] for trait in sorted(new)), one.traits not in kinds
 
     while left and len(chosen) < count:
-        left.remove(best := max(left, key=worth))
-        chosen.append(best.name)
-        kinds.append(best.traits)
+        best = max(left, key=worth)
+        for one in [one for one in left if one is best or (best.group and one.group == best.group)]:
+            left.remove(one)
+            chosen.append(one.name)
+            kinds.append(one.traits)
     return tuple(chosen)
 
 
@@ -78,18 +94,18 @@ def shortage(snapshot: Snapshot, policy: Policy) -> Shortage | None:
     """None if the node may go: as a canary, or after them."""
     name, canaries, free = snapshot.node.name, recorded(snapshot, policy), places(snapshot, policy)
     favourites = [one for one in snapshot.peers.favourites.get(policy.key, ()) if one not in canaries]
-    is_awaited = is_unproven(snapshot) or has_failed_before(snapshot)  # so it must not wait for the others
-    is_wanted = is_awaited or is_favourite(snapshot.peers.favourites, name) or len(favourites) < free
-    if name in canaries or (free and is_wanted):
+    is_awaited = is_unproven(snapshot) or group_has_failed_before(snapshot)  # so it must not wait for the others
+    is_wanted = is_awaited or is_favourite(snapshot.peers.favourites, *snapshot.members) or len(favourites) < free
+    if (_has_unproven(snapshot, canaries) if snapshot.group else name in canaries) or (free and is_wanted):
         return None
-    awaited = {one: canary for one, canary in canaries.items() if not canary.passed}
-    names = sorted({*awaited, *favourites[:free]})
+    awaited, mustered = {one: it for one, it in canaries.items() if not it.passed}, _mustered(snapshot, policy)
+    names = sorted({*awaited, *favourites[:free], *mustered})
     if not names:
         return None
     if lost := [one for one, canary in awaited.items() if not _is_watched(snapshot, policy, one, canary)]:
         message = f"canary {listing(lost)} has yet to be seen healthy; include it in a run, or `ttfleet release` it"
         return Shortage(Status(State.PENDING, Reason.CANARY_NOT_WATCHED, message), will_pass=False)
-    if free or not all(canary.since for canary in awaited.values()):
+    if free or mustered or not all(canary.since for canary in awaited.values()):
         message = f"canary {listing(names)} goes first, and then soaks for {policy.soak_seconds} s"
         return Shortage(Status(State.PENDING, Reason.WAITING_FOR_CANARY, message), will_pass=True)
     ends = max(canary.since for canary in awaited.values()) + policy.soak_seconds
@@ -99,10 +115,12 @@ def shortage(snapshot: Snapshot, policy: Policy) -> Shortage | None:
 
 def enlisted(snapshot: Snapshot, policies: Sequence[Policy], ledger: Ledger) -> Ledger:
     """`ledger` with the node as a canary of each policy that still wants it for one."""
-    facts = snapshot.progress.facts
+    facts, muster = snapshot.progress.facts, ledger.musters.get(ledger.slots[snapshot.node.name].group)
     for policy in policies:
         own = recorded(snapshot, policy).get(snapshot.node.name)
-        if facts and (not own.passed if own else places(snapshot, policy)):
+        is_behind = need_of(snapshot, policy) in (Need.LOAD, Need.DISRUPT)
+        is_wanted = is_behind and policy.key in muster.canary_for if muster else places(snapshot, policy)
+        if facts and (not own.passed if own else is_wanted):
             chips = {*(own.chips if own else ()), *facts.bound.difference(facts.stalled)}
             ledger = _with(snapshot, policy, Canary(traits(facts), tuple(sorted(chips))), ledger)
     return ledger

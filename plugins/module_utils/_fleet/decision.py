@@ -21,6 +21,8 @@ class Step(Enum):
     # Work on the host
     OBSERVE = auto()
     PREPARE = auto()
+    QUIESCE = auto()
+    """The drain hooks alone, because in a group nobody works before everybody has run them."""
     ACTIVATE = auto()
     REBOOT = auto()
     RESUME = auto()
@@ -31,6 +33,7 @@ class Step(Enum):
     FAIL = auto()
     FORGET = auto()
     NOTE = auto()
+    MARK = auto()
     PARK = auto()
     RELEASE = auto()
     # Writes to the cluster
@@ -38,6 +41,8 @@ class Step(Enum):
     """Evictions as a dry run."""
     CORDON = auto()
     EVICT = auto()
+    PROBE = auto()
+    """Ask for the links to be checked."""
     UNCORDON = auto()
 
 
@@ -55,6 +60,14 @@ class Decision:
     """Another run drives the node and reports on it."""
     soaking: bool = False
     """The step belongs to a canary's soak, which needs no slot."""
+    on_mates: bool = False
+    """Only another member of the node's group can end the wait."""
+    vouches: bool = False
+    """Mates will act on what it says of the node's pods."""
+
+    @property
+    def needs_current_pods(self) -> bool:
+        return self.vouches or self.step in (Step.ACTIVATE, Step.REBOOT)
 
 
 def fail(snapshot: Snapshot, due: Sequence[Policy], fault: Fault) -> Decision:
@@ -75,6 +88,7 @@ def fail(snapshot: Snapshot, due: Sequence[Policy], fault: Fault) -> Decision:
             at,
             fault.reason or policy.failed,
             fault.message,
+            group=(snapshot.slot and snapshot.slot.group) or snapshot.group,
         )
         for policy in blamed
     ]

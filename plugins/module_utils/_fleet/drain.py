@@ -28,7 +28,7 @@ class Drain:
 
     @classmethod
     def for_work(cls, snapshot: Snapshot, policies: Sequence[Policy]) -> Drain:
-        return cls(tuple(policy for policy in policies if need_of(snapshot, policy) is Need.DISRUPT and policy.drain))
+        return cls(tuple(policy for policy in policies if policy.drain and _disrupts(snapshot, policy)))
 
     @classmethod
     def for_reboot(cls, policies: Sequence[Policy]) -> Drain:
@@ -74,6 +74,10 @@ class Drain:
         return None
 
 
+def _disrupts(snapshot: Snapshot, policy: Policy) -> bool:
+    return need_of(snapshot, policy) is Need.DISRUPT or snapshot.goes_along
+
+
 def is_cordoned(snapshot: Snapshot) -> bool:
     return cordon.is_set(snapshot.node, snapshot.cordon_owners)
 
@@ -81,7 +85,7 @@ def is_cordoned(snapshot: Snapshot) -> bool:
 def needs_pods(snapshot: Snapshot) -> bool:
     """Whether the planner may look at the node's pods, so that idle nodes cost no list."""
     may_reboot = snapshot.slot is not None and any(policy.upgrade("allowReboot") for policy in snapshot.claims.owners)
-    return snapshot.node.in_cluster and (may_reboot or bool(triage(snapshot).due))
+    return snapshot.node.in_cluster and (may_reboot or snapshot.goes_along or bool(triage(snapshot).due))
 
 
 def needs_volumes(snapshot: Snapshot) -> bool:
@@ -92,10 +96,10 @@ def needs_volumes(snapshot: Snapshot) -> bool:
 def stubborn_holders(snapshot: Snapshot, policies: Sequence[Policy], facts: Facts) -> str:
     """Holders that nothing in the turn would remove. Evicting pods would then be harm for nothing."""
     drain = Drain.for_work(snapshot, policies)
-    disrupting = [policy for policy in policies if need_of(snapshot, policy) is Need.DISRUPT]
+    disrupting = [policy for policy in policies if _disrupts(snapshot, policy)]
     if not disrupting or any(policy.maintenance or policy.upgrade("forceUnload") for policy in disrupting):
         return ""
-    if snapshot.progress.options.has_hooks and drain:
+    if snapshot.progress.options.has_hooks and drain and not snapshot.progress.hooks_ended:
         return ""
     going = {pod.uid for pod in (*drain.pods(snapshot).pods, *(pod for pod, _ in drain.awaited(snapshot)))}
     names = {pod.uid: str(pod) for pod in snapshot.pods or ()}

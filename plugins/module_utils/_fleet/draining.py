@@ -34,8 +34,8 @@ def next_step(snapshot: Snapshot, work: Triage, due: Sequence[Policy], drain: Dr
         advice = f"; if its CSI driver cannot detach it, `ttfleet detach {node.name}` forces that"
     if not remaining:
         return None
-    waited = any(policy.drain and policy.drain.awaited for policy in drain.policies)
-    # The wait for completion has a timeout of its own, and cordoned-at is rounded down.
+    waited = snapshot.goes_along or any(policy.drain and policy.drain.awaited for policy in drain.policies)
+    # The waits for completion and for mates have their own ends, and cordoned-at is rounded down.
     deadline = max(since, cordon.since(node) + 1, (evictions.began or now) * waited) + drain.timeout
     if now > deadline and snapshot.pods is not None:  # an outage of the API is no failure of the node
         message = f"drain timeout after {drain.timeout}s: {listing(remaining, 20)}{advice}"

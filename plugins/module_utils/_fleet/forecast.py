@@ -17,7 +17,7 @@ from .planner import decide
 from .pods import budget_objections
 from .policy import Policy
 from .snapshot import Contender, Snapshot, Tier
-from .triage import Need, current_version, halting_failures, has_failed_before, need_of, triage
+from .triage import Need, current_version, group_has_failed_before, halting_failures, need_of, triage
 from .vocabulary import DRIVER, UP_TO_DATE, Json, Kind, Reason, Status, listing
 
 _SHOWN_BY_THE_WAVES = (Reason.ROLLOUT_HALTED, Reason.WAITING_FOR_CANARY, Reason.EVICTION_BLOCKED)
@@ -36,6 +36,7 @@ class Outlook:
     turn: Estimate | None
     """None if it would stay in service."""
     soak_seconds: int
+    group: str = ""
 
     def to_dict(self) -> Json:
         return {
@@ -45,6 +46,7 @@ class Outlook:
             "evicts": self.evicts,
             "blockedBy": self.blocked_by,
             "states": self.states,
+            "group": self.group or None,
             "seconds": round(self.turn.seconds) if self.turn else 0,
         }
 
@@ -90,37 +92,42 @@ def _waves(going: Sequence[tuple[Snapshot, Decision]]) -> dict[str, int]:
     waves: dict[str, int] = {}
     used: Counter[tuple[str, int]] = Counter()
     last: Counter[tuple[str, Tier]] = Counter()
+    units: dict[str, int] = {}
     for snapshot, decision in going:
         name, policies = snapshot.node.name, decision.policies
-        if decision.soaking or (not snapshot.slot and [need_of(snapshot, one) for one in policies] == [Need.LOAD]):
+        only_loads = [need_of(snapshot, one) for one in policies] == [Need.LOAD] and not snapshot.goes_along
+        if decision.soaking or (only_loads and not snapshot.slot):
             waves[name] = 0
+            continue
+        if order.unit(snapshot) in units:
+            waves[name] = units[order.unit(snapshot)]
             continue
         wave, tier = 1, snapshot.peers.contenders.get(name, Contender(name)).tier
         if not snapshot.slot:
             earlier = [last[policy.key, lower] for policy in policies for lower in Tier if lower < tier]
             wave += max([0, *earlier, *(waves.get(other, 0) for other in _awaited(snapshot, policies))])
             limits = list(budget.limits(snapshot, policies))
-            while any(used[limit.name, wave] >= max(1, limit.usable) for limit in limits):
+            while any(used[limit.name, wave] > max(0, limit.usable - limit.needed) for limit in limits):
                 wave += 1
         selecting = [policy for policy in snapshot.policies if policy.key in snapshot.claims.keys and not policy.defect]
-        used.update((limit.name, wave) for limit in budget.limits(snapshot, selecting))
+        used.update({(limit.name, wave): limit.needed for limit in budget.limits(snapshot, selecting)})
         for policy in policies:
             last[policy.key, tier] = max(last[policy.key, tier], wave)
-        waves[name] = wave
+        waves[name] = units[order.unit(snapshot)] = wave
     return waves
 
 
 def _awaited(snapshot: Snapshot, policies: Sequence[Policy]) -> Iterator[str]:
     """The nodes that must have finished first."""
     for policy in policies:
-        if not has_failed_before(snapshot):
+        if not group_has_failed_before(snapshot):
             yield from (failure.node for failure in halting_failures(snapshot, policy))
         if not _is_canary(snapshot):
             yield from (*canary.recorded(snapshot, policy), *snapshot.peers.favourites.get(policy.key, ()))
 
 
 def _is_canary(snapshot: Snapshot) -> bool:
-    return canary.is_unproven(snapshot) or canary.is_favourite(snapshot.peers.favourites, snapshot.node.name)
+    return canary.is_unproven(snapshot) or canary.is_favourite(snapshot.peers.favourites, *snapshot.members)
 
 
 def _outlook(
@@ -137,7 +144,9 @@ def _outlook(
     drain = Drain.for_work(snapshot, policies)
     evict = drain.pods(snapshot).evict
     awaited = list(dict.fromkeys(str(pod) for pod, _ in drain.awaited(snapshot)))
-    steps = [step for policy in policies for step in _changes(snapshot, policy)]
+    changing = [policy for policy in policies if policy in behind or not snapshot.goes_along]
+    steps = [step for policy in changing for step in _changes(snapshot, policy)]
+    steps += ["wait for its group"] * bool(policies and not changing)
     if drain and snapshot.node.in_cluster:
         steps = ["cordon", *[f"wait for {listing(awaited)}"] * bool(awaited), "drain", *steps, "uncordon"]
     elif drain and snapshot.progress.options.has_hooks:
@@ -158,7 +167,7 @@ def _outlook(
     objections = budget_objections(drain.without_awaited(snapshot).evict, disruption_budgets)
     blockers += [f"{Reason.EVICTION_BLOCKED}: {text}" for text in objections]
     if facts and facts.kernel and not facts.busy:  # facts guessed from labels name no kernel
-        blockers += _foreseen_failures(snapshot, policies, facts)
+        blockers += _foreseen_failures(snapshot, changing, facts)
     return Outlook(
         name=snapshot.node.name,
         wave=wave,
@@ -169,6 +178,7 @@ def _outlook(
         policies=[policy.key for policy in owners],
         turn=_turn(snapshot, policies, measured) if wave and policies else None,
         soak_seconds=max((policy.soak_seconds for policy in owners), default=0) if soaks else 0,
+        group=snapshot.group,
     )
 
 

@@ -9,6 +9,7 @@ from __future__ import annotations
 import json
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
+from enum import IntEnum
 from typing import Any, TypeVar
 
 from .._errors import FleetError
@@ -21,6 +22,19 @@ _MESSAGE_LENGTH = 1500
 _ROLLOUTS_KEPT = 200  # nothing says when a policy in a file is gone for good
 EVERY_POLICY = "*"
 _Part = TypeVar("_Part")
+
+
+class Phase(IntEnum):
+    """How far a member has come in its group's turn. Stored by number."""
+
+    JOINED = 0
+    READY = 1
+    CORDONED = 2
+    SETTLED = 3
+    EMPTY = 4
+    WORKING = 5
+    WORKED = 6
+    CHECKED = 7
 
 
 @dataclass(frozen=True)
@@ -51,6 +65,28 @@ class Slot:
     boot_id: str = ""
     """Stored before a reboot, so that no later run orders a second one."""
     adopted: bool = False
+    group: str = ""
+    """The slots of one group count as one. The fields below are only for them."""
+    phase: int = Phase.JOINED
+    works: bool = False
+    """False for a member that only goes along."""
+    links: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Muster:
+    """A group's turn, for as long as a member is in it. A label that changes meanwhile does not change who is."""
+
+    members: tuple[str, ...]
+    serves: tuple[str, ...]
+    canary_for: tuple[str, ...] = ()
+    joined: tuple[str, ...] = ()
+    over: bool = False
+    """No more work begins, and the members return to service."""
+
+    @property
+    def awaited(self) -> list[str]:
+        return [] if self.over else [name for name in self.members if name not in self.joined]
 
 
 @dataclass(frozen=True)
@@ -64,6 +100,11 @@ class Failure:
     message: str = ""
     retried: bool = False
     """By `ttfleet retry`. It stays on record, so that the node goes first and alone."""
+    group: str = ""
+
+    @property
+    def culprit(self) -> str:
+        return f"{self.node} of group {self.group}" if self.group else self.node
 
 
 @dataclass(frozen=True)
@@ -106,6 +147,7 @@ class Ledger:
     holds: Mapping[str, float] = field(default_factory=dict)
     """Since when `ttfleet pause` holds a policy, by its key, its name or EVERY_POLICY."""
     released: Mapping[str, Release] = field(default_factory=dict)
+    musters: Mapping[str, Muster] = field(default_factory=dict)
 
     def rollout(self, policy: str, stamp: str) -> Rollout:
         known = self.rollouts.get(policy, Rollout(stamp))
@@ -122,13 +164,28 @@ class Ledger:
 
     @property
     def named(self) -> set[str]:
-        return {*self.slots, *(failure.node for failure in self.failures), *self.canaries, *self.released}
+        return {*self.taken, *(failure.node for failure in self.failures), *self.canaries, *self.released}
+
+    @property
+    def taken(self) -> Mapping[str, Slot]:
+        """The slots, and a mate's for each node that is about to join its group."""
+        if not self.musters:
+            return self.slots
+        first = {slot.group: slot for slot in self.slots.values() if not slot.parked}
+        return {**self.slots, **{name: first[group] for group, one in self.musters.items() for name in one.awaited}}
 
     def with_slot(self, node: str, slot: Slot) -> Ledger:
-        return replace(self, slots={**self.slots, node: slot})
+        return self._with_slots({**self.slots, node: slot})
 
     def without_slot(self, node: str) -> Ledger:
-        return replace(self, slots={name: slot for name, slot in self.slots.items() if name != node})
+        return self._with_slots({name: slot for name, slot in self.slots.items() if name != node})
+
+    def with_muster(self, group: str, muster: Muster) -> Ledger:
+        return replace(self, musters={**self.musters, group: muster})
+
+    def _with_slots(self, slots: Mapping[str, Slot]) -> Ledger:
+        in_turn = {slot.group for slot in slots.values() if not slot.parked} if self.musters else ()
+        return replace(self, slots=slots, musters={key: one for key, one in self.musters.items() if key in in_turn})
 
     def with_failures(self, new: Iterable[Failure]) -> Ledger:
         by_subject = {(failure.node, failure.policy): failure for failure in (*self.failures, *new)}
@@ -143,17 +200,16 @@ class Ledger:
         slots = {name: slot for name, slot in self.slots.items() if name in nodes or not slot.in_cluster}
         failures = tuple(one for one in self.failures if one.node in nodes or not one.in_cluster)
         released = {name: one for name, one in self.released.items() if name in nodes or not one.in_cluster}
-        return replace(self, slots=slots, failures=failures, released=released)
+        return replace(self._with_slots(slots), failures=failures, released=released)
 
     def with_heartbeat(self, run: str, now: float) -> Ledger:
         beating = {name: slot for name, slot in self.slots.items() if slot.run == run and not slot.parked}
         return replace(self, slots={**self.slots, **{name: replace(s, heartbeat=now) for name, s in beating.items()}})
 
     def dumps(self) -> str:
-        failures = tuple(
-            replace(failure, message=_shorten(failure.message) if index < _MESSAGES_KEPT else "")
-            for index, failure in enumerate(self.failures)
-        )
+        told = [replace(failure, message=_shorten(failure.message)) for failure in self.failures[:_MESSAGES_KEPT]]
+        rest = (vars(failure).items() for failure in self.failures[_MESSAGES_KEPT:])
+        failures = [*told, *({key: value for key, value in one if key not in ("message", "group")} for one in rest)]
         return json.dumps({"format": FORMAT, **vars(self), "failures": failures}, separators=(",", ":"), default=vars)
 
     @classmethod
@@ -175,6 +231,7 @@ class Ledger:
                     name: _build(Release, one, slot=one["slot"] and _build(Slot, one["slot"]))
                     for name, one in data.get("released", {}).items()
                 },
+                {group: _build(Muster, one) for group, one in data.get("musters", {}).items()},
             )
         except (ValueError, KeyError, TypeError, AttributeError) as error:
             raise FleetError(f"{where} is damaged ({error}); delete it once no rollout is running") from error

@@ -13,7 +13,7 @@ from .drain import Drain
 from .pods import budget_objections
 from .policy import Policy
 from .snapshot import Contender, Snapshot, Tier
-from .triage import has_failed_before
+from .triage import group_has_failed_before
 from .vocabulary import Json, Reason, State, Status, listing
 
 
@@ -30,11 +30,37 @@ def seems_blocked(snapshot: Snapshot) -> bool:
 
 
 def tier(snapshot: Snapshot, *, blocked: bool = False) -> Tier:
-    if snapshot.slot or has_failed_before(snapshot) or canary.is_unproven(snapshot):
+    if any(_begun(snapshot)):
         return Tier.ORDINARY  # the others wait for it
-    if snapshot.node.name == snapshot.run.own_node:
+    if snapshot.run.own_node in snapshot.members:
         return Tier.OWN
-    return Tier.BLOCKED if blocked or refusals(snapshot) else Tier.ORDINARY
+    is_blocked = blocked or refusals(snapshot) or any(mate.blocked for mate in snapshot.mates.values())
+    return Tier.BLOCKED if is_blocked else Tier.ORDINARY
+
+
+def is_busy(snapshot: Snapshot, drain: Drain) -> bool:
+    facts = snapshot.progress.facts
+    return bool(facts and facts.holders) or any(pod.uses_device for pod in drain.pods(snapshot).pods)
+
+
+def is_blocked(snapshot: Snapshot, drain: Drain, disruption_budgets: Sequence[Json]) -> bool:
+    return bool(refusals(snapshot) or budget_objections(drain.without_awaited(snapshot).evict, disruption_budgets))
+
+
+def unit(snapshot: Snapshot) -> str:
+    """The same for all nodes that take their turn together."""
+    slot = snapshot.slot
+    return (slot.group if slot and not slot.parked else "") or snapshot.group or snapshot.node.name
+
+
+def is_wide(snapshot: Snapshot) -> bool:
+    """Whether its group has more hosts than the run has forks."""
+    return len(snapshot.muster.members if snapshot.muster else snapshot.members) > snapshot.run.forks
+
+
+def _begun(snapshot: Snapshot) -> tuple[bool, bool, bool]:
+    is_out = any(name in snapshot.ledger.slots for name in snapshot.members)
+    return is_out, canary.is_unproven(snapshot), group_has_failed_before(snapshot)
 
 
 def contender(snapshot: Snapshot, decision: Decision, disruption_budgets: Sequence[Json] = ()) -> Contender | None:
@@ -47,9 +73,10 @@ def contender(snapshot: Snapshot, decision: Decision, disruption_budgets: Sequen
     return Contender(
         snapshot.node.name,
         frozenset(policy.key for policy in due),
-        tier(snapshot, blocked=bool(budget_objections(drain.without_awaited(snapshot).evict, disruption_budgets))),
-        busy=bool(facts.holders) or any(pod.uses_device for pod in drain.pods(snapshot).pods),
+        tier(snapshot, blocked=is_blocked(snapshot, drain, disruption_budgets)),
+        busy=is_busy(snapshot, drain) or any(mate.busy for mate in snapshot.mates.values()),
         traits=canary.traits(facts),
+        group=snapshot.group,
     )
 
 
@@ -67,28 +94,33 @@ def arrange(decided: Iterable[tuple[Snapshot, Decision]], disruption_budgets: Se
     seen: Counter[object] = Counter()
 
     def rank(snapshot: Snapshot) -> tuple[object, ...]:
-        name = snapshot.node.name
-        own = contenders.get(name) or Contender(name)
-        begun = snapshot.slot is not None, canary.is_unproven(snapshot), has_failed_before(snapshot)
-        group = *(not one for one in begun), own.tier, not canary.is_favourite(chosen, name), own.busy
+        own = contenders.get(snapshot.node.name) or Contender(snapshot.node.name)
+        is_chosen = canary.is_favourite(chosen, *snapshot.members)
+        urgency = *(not one for one in _begun(snapshot)), own.tier, not is_chosen, is_wide(snapshot), own.busy
         # Domains take turns, or the hosts of one would fill every fork and wait for each other.
-        domain = group, budget.domains(snapshot), bool(own.keys)
+        domain = urgency, budget.domains(snapshot), bool(own.keys)
         seen[domain] += 1
-        return *group, seen[domain] if domain[1] else 0
+        return *urgency, seen[domain] if domain[1] else 0
 
-    ranked = sorted((snapshot for snapshot, _ in pairs), key=rank)
+    units: dict[str, list[Snapshot]] = {}
+    for snapshot, _ in pairs:
+        units.setdefault(unit(snapshot), []).append(snapshot)
+    for members in units.values():  # one that is to join must not get its fork before those that hold the turn
+        members.sort(key=lambda one: (one.slot is None, one.node.name not in contenders))
+    ranked = [one for members in sorted(units.values(), key=lambda members: rank(members[0])) for one in members]
     return [replace(one, peers=replace(one.peers, contenders=contenders, favourites=chosen)) for one in ranked]
 
 
 def giving_way(snapshot: Snapshot, policies: Sequence[Policy]) -> Shortage | None:
     own, keys = tier(snapshot), {policy.key for policy in policies}
     others = snapshot.peers.contenders.values() if own else ()
-    before = [one.name for one in others if one.tier < own and one.keys & keys and one.name != snapshot.node.name]
+    before = [one.name for one in others if one.tier < own and one.keys & keys and one.name not in snapshot.members]
     if not before:
         return None
     if own is Tier.OWN:
         status = Status(State.PENDING, message="ttfleet itself runs on this node, so it goes last", routine=True)
     else:
-        message = f"its drain would wait for {listing(refusals(snapshot))}; it goes once that passes, or else last"
+        causes = refusals(snapshot) or [f"that of {name}" for name, mate in snapshot.mates.items() if mate.blocked]
+        message = f"its drain would wait for {listing(causes)}; it goes once that passes, or else last"
         status = Status(State.PENDING, Reason.EVICTION_BLOCKED, message)
     return Shortage(status, will_pass=all(name in snapshot.peers.attended for name in before))

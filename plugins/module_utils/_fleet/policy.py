@@ -25,7 +25,7 @@ _TARGET_FIELDS = (
     *("version", "source", "bundleURL", "bundleSHA256", "readbackVersion", "flasher", "signing", "takeOver"),
     *("installer", "unmanage"),
 )
-_ROLLOUT_RULES = ("maxUnavailable", "perDomain", "canary", "windows", "healthGates")
+_ROLLOUT_RULES = ("maxUnavailable", "perDomain", "groupBy", "canary", "windows", "healthGates")
 _PULL_POLICIES = ("Always", "IfNotPresent", "Never")
 
 
@@ -247,6 +247,9 @@ def spec_problems(kind: Kind, spec: Json) -> Iterator[Problem]:
         path = ("spec", "upgradePolicy", "perDomain", "topologyKey")
         if "perDomain" in upgrade:
             Requirement(upgrade["perDomain"]["topologyKey"], "Exists")
+        path = ("spec", "upgradePolicy", "groupBy")
+        if "groupBy" in upgrade:
+            Requirement(upgrade["groupBy"], "Exists")
         for index, window in enumerate(upgrade.get("windows", ())):
             path = ("spec", "upgradePolicy", "windows", index, "timeZone")
             Window.from_object(window)

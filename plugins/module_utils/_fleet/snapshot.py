@@ -12,10 +12,11 @@ from .._host.facts import Facts
 from . import matching
 from .cordon import DEFAULT_GATES, Owner
 from .health_gates import GateReading
-from .ledger import SILENCE_SECONDS, Ledger, Rollout, Slot
+from .ledger import SILENCE_SECONDS, Ledger, Muster, Rollout, Slot
 from .nodes import Node
 from .pods import DEFAULT_NAMESPACE, Evictions, Pod
 from .policy import Policy
+from .roster import Roster
 from .vocabulary import Status
 
 
@@ -38,6 +39,7 @@ class Run:
     """For how long it waits at a closed health gate."""
     has_reports: bool = False
     """Its facts come from the agents, so a host need not be asked again and again."""
+    forks: float = math.inf
 
     @property
     def again(self) -> str:
@@ -84,6 +86,9 @@ class Progress:
     evictions: Evictions = field(default_factory=Evictions)
     rehearsal: Evictions = field(default_factory=Evictions)
     """The last dry run."""
+    owes_hooks: bool = False
+    """The playbook runs the drain hooks when it is asked to, and has not yet."""
+    hooks_ended: float = 0
     rebooted: bool = False
     resumed: bool = False
     resume_failed: bool = False
@@ -110,6 +115,29 @@ class Contender:
     tier: Tier = Tier.ORDINARY
     busy: bool = False
     traits: tuple[str, ...] = ()
+    group: str = ""
+
+
+@dataclass(frozen=True)
+class Mate:
+    """What the other members of a node's group need to know of it. The defaults are for one not yet looked at."""
+
+    due: frozenset[str] = frozenset()
+    """The policies that would disturb it now."""
+    behind: bool = True
+    ready: bool = False
+    hindrance: Status | None = None
+    """Why waiting will not make it ready."""
+    busy: bool = False
+    blocked: bool = False
+
+
+@dataclass(frozen=True)
+class Links:
+    channels: Mapping[str, Set[int]]
+    """Those that are up, for each chip."""
+    answers: str = ""
+    """The request after which they were found."""
 
 
 @dataclass(frozen=True)
@@ -132,6 +160,9 @@ class Peers:
     """The nodes that each policy would like for its next canaries."""
     seen: Container[str] = frozenset()
     """At least the hosts outside a cluster that this run knows of. Another slice's are not among them."""
+    roster: Roster = field(default_factory=Roster)
+    mates: Mapping[str, Mate] = field(default_factory=dict)
+    """At least those of this node's group."""
 
 
 @dataclass(frozen=True)
@@ -149,6 +180,7 @@ class Snapshot:
     volumes: tuple[str, ...] = ()
     """Still attached, though no pod here uses them. Looked for only where a reboot may follow."""
     gates: Mapping[str, GateReading] = field(default_factory=dict)
+    links: Links | None = None
 
     @cached_property
     def claims(self) -> matching.Claims:
@@ -161,6 +193,42 @@ class Snapshot:
     @property
     def slot(self) -> Slot | None:
         return self.ledger.slots.get(self.node.name)
+
+    @cached_property
+    def members(self) -> tuple[str, ...]:
+        """The nodes that take their turn with this one, itself included."""
+        name, roster, released = self.node.name, self.peers.roster, self.ledger.released
+        group = roster.group(name)
+        if not group or name in released:
+            return (name,)
+        return tuple(sorted(one for one in roster.members(group) if one not in released))
+
+    @property
+    def group(self) -> str:
+        return self.peers.roster.group(self.node.name) if len(self.members) > 1 else ""
+
+    @property
+    def mates(self) -> dict[str, Mate]:
+        return {name: self.peers.mates.get(name) or Mate() for name in self.members if name != self.node.name}
+
+    @property
+    def muster(self) -> Muster | None:
+        """The turn that the node has joined."""
+        muster = self.ledger.musters.get(self.slot.group) if self.slot else None
+        return muster if muster and self.node.name in muster.joined else None
+
+    @property
+    def summons(self) -> Muster | None:
+        """The turn that waits for the node to join."""
+        muster = self.ledger.musters.get(self.group)
+        return muster if muster and self.node.name in muster.awaited else None
+
+    @property
+    def goes_along(self) -> bool:
+        """Whether its group disturbs the node, whatever it needs itself."""
+        if self.slot and not self.slot.parked:
+            return bool(self.slot.group)
+        return bool(self.group) and (self.summons is not None or any(mate.due for mate in self.mates.values()))
 
     def rollout(self, policy: Policy) -> Rollout:
         return self.ledger.rollout(policy.job, policy.stamp)

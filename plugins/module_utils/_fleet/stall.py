@@ -29,6 +29,7 @@ def of_policy(policy: Policy, nodes: Sequence[Json]) -> Stall:
     behind = [node for node in nodes if node["state"] not in UP_TO_DATE]
     reasons = {node.get("reason", "") for node in behind}
     in_turn = [node for node in behind if node["state"] in IN_PROGRESS]
+    in_turn = [node for node in in_turn if node.get("reason") != Reason.WAITING_FOR_GROUP] or in_turn
     overdue = (Reason.WAITING_FOR_COMPLETION,) * (Reason.SLOTS_STUCK in reasons)
     stuck = [node for node in in_turn if node.get("reason") in (*_STUCK_ON_THE_WAY, *overdue)]
     blocked = [node for node in behind if node["state"] not in IN_PROGRESS and _blocks(node)]

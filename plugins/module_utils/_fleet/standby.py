@@ -20,8 +20,8 @@ _ON_THE_WAY = (Step.CORDON, Step.EVICT, Step.WAIT, Step.BEGIN, Step.ACTIVATE)
 
 def is_worthwhile(snapshot: Snapshot, decision: Decision) -> bool:
     """Before a cordon. A flash takes minutes, and is better not asked for until the node is empty."""
-    first = decision.policies[0]
-    return first.kind == DRIVER and not first.unmanages and not (snapshot.slot and snapshot.slot.touched)
+    first, slot = decision.policies[0], snapshot.slot
+    return first.kind == DRIVER and not first.unmanages and not (slot and (slot.touched or slot.group))
 
 
 def is_standing_by(job: NodeJob, pod: JobPod | None, *, touched: bool) -> bool:

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from enum import Enum, auto
 
 from .._host import flash_record
@@ -17,6 +18,8 @@ from .vocabulary import DRIVER, FAILED, Reason, State, Status, listing, seconds_
 Verdict = tuple[Policy, Status]
 
 UNOBSERVED = Status(State.PENDING, message="not part of the last run; run the playbook on its host")
+RESUME_FAILED = "its resume hook failed"
+_ON_THE_RIGHT_VERSION = (Reason.CANARY_UNHEALTHY, Reason.LINKS_LOST)
 
 
 class Need(Enum):
@@ -84,6 +87,11 @@ def triage(snapshot: Snapshot) -> Triage:
     )
 
 
+def unprepared(snapshot: Snapshot, policies: Sequence[Policy]) -> list[Policy]:
+    prepared = snapshot.progress.prepared
+    return [policy for policy in policies if policy.needs_preparing and policy.revision not in prepared]
+
+
 def _driverless(snapshot: Snapshot, due: list[Policy]) -> Status | None:
     """Chips can be read and flashed only through a driver."""
     facts, driver = snapshot.progress.facts, next((policy for policy in due if policy.kind == DRIVER), None)
@@ -104,7 +112,7 @@ def halting_failures(snapshot: Snapshot, policy: Policy) -> list[Failure]:
 
 
 def culprits(snapshot: Snapshot, policy: Policy) -> list[str]:
-    return [failure.node for failure in halting_failures(snapshot, policy) if not is_retried(snapshot, failure)]
+    return [failure.culprit for failure in halting_failures(snapshot, policy) if not is_retried(snapshot, failure)]
 
 
 def own_failure(snapshot: Snapshot, policy: Policy) -> Failure | None:
@@ -113,6 +121,23 @@ def own_failure(snapshot: Snapshot, policy: Policy) -> Failure | None:
 
 def has_failed_before(snapshot: Snapshot) -> bool:
     return any(own_failure(snapshot, policy) for policy in snapshot.claims.owners)
+
+
+def has_failed(snapshot: Snapshot) -> bool:
+    """And gets no other try in this run."""
+    failures = (own_failure(snapshot, policy) for policy in snapshot.claims.owners)
+    return any(failure and not is_retried(snapshot, failure) for failure in failures)
+
+
+def group_has_failed_before(snapshot: Snapshot) -> bool:
+    return any(one.node in snapshot.members for policy in snapshot.claims.owners for one in _failures(snapshot, policy))
+
+
+def failed_mates(snapshot: Snapshot) -> list[Failure]:
+    if not (snapshot.group and snapshot.ledger.failures):
+        return []
+    failures, mates = (one for policy in snapshot.claims.owners for one in _failures(snapshot, policy)), snapshot.mates
+    return [failure for failure in failures if failure.node in mates and not is_retried(snapshot, failure)]
 
 
 def is_retried(snapshot: Snapshot, failure: Failure) -> bool:
@@ -131,12 +156,27 @@ def lapsed_failures(snapshot: Snapshot) -> list[Failure]:
         and (
             failure.at >= snapshot.run.started
             or need_of(snapshot, policy) not in (Need.NOTHING, Need.HOST_MANAGED)
-            # A canary has the right version, which is the trouble. Only a person can call that mended.
-            or (failure.reason == Reason.CANARY_UNHEALTHY and not (snapshot.run.retry or failure.retried))
+            # The right version may be the trouble. Only a person can call that mended.
+            or (failure.reason in _ON_THE_RIGHT_VERSION and not (snapshot.run.retry or failure.retried))
+            # Or its group would be drained again and again.
+            or any(mate.behind for mate in snapshot.mates.values())
         )
     ]
     mine = (failure for failure in snapshot.ledger.failures if failure.node == snapshot.node.name)
     return [failure for failure in mine if failure.policy in served and failure not in standing]
+
+
+def may_leave_parking(snapshot: Snapshot, work: Triage, slot: Slot) -> bool:
+    """Once for `ttfleet retry` or a later run that retries; else if the node is mended or has new work."""
+    facts, muster = snapshot.progress.facts, snapshot.muster
+    if facts is None or snapshot.progress.obstacle or (muster and not muster.over):
+        return False
+    failures = [failure for policy in snapshot.claims.owners if (failure := own_failure(snapshot, policy))]
+    if failures and all(failure.retried for failure in failures):
+        return True
+    if snapshot.run.retry:
+        return slot.heartbeat < snapshot.run.started
+    return not facts.busy and (bool(work.due) or not (doubt(facts, slot) or slot.parked == RESUME_FAILED))
 
 
 def doubt(facts: Facts, slot: Slot) -> str:
@@ -193,7 +233,8 @@ def _standing(snapshot: Snapshot, policy: Policy) -> Status | None:
     if wanted is Need.NOTHING:
         if slot and slot.parked and not has_failed_before(snapshot) and (trouble := doubt(progress.facts, slot)):
             return Status(State.FAILED, policy.failed, f"the node stays out of service because {trouble}")
-        return _done(policy, progress.facts)
+        done, blame = _done(policy, progress.facts), _blame_on_mates(snapshot)
+        return replace(done, message="; ".join(filter(None, (done.message, blame)))) if blame else done
     is_ready = policy.revision in progress.prepared or policy.unmanages
     under_way = slot is not None and policy.key in slot.serves and is_ready
     if policy.defect and not (under_way and policy.lacks_source):
@@ -210,7 +251,13 @@ def _standing(snapshot: Snapshot, policy: Policy) -> Status | None:
 def failed(failure: Failure, slot: Slot | None) -> Status:
     parked = f". The node stays out of service because {slot.parked}" if slot and slot.parked else ""
     state = State.UNLOAD_FAILED if failure.reason == Reason.UNLOAD_FAILED else State.FAILED
-    return Status(state, failure.reason, f"{failure.message}{parked}".removeprefix(". "))
+    message = f"{failure.message}{parked}".removeprefix(". ")
+    return Status(state, failure.reason, f"in group {failure.group}: {message}" if failure.group else message)
+
+
+def _blame_on_mates(snapshot: Snapshot) -> str:
+    names = list(dict.fromkeys(f"{failure.node} ({failure.reason})" for failure in failed_mates(snapshot)))
+    return f"group {snapshot.group} failed on {listing(names)}" if names else ""
 
 
 def _done(policy: Policy, facts: Facts) -> Status:
@@ -233,10 +280,11 @@ def hold(snapshot: Snapshot, policy: Policy) -> Status | None:
     if held := next((key for key in (EVERY_POLICY, policy.name, policy.key) if key in holds), ""):
         command = "ttfleet resume" if held == EVERY_POLICY else f"ttfleet resume {held}"
         return Status(State.PENDING, Reason.PAUSED, f"paused at {timestamp(holds[held])}; `{command}` goes ahead")
-    if snapshot.slot is None and (
-        failed_on := culprits(snapshot, policy)
-    ):  # a node that is already out of service is finished
-        advice = f"fix that and {snapshot.run.again}, or give up on a node with `ttfleet release`"
-        message = f"{policy} failed on {listing(failed_on)}; {advice}"
-        return Status(State.PENDING, Reason.ROLLOUT_HALTED, message)
+    if snapshot.slot:  # a node that is already out of service is finished
+        return None
+    advice = f"fix that and {snapshot.run.again}, or give up on a node with `ttfleet release`"
+    if need_of(snapshot, policy) is not Need.LOAD and (blame := _blame_on_mates(snapshot)):
+        return Status(State.PENDING, Reason.GROUP_MEMBER_FAILED, f"{blame}; {advice}")
+    if failed_on := culprits(snapshot, policy):
+        return Status(State.PENDING, Reason.ROLLOUT_HALTED, f"{policy} failed on {listing(failed_on)}; {advice}")
     return None

@@ -61,7 +61,12 @@ class Reason(StrEnum):
     CANARY_NOT_WATCHED = "CanaryNotWatched"
     CANARY_SOAKING = "CanarySoaking"
     RELEASED = "Released"
+    GROUP_TOO_LARGE = "GroupTooLarge"
+    GROUP_BLOCKED = "GroupBlocked"
+    GROUP_MEMBER_FAILED = "GroupMemberFailed"
     # Under way
+    WAITING_FOR_GROUP = "WaitingForGroup"
+    CHECKING_LINKS = "CheckingLinks"
     WAITING_FOR_COMPLETION = "WaitingForCompletion"
     VOLUMES_ATTACHED = "VolumesAttached"
     CORDONING = "Cordoning"
@@ -88,6 +93,7 @@ class Reason(StrEnum):
     REBOOT_FAILED = "RebootFailed"
     SETUP_FAILED = "SetupFailed"
     CANARY_UNHEALTHY = "CanaryUnhealthy"
+    LINKS_LOST = "LinksLost"
 
 
 _WARNINGS = frozenset(
@@ -107,6 +113,9 @@ _WARNINGS = frozenset(
         Reason.NO_WINDOW_FITS,
         Reason.CANARY_NOT_WATCHED,
         Reason.HEALTH_GATE_CLOSED,
+        Reason.GROUP_TOO_LARGE,
+        Reason.GROUP_BLOCKED,
+        Reason.GROUP_MEMBER_FAILED,
     }
 )
 

@@ -44,6 +44,8 @@ def basic_rights() -> Iterator[Right]:
 def policy_rights(policies: Sequence[Policy]) -> Iterator[Right]:
     if any(policy.served and policy.upgrade("allowReboot") for policy in policies):
         yield from (Right("list", "volumeattachments", "storage.k8s.io"), Right("get", "persistentvolumeclaims"))
+    if any(policy.served and policy.upgrade("groupBy") for policy in policies):
+        yield Right("get", "nodetopologies", "ttfleet.io")
     for kind in dict.fromkeys(policy.kind for policy in policies if policy.served and not policy.file):
         yield from (Right("get", kind.plural, kind.group), Right("update", f"{kind.plural}/status", kind.group))
 

@@ -5,12 +5,15 @@ from __future__ import annotations
 import base64
 import uuid
 from collections.abc import Iterator
+from dataclasses import replace
 from urllib.parse import quote
 
-from .._fleet import readings
+from .._fabric import reports as topologies
+from .._fleet import links, readings
 from .._fleet.nodes import Node, Patch
 from .._fleet.policy import Policy
 from .._fleet.readings import NodeReport
+from .._fleet.snapshot import Snapshot
 from .._fleet.vocabulary import KINDS, Json, Kind, Status, timestamp
 from .client import ApiError, Client
 from .workloads import Workloads
@@ -54,6 +57,10 @@ class Cluster:
             if error.status in (403, 404):
                 return {}
             raise
+
+    def with_links(self, snapshot: Snapshot) -> Snapshot:
+        stored = self.client.get(f"{topologies.PATH}/{snapshot.node.name}") if links.are_needed(snapshot) else None
+        return replace(snapshot, links=topologies.links_of(stored)) if stored else snapshot
 
     def has_crd(self, kind: Kind) -> bool:
         return self.client.get(f"/apis/{kind.api_version}") is not None

@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 from .._fleet import cordon
-from .._fleet.decision import Decision, Step
+from .._fleet.decision import Decision
 from .._fleet.drain import is_cordoned, needs_volumes
 from .._fleet.pods import Evictions, Pod, gates_of, is_vendor_name
 from .._fleet.snapshot import Snapshot
@@ -54,7 +54,7 @@ class Workloads:
     def decided(self, snapshot: Snapshot, decide: Callable[[Snapshot], Decision]) -> tuple[Snapshot, Decision]:
         """Nothing is unloaded, flashed or rebooted on the word of a list that may lag."""
         decision = decide(snapshot)
-        if snapshot.pods_are_current or decision.step not in (Step.ACTIVATE, Step.REBOOT):
+        if snapshot.pods_are_current or not decision.needs_current_pods:
             return snapshot, decision
         try:
             snapshot = self._with(snapshot, self.pods(snapshot.node.name), True)

@@ -32,6 +32,7 @@ _MOST_STEPS = 20  # before the other nodes get a turn
 _MOST_OTHERS = 50  # before the nodes that are out of service are looked at again
 _LONGEST_PAUSE = 2.0
 _ERROR_SECONDS = 3
+_MATES_SECONDS = 30  # their news comes sooner
 _OUTAGE_SECONDS = 120  # a node that blinks in mid-turn is not given up
 
 
@@ -142,7 +143,7 @@ class Engine:
             return self._jobs.follow(part, part.job, verdict)
         if _is_blinking(part, verdict.snapshot):
             return part.sleep(1)
-        if verdict.decision.step in (Step.ACTIVATE, Step.REBOOT):
+        if verdict.decision.needs_current_pods:
             verdict = self._fleet.confirmed(verdict)
         part.stage = verdict.decision.step.name.lower()
         if part.job and not self._jobs.is_of_use(part.job, verdict):
@@ -176,6 +177,8 @@ class Engine:
         if snapshot.is_held or decision.soaking or order.refusals(snapshot):
             part.pause = min(part.pause * 1.5, _LONGEST_PAUSE)
             return part.sleep(part.pause)
+        if decision.on_mates:
+            return part.sleep(_MATES_SECONDS)
         # When the first is told something new, the next becomes the first of its line, and so all are told.
         told = (f"{policy.key} {status}" for policy, status in decision.verdicts if policy in decision.policies)
         part.queue = ("slot", *told, *map(str, budget.domains(snapshot)), str(bool(snapshot.peers.ahead)))

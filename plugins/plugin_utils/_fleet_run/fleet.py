@@ -88,8 +88,8 @@ class Fleet:
         if self._basis != (basis := (ledger.failures, ledger.holds, ledger.released, gates, self.run.winding_down)):
             self._basis = basis
             changed |= {*view.nodes.copy(), *view.reports.copy(), *ledger.named}
-        for name in changed:
-            self.census.count(name, view.nodes.get(name))
+        for name in list(changed):
+            changed |= self.census.count(name, view.nodes.get(name))
         if now >= self._next_poll:
             self._next_poll = now + _RECHECK_SECONDS
             changed |= {*self._polled, *self._blind_since, *ledger.slots, *filter(view.nodes.get, ledger.canaries)}
@@ -135,13 +135,16 @@ class Fleet:
         if not snapshot.is_held:  # the agent would have spoken up if the host had changed
             progress = replace(progress, observed_at=max(progress.observed_at, records.last_observed(node)))
         snapshot = self.with_pods(replace(snapshot, progress=progress), at_work=at_work)
+        snapshot = self._view.cluster.with_links(snapshot)
         decision = self._decide(snapshot)
         if self.lineup.note(snapshot, decision):
             snapshot = replace(snapshot, peers=self.lineup.peers(name, ledger))
             decision = self._decide(snapshot)
-        if any(status.reason in _POLLED for _, status in decision.verdicts):
+        waits = [status for _, status in decision.verdicts]
+        waits += [mate.hindrance] if (mate := self.lineup.mates.get(name)) and mate.hindrance else []
+        if any(status.reason in _POLLED for status in waits):
             self._polled.add(name)
-        if alarms := [status.until for _, status in decision.verdicts if status.until]:
+        if alarms := [status.until for status in waits if status.until]:
             self._alarms[name] = min(alarms)
         return Verdict(snapshot, decision, version)
 

@@ -9,11 +9,11 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from itertools import islice
 
-from ...module_utils._fleet import budget, canary, order, records
+from ...module_utils._fleet import budget, canary, mates, order, records
 from ...module_utils._fleet.decision import Decision
 from ...module_utils._fleet.ledger import Ledger
 from ...module_utils._fleet.nodes import Node
-from ...module_utils._fleet.snapshot import Contender, Peers, Snapshot, Tier
+from ...module_utils._fleet.snapshot import Contender, Mate, Peers, Snapshot, Tier
 from ...module_utils._fleet.vocabulary import KINDS, Json
 from ...module_utils._kube.cache import Cache
 from .._rollout.session import dead_runs
@@ -41,6 +41,7 @@ class Lineup:
     def __init__(self, view: View, census: Census) -> None:
         self._view, self._census = view, census
         self.contenders: dict[str, Contender] = {}
+        self.mates: dict[str, Mate] = {}
         self._idle: dict[frozenset[str], dict[str, None]] = defaultdict(dict)
         self._favourites: Mapping[str, tuple[str, ...]] = {}
         self._chosen_from: object = None
@@ -50,9 +51,11 @@ class Lineup:
 
     def peers(self, name: str, ledger: Ledger) -> Peers:
         view, ahead = self._view, tuple(islice(self._ahead(name, ledger), _MOST_AHEAD))
-        counted = (*self._census.down, *ledger.slots, *ahead) if budget.needs_nodes(self._census.policies) else ()
+        census = self._census
+        members = census.roster.members(census.roster.group(name))
+        counted = (*census.down, *ledger.taken, *ahead, *members) if budget.needs_nodes(census.policies) else ()
         return Peers(
-            self._census.matched,
+            census.matched,
             ahead,
             unfinished=view.nodes,
             attended=_Attended(view.nodes, ledger),
@@ -60,6 +63,8 @@ class Lineup:
             nodes={one: node for one in counted if (node := view.nodes.get(one))},
             contenders=self.contenders,
             favourites=self._favourites,
+            roster=census.roster,
+            mates=self.mates,
         )
 
     def note(self, snapshot: Snapshot, decision: Decision) -> bool:
@@ -67,9 +72,17 @@ class Lineup:
         self._sample, own = snapshot, order.contender(snapshot, decision)
         if own and own.busy and not (snapshot.slot or snapshot.progress.rehearsal.began):
             own = order.contender(snapshot, decision, self._disruption_budgets())
-        return self.put(snapshot.node.name, None if self._lags(snapshot) else own)
+        mate = mates.standing(snapshot) if snapshot.group else None
+        if mate and mate.busy and not snapshot.progress.rehearsal.began:
+            mate = mates.standing(snapshot, self._disruption_budgets())
+        return self.put(snapshot.node.name, None if self._lags(snapshot) else own, mate)
 
-    def put(self, name: str, own: Contender | None) -> bool:
+    def put(self, name: str, own: Contender | None, mate: Mate | None = None) -> bool:
+        if mate != self.mates.pop(name, None):
+            roster = self._census.roster
+            self._view.tell(*(one for one in roster.members(roster.group(name)) if one != name))
+        if mate:
+            self.mates[name] = mate
         if own == (before := self.contenders.get(name)):
             return False
         self._edits += 1

@@ -148,8 +148,19 @@ class View:
         self.tell(*(job.order.node for job in jobs if job))
 
     def _ledger_changed(self, _: str, *stored: tuple[Ledger, str] | str | None) -> None:
-        old, new = (one[0].slots if isinstance(one, tuple) else {} for one in stored)
-        self.tell(*(name for name in {*old, *new} if old.get(name) != new.get(name)))
+        old, new = (one[0] if isinstance(one, tuple) else Ledger() for one in stored)
+        self.tell(*(name for name in {*old.slots, *new.slots} if old.slots.get(name) != new.slots.get(name)))
+        for group, muster in {**old.musters, **new.musters}.items():
+            if _front(old, group) != _front(new, group):
+                self.tell(*muster.members)
+
+
+def _front(ledger: Ledger, group: str) -> object:
+    """What the members of a group wait for. Waking them all for each one's step would cost the square of its size."""
+    muster = ledger.musters.get(group)
+    slots = [slot for slot in ledger.slots.values() if slot.group == group and not slot.parked]
+    phases = [min((slot.phase for slot in slots if slot.works == works), default=None) for works in (False, True)]
+    return muster and (muster.over, bool(muster.awaited), phases)
 
 
 def _differ(before: Node | None, after: Node | None) -> bool:

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
 from typing import Any
 
 from ...module_utils._errors import InputError
 from ...module_utils._fleet.decision import Decision, Step
 from ...module_utils._fleet.drain import Drain
+from ...module_utils._fleet.ledger import Phase
 from ...module_utils._fleet.snapshot import Fault, Snapshot
 from ...module_utils._fleet.triage import Need, need
 from ...module_utils._fleet.vocabulary import Json, Reason
@@ -22,12 +23,14 @@ TaskResult = Mapping[str, Any]
 
 
 class HostSteps:
-    def __init__(self, session: Session, host: str, read_host: Callable[[], Facts]) -> None:
+    def __init__(
+        self, session: Session, host: str, read_host: Callable[[], Facts], batch: Collection[str] = ()
+    ) -> None:
         if not session.setup.rounds:
             raise InputError("nothing is planned yet: run the step plan first")
         self._session = session
         self._entry = session.workspace.entry(host)
-        self.turn = Turn(session, self._entry, read_host)
+        self.turn = Turn(session, self._entry, read_host, batch)
 
     @property
     def has_stopped_services(self) -> bool:
@@ -54,17 +57,36 @@ class HostSteps:
         self._session.workspace.save(self._entry)
         return orders.NONE
 
-    def acquire(self, facts: Facts | None) -> Json:
+    def acquire(self, facts: Facts | None, *, drained: bool | None = None, lockstep: bool = False) -> Json:
         """Asked again in mid-turn, it confirms that the slot is still ours and the node still empty."""
         if self._entry.stage is Stage.FINISHED:
             return orders.NONE
+        self._entry.in_lockstep |= lockstep
+        if self._entry.wide and not self._entry.in_lockstep:
+            raise InputError(f"its group {self._entry.unit} has more hosts than there are forks; raise --forks")
+        if drained is not None:
+            owes_hooks = self._entry.progress.options.has_hooks and not drained
+            self.turn.note(owes_hooks=owes_hooks, hooks_ended=self._session.store.now() * drained)
         if self._entry.stage is Stage.QUEUED:
             self._count_as_prepared()
         elif facts:
             self.turn.note(facts=facts)
         else:
             self.turn.note(observed_in=None)
-        return self._hand_over(*self.turn.advance())
+        return self._advance(patient=not lockstep)
+
+    def proceed(self, *, patient: bool, last: bool) -> Json:
+        """In lockstep, after all members have had a fork. `last` comes before the work, and again before the end."""
+        if self._entry.stage is Stage.FINISHED:
+            return orders.NONE
+        snapshot, decision = self.turn.advance(blocks=False, patient=patient)
+        slot = snapshot.slot
+        if last and slot is None:
+            snapshot, decision = self.turn.advance(blocks=True)
+        elif last and slot and slot.works and slot.phase <= Phase.WORKING and _is_waiting(decision):
+            self.turn.note(fault=Fault("the members were not all drained at once", reason=Reason.DRAIN_TIMEOUT))
+            return self._advance()
+        return self._hand_over(snapshot, decision)
 
     def report(self, facts: Facts | None, failure: TaskResult | None) -> Json:
         """The first piece of work that was handed out has ended."""
@@ -96,7 +118,10 @@ class HostSteps:
         # A lost connection is no verdict: the work may have gone on, and the host will tell.
         if failure and not (ended and failure.get("connection_lost")):
             self.turn.note(fault=_fault(failure))
-        return self._hand_over(*self.turn.advance())
+        return self._advance()
+
+    def _advance(self, *, patient: bool = True) -> Json:
+        return self._hand_over(*self.turn.advance(blocks=not self._entry.in_lockstep, patient=patient))
 
     def _hand_over(self, snapshot: Snapshot, decision: Decision) -> Json:
         entry, result = self._entry, orders.NONE
@@ -106,7 +131,10 @@ class HostSteps:
         if entry.rebooting:
             result = {**result, **work, "granted": True, "reboot": True}
         elif decision.step is Step.ACTIVATE:
-            result = {**result, **work, "granted": True, "drain": bool(Drain.for_work(snapshot, decision.policies))}
+            drains = bool(Drain.for_work(snapshot, decision.policies)) and not entry.progress.hooks_ended
+            result = {**result, **work, "granted": True, "drain": drains}
+        elif _is_waiting(decision) and (snapshot.is_held or decision.soaking):
+            result = {**result, "waiting": True, "drain": decision.step is Step.QUIESCE}
         elif decision.step is Step.RESUME:
             result = {
                 **result,
@@ -115,11 +143,15 @@ class HostSteps:
             }
         else:
             entry.stage = Stage.FINISHED
-            self.turn.note(resumed=False)
+            self.turn.note(resumed=False, hooks_ended=0)
         self._session.workspace.save(entry)
         if entry.stage is Stage.FINISHED:
             self._session.workspace.ring()
         return result
+
+
+def _is_waiting(decision: Decision) -> bool:
+    return decision.soaking or decision.step in (Step.WAIT, Step.EVICT, Step.QUIESCE)
 
 
 def _fault(failure: TaskResult) -> Fault:

@@ -96,7 +96,7 @@ def _keep(session: Session) -> None:
         all_wait = bool(waiting) and workers == len(waiting)
         idle_ticks = idle_ticks + 1 if all_wait else 0
         if idle_ticks >= _IDLE_TICKS:
-            _drop_idle_hosts(workspace, waiting)
+            _drop_idle_hosts(workspace, waiting, setup.run.forks)
             idle_ticks = 0
         time.sleep(_TICK_SECONDS)
     with suppress(FleetError, OSError):
@@ -113,9 +113,12 @@ def _last_words(session: Session, policies: Sequence[Policy]) -> Iterator[Notice
         yield notices.stalled(policy, names, notices.RUN_ENDED, f"the playbook has gone {left}; run it again")
 
 
-def _drop_idle_hosts(workspace: Workspace, waiting: list[int]) -> None:
-    for entry in workspace.entries():
-        passed_over = entry.stage is Stage.QUEUED and entry.rank < waiting[0]
+def _drop_idle_hosts(workspace: Workspace, waiting: list[int], forks: float) -> None:
+    entries = workspace.entries()
+    # A mate that was coming would have taken one of the free forks.
+    awaiting = {one.unit for one in entries if one.stage is Stage.STARTED and len(waiting) < forks}
+    for entry in entries:
+        passed_over = entry.stage is Stage.QUEUED and (entry.rank < waiting[0] or entry.unit in awaiting)
         if passed_over or (entry.stage is Stage.STARTED and entry.rank not in waiting):
             entry.stage = Stage.DROPPED
             workspace.save(entry)

@@ -9,7 +9,7 @@ from ...module_utils._fleet.vocabulary import DRIVER, FIRMWARE, KINDS, Json
 from .workspace import Setup
 
 NONE: Json = {
-    **dict.fromkeys(("granted", "load", "drain", "reboot", "resume", "drained"), False),
+    **dict.fromkeys(("granted", "load", "drain", "reboot", "resume", "drained", "waiting"), False),
     **{kind.name: {} for kind in KINDS},
 }
 

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Collection
+from dataclasses import replace
 
 from ...module_utils._errors import InputError
 from ...module_utils._files import write_atomically
-from ...module_utils._fleet import budget, notices
+from ...module_utils._fleet import budget, notices, order
 from ...module_utils._fleet.decision import Decision, Step
 from ...module_utils._fleet.planner import decide
 from ...module_utils._fleet.policy import Policy
@@ -23,6 +25,7 @@ from .workspace import Entry, Stage
 
 def plan_round(session: Session, *, forks: int, dry: bool, left_out: Collection[str] = ()) -> Survey:
     setup, workspace = session.setup, session.workspace
+    setup.run = replace(setup.run, forks=forks or math.inf)
     survey = Survey(session)
     if not _fetch_artifacts(session, survey):
         survey = Survey(session)  # now with the defects
@@ -46,7 +49,7 @@ def plan_round(session: Session, *, forks: int, dry: bool, left_out: Collection[
     if not setup.rounds:
         _warn_of_forks(session, queue, forks)
     setup.rounds += 1
-    setup.matched = survey.matched
+    setup.matched, setup.roster = survey.matched, survey.roster
     setup.hosts = {name: entry.host.name for name, entry in survey.entries.items()}
     setup.queue = tuple(snapshot.node.name for snapshot in queue)
     setup.favourites = queue[0].peers.favourites if queue else {}
@@ -61,6 +64,8 @@ def _enqueue(entry: Entry, snapshot: Snapshot, decision: Decision, place: int) -
         return
     entry.stage = Stage.FINISHED if decision.step is Step.REST else Stage.QUEUED
     entry.rank, entry.contender = place, snapshot.peers.contenders.get(snapshot.node.name)
+    entry.mate, entry.unit = snapshot.peers.mates.get(snapshot.node.name), order.unit(snapshot)
+    entry.wide, entry.in_lockstep = order.is_wide(snapshot), False
     active = (
         one
         for one in snapshot.claims.owners

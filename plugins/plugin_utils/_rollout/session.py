@@ -79,7 +79,9 @@ class Session:
         update_ledger(self.store, change)
 
     def with_pods(self, snapshot: Snapshot) -> Snapshot:
-        return self.cluster.workloads.added_to(snapshot) if self.cluster and needs_pods(snapshot) else snapshot
+        if not self.cluster:
+            return snapshot
+        return self.cluster.with_links(self.cluster.workloads.added_to(snapshot) if needs_pods(snapshot) else snapshot)
 
     def decided(self, snapshot: Snapshot) -> tuple[Snapshot, Decision]:
         return self.cluster.workloads.decided(snapshot, decide) if self.cluster else (snapshot, decide(snapshot))

@@ -7,19 +7,22 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 
-from ...module_utils._fleet import matching, records
+from ...module_utils._fleet import matching, mates, records
 from ...module_utils._fleet.forecast import Outlook, forecast, in_order
 from ...module_utils._fleet.inventory import NodeFinder, facts_from_labels
 from ...module_utils._fleet.nodes import Node, Patch
 from ...module_utils._fleet.planner import decide
 from ...module_utils._fleet.records import Report
-from ...module_utils._fleet.snapshot import Peers, Progress, Snapshot
+from ...module_utils._fleet.roster import Roster, group_of
+from ...module_utils._fleet.snapshot import Mate, Peers, Progress, Snapshot
 from ...module_utils._fleet.triage import UNOBSERVED, lapsed_failures
-from ...module_utils._fleet.vocabulary import PRESENCE_LABEL, Json, Reason
+from ...module_utils._fleet.vocabulary import PRESENCE_LABEL, Json, Reason, State, Status
 from .. import _gates
 from .publisher import Publisher, as_recorded, reports_of
 from .session import Session, dead_runs
 from .workspace import Entry, Stage
+
+_IN_ANOTHER_SLICE = Status(State.PENDING, message="it is in another slice of this job; run the job unsliced")
 
 
 class Survey:
@@ -47,6 +50,7 @@ class Survey:
         peers = Peers(
             self.matched, (), unfinished, unfinished, dead_runs(ledger), nodes | self.bare_nodes, seen=frozenset(nodes)
         )
+        self.roster = self._roster(fleet)
         if not setup.rounds:  # from then on the keeper reads them
             session.gate_watch().read_now(self.served)
         gates = _gates.load(session.workspace.folder)
@@ -61,12 +65,24 @@ class Survey:
             facts = reading.facts if reading else facts_from_labels(node)
             return Progress(facts, observed_at=math.inf) if trust_labels else Progress()
 
-        self.snapshots = {
-            name: session.with_pods(
-                Snapshot(now, setup.run, self.policies, ledger, node, progress(node), peers, gates=gates)
-            )
-            for name, node in sorted(nodes.items())
-        }
+        self.mates = dict.fromkeys(elsewhere, Mate(hindrance=_IN_ANOTHER_SLICE))
+        peers = replace(peers, roster=self.roster, mates=self.mates)
+        bare = [
+            Snapshot(now, setup.run, self.policies, ledger, node, progress(node), peers, gates=gates)
+            for _, node in sorted(nodes.items())
+        ]
+        # First what is due in each group, which says whose pods matter.
+        self.mates |= {one.node.name: mates.standing(one) for one in bare if one.group}
+        self.snapshots = {one.node.name: session.with_pods(one) for one in bare}
+        grouped = {name: one for name, one in self.snapshots.items() if one.group}
+        self.mates |= {name: mates.standing(one, self._disruption_budgets) for name, one in grouped.items()}
+
+    def _roster(self, fleet: Sequence[Node]) -> Roster:
+        if not any(policy.upgrade("groupBy") for policy in self.served):
+            return Roster()
+        presence = self._session.setup.run.require_presence
+        owners = ((node, matching.claims(self.policies, node, require_presence=presence).owners) for node in fleet)
+        return Roster((node.name, group_of(own, node)) for node, own in owners)
 
     def warnings(self) -> Iterator[str]:
         presence = self._session.setup.run.require_presence

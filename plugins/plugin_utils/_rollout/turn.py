@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from typing import Any
 
 from ...module_utils._errors import FleetError, HostError
-from ...module_utils._fleet import cordon, notices, order, records
+from ...module_utils._fleet import cordon, mates, notices, order, records
 from ...module_utils._fleet.decision import Decision, Step
 from ...module_utils._fleet.ledger import Ledger
 from ...module_utils._fleet.nodes import Node
@@ -30,7 +30,7 @@ from .workspace import Entry, Stage
 
 _OUTAGE_SECONDS = 600
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.05, 2.0
-_FOR_THE_PLAYBOOK = (Step.REST, Step.PREPARE, Step.ACTIVATE, Step.REBOOT, Step.RESUME)
+_FOR_THE_PLAYBOOK = (Step.REST, Step.PREPARE, Step.QUIESCE, Step.ACTIVATE, Step.REBOOT, Step.RESUME)
 _BOOKKEEPING = (Step.FAIL, Step.FORGET, Step.NOTE, Step.REHEARSE)
 
 
@@ -39,15 +39,15 @@ def unreachable(cause: object) -> Status:
 
 
 class Turn:
-    def __init__(self, session: Session, entry: Entry, read_host: Callable[[], Facts]) -> None:
+    def __init__(self, session: Session, entry: Entry, read_host: Callable[[], Facts], batch: Collection[str]) -> None:
         """`read_host` raises HostError if the host does not answer."""
         self._session = session
         self._read_host = read_host
         self._publisher = Publisher(session.cluster, session.console.warn) if session.cluster else None
         self._pause = _FIRST_PAUSE
         self._ticket = ExitStack()
-        self._in_line = False
-        self._neighbours = Neighbours(session, entry)
+        self._in_line = self._has_ticket = False
+        self._neighbours = Neighbours(session, entry, batch)
         self._recall = Recall()
         if session.cluster:
             session.cluster.client.on_answer = self._recall.learn
@@ -57,23 +57,39 @@ class Turn:
     def note(self, **changes: Any) -> None:
         self.entry.progress = replace(self.entry.progress, **changes)
 
-    def advance(self) -> tuple[Snapshot, Decision]:
-        """Go on until the playbook has work to do on the host, or the node has come to rest."""
+    def advance(self, *, blocks: bool, patient: bool = True) -> tuple[Snapshot, Decision]:
+        """Go on until the playbook has work to do on the host, or the node has come to rest.
+
+        Unless it `blocks`, also until its mates have to catch up, or it would keep a fork from them for a whole soak.
+        Unless it is `patient`, it does not wait for the pods that it has evicted.
+        """
 
         # One slot for each place in the queue: the playbook's tasks for a second would have gone by.
         def carries_out(snapshot: Snapshot, decision: Decision) -> bool:
             is_ours = snapshot.slot is not None and snapshot.slot.run == snapshot.run.id
+            is_soaking = decision.soaking and decision.ledger is None and not self._in_line
+            is_draining = is_ours and snapshot.progress.evictions.began and decision.step in (Step.EVICT, Step.WAIT)
+            if (not blocks and ((is_ours and decision.on_mates) or is_soaking)) or (is_draining and not patient):
+                return False
             if self._in_line or is_ours or decision.soaking:
                 return decision.step not in _FOR_THE_PLAYBOOK
             return decision.step in _BOOKKEEPING
 
         with self._ticket:
             self._in_line = self.entry.stage is Stage.QUEUED
-            if self._in_line:
-                self._ticket.enter_context(self._session.workspace.ticket(self.entry))
+            self._has_ticket = False
+            self._hold_ticket(self._in_line)
             self.entry.stage = Stage.STARTED
             self._session.workspace.save(self.entry)
             return self._run(carries_out)
+
+    def _hold_ticket(self, wanted: bool) -> None:
+        """It also tells the keeper that this worker only waits."""
+        if wanted and not self._has_ticket:
+            self._ticket.enter_context(self._session.workspace.ticket(self.entry))
+        elif not wanted:
+            self._ticket.close()
+        self._has_ticket = wanted
 
     def take_stock(self) -> tuple[Snapshot, Decision]:
         """Record and report what is known, without starting anything."""
@@ -135,6 +151,10 @@ class Turn:
 
     def _contend(self, snapshot: Snapshot, decision: Decision) -> bool:
         """Tell the other workers where this host stands. Returns whether its own tier has changed."""
+        if snapshot.group and self.entry.mate != (mate := mates.standing(snapshot)):
+            self.entry.mate = mate
+            self._session.workspace.save(self.entry)
+            self._session.workspace.ring()
         before, own = self.entry.contender, order.contender(snapshot, decision)
         if own == before or decision.step in (Step.REHEARSE, Step.OBSERVE):
             return False
@@ -169,6 +189,7 @@ class Turn:
 
     def _carry_out(self, snapshot: Snapshot, decision: Decision, version: str, heard: str) -> None:
         session, step = self._session, decision.step
+        self._hold_ticket(self._in_line or decision.on_mates)
         if step is Step.OBSERVE:
             self._observe(snapshot)
             return
@@ -185,7 +206,7 @@ class Turn:
         if decision.foreign:
             self.note(observed_at=0)  # the other run is changing the host
         if step in (Step.WAIT, Step.EVICT):
-            in_drain = snapshot.slot is not None and not decision.foreign
+            in_drain = snapshot.is_held and not decision.on_mates
             self._sleep(heard if not in_drain else None)
 
     def _recorded(self, snapshot: Snapshot, decision: Decision) -> None:
@@ -194,13 +215,13 @@ class Turn:
             self.note(fault=None)
             self._announce_failures(snapshot, decision)
         if step in (Step.TAKE_SLOT, Step.ADOPT):
-            self._ticket.close()
+            self._hold_ticket(False)
             self._in_line = False
             self._pause = _FIRST_PAUSE
             self.note(evictions=Evictions())
         if step is Step.ADOPT and snapshot.slot:
             self._say(f"taking over from run {snapshot.slot.run}")
-        if step in (Step.FAIL, Step.FORGET, Step.NOTE, Step.PARK, Step.RELEASE):
+        if step in (Step.FAIL, Step.FORGET, Step.NOTE, Step.MARK, Step.PARK, Step.RELEASE):
             self._session.workspace.ring()
         self.changed |= step is Step.BEGIN
         self._clock(snapshot, decision)

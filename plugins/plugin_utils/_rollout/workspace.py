@@ -23,7 +23,8 @@ from ...module_utils._fleet.inventory import InventoryHost
 from ...module_utils._fleet.nodes import Node
 from ...module_utils._fleet.policy import Policy
 from ...module_utils._fleet.records import Record, Report, following
-from ...module_utils._fleet.snapshot import Contender, Progress, Run
+from ...module_utils._fleet.roster import Roster
+from ...module_utils._fleet.snapshot import Contender, Mate, Progress, Run
 from ...module_utils._fleet.vocabulary import UP_TO_DATE, Kind
 from ...module_utils._host.facts import Facts
 from ...module_utils._host.programs import Programs
@@ -61,6 +62,7 @@ class Setup:
     queue: tuple[str, ...] = ()
     """Node names, in the order of their turns."""
     favourites: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    roster: Roster = field(default_factory=Roster)
     bare_nodes: Mapping[str, Node] = field(default_factory=dict)
     started: frozenset[str] = frozenset()
     """The policies whose start has been announced."""
@@ -93,6 +95,13 @@ class Entry:
     stage: Stage = Stage.QUEUED
     rank: int = 0
     contender: Contender | None = None
+    mate: Mate | None = None
+    unit: str = ""
+    """The same for the hosts that take their turn together."""
+    wide: bool = False
+    """They are more than the forks, and so cannot all wait for each other at once."""
+    in_lockstep: bool = False
+    """Its play is linear, so it must never block for another member."""
     orders: tuple[Policy, ...] = ()
     """The work last handed to the playbook."""
     rebooting: bool = False
