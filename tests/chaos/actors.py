@@ -54,8 +54,8 @@ class Controller(Actor):
 
 
 class Playbook(Actor):
-    def __init__(self, stage, proxy, env, nodes):
-        command = ("ansible-playbook", ROLLOUT, "--limit", ",".join(nodes))
+    def __init__(self, stage, proxy, env, plan):
+        command = ("ansible-playbook", ROLLOUT, "--limit", ",".join(plan.nodes), f"--forks={plan.forks}")
         super().__init__(stage.rig, proxy, stage.rig.lab.kubeconfig, command, env)
 
 

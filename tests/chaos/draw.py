@@ -1,12 +1,13 @@
 """Draws an episode from a seed and its number alone, so that any one can be played again by itself."""
 
 import random
+from dataclasses import replace
 
 from . import steps
 from .auditor.api import KINDS
 from .faults import GROUPS
 from .plan import CLOCK, START, WRITING, Fault, Plan
-from .stage import NAMES, RACK
+from .stage import MESH, NAMES, RACK
 
 _CASTS = {
     "instant": {"size": 4},
@@ -50,6 +51,7 @@ _OTHERS = ("api", "api", "api", "policy", "node", "pod", "host")
 
 
 def draw(seed, number):
+    """Every other episode has groups, and in each cycle the other half of the casts."""
     dice, cast = random.Random(f"{seed}/{number}"), _cast(number)
     plan, role = Plan(**_CASTS[cast]), _role(cast)
     kills = _boundary_kills(seed, number, dice)
@@ -66,7 +68,16 @@ def draw(seed, number):
     )
     needed = {_NEEDS[name] for fault in faults for name in (fault.kind, fault.cue) if name in _NEEDS}
     rules = {kind: _rules(dice, drains, needed) for kind in KINDS}
-    return Plan(tuple(faults), **_CASTS[cast], rules=rules, checks_idle=dice.random() < 0.4)
+    plan = Plan(tuple(faults), **_CASTS[cast], rules=rules, checks_idle=dice.random() < 0.4)
+    return _in_groups(dice, plan, role) if (seed + number + number // len(_CYCLE)) % 2 else plan
+
+
+def _in_groups(dice, plan, role):
+    """Two nodes are a group, which for a playbook with one fork is too wide."""
+    kill = Fault("kill-all", "mark", dice.choice(_SIDES), skip=dice.randrange(14))
+    rules = {kind: {**own, "groupBy": MESH} for kind, own in plan.rules.items()}
+    forks = dice.choice((1, 5)) if role == "playbook" else plan.forks
+    return replace(plan, faults=(*plan.faults, kill), rules=rules, forks=forks)
 
 
 def _cast(number):

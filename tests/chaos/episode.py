@@ -78,7 +78,7 @@ class Episode:
             self._inject(fault)
         self._began = time.time()
         for _ in range(self.plan.playbooks):
-            self._start(Playbook, self.plan.nodes)
+            self._start(Playbook, self.plan)
 
     def _mend(self):
         # Kills and API faults stay armed: some steps come only now.
@@ -104,7 +104,7 @@ class Episode:
         for actor in self._alive(Controller):
             actor.run.kill()
         self.history.idle_from = time.time()
-        actor = self._start(Controller) if self.plan.controllers else self._start(Playbook, self.plan.nodes)
+        actor = self._start(Controller) if self.plan.controllers else self._start(Playbook, self.plan)
         deadline = time.time() + self._patience
         while actor.is_alive and self.leader is not actor and time.time() < deadline:
             time.sleep(_TICK_SECONDS)
@@ -131,7 +131,7 @@ class Episode:
                 self.history.rests.append(rest)
                 return is_settled
             if not self.plan.controllers:
-                self._start(Playbook, self.plan.nodes)
+                self._start(Playbook, self.plan)
 
     def _is_quiet(self):
         if self._timers or self._injecting or any(fault.cue == CLOCK for fault, _ in self._armed):

@@ -37,6 +37,7 @@ class Plan:
     real_jobs: bool = False
     rules: dict = field(default_factory=lambda: {kind: {} for kind in KINDS})
     """Each policy's upgradePolicy."""
+    forks: int = 5
     checks_idle: bool = False
     """Ends with a new controller or playbook, which must write nothing."""
 
@@ -50,4 +51,6 @@ class Plan:
 
     def __str__(self):
         cast = ["controller"] * self.controllers + ["playbook"] * self.playbooks
-        return f"{' + '.join(cast)}{', real Jobs' * self.real_jobs}, {self.size} nodes"
+        groups = f" in groups, {self.forks} forks" if self.playbooks else " in groups"
+        groups *= "groupBy" in self.rules["driver"]
+        return f"{' + '.join(cast)}{', real Jobs' * self.real_jobs}, {self.size} nodes{groups}"

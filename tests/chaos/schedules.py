@@ -9,7 +9,7 @@ from support.world import play
 
 def _play(seed):
     try:
-        return seed, play(seed, meddling=bool(seed % 2)).steps, ""
+        return seed, play(seed, meddling=bool(seed % 2), groups=seed % 4 > 1).steps, ""
     except Exception as error:
         return seed, Counter(), f"{type(error).__name__}: {str(error).splitlines()[0]}"
 

@@ -9,7 +9,7 @@ from .admin import HEALTH, OWNER, Admin, workload
 from .auditor.api import BUDGETS, KINDS, LEDGER, NODES, PODS, POLICIES, SYSTEM_MAPS, Api
 from .auditor.cluster import GATE
 
-MEMBER, RACK = "chaos.test/member", "chaos.test/rack"
+MEMBER, RACK, MESH = "chaos.test/member", "chaos.test/rack", "chaos.test/mesh"
 JOBS = "/apis/batch/v1/namespaces/tt-k8s-driver-manager-system/jobs"
 JOB_PODS = "/api/v1/namespaces/tt-k8s-driver-manager-system/pods"
 NAMES = [f"tt-{number:04}" for number in range(1, 11)]
@@ -61,7 +61,8 @@ class Stage:
     def labels(self, plan, node):
         place = NAMES.index(node)
         gate = (None, "true", "false")[place % 3]
-        return {MEMBER: str(node in plan.nodes).lower(), RACK: "ab"[place % 2], GATE: gate, **dict.fromkeys(SKIP)}
+        places = {RACK: "ab"[place % 2], MESH: str(place // 2)}
+        return {MEMBER: str(node in plan.nodes).lower(), **places, GATE: gate, **dict.fromkeys(SKIP)}
 
     def register(self, node):
         """As its kubelet would after the Node was deleted."""

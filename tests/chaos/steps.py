@@ -43,6 +43,10 @@ def _ledger_step(old, new):
         for field, step in (("run", "adopt"), ("parked", "park" if after["parked"] else "adopt"), ("touched", "begin")):
             if before[field] != after[field]:
                 return step, node
+        if before["phase"] != after["phase"]:
+            return "mark", node
+    if old.get("musters", {}) != new.get("musters", {}):
+        return "mark", ""
     for step, these, those in (("fail", new, old), ("forget", old, new)):
         if changed := [failure for failure in these["failures"] if failure not in those["failures"]]:
             return step, changed[0]["node"]

@@ -15,7 +15,7 @@ from chaos.draw import draw
 from chaos.episode import Episode
 from chaos.plan import START, Fault, Plan
 from chaos.report import course
-from chaos.stage import NAMES, Stage
+from chaos.stage import MESH, NAMES, Stage
 
 ONE_AT_A_TIME = {kind: {"maxParallel": 1} for kind in KINDS}
 
@@ -71,13 +71,15 @@ def test_f6_the_api_is_down_just_as_the_labels_are_restored(stage, seconds):
 @pytest.mark.parametrize(
     ("file", "right", "wrong", "faults", "promise"),
     [
-        ("budget.py", "len(one.out) + one.ahead >= one.most", "False", (), 2),
+        ("budget.py", "len(one.out) + one.ahead + one.needed > one.most", "False", (), 2),
         ("cordon.py", "return node.unschedulable and bool(signed) and signed <= _names(node, owners)",
          "return node.unschedulable", (Fault("admin-cordons", START, node=NAMES[0]),), 4),
-        pytest.param("planner.py", "if slot.touched and trouble:", "if False:",
+        pytest.param("holding.py", "if slot.touched and trouble:", "if False:",
                      (Fault("chip-lost", START, node=NAMES[0]),), 8, marks=pytest.mark.slow),
+        pytest.param("muster.py", "late := _short_of(snapshot, reached)", "late := []",
+                     (Fault("pod-lingers", "cordon", node=NAMES[0], seconds=8),), 5, marks=pytest.mark.slow),
     ],
-    ids=["no budget", "any cordon is ours", "no doubt"],
+    ids=["no budget", "any cordon is ours", "no doubt", "no wait for mates"],
 )  # fmt: skip
 def test_the_auditor_catches_a_broken_planner(stage, tmp_path, file, right, wrong, faults, promise):
     copy = tmp_path / "ansible_collections/ttfleet/tenstorrent"
@@ -87,7 +89,7 @@ def test_the_auditor_catches_a_broken_planner(stage, tmp_path, file, right, wron
     assert source.read_text().count(right) == 1
     source.write_text(source.read_text().replace(right, wrong))
 
-    plan = Plan(faults, rules=ONE_AT_A_TIME)
+    plan = Plan(faults, rules={kind: {"groupBy": MESH} for kind in KINDS} if file == "muster.py" else ONE_AT_A_TIME)
     episode = Episode(stage, plan, env={"PYTHONPATH": tmp_path}, patience=30).play(mend=False)
     assert promise in {finding.promise for finding in episode.findings}
 

@@ -43,8 +43,9 @@ def _excess(cluster, kind, node, out):
         place = {name: cluster.labels(name).get(domain["topologyKey"]) for name in out}
         counted += [("perDomain", domain.get("maxParallel", 1), {name for name in out if place[name] == place[node]})]
     for field, limit, nodes in counted:
-        most = max(1, len(selected) * int(limit[:-1]) // 100) if isinstance(limit, str) else limit
-        if len(nodes) > most:
+        count = len if field == "maxUnavailable" else lambda names: len(cluster.turns(names))
+        most = max(1, count(selected) * int(limit[:-1]) // 100) if isinstance(limit, str) else limit
+        if count(nodes) > most:
             return f"{', '.join(sorted(nodes))} exceed the {kind} policy's {field} of {limit}"
     return ""
 

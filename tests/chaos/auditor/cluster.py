@@ -66,6 +66,21 @@ class Cluster:
         labels = {node: self.labels(node) for node in self.all("nodes")}
         return {node for node, has in labels.items() if wanted.items() <= has.items() and has.get(skip) != "true"}
 
+    def members(self, node):
+        """The nodes that must go together with it, itself included."""
+        for kind in KINDS:
+            key = self.rules(kind).get("groupBy")
+            if (value := self.labels(node).get(key)) and node in self.selected(kind):
+                return {one for one in self.selected(kind) if self.labels(one).get(key) == value}
+        return {node}
+
+    def turns(self, nodes):
+        return {self._mesh(node) or node for node in nodes}
+
+    def _mesh(self, node):
+        keys = filter(None, (self.rules(kind).get("groupBy") for kind in KINDS))
+        return next((f"{key}={self.labels(node)[key]}" for key in keys if key in self.labels(node)), "")
+
     def entries(self, kind):
         return {entry["name"]: entry for entry in self.policy(kind).get("status", {}).get("nodes", ())}
 

@@ -5,7 +5,7 @@ from itertools import pairwise
 from .api import KINDS
 from .cluster import GATE
 from .history import ADMIN
-from .hosts import is_whole
+from .hosts import is_whole, runs
 from .timeline import STALE_SECONDS
 
 _OUR_LABELS = ("ttfleet.io", "driver.tenstorrent.com", "firmware.tenstorrent.com", "tt-smi.driver.tenstorrent.com")
@@ -18,7 +18,10 @@ def prepare_first(timeline):
             ready = {what for what, since in staged if since <= moment.latest}
             for kind in moment.after.signed(node):
                 versions = {cluster.spec(kind).get("version") for cluster in timeline.known_at(moment)} - {None}
-                if not any(f"{kind} {version}" in ready for version in versions):
+                hosts = timeline.hosts(node, moment.earliest, moment.latest)
+                goes_along = any(runs(host, kind, one, timeline.first(node)) for host in hosts for one in versions)
+                is_staged = any(f"{kind} {version}" in ready for version in versions)
+                if not (is_staged or (goes_along and len(timeline.members(moment, node)) > 1)):
                     yield f"{node} was cordoned before its {kind} was on the host"
             if all(host.squatted for host in timeline.hosts(node, 0, moment.latest)):
                 yield f"{node} was cordoned although a process that no drain stops held a device all along"
@@ -32,7 +35,8 @@ def prepare_first(timeline):
 def one_drain(timeline):
     for node in timeline.nodes:
         for first, second in pairwise(timeline.cordons(node)):
-            if not _had_cause_to_repeat(timeline, node, first.earliest, second.latest):
+            members = timeline.members(first, node) | timeline.members(second, node)
+            if not any(_had_cause_to_repeat(timeline, one, first.earliest, second.latest) for one in members):
                 yield f"{node} was drained twice for the same upgrade"
         flashes = [event for event in timeline.disruptions(node) if event["event"] != "rmmod"]
         for load in timeline.events(node, "insmod"):

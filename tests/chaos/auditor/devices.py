@@ -4,6 +4,7 @@ import math
 
 from .api import KINDS
 from .cluster import order_of
+from .history import ADMIN
 
 
 def nobody_is_using(timeline):
@@ -16,7 +17,18 @@ def nobody_is_using(timeline):
             pods = set.intersection(*(cluster.device_pods(node) for cluster in clusters)) - intruders
             if pods and _drains(timeline.history.start):
                 yield f"{node} saw {event['event']} under the pod {min(pods)}"
+            yield from _mates_in_service(timeline, node, event, clusters)
     yield from _bypassed_budgets(timeline)
+
+
+def _mates_in_service(timeline, node, event, clusters):
+    """Not one that the admin has had a hand in, which can bring it back at any moment."""
+    for mate in set.intersection(*(cluster.members(node) for cluster in clusters)) - {node}:
+        by_admin = (one for name in (node, mate) for one in timeline.of("nodes", name) if one.actor == ADMIN)
+        if _drains(timeline.history.start) and not any(by_admin) and not timeline.was_deleted(mate):
+            pods = set.intersection(*(cluster.device_pods(mate) for cluster in clusters)) - _intruders(timeline, mate)
+            if pods or not any(cluster.is_cordoned(mate) for cluster in clusters):
+                yield f"{node} saw {event['event']} while {mate} of its group was not drained"
 
 
 def _drains(cluster):

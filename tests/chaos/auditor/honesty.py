@@ -36,7 +36,8 @@ def nothing_needless(timeline):
         if any(event["time"] >= timeline.history.idle_from for event in timeline.disruptions(node)):
             yield f"{node} was disturbed with every host at its policy"
         for moment in timeline.cordons(node):
-            if not any(_may_be_due(timeline, moment, node, kind) for kind in KINDS):
+            members = timeline.members(moment, node)
+            if not any(_may_be_due(timeline, moment, one, kind) for one in members for kind in KINDS):
                 yield f"{node} was cordoned with nothing due"
     for moment in timeline.of("jobs"):
         if moment.change.object and moment.change.name not in moment.before.all("jobs"):

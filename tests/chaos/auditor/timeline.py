@@ -66,6 +66,9 @@ class Timeline:
         lately = (one for one in self.moments if one.latest >= moment.earliest - STALE_SECONDS)
         return [one.before for one in lately if one.change.version <= moment.change.version]
 
+    def members(self, moment, node):
+        return {node}.union(*(cluster.members(node) for cluster in self.known_at(moment)))
+
     def hosts(self, node, since, until):
         """Every state that the host may have had in that time."""
         samples = self.history.samples[node]
