@@ -119,7 +119,7 @@ prometheus docker-registry: .venv/.created
 
 # The guest, the base image and the kubelets all need root, on Debian or Ubuntu.
 qemu: PACKAGES := e2fsprogs openssh-client qemu-system-x86 qemu-utils
-containerd: PACKAGES := buildah containerd containernetworking-plugins iproute2 iptables netavark runc
+containerd: PACKAGES := buildah containerd containernetworking-plugins gcc iproute2 iptables libc6-dev netavark runc
 qemu containerd: DEBS = $(PACKAGES) busybox-static debian-archive-keyring mmdebstrap openssl
 qemu containerd:
 	@[ "$$(id -u)" = 0 ] || { echo "make $(MAKECMDGOALS) needs root." >&2; exit 1; }

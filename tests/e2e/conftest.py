@@ -1,7 +1,7 @@
 import signal
 
 import pytest
-from support import images
+from support import images, mpi
 from support.kubelets import Cluster
 from support.release import Release
 
@@ -11,6 +11,7 @@ def built_images():
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the fixtures still clean up
     images.build()
     images.unpack_containerd()
+    mpi.install()
 
 
 @pytest.fixture(scope="module")

@@ -1,17 +1,20 @@
 """One release's life on three real kubelets, from install to uninstall. The tests share it, and run in this order."""
 
 import json
+import re
 import subprocess
 import sys
 from urllib.request import ProxyHandler, build_opener
 
 import pytest
+import yaml
 from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._host.system import Host
-from support import air_gap
+from support import air_gap, images
 from support.builders import GATE
 from support.kubelets import CHIPS, NODES, PLAIN, SCRIPTS, wait_for
-from support.lab import NEW
+from support.lab import NEW, ROOT
 from support.prometheus import program, promtool, start_prometheus
+from support.ranks import Ranks
 from support.release import NAMESPACE, REPORTS
 
 KINDS = ("driver", "firmware")
@@ -34,6 +37,11 @@ def converged(cluster, release, first_claimant):
     release.wait_until_done(*KINDS)
     release.wait_until_idle()
     return before
+
+
+@pytest.fixture(scope="module")
+def ranks(cluster, converged):
+    return Ranks(cluster)
 
 
 def assert_confined(release, pod):
@@ -152,7 +160,7 @@ def test_a_fresh_host_is_brought_up_from_the_mirror(cluster, make_rig):
 
 def test_the_charts_rights_are_enough(release, converged):
     assert [entry for entry in release.controller_log() if entry["level"] != "info"] == []
-    components = ("controller", "agent", "discovery", "labeller", "telemetry", "fabric", "dra")
+    components = ("controller", "agent", "discovery", "labeller", "telemetry", "fabric", "dra", "pmix")
     for pod in (pod for component in components for pod in release.pods(component)):
         assert pod["status"]["containerStatuses"][0]["restartCount"] == 0
         assert "forbidden" not in release.kubectl("logs", pod["metadata"]["name"]).lower()
@@ -213,11 +221,60 @@ def test_the_controller_is_confined_and_leaves_no_process(release, converged):
     )
 
 
-def test_an_upgrade_replaces_the_pods_and_the_crds_and_disturbs_nothing(cluster, release, converged):
+def test_two_mpi_jobs_at_once_each_get_their_own_sum_without_mpirun(ranks):
+    ranks.start("ones", scale=1, indexed=True)
+    ranks.start("hundreds", scale=100)
+    assert ranks.finish("ones") == [f"rank {rank} of 4: sum 10\n" for rank in range(4)]
+    assert ranks.finish("hundreds") == [f"rank {rank} of 4: sum 1000\n" for rank in range(4)]
+    assert {pod["spec"]["nodeName"] for pod in ranks.pods("ones")} == set(NODES)
+
+
+def test_a_job_that_was_admitted_before_the_service_was_killed_runs_after_it(release, ranks):
+    ranks.start("gated", scale=2, gated=True)
+    (old,) = release.pods("pmix")
+    release.kubectl("delete", "pod", old["metadata"]["name"], "--force", "--grace-period=0")
+    ranks.wait_for_service(release)
+    ranks.open_gates("gated")
+    assert ranks.finish("gated") == [f"rank {rank} of 4: sum 20\n" for rank in range(4)]
+
+
+@pytest.mark.slow
+def test_when_a_rank_is_lost_the_job_starts_again_with_replacements(cluster, ranks):
+    ranks.start("lossy", scale=3, indexed=True, held=True, backoffLimit=20)
+    ranks.wait_until_held("lossy")
+    ranks.kubectl("delete", "pod", ranks.pods("lossy")[0]["metadata"]["name"], "--grace-period=1")
+    ranks.let_go("lossy")
+    assert ranks.finish("lossy") == [f"rank {rank} of 4: sum 30\n" * 2 for rank in range(4)]
+
+
+def test_the_example_stays_within_one_fabric_group(cluster, release, ranks):
+    """The labeller is stopped and the labels are set here, since the hosts have no cable between them."""
+    release.kubectl("scale", "deployment/ttfleet-labeller", "--replicas=0")
+    wait_for(lambda: not release.pods("labeller"), "the labeller to go")
+    template, job = yaml.safe_load_all((ROOT / "examples/mesh-job.yml").read_text())
+    job["spec"]["template"]["spec"]["containers"][0]["image"] = images.BUSYBOX
+
+    def label(node, group):
+        prefix = "tenstorrent.com/fabric.group"
+        cluster.kubectl("label", "node", node, "--overwrite", f"{prefix}={group}", f"{prefix}-size=2")
+
+    label(NODES[0], "one")
+    label(NODES[1], "another")
+    ranks.kubectl("apply", "-f", "-", stdin=yaml.safe_dump_all([template, job]))
+    wait_for(lambda: "didn't match pod affinity" in ranks.kubectl("get", "events"), "a rank to be kept out")
+    label(NODES[1], "one")
+    for rank, said in enumerate(ranks.finish("mesh")):
+        assert re.fullmatch(rf"rank {rank} of pmix-mesh-\w{{8}} has /dev/tenstorrent/\d\n", said)
+    release.kubectl("scale", "deployment/ttfleet-labeller", "--replicas=1")
+
+
+def test_an_upgrade_replaces_the_pods_and_the_crds_and_disturbs_nothing(cluster, release, converged, ranks):
     def undisturbed():
         return release.workloads(), release.jobs(), cluster.cordons(), [cluster.status(kind) for kind in KINDS]
 
     before, crd = undisturbed(), cluster.api.get(DRIVER_CRD)["spec"]
+    ranks.start("long", scale=1, held=True)
+    ranks.wait_until_held("long")
     cluster.api.call("PATCH", DRIVER_CRD, {"spec": {"names": {"shortNames": ["older"]}}})
     release.deploy("upgrade", "--set=controller.image.tag=next,driver.image.tag=next,flasher.image.tag=next")
     release.let_it_look()
@@ -228,6 +285,11 @@ def test_an_upgrade_replaces_the_pods_and_the_crds_and_disturbs_nothing(cluster,
     assert "starting a run" not in [entry["msg"] for entry in release.controller_log()]
     assert undisturbed() == before
 
+    assert sorted("deletionTimestamp" in pod["metadata"] for pod in release.pods("pmix")) == [False, True]
+    ranks.let_go("long")
+    assert ranks.finish("long") == [f"rank {rank} of 4: sum 10\n" * 2 for rank in range(4)]
+    wait_for(lambda: len(release.pods("pmix")) == 1, "the old service to go with its last job")
+
 
 def test_an_uninstall_leaves_drivers_crds_and_policies_and_nothing_else(cluster, release, converged):
     workloads = release.workloads()
@@ -235,6 +297,7 @@ def test_an_uninstall_leaves_drivers_crds_and_policies_and_nothing_else(cluster,
 
     wait_for(lambda: not release.kubectl("get", "pods,jobs", "--output=name"), f"{NAMESPACE} to empty")
     assert "ttfleet" not in cluster.kubectl("get", "clusterroles,roles,serviceaccounts", "-A", "--output=name")
+    assert "ttfleet" not in release.kubectl("get", "mutatingwebhookconfigurations,secrets", "--output=name")
     assert not list(cluster.api.items(REPORTS))
     for node in NODES:
         assert not cluster.is_cordoned(node)

@@ -36,11 +36,13 @@ class Release:
 
     def install(self):
         self.cluster.kubectl("create", "namespace", NAMESPACE)
-        self.cluster.kubectl("label", "namespace", NAMESPACE, "pod-security.kubernetes.io/enforce=privileged")
         login = (f"--docker-server={air_gap.SERVER}", f"--docker-username={air_gap.USER}")
         password = f"--docker-password={air_gap.PASSWORD}"
         self.kubectl("create", "secret", "docker-registry", air_gap.PULL_SECRET, *login, password)
-        self.deploy("install")
+        chart, env = self.cluster.mirror / f"ttfleet-{images.TAG}.tgz", self.cluster.env
+        options = {"ttfleet_chart": str(chart), "ttfleet_jobset": False, "ttfleet_nfd": False}
+        path = {"PATH": f"{self.cluster.lab.bin}:{env['PATH']}"}
+        self.cluster.playbook("install", ttfleet_values=self.cluster.values, env=path, **options)
 
     def kubectl(self, *args):
         return self.cluster.kubectl("--namespace", NAMESPACE, *args)
