@@ -178,6 +178,9 @@ class Cluster(Rig):
         # At 0, it leaves the machine's connection tracking as it is.
         untouched = dict.fromkeys(("max-per-core", "tcp-timeout-established", "tcp-timeout-close-wait"), 0)
         flags = {f"conntrack-{name}": value for name, value in untouched.items()}
+        # A pod's answer to another would cross the bridge without passing the Service's address.
+        Path("/proc/sys/net/ipv4/ip_forward").write_text("1")  # of this network alone
+        flags["masquerade-all"] = "true"
         control_plane._run("kube-proxy", {"kubeconfig": self.lab.kubeconfig, "hostname-override": NODES[0], **flags})
 
         nodes = {one.name: self._start_node(one, f"10.244.{number}") for number, one in enumerate(machines, start=1)}
