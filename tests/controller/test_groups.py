@@ -75,3 +75,14 @@ def test_a_blocked_group_starts_no_run_until_its_member_is_free(make_rig):
 
     rig.kubectl("uncordon", A[1])
     controller.reaches("driver", everywhere("Done/Ready", 2))
+
+
+@pytest.mark.slow
+def test_two_groups_of_32_need_one_run(make_rig):
+    rig, names = make_rig(nodes=64, instant=True), list(everywhere("", 64))
+    join(rig, "a", *names[:32])
+    join(rig, "b", *names[32:])
+    controller = Controller(rig)
+    rig.apply(grouped("driver"))
+    controller.reaches("driver", everywhere("Done/Ready", 64))
+    assert (cordon_changes(rig, names), controller.runs) == (("+" * 32 + "-" * 32) * 2, 1)

@@ -105,6 +105,23 @@ def test_it_gives_way_to_a_flash_a_workload_and_a_cordon(node):
     topology(node, UMD)
 
 
+def test_a_cordoned_node_is_looked_at_only_when_its_links_are_to_be_checked(node):
+    def fabric():
+        return node.report["spec"].get("fabric", {})
+
+    start(node)
+    eventually(lambda: fabric().get("exits"), "the first discovery", 30)
+    node.annotate(RECEIPT, "{}")
+    (node.files / "descriptor.yaml").write_text(
+        chips.descriptor([A, B], board="n300", links=[(0, 8, 2, 0), (1, 8, 3, 0)])
+    )
+    assert call(node, "RediscoverTopology").message == "the host is being upgraded"
+
+    node.annotate("ttfleet.io/check-links", "now")
+    eventually(lambda: fabric()["answers"] == "now", "the answer", 30)
+    assert (len(fabric()["links"]), fabric()["exits"]) == (2, [])
+
+
 def test_a_malformed_descriptor_and_a_umd_that_finds_nothing_leave_sysfs(node):
     (staged := node.files / f"{node.name}.yaml").write_text("arch: [")
     start(node, f"--descriptor={node.files}", simulated_umd=False)

@@ -104,7 +104,8 @@ def test_a_group_that_is_too_large_or_not_all_in_the_run_is_not_waited_for(make_
     rig = make_rig(nodes=3)
     join(rig, "a", *NODES[:2])
     assert "GroupTooLarge" in rig.plan(grouped("driver", maxUnavailable=1))[NODES[0]]["blockedBy"][0]
-    assert "GroupTooLarge" in rig.rollout(grouped("driver", maxUnavailable=1)).row(NODES[1])
+    run = rig.rollout(grouped("driver", maxUnavailable=1))
+    assert ("with group example.com/mesh=a" in run.output, "GroupTooLarge" in run.row(NODES[1])) == (True, True)
     assert "GroupBlocked" in rig.rollout(grouped("driver"), args=["--limit", NODES[0]]).row(NODES[0])
     assert rig.cordons()[0] == {NODES[2]: 1}
 

@@ -23,7 +23,11 @@ def plan_table(outlooks: Sequence[Outlook], *, wide: bool = False) -> str:
                 *((roughly(one.turn.seconds) if one.turn else "-", ",".join(one.policies) or "-") if wide else ()),
                 ", ".join(one.steps) or _why_idle(one),
             ),
-            [*(f"evicts {pod}" for pod in one.evicts), *(f"blocked by {blocker}" for blocker in one.blocked_by)],
+            [
+                *[f"with group {one.group}"] * bool(one.group and one.steps),
+                *(f"evicts {pod}" for pod in one.evicts),
+                *(f"blocked by {blocker}" for blocker in one.blocked_by),
+            ],
         )
         for one in outlooks
     ]
