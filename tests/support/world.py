@@ -128,8 +128,8 @@ class World:
         own_node = self.random.choice(["", "", *self.hosts])
         run = Run(f"run-{self.now}", started=self.now, own_node=own_node, gate_patience=30)
         self.runs[run] = workers = {name: Worker(self.first_look(name)) for name in self.hosts}
-        for name in [*workers] * 2 * bool(self.meshes.rule):
-            workers[name].mate = mates.standing(self.snapshot(run, name))
+        for name in workers if self.meshes.rule else ():
+            workers[name].mate = Mate(mates.standing(self.snapshot(run, name)).due)  # until its first step
 
     def first_look(self, name):
         return Progress(self.hosts[name].facts(), self.now, owes_hooks=self.meshes.has_hooks(name))
@@ -272,7 +272,8 @@ class World:
         self.nodes[name] = after = builders.patched(before, patch)
         if after.unschedulable and not before.unschedulable:
             is_behind = any(getattr(host, kind) != TARGETS[kind] for kind in self.limits)
-            assert host.fate != "no-build" or not is_behind, "promise 1: cordoned although it cannot be upgraded"
+            may_go_along = name in self.meshes.of and (self.meddling or not is_behind)
+            assert host.fate != "no-build" or may_go_along, "promise 1: cordoned although it cannot be upgraded"
             assert any(key.endswith("/cordoned-by") for key in patch.annotations), "promise 4: an unsigned cordon"
             host.drains[run.id] += 1
             assert self.meddling or host.drains[run.id] == 1, "promise 3: drained twice by one run"

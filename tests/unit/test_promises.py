@@ -45,6 +45,10 @@ def test_a_schedule_that_once_broke_a_promise(seed):
     play(seed, meddling=bool(seed % 2))
 
 
+def test_a_member_is_not_cordoned_again_once_its_groups_work_is_done():
+    assert play(9471, meddling=True, groups=True).steps
+
+
 def one_kind_at_a_time(original):
     return lambda snapshot, policies, step, **options: original(snapshot, policies[:1], step, **options)
 

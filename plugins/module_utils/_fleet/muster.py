@@ -55,7 +55,7 @@ def is_through(snapshot: Snapshot, slot: Slot, due: Sequence[Policy]) -> bool:
         return True
     if slot.phase == Phase.WORKING:
         return not due
-    gives_up = snapshot.run.winding_down and not has_begun(snapshot)
+    gives_up = not (due or _at_work(snapshot)) if has_begun(snapshot) else snapshot.run.winding_down
     return gives_up or has_failed(snapshot) or not serving(snapshot, slot)
 
 
@@ -77,8 +77,7 @@ def in_step(
         return _wait(work, slot, late, reached)
     if step or works:
         return step or _mark(snapshot, slot, Phase.WORKING)
-    at_work = _at_work(snapshot)
-    return _wait(work, slot, at_work, Phase.WORKED) if at_work else _mark(snapshot, slot, Phase.WORKED)
+    return _wait(work, slot, _at_work(snapshot), Phase.WORKED)
 
 
 def resuming(snapshot: Snapshot, work: Triage, slot: Slot) -> Decision | None:
@@ -95,9 +94,9 @@ def parting(snapshot: Snapshot, work: Triage, slot: Slot) -> Decision | None:
     if muster is None or muster.over:
         working = [name for name in _at_work(snapshot) if snapshot.ledger.slots[name].phase == Phase.WORKING]
         return _wait(work, slot, working, Phase.WORKED) if working else None
-    if slot.phase < Phase.EMPTY or not has_begun(snapshot):
+    if not has_begun(snapshot) or (slot.phase < Phase.EMPTY and _at_work(snapshot)):
         return _end(snapshot, slot)
-    if slot.phase == Phase.EMPTY:
+    if slot.phase < Phase.WORKED:
         return _mark(snapshot, slot, Phase.WORKED)
     if at_work := _at_work(snapshot):
         return _wait(work, slot, at_work, Phase.WORKED)
