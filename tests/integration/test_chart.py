@@ -461,6 +461,7 @@ EVERYWHERE = {
     "tenstorrentfirmwarepolicies/status": {"update"},
     "nodereports": READ | {"create", "delete"},
     "nodereports/status": {"patch"},
+    "nodetopologies": {"get"},
 }
 BY_NAMESPACE = {
     "kube-public": {},
@@ -541,7 +542,7 @@ def test_the_api_server_accepts_the_longest_release_name(rig):
     chart = Rendered(None, "--namespace", "default", *HAS_ADMISSION_POLICIES, release=f"{'a' * 51}-b", devices=True)
     names = {(item["kind"], item["metadata"]["name"], item["metadata"].get("namespace")) for item in chart.objects}
     assert len(names) == len(chart.objects)
-    assert max(len(name) for _, name, _ in names) == 63
+    assert max(len(name) for kind, name, _ in names if kind != "Secret") == 63
     created = rig.kubectl("create", "--dry-run=server", "-o", "name", "-f", "-", stdin=yaml.dump_all(chart.objects))
     assert len(created.split()) == len(names)
 
@@ -577,6 +578,7 @@ def test_install_upgrade_rollback_and_uninstall_on_a_cordoned_cluster(rig, relea
         kinds = (
             "deployments,daemonsets,jobs,services,serviceaccounts,roles,rolebindings,clusterroles,clusterrolebindings"
         )
+        kinds += ",secrets,networkpolicies,mutatingwebhookconfigurations"
         kinds += ",deviceclasses,validatingadmissionpolicies,validatingadmissionpolicybindings"
         return rig.kubectl("get", kinds, "-A", "-o", "name", "-l", "app.kubernetes.io/instance=ttfleet").split()
 
@@ -586,7 +588,7 @@ def test_install_upgrade_rollback_and_uninstall_on_a_cordoned_cluster(rig, relea
     rig.kubectl("cordon", "tt-0001", "tt-0002")
     try:
         describe("the vendor's")
-        release("install", "--wait", "--timeout=2m")
+        release("install", "--wait", "--timeout=2m", values={"kubepmix": {"enabled": False}})  # it obeys a cordon
         assert description() == ours
         assert sorted(rig.kubectl("get", "crds", "-o", "jsonpath={.items[*].metadata.name}").split()) == CRDS
         assert not [name for name in leftovers() if name.endswith("/ttfleet-crds")]

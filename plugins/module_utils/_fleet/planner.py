@@ -4,7 +4,7 @@
         ┌───────────────────────────────────────────────────┴───────────────────────────────────────────────────────┘
     OBSERVE ── CORDON ── EVICT ── BEGIN ── ACTIVATE (driver, firmware) ── RESUME ── UNCORDON ── RELEASE
         any of these ── FAIL ──► on to RESUME if the host is healthy, else REBOOT if allowed, else PARK
-    the members of a group wait for each other at every step (see `muster`)
+    the members of a group wait for each other at every step (`muster`); the steps with a slot are in `holding`
     a canary then soaks in service: WAIT and OBSERVE, until it passes (NOTE) or turns unhealthy (FAIL)
 
 Nothing here remembers a previous step. Each is derived from what is stored on the cluster and the host, and
