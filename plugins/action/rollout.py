@@ -26,7 +26,7 @@ from ..module_utils._host.programs import Programs
 from ..module_utils._kube import connection
 from ..plugin_utils._action import plain
 from ..plugin_utils._fleet_action import FleetAction, run_workspace
-from ..plugin_utils._rollout import keeper, orders, tables
+from ..plugin_utils._rollout import keeper, orders, tables, watchdog
 from ..plugin_utils._rollout.closing import close_run, result_stats
 from ..plugin_utils._rollout.host_steps import HostSteps
 from ..plugin_utils._rollout.opening import RUN_OPTIONS, new_setup, open_run
@@ -85,6 +85,7 @@ class ActionModule(FleetAction):
     def _load(self, args: Json) -> Json:
         setup = new_setup(args, run_id=uuid.uuid4().hex[:12], pid=os.getppid(), job=self._awx_job(), login=_login())
         session = open_run(run_workspace(), setup, self, writes=not self.check_mode)
+        watchdog.start(session.workspace, setup)
         return {"policies": [policy.key for policy in session.policies() if policy.served]}
 
     def _observe(self, *, hooks: bool) -> Json:

@@ -1,5 +1,8 @@
 """Runs that are killed, race each other, or lose their policy or their API."""
 
+import os
+import signal
+
 import pytest
 from support.builders import manifest
 from support.lab import LINGERS, NEW, NEW_DRIVER, OLD, eventually
@@ -52,6 +55,24 @@ def test_a_run_killed_in_mid_flash_is_finished_without_a_second_write(make_rig):
     assert (rig.versions("tt-0001"), rig.versions("tt-0002")) == (NEW, NEW)
     assert len(rig.happened("tt-0002", "write-begins")) == len(rig.happened("tt-0002", "write-ends")) == 2
     assert (rig.cordons(), rig.slots()) == (({"tt-0001": 1, "tt-0002": 1}, 1), {})
+
+
+@pytest.mark.slow
+def test_a_playbook_that_loses_a_worker_before_its_plan_is_ended(make_rig):
+    rig = make_rig(cluster=False, bare_hosts=2)
+    noted = rig.folder / "worker"
+    tasks = [
+        {"ttfleet.tenstorrent.rollout": {"step": "load", "policy": rig.write("fleet.yml", manifest("driver"))}},
+        {"ansible.builtin.raw": f"mkdir {noted} && touch {noted}/$PPID && sleep 5 || true"},
+    ]
+    playbook = rig.write("play.yml", [{"hosts": "all", "gather_facts": False, "tasks": tasks}])
+    # With one fork the second host takes the dead worker's place, and Ansible never sees that it died.
+    run = rig.start("ansible-playbook", playbook, "--forks=1")
+    os.kill(int(eventually(lambda: list(noted.glob("*")), "the worker")[0].name), signal.SIGKILL)
+
+    eventually(lambda: run.process.poll() is not None, "the playbook's end")
+
+    assert run.process.returncode == -signal.SIGTERM
 
 
 @pytest.mark.slow

@@ -7,12 +7,11 @@ do not wait for it in vain.
 
 from __future__ import annotations
 
-import os
 import shutil
-import signal
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from functools import partial
 
 from ...module_utils._errors import FleetError, InputError
 from ...module_utils._files import is_locked, locked
@@ -21,9 +20,8 @@ from ...module_utils._fleet.ledger import HEARTBEAT_SECONDS
 from ...module_utils._fleet.notices import Notice
 from ...module_utils._fleet.policy import Policy
 from ...module_utils._fleet.vocabulary import listing
-from . import processes
+from . import daemon, processes
 from .session import Session
-from .watchdog import Watchdog
 from .workspace import Stage, Workspace
 
 _TICK_SECONDS = 0.5
@@ -40,28 +38,12 @@ class _NoConsole:
 
 def start(workspace: Workspace) -> None:
     """Unless it runs already. Of two that start together, one gives way."""
-    if is_locked(workspace.folder / "keeper.lock"):
-        return
-    # A fork, since a new Python would spend a second on imports just as the first nodes are drained.
-    if child := os.fork():
-        os.waitpid(child, 0)
-        return
-    try:
-        os.setsid()
-        if not os.fork():
-            _let_go()
-            _serve(workspace)
-    finally:
-        os._exit(0)
+    if not is_running(workspace):
+        daemon.start(partial(_serve, workspace))
 
 
-def _let_go() -> None:
-    """Of all that is the worker's. Its files are replaced, not closed, because objects still refer to them."""
-    nothing = os.open(os.devnull, os.O_RDWR)
-    for descriptor in map(int, os.listdir("/dev/fd")):
-        os.dup2(nothing, descriptor)
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, signal.SIG_DFL)
+def is_running(workspace: Workspace) -> bool:
+    return is_locked(workspace.folder / "keeper.lock")
 
 
 def _serve(workspace: Workspace) -> None:
@@ -76,11 +58,10 @@ def _serve(workspace: Workspace) -> None:
 def _keep(session: Session) -> None:
     setup, workspace = session.setup, session.workspace
     next_beat, idle_ticks, gates, policies = 0.0, 0, session.gate_watch(), tuple(setup.from_file or ())
-    watchdog = Watchdog(setup.pid)
     while processes.is_alive(setup.pid, setup.run.process):
         with suppress(InputError):  # the folder goes a moment before the playbook does
             latest = workspace.setup()
-            if latest.run.id != setup.run.id or not is_locked(workspace.folder / "keeper.lock"):
+            if latest.run.id != setup.run.id or not is_running(workspace):
                 return  # the playbook has begun another rollout
             session.setup = latest
         if time.monotonic() >= next_beat:
@@ -91,9 +72,7 @@ def _keep(session: Session) -> None:
         gates.poll(policies)
         session.outbox.send()
         waiting = workspace.line()
-        workers = processes.count_children(setup.pid)
-        watchdog.look(workers)
-        all_wait = bool(waiting) and workers == len(waiting)
+        all_wait = bool(waiting) and processes.count_children(setup.pid) == len(waiting)
         idle_ticks = idle_ticks + 1 if all_wait else 0
         if idle_ticks >= _IDLE_TICKS:
             _drop_idle_hosts(workspace, waiting, setup.run.forks)

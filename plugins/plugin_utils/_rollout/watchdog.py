@@ -1,32 +1,46 @@
-"""Ends a playbook that has lost its workers, as to the OOM killer.
+"""Ends a playbook that has lost a worker, as to the OOM killer.
 
-Under host_pinned, Ansible would poll for their results for ever, and its slots would never fall silent.
+Ansible notices that only in a linear play, and only until it has reused the worker's place. Otherwise it would poll
+for the result for ever, and its slots would never fall silent.
 """
 
 from __future__ import annotations
 
 import os
+import shutil
 import signal
 import time
 from contextlib import suppress
+from functools import partial
+from pathlib import Path
 
-from . import processes
+from . import daemon, keeper, processes
+from .workspace import Setup, Workspace
 
+_TICK_SECONDS = 1
 _ALONE_SECONDS = 45
 _RESTING_SECONDS = 5
 
 
-class Watchdog:
-    def __init__(self, pid: int) -> None:
-        self._pid, self._ticks = pid, 0
-        self._alone_since = self._ticked_at = time.monotonic()
+def start(workspace: Workspace, setup: Setup) -> None:
+    leash = workspace.folder / f"watchdog-{setup.run.id}"
+    leash.touch()
+    daemon.start(partial(_watch, workspace, setup, leash))
 
-    def look(self, workers: int | None) -> None:
-        now, ticks = time.monotonic(), processes.cpu_ticks(self._pid)
-        if ticks != self._ticks:
-            self._ticks, self._ticked_at = ticks, now
-        if workers != 0 or now > self._ticked_at + _RESTING_SECONDS:  # it is suspended, or waits at a prompt
-            self._alone_since = now
-        elif now > self._alone_since + _ALONE_SECONDS:
+
+def _watch(workspace: Workspace, setup: Setup, leash: Path) -> None:
+    cpu, alone_since, busy_at = 0, time.monotonic(), time.monotonic()
+    while processes.is_alive(setup.pid, setup.run.process):
+        if not leash.exists():  # the playbook is ending, or has begun another rollout
+            return
+        now, before, cpu = time.monotonic(), cpu, processes.cpu_ticks(setup.pid)
+        busy_at = now if cpu != before else busy_at
+        is_resting = now > busy_at + _RESTING_SECONDS  # it is suspended, or waits at a prompt
+        if is_resting or processes.count_children(setup.pid) != 0:
+            alone_since = now
+        elif now > alone_since + _ALONE_SECONDS:
             with suppress(ProcessLookupError):
-                os.kill(self._pid, signal.SIGTERM)
+                os.kill(setup.pid, signal.SIGTERM)
+        time.sleep(_TICK_SECONDS)
+    if not keeper.is_running(workspace):
+        shutil.rmtree(workspace.folder, ignore_errors=True)  # a killed playbook leaves its credentials here
