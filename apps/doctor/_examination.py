@@ -16,7 +16,7 @@ from ...plugins.module_utils._fleet.health_gates import GateReading
 from ...plugins.module_utils._fleet.pods import Pod
 from ...plugins.module_utils._fleet.policy import Policy
 from ...plugins.module_utils._fleet.snapshot import Run, Snapshot
-from ...plugins.module_utils._fleet.vocabulary import DRIVER, State
+from ...plugins.module_utils._fleet.vocabulary import DRIVER, Reason, State
 from ...plugins.module_utils._kube import volumes
 from ...plugins.plugin_utils import _artifacts, _gates
 from ...plugins.plugin_utils._rollout.session import Session
@@ -101,7 +101,8 @@ def _case(session: Session, survey: Survey, planned: Snapshot, shell: Shell) -> 
 def _stand_ins(case: Case) -> Iterator[Policy]:
     """For a policy file that was not given, but has left the node in trouble. Only its version is known."""
     for kind, record in case.records.items():
-        is_troubled = record.status.is_warning or record.state == State.HOST_MANAGED
+        is_halted = record.reason == Reason.ROLLOUT_HALTED  # which hides what else the node waits for
+        is_troubled = record.status.is_warning or record.state == State.HOST_MANAGED or is_halted
         if record.from_file and is_troubled and not case.owner(kind):
             spec = {"version": ".".join(record.target.split(".")[:3]), "nodeAffinity": {}}
             spec |= {} if kind == DRIVER else {"readbackVersion": record.target}

@@ -344,9 +344,8 @@ def test_the_installation_and_its_neighbours(make_rig):
     rig.kubectl("cordon", "tt-0002", "cpu-0001")
     rig.apply(workload("Deployment", "dns"), {"apiVersion": "v1", "kind": "Service", **dns})
     pod = eventually(lambda: running(rig, "dns"), "the DNS")[0]
-    rig.kubectl(
-        "patch", "pod", pod["metadata"]["name"], "--subresource=status", "-p", '{"status": {"podIP": "127.0.0.2"}}'
-    )
+    address = '{"status": {"podIP": "192.0.2.1"}}'  # an endpoint may not be on loopback; nothing connects to it
+    rig.kubectl("patch", "pod", pod["metadata"]["name"], "--subresource=status", "-p", address)
     rig.kubectl("uncordon", "cpu-0001")
     rig.apply(workload("DaemonSet", "telemetry", **DEVICE))
     eventually(lambda: len(running(rig, "telemetry")) == 3, "the device service")
