@@ -127,7 +127,9 @@ def test_few_rights_a_terminal_and_an_outage(make_rig, tt):
 
     ours, theirs = pty.openpty()
     view = subprocess.Popen(
-        ["ttfleet", "status", "-w"], env={**rig.env, "TERM": "xterm", "NO_COLOR": ""}, stdout=theirs
+        ["env", "--default-signal=INT", "ttfleet", "status", "-w"],  # a background job would hand on that it ignores it
+        env={**rig.env, "TERM": "xterm", "NO_COLOR": ""},
+        stdout=theirs,
     )
     os.close(theirs)
 
