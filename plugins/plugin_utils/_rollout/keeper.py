@@ -38,11 +38,11 @@ class _NoConsole:
 
 def start(workspace: Workspace) -> None:
     """Unless it runs already. Of two that start together, one gives way."""
-    if not is_running(workspace):
+    if not _is_running(workspace):
         daemon.start(partial(_serve, workspace))
 
 
-def is_running(workspace: Workspace) -> bool:
+def _is_running(workspace: Workspace) -> bool:
     return is_locked(workspace.folder / "keeper.lock")
 
 
@@ -61,7 +61,7 @@ def _keep(session: Session) -> None:
     while processes.is_alive(setup.pid, setup.run.process):
         with suppress(InputError):  # the folder goes a moment before the playbook does
             latest = workspace.setup()
-            if latest.run.id != setup.run.id or not is_running(workspace):
+            if latest.run.id != setup.run.id or not _is_running(workspace):
                 return  # the playbook has begun another rollout
             session.setup = latest
         if time.monotonic() >= next_beat:

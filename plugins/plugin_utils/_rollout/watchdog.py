@@ -7,14 +7,13 @@ for the result for ever, and its slots would never fall silent.
 from __future__ import annotations
 
 import os
-import shutil
 import signal
 import time
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
-from . import daemon, keeper, processes
+from . import daemon, processes
 from .workspace import Setup, Workspace
 
 _TICK_SECONDS = 1
@@ -23,16 +22,14 @@ _RESTING_SECONDS = 5
 
 
 def start(workspace: Workspace, setup: Setup) -> None:
-    leash = workspace.folder / f"watchdog-{setup.run.id}"
+    leash = workspace.folder / f"watchdog-{setup.run.id}"  # it goes when the playbook begins another rollout
     leash.touch()
-    daemon.start(partial(_watch, workspace, setup, leash))
+    daemon.start(partial(_watch, setup, leash))
 
 
-def _watch(workspace: Workspace, setup: Setup, leash: Path) -> None:
+def _watch(setup: Setup, leash: Path) -> None:
     cpu, alone_since, busy_at = 0, time.monotonic(), time.monotonic()
-    while processes.is_alive(setup.pid, setup.run.process):
-        if not leash.exists():  # the playbook is ending, or has begun another rollout
-            return
+    while leash.exists() and processes.is_alive(setup.pid, setup.run.process):
         now, before, cpu = time.monotonic(), cpu, processes.cpu_ticks(setup.pid)
         busy_at = now if cpu != before else busy_at
         is_resting = now > busy_at + _RESTING_SECONDS  # it is suspended, or waits at a prompt
@@ -42,5 +39,3 @@ def _watch(workspace: Workspace, setup: Setup, leash: Path) -> None:
             with suppress(ProcessLookupError):
                 os.kill(setup.pid, signal.SIGTERM)
         time.sleep(_TICK_SECONDS)
-    if not keeper.is_running(workspace):
-        shutil.rmtree(workspace.folder, ignore_errors=True)  # a killed playbook leaves its credentials here
