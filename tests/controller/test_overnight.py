@@ -36,6 +36,7 @@ def test_s1_the_order_is_canary_idle_busy_blocked_and_the_controllers_own(make_r
     assert TOKEN not in controller.run.output
 
 
+@pytest.mark.slow
 def test_s7_a_sick_canary_halts_and_the_ways_out_survive_gitops(make_rig, receiver):
     rig = make_rig(nodes=2, instant=True)
     controller = Controller(rig, TTFLEET_WEBHOOK_URL=receiver.url)

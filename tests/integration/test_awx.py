@@ -98,6 +98,7 @@ class Coordinated:
         return seen
 
 
+@pytest.mark.slow
 def test_slices_without_a_cluster_share_one_canary_and_the_whole_fleets_budget(make_rig):
     site = Coordinated(rig := make_rig(cluster=False, bare_hosts=4))
     for host in BARE:

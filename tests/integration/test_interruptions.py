@@ -107,6 +107,7 @@ def test_a_pause_lets_the_node_in_flight_finish(make_rig):
     assert rig.cordons()[0] == {"tt-0001": 1}
 
 
+@pytest.mark.slow
 def test_an_api_outage_before_the_uncordon_is_outlasted(make_rig):
     rig = make_rig(nodes=1)
     rig.fault("tt-0001", "slow-load=2")

@@ -41,6 +41,7 @@ def test_the_plan_and_the_run_agree_on_canaries_idle_nodes_and_blocked_ones(make
     assert (receiver.events, TOKEN in run.output) == (["start", "completion"], False)
 
 
+@pytest.mark.slow
 def test_s2_s6_gates_hold_back_only_new_nodes(make_rig):
     rig, address = make_rig(nodes=2), free_address()
     storage = {"apiVersion": "v1", "kind": "Node", "selector": "kubernetes.io/hostname"}
@@ -88,6 +89,7 @@ def test_pods_may_finish_first_and_a_rack_loses_one_node_at_a_time(make_rig):
     assert set(rig.pods()) == {"on-tt-0001"}
 
 
+@pytest.mark.slow
 def test_without_a_cluster_a_window_a_pause_a_dead_chip_and_a_release(make_rig, receiver):
     rig = make_rig(cluster=False, bare_hosts=2)
     opens = datetime.now(UTC) + timedelta(hours=2)
