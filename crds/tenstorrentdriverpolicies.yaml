@@ -242,6 +242,14 @@ spec:
                                 description: An instant query in PromQL.
                                 type: string
                                 maxLength: 4096
+                              secretRef:
+                                description: A Secret in ttfleet's namespace, with a bearer token in token, an authority in ca.crt, or both.
+                                type: object
+                                required: [name]
+                                properties:
+                                  name:
+                                    description: Of the Secret.
+                                    type: string
                     allowReboot:
                       description: Drain every pod from a node whose devices are gone after a failed upgrade, and reboot it once.
                       type: boolean
