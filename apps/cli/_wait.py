@@ -12,7 +12,7 @@ from ...plugins.module_utils._fleet.board import Outcome, Standing
 from ...plugins.module_utils._fleet.durations import duration
 from ...plugins.module_utils._fleet.policy import Policy
 from ...plugins.module_utils._text import printable
-from ...plugins.plugin_utils._rollout.opening import read_policy_file
+from ...plugins.plugin_utils._policy_files import read_policy_file
 from ._connect import connected
 from ._feed import Board, Feed
 from ._names import policies_named

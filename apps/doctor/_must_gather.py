@@ -19,7 +19,8 @@ from ...plugins.module_utils._fleet.vocabulary import KINDS, Json, listing, time
 from ...plugins.module_utils._kube import lease, volumes
 from ...plugins.module_utils._kube.client import ApiError, Client
 from ...plugins.module_utils._kube.ledger_store import ClusterLedgerStore
-from ...plugins.plugin_utils._rollout.opening import connection_for, read_policy_file
+from ...plugins.plugin_utils._policy_files import read_policy_file
+from ...plugins.plugin_utils._rollout.opening import connection_for
 from ..cli._connect import connected, operator_namespace
 from ..cli._survey import Stderr, inventories_of
 from . import _pod_logs

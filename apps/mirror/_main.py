@@ -20,7 +20,8 @@ from ...plugins.module_utils._kube.cluster import Cluster
 from ...plugins.plugin_utils import _artifacts
 from ...plugins.plugin_utils._charts import UPSTREAM, Upstream
 from ...plugins.plugin_utils._mirror_index import artifact_name, entries
-from ...plugins.plugin_utils._rollout.opening import connection_for, read_policy_file
+from ...plugins.plugin_utils._policy_files import read_policy_file
+from ...plugins.plugin_utils._rollout.opening import connection_for
 from ...plugins.plugin_utils._rollout.tables import printable
 from .._own_ansible import COLLECTION
 from ..cli._arguments.mirror import ARCH, KERNEL, PYTHONS

@@ -7,9 +7,9 @@ from typing import Any, ClassVar
 
 from ..module_utils._errors import FleetError, InputError
 from ..module_utils._fleet import cordon
+from ..module_utils._fleet.drain_rules import DrainRules
 from ..module_utils._fleet.nodes import Node
 from ..module_utils._fleet.pods import Evacuation, Evictions, evacuation
-from ..module_utils._fleet.policy import DrainRules
 from ..module_utils._fleet.selectors import Selector
 from ..module_utils._fleet.vocabulary import KINDS, Json, Reason, kind_named, listing
 from ..module_utils._kube import connection

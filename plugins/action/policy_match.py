@@ -10,7 +10,8 @@ from ..module_utils._fleet.nodes import Node
 from ..module_utils._fleet.vocabulary import Json
 from ..module_utils._kube import connection
 from ..plugin_utils._fleet_action import FleetAction
-from ..plugin_utils._rollout.opening import RUN_OPTIONS, read_policy_file, run_settings
+from ..plugin_utils._policy_files import read_policy_file
+from ..plugin_utils._rollout.opening import RUN_OPTIONS, run_settings
 
 
 class ActionModule(FleetAction):

@@ -1,8 +1,8 @@
 from dataclasses import replace
 
 import pytest
+from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fleet.drain_rules import DrainRules
 from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fleet.pods import Evictions, Pod, evacuation
-from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fleet.policy import DrainRules
 from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fleet.selectors import Selector
 from support.builders import GATE, NOW, pod
 

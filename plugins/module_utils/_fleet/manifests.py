@@ -9,9 +9,10 @@ from typing import Any
 from .._errors import InputError
 from . import schema
 from .documents import Document, read_documents
-from .policy import Policy, spec_problems
+from .policy import Policy
 from .schema import FieldPath, NotText, Problem, UnknownField
 from .selectors import DNS_NAME
+from .spec_checks import spec_problems
 from .vocabulary import KINDS, Kind
 
 _MOST_PROBLEMS = 20

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from .policy import DrainRules
+from .drain_rules import DrainRules
 from .selectors import Selector
 from .vocabulary import Json, listing, seconds_of
 

@@ -4,44 +4,25 @@ from __future__ import annotations
 
 import hashlib
 import json
-import math
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
-from urllib.parse import urlsplit
 
-from .._versions import FlashRules, firmware_order
+from .._versions import FlashRules
 from . import schema
+from .drain_rules import DrainRules
 from .health_gates import Gate
-from .schema import Problem
-from .selectors import Requirement, Selector
+from .selectors import Selector
+from .spec_checks import spec_problems
 from .vocabulary import DRIVER, Json, Kind, Reason, State, Status
 from .windows import Window
 
-_DEFAULT_DRAIN_SECONDS = 600
 # What decides the bytes on the host. A change to one of these is a new rollout; a pause or a new budget is not.
 _TARGET_FIELDS = (
     *("version", "source", "bundleURL", "bundleSHA256", "readbackVersion", "flasher", "signing", "takeOver"),
     *("installer", "unmanage"),
 )
 _ROLLOUT_RULES = ("maxUnavailable", "perDomain", "groupBy", "canary", "windows", "healthGates")
-_PULL_POLICIES = ("Always", "IfNotPresent", "Never")
-
-
-@dataclass(frozen=True)
-class DrainRules:
-    """`others` selects the pods of the second pass; None means that there is no second pass."""
-
-    force: bool = False
-    delete_empty_dir: bool = True
-    timeout: int = _DEFAULT_DRAIN_SECONDS
-    others: Selector | None = None
-    spares_none: bool = False
-    """For a reboot, which would kill any pod that is left."""
-    awaited: Selector | None = None
-    patience: float = math.inf
-    """For how long the `awaited` pods may finish first."""
 
 
 @dataclass(frozen=True)
@@ -194,15 +175,7 @@ class Policy:
         drain = self.upgrade("drain")
         if not (drain["enable"] or self.unmanages):
             return None
-        second_pass, wait = drain.get("fullNode") and not self.unmanages, drain.get("waitForCompletion", {})
-        return DrainRules(
-            force=drain.get("force", False),
-            delete_empty_dir=drain["deleteEmptyDir"],
-            timeout=drain["timeoutSeconds"] if drain["timeoutSeconds"] > 0 else _DEFAULT_DRAIN_SECONDS,
-            others=Selector.from_text(drain.get("podSelectorLabel", "")) if second_pass else None,
-            awaited=Selector.from_either(wait["podSelector"]) if wait else None,
-            patience=wait.get("timeoutSeconds") or math.inf,
-        )
+        return DrainRules.from_object(drain, only_device_pods=self.unmanages)
 
     @cached_property
     def flash_rules(self) -> FlashRules:
@@ -227,53 +200,3 @@ class Policy:
 def share(amount: int | str, total: int) -> int:
     """A count, or a percentage rounded down; at least 1."""
     return max(1, total * int(amount[:-1]) // 100 if isinstance(amount, str) else amount)
-
-
-def spec_problems(kind: Kind, spec: Json) -> Iterator[Problem]:
-    """What is wrong with a spec that has the right shape."""
-    spec = schema.with_defaults(spec, schema.spec_schema(kind))
-    upgrade = spec["upgradePolicy"]
-    selectors = [name for name in ("nodeAffinity", "nodeSelector") if name in spec]
-    if len(selectors) != 1:
-        advice = "nodeSelector is the old name of nodeAffinity" if selectors else "nodeAffinity: {} selects every node"
-        yield Problem(("spec",), f"set exactly one of nodeAffinity and nodeSelector; {advice}")
-    try:
-        path: schema.FieldPath = ("spec", *selectors[:1])
-        Selector.from_object(spec[selectors[0]] if selectors else {})
-        path = ("spec", "upgradePolicy", "drain", "podSelectorLabel")
-        Selector.from_text(upgrade["drain"].get("podSelectorLabel", ""))
-        path = ("spec", "upgradePolicy", "drain", "waitForCompletion", "podSelector")
-        Selector.from_either(upgrade["drain"].get("waitForCompletion", {}).get("podSelector", ""))
-        path = ("spec", "upgradePolicy", "perDomain", "topologyKey")
-        if "perDomain" in upgrade:
-            Requirement(upgrade["perDomain"]["topologyKey"], "Exists")
-        path = ("spec", "upgradePolicy", "groupBy")
-        if "groupBy" in upgrade:
-            Requirement(upgrade["groupBy"], "Exists")
-        for index, window in enumerate(upgrade.get("windows", ())):
-            path = ("spec", "upgradePolicy", "windows", index, "timeZone")
-            Window.from_object(window)
-    except ValueError as error:
-        yield Problem(path, str(error))
-    for index, gate in enumerate(upgrade.get("healthGates", ())):
-        for problem in Gate(gate).problems():
-            yield replace(problem, path=("spec", "upgradePolicy", "healthGates", index, *problem.path))
-    if spec.get("readbackVersion") and firmware_order(spec["readbackVersion"]) is None:
-        yield Problem(("spec", "readbackVersion"), "must be a version such as 19.8.0.0")
-    url = spec.get("source", {}).get("url") or spec.get("bundleURL")
-    if url and not _is_location(url):
-        path = ("spec", "source", "url") if kind == DRIVER else ("spec", "bundleURL")
-        yield Problem(path, "must be an http, https or file URL, or an absolute path")
-    block = spec.get(kind.image_block, {})
-    if block.get("imagePullPolicy") not in (None, "", *_PULL_POLICIES):
-        yield Problem(("spec", kind.image_block, "imagePullPolicy"), f"must be one of {', '.join(_PULL_POLICIES)}")
-    if any(map(str.isspace, block.get("image", ""))):
-        yield Problem(("spec", kind.image_block, "image"), "must be the name of an image, with no spaces")
-
-
-def _is_location(url: str) -> bool:
-    try:
-        parts = urlsplit(url)
-    except ValueError:
-        return False
-    return bool(parts.hostname) if parts.scheme in ("http", "https") else url.startswith(("/", "file:///"))

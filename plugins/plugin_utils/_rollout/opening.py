@@ -6,12 +6,10 @@ import os
 import time
 from collections.abc import Mapping
 from dataclasses import replace
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ...module_utils._errors import InputError
 from ...module_utils._fleet.cordon import DEFAULT_GATES
-from ...module_utils._fleet.documents import MAX_BYTES
 from ...module_utils._fleet.manifests import read_policies
 from ...module_utils._fleet.pods import DEFAULT_NAMESPACE
 from ...module_utils._fleet.policy import Policy
@@ -20,6 +18,7 @@ from ...module_utils._fleet.snapshot import Run
 from ...module_utils._fleet.vocabulary import KINDS
 from ...module_utils._kube import access, connection
 from ...module_utils._kube.cluster import Cluster
+from .._policy_files import read_policy_file
 from .._report import destination
 from .._webhook import FORMATS, Receiver
 from . import processes
@@ -142,16 +141,6 @@ def coordination_host_for(options: Mapping[str, Any], *, has_cluster: bool, logi
 
     own = options.get("coordination_ssh_args") or os.environ.get("TTFLEET_COORDINATION_SSH_ARGS", "")
     return CoordinationHost.at(address, f"{own} {login}")
-
-
-def read_policy_file(name: str) -> tuple[Policy, ...]:
-    if not name:
-        raise InputError("policy is empty: give a file, or leave it out to use the cluster's policies")
-    try:
-        with Path(name).expanduser().open("rb") as stream:
-            return tuple(read_policies(stream.read(MAX_BYTES + 1), name))
-    except OSError as error:
-        raise InputError(f"{name}: cannot read the policy file: {error.strerror}") from None
 
 
 def connection_for(options: Mapping[str, Any], *, cluster: bool | None) -> dict[str, Any]:
