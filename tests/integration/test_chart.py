@@ -470,6 +470,7 @@ BY_NAMESPACE = {
     DEFAULT_NAMESPACE: {
         "jobs": READ | {"create", "patch", "delete"},
         "pods": {"list", "watch", "patch"},
+        "secrets": {"get"},
         "leases": {"create"},
         "leases=tt-k8s-driver-manager.tenstorrent.com": {"get", "update"},
     },

@@ -58,6 +58,8 @@ metadata:
   labels: {{- include "ttfleet.labels" (list . "controller") | nindent 4 }}
 rules:
   - {apiGroups: [batch], resources: [jobs], verbs: [get]}
+  # For the tokens of health gates, and to notice a changed signing certificate.
+  - {apiGroups: [""], resources: [secrets], verbs: [get]}
   - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [tt-k8s-driver-manager.tenstorrent.com], verbs: [get]}
   {{- if $writes }}
   - {apiGroups: [batch], resources: [jobs], verbs: [create, patch, delete]}
