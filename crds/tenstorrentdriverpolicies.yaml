@@ -344,6 +344,8 @@ spec:
                   description: Drain the device pods, then unload and remove the driver. It overrides paused and drain.enable.
                   type: boolean
             status:
+              # Until a run has seen the policy. With no status at all, Flux and other users of kstatus call it healthy.
+              default: {observedGeneration: -1}
               type: object
               properties:
                 observedGeneration:

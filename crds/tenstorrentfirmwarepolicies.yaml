@@ -327,6 +327,8 @@ spec:
                       description: Force the write when a node's chips are all readable and disagree.
                       type: boolean
             status:
+              # Until a run has seen the policy. With no status at all, Flux and other users of kstatus call it healthy.
+              default: {observedGeneration: -1}
               type: object
               properties:
                 observedGeneration:
