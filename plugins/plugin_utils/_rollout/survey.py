@@ -50,7 +50,8 @@ class Survey:
         peers = Peers(
             self.matched, (), unfinished, unfinished, dead_runs(ledger), nodes | self.bare_nodes, seen=frozenset(nodes)
         )
-        self.roster = self._roster(fleet)
+        left_out = {name: one for name, one in setup.left_out.items() if name not in nodes and name not in elsewhere}
+        self.roster = self._roster([*fleet, *left_out.values()])
         if not setup.rounds:  # from then on the keeper reads them
             session.gate_watch().read_now(self.served)
         gates = _gates.load(session.workspace.folder)
@@ -66,6 +67,7 @@ class Survey:
             return Progress(facts, observed_at=math.inf) if trust_labels else Progress()
 
         self.mates = dict.fromkeys(elsewhere, Mate(hindrance=_IN_ANOTHER_SLICE))
+        self.mates |= dict.fromkeys(left_out, Mate(hindrance=UNOBSERVED))
         peers = replace(peers, roster=self.roster, mates=self.mates)
         bare = [
             Snapshot(now, setup.run, self.policies, ledger, node, progress(node), peers, gates=gates)

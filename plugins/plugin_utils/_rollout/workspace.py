@@ -54,6 +54,8 @@ class Setup:
     approval: Approval | None = None
     job: str = ""
     """AWX's number for it."""
+    left_out: Mapping[str, Node] = field(default_factory=dict)
+    """The inventory's hosts that are not in this run, such as by --limit. They may be members of a group."""
     # The rest is filled in by planning.
     rounds: int = 0
     matched: Mapping[str, frozenset[str]] = field(default_factory=dict)
