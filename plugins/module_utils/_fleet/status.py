@@ -45,6 +45,17 @@ def with_standing_down(old: Json, why: Status, now: float) -> Json:
     return {**old, "conditions": [*others, {**condition, "lastTransitionTime": timestamp(now)}]}
 
 
+def with_stall(old: Json, reason: str, message: str, now: float) -> Json:
+    """`old` as stalled by something that keeps every node from being looked at. `updated` overwrites it."""
+    stalled = {"type": "Stalled", "status": "True", "reason": reason, "message": message}
+    before: Json = next(
+        (one for one in old.get("conditions", ()) if (one["type"], one["status"]) == ("Stalled", "True")), {}
+    )
+    others = [one for one in old.get("conditions", ()) if one["type"] not in ("Stalled", "Reconciling")]
+    since = before.get("lastTransitionTime") or timestamp(now)
+    return {**old, "conditions": [*others, {**stalled, "lastTransitionTime": since}]}
+
+
 def is_transition(old: Json, name: str, report: Report) -> bool:
     entry: Json = next((entry for entry in old.get("nodes", ()) if entry["name"] == name), {})
     return _moved(entry, report)
