@@ -30,6 +30,11 @@ class Service:
     def host(self) -> Host:
         return Host(os.environ.get("TTFLEET_HOST_ROOT", "/"))
 
+    @property
+    def troubles(self) -> str:
+        """Those that were warned of, and last."""
+        return "; ".join(filter(None, self._troubles.copy().values()))
+
     def every(self, seconds: float) -> Iterator[None]:
         """Until SIGTERM."""
         while not self.stopping.is_set():

@@ -28,7 +28,7 @@ class Allocator:
         if loaded is None:
             path.replace(aside := path.with_suffix(".damaged"))
             service.log("warning", f"{path} is damaged; it is kept as {aside.name}, and rebuilt from the CDI specs")
-        self._state = loaded or Checkpoint()
+        self._state = loaded or Checkpoint({}, {})
 
     @property
     def has_names(self) -> bool:
@@ -40,7 +40,7 @@ class Allocator:
         known = set(self._state.claims)
         for uid, grant, path in self._specs.found():
             if uid not in known:
-                self._state.claims.setdefault(uid, []).append(grant)
+                self._state.claims[uid] = (*self._state.claims.get(uid, ()), grant)
                 if path in addresses:
                     self._state.adopt_name(grant.device, addresses[path])
         for name, address in published:
@@ -61,7 +61,7 @@ class Allocator:
             alive = {name for name in self._state.addresses if self._is_alive(name, beats.get(name))}
             return {name: bundle for name, bundle in bound.items() if name in alive}
 
-    def prepared(self, uid: str) -> list[Grant] | None:
+    def prepared(self, uid: str) -> tuple[Grant, ...] | None:
         with self._lock:
             grants = self._state.claims.get(uid)
             if not grants or not all(grant.request for grant in grants):
@@ -69,7 +69,7 @@ class Allocator:
             self.look()
             return grants
 
-    def prepare(self, uid: str, grants: list[Grant]) -> None:
+    def prepare(self, uid: str, grants: tuple[Grant, ...]) -> None:
         with self._lock:
             fit = self.look()
             for name in (grant.device for grant in grants if grant.device not in fit):

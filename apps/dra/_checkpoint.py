@@ -3,16 +3,15 @@
 from __future__ import annotations
 
 import json
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
 
-from ...plugins.module_utils._errors import InputError
+from ...plugins.module_utils._codec import FLAG, TEXT, Format, Many, Named, NewerFormatError, Struct, UnreadableError
 from ...plugins.module_utils._fabric.chips import Chip
 from ...plugins.module_utils._files import write_atomically
 
 FILE = "ttfleet-checkpoint.json"  # beside the vendor's checkpoint.json, which stays for the way back
-_FORMAT = 1
 
 
 @dataclass(frozen=True)
@@ -25,9 +24,9 @@ class Grant:
 
 @dataclass
 class Checkpoint:
-    addresses: dict[str, str] = field(default_factory=dict)
+    addresses: dict[str, str]
     """By name. A name is never given to another PCI address, since a claim may have been allocated under it."""
-    claims: dict[str, list[Grant]] = field(default_factory=dict)
+    claims: dict[str, tuple[Grant, ...]]
 
     def name_of(self, chip: Chip) -> str:
         known = next((name for name, address in self.addresses.items() if address == chip.address), None)
@@ -39,7 +38,7 @@ class Checkpoint:
         self.addresses = {**{key: one for key, one in self.addresses.items() if one != address}, name: address}
 
     def dumps(self) -> bytes:
-        return json.dumps({"format": _FORMAT, **asdict(self)}, indent=2, sort_keys=True).encode()
+        return json.dumps(_FORMAT.to_dict(self), indent=2, sort_keys=True).encode()
 
     def save(self, path: Path) -> None:
         if not path.exists() or path.read_bytes() != self.dumps():
@@ -47,14 +46,16 @@ class Checkpoint:
 
     @classmethod
     def load(cls, path: Path) -> Checkpoint | None:
-        """None if it is damaged."""
+        """None if it is damaged. One from a newer release is refused, since rebuilding it would lose what it holds."""
         try:
-            data = json.loads(path.read_bytes())
-            if data["format"] != _FORMAT:
-                raise InputError(f"{path} is in format {data['format']}; a newer ttfleet has written it")
-            claims = {uid: [Grant(**one) for one in grants] for uid, grants in data["claims"].items()}
-            return cls(dict(data["addresses"]), claims)
+            return _FORMAT.loads(path.read_bytes(), str(path))
         except FileNotFoundError:
-            return cls()
-        except (ValueError, KeyError, TypeError, AttributeError):
+            return cls({}, {})
+        except NewerFormatError:
+            raise
+        except UnreadableError:
             return None
+
+
+_GRANT = Struct(Grant, {"device": TEXT, "request": TEXT, "admin": FLAG})
+_FORMAT = Format(Struct(Checkpoint, {"addresses": Named(TEXT), "claims": Named(Many(_GRANT))}))

@@ -23,18 +23,21 @@ PLUGINS = tuple(f"k8s.io.kubelet.pkg.apis.dra.{version}.DRAPlugin" for version i
 
 
 class Registration:
-    def __init__(self, service: Service, slices: Slices, endpoint: Path) -> None:
+    def __init__(self, service: Service, slices: Slices, endpoint: Path, registry: Path) -> None:
         self._service, self._slices, self._endpoint = service, slices, endpoint
+        self.problem = (
+            f"no kubelet has noticed the plugin in {registry}; set the chart's "
+            "tt-dra-driver.kubeletPlugin.kubeletDir to the kubelet's --root-dir"
+        )
+        """Why the kubelet would not call the plugin for a claim; empty once it would."""
 
     def GetInfo(self, *_: Any) -> Json:
         versions = [f"{version}.DRAPlugin" for version in _VERSIONS]
         return {"type": "DRAPlugin", "name": DRIVER, "endpoint": str(self._endpoint), "supported_versions": versions}
 
     def NotifyRegistrationStatus(self, status: Any, _: Any) -> Json:
-        if status.plugin_registered:
-            self._service.log("info", "registered with the kubelet")
-        else:
-            self._service.log("error", f"the kubelet refuses the plugin: {status.error}")
+        self.problem = "" if status.plugin_registered else f"the kubelet refuses the plugin: {status.error}"
+        self._service.log("error" if self.problem else "info", self.problem or "registered with the kubelet")
         self._slices.doubt()
         return {}
 
@@ -67,7 +70,8 @@ class Plugin:
             self._allocator.prepare(claim.uid, grants := self._grants(claim))
         devices = [
             {
-                "request_names": [grant.request],
+                # With firstAvailable it is REQUEST/ALTERNATIVE, and a container can name only the request.
+                "request_names": [grant.request.partition("/")[0]],
                 "pool_name": self._service.node,
                 "device_name": grant.device,
                 "cdi_device_ids": _cdi.ids(claim.uid, grant),
@@ -80,7 +84,7 @@ class Plugin:
         self._allocator.unprepare(claim.uid)
         return {}
 
-    def _grants(self, claim: Any) -> list[Grant]:
+    def _grants(self, claim: Any) -> tuple[Grant, ...]:
         stored = self._client.get(f"{self._api_root}/namespaces/{claim.namespace}/resourceclaims/{claim.name}")
         if not stored or stored["metadata"]["uid"] != claim.uid:
             raise InputError("it has been deleted or replaced")
@@ -92,4 +96,4 @@ class Plugin:
         results = [one for one in devices.get("results", ()) if one["driver"] == DRIVER]
         if pool := next((one["pool"] for one in results if one["pool"] != self._service.node), None):
             raise InputError(f"its device is on {pool}")
-        return [Grant(one["device"], one["request"], bool(one.get("adminAccess"))) for one in results]
+        return tuple(Grant(one["device"], one["request"], bool(one.get("adminAccess"))) for one in results)

@@ -23,18 +23,19 @@ from ._kubelet_services import PLUGINS, REGISTRATION, Plugin, Registration
 from ._slices import DRIVER, Slices
 
 _FIRST_ANSWER_SECONDS = 20
+_REGISTRATION_SECONDS = 10
 _STUCK_SECONDS = 180
 
 
 def dra_plugin(args: argparse.Namespace) -> None:
     service = Service()
-    own, registry = args.kubelet_dir / "plugins" / DRIVER, args.kubelet_dir / "plugins_registry"
+    own = (args.plugins_dir or args.kubelet_dir / "plugins") / DRIVER
+    registry = args.registrar_dir or args.kubelet_dir / "plugins_registry"
     for folder in (own, registry):
         folder.mkdir(parents=True, exist_ok=True)
     plugin = _Running(service, Allocator(service, own / FILE, Specs(args.cdi_root)), args.fabric_agent)
-    _http.serve(
-        "--health-probe-bind-address", args.health_probe_bind_address, {"/healthz": _http.probe(plugin.problem)}
-    )
+    probes = {"/healthz": _http.probe(plugin.problem), "/readyz": _http.probe(plugin.unready)}
+    _http.serve("--health-probe-bind-address", args.health_probe_bind_address, probes)
     with own_cluster() as client:
         if slices := plugin.take_over(client, registry, args.interval):
             plugin.serve(client, slices, own / "dra.sock", registry / f"{DRIVER}-reg.sock", args.interval)
@@ -45,7 +46,11 @@ class _Running:
         self._service, self._node, self._allocator, self._fabric_agent = service, service.node, allocator, fabric_agent
         self._moved_at, self._descriptor = time.monotonic(), ""
         self._registration: Path | None = None
+        self._registrar: Registration | None = None
         self._fit: Bundles | None = None
+
+    def unready(self) -> str:
+        return self._registrar.problem if self._registrar else self._service.troubles or "it is starting"
 
     def problem(self) -> str:
         if self._registration and not self._registration.is_socket():
@@ -76,13 +81,20 @@ class _Running:
     def serve(self, client: Client, slices: Slices, endpoint: Path, registration: Path, interval: float) -> None:
         service = self._service
         plugin = _grpc.new_server(dict.fromkeys(PLUGINS, Plugin(service, client, slices.root, self._allocator)))
-        registrar = _grpc.new_server({REGISTRATION: Registration(service, slices, endpoint)})
+        self._registrar = Registration(service, slices, endpoint, registration.parent)
+        registrar = _grpc.new_server({REGISTRATION: self._registrar})
+        patience = time.monotonic() + _REGISTRATION_SECONDS
         with _grpc.listening(plugin, [f"unix:{endpoint}"]), _grpc.listening(registrar, [f"unix:{registration}"]):
             self._registration = registration
             threading.Thread(target=self._follow_host, args=(interval,), daemon=True).start()
             for look, _ in enumerate(service.every(interval / 2)):
+                fit = self._fit
+                # A claim on a node whose kubelet cannot reach the plugin would hang. A mere restart keeps the slice.
+                if problem := self._registrar.problem:
+                    fit = {} if time.monotonic() > patience else None
+                service.warn("kubelet", f"no device is offered: {problem}" if problem and fit is not None else "")
                 with service.surviving("publish"):
-                    if (fit := self._fit) is not None and slices.publish(fit):
+                    if fit is not None and slices.publish(fit):
                         service.log("info", "published the devices", devices=list(fit))
                 if look % 10 == 9:
                     self._ask_fabric()

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import json
 import re
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 
+from ...plugins.module_utils._codec import TEXT, Codec, Format, Many, Struct, UnreadableError
 from ...plugins.module_utils._errors import InputError
 from ...plugins.module_utils._fleet.vocabulary import Json
 
@@ -19,7 +19,6 @@ JOBSET = "jobset.sigs.k8s.io/"
 SEAT = "ttfleet.io/pmix-ranks"
 MOST_RANKS = 4096
 _INDEX = "batch.kubernetes.io/job-completion-index"
-_FORMAT = 1
 _NUMBER = re.compile(r"[0-9]{1,9}")
 
 
@@ -99,6 +98,16 @@ def _shape(labels: Mapping[str, str], spec: Json) -> tuple[int, int, int, int | 
 
 
 @dataclass(frozen=True)
+class _StoredSeat:
+    ranks: tuple[int, ...]
+    ticket: str
+
+
+_RANKS = Many(Codec("a whole number", int))
+_FORMAT = Format(Struct(_StoredSeat, {"ranks": _RANKS, "ticket": TEXT}), skips_unknown=True)
+
+
+@dataclass(frozen=True)
 class Seat:
     """The ranks that a pod was given."""
 
@@ -123,16 +132,15 @@ class Seat:
     @classmethod
     def from_object(cls, pod: Json) -> Seat | None:
         metadata, phase = pod["metadata"], pod.get("status", {}).get("phase")
-        with suppress(KeyError, TypeError, ValueError, OverflowError, RecursionError, InputError):
-            stored, seat = json.loads(metadata["annotations"][SEAT]), cls.for_new(pod, metadata["namespace"])
-            if stored["format"] == _FORMAT:
-                is_held = phase not in ("Succeeded", "Failed") and "deletionTimestamp" not in metadata
-                given = tuple(map(int, stored["ranks"])), str(stored["ticket"]), is_held, phase == "Succeeded"
-                return cls(seat.pod, seat.home, seat.namespace, seat.owner, seat.index, *given)
+        with suppress(KeyError, InputError, UnreadableError):
+            stored, seat = _FORMAT.loads(metadata["annotations"][SEAT], SEAT), cls.for_new(pod, metadata["namespace"])
+            is_held = phase not in ("Succeeded", "Failed") and "deletionTimestamp" not in metadata
+            given = stored.ranks, stored.ticket, is_held, phase == "Succeeded"
+            return cls(seat.pod, seat.home, seat.namespace, seat.owner, seat.index, *given)
         return None
 
     def dumps(self) -> str:
-        return json.dumps({"format": _FORMAT, "ranks": self.ranks, "ticket": self.ticket})
+        return _FORMAT.dumps(_StoredSeat(self.ranks, self.ticket))
 
     def replaces(self, other: Seat) -> bool:
         """A Job has one pod for each index, and knows sooner than we do that the last has gone."""

@@ -2,6 +2,8 @@
 
 import json
 import socket
+import urllib.error
+import urllib.request
 from contextlib import suppress
 
 import grpc
@@ -12,6 +14,7 @@ from ansible_collections.ttfleet.tenstorrent.apps.dra import _slices
 from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fabric.sysfs import read_topology
 from support import chips
 from support.lab import eventually
+from support.prometheus import free_address
 
 A, B, C = "0000:01:00.0", "0000:02:00.0", "0000:03:00.0"
 API, DRIVER = "/apis/resource.k8s.io/v1", "tenstorrent.com"
@@ -22,8 +25,19 @@ class Kubelet:
     def __init__(self, node):
         self.node, self.api, self.run = node, node.cluster.api, None
         self.checkpoint = node.files / f"plugins/{DRIVER}/ttfleet-checkpoint.json"
+        self.address = f"unix:{node.files}/plugins_registry/{DRIVER}-reg.sock"
 
     def start(self, *args):
+        self.launch(*args).register()
+        return self
+
+    def register(self, error=""):
+        self.endpoint()
+        method = "pluginregistration.Registration.NotifyRegistrationStatus"
+        _grpc.call(self.address, method, seconds=30, plugin_registered=not error, error=error)
+
+    def launch(self, *args):
+        """The plugin alone, which the kubelet has yet to notice."""
         if self.run:
             self.run.kill()
         files = self.node.files
@@ -33,8 +47,7 @@ class Kubelet:
     def endpoint(self):
         def registered():
             with suppress(grpc.RpcError):
-                address = f"unix:{self.node.files}/plugins_registry/{DRIVER}-reg.sock"
-                return _grpc.call(address, "pluginregistration.Registration.GetInfo", seconds=5)
+                return _grpc.call(self.address, "pluginregistration.Registration.GetInfo", seconds=5)
 
         return eventually(registered, "the plugin").endpoint
 
@@ -56,11 +69,13 @@ class Kubelet:
 
         return eventually(devices, f"the devices {expected}", 40)
 
-    def claim(self, *devices, **allocation):
+    def claim(self, *devices, request="chip", **allocation):
         path = f"{API}/namespaces/default/resourceclaims"
-        spec = {"devices": {"requests": [{"name": "chip", "exactly": {"deviceClassName": DRIVER}}]}}
+        (name, _, option), wanted = request.partition("/"), {"deviceClassName": DRIVER}
+        asked = {"firstAvailable": [{"name": option, **wanted}]} if option else {"exactly": wanted}
+        spec = {"devices": {"requests": [{"name": name, **asked}]}}
         metadata = self.api.call("POST", path, {"metadata": {"generateName": "claim-"}, "spec": spec})["metadata"]
-        results = [{"request": "chip", "driver": DRIVER, "pool": self.node.name, "device": one} for one in devices]
+        results = [{"request": request, "driver": DRIVER, "pool": self.node.name, "device": one} for one in devices]
         if results:
             status = {"allocation": {"devices": {"results": results, **allocation}}}
             self.api.call("PATCH", f"{path}/{metadata['name']}/status", {"status": status})
@@ -148,6 +163,41 @@ def test_a_claim_that_cannot_be_met_says_why_and_the_fabric_gives_the_ids(make_n
         assert words in kubelet.call("Prepare", claim).error
 
 
+def test_a_request_with_alternatives_is_answered_under_its_own_name(make_node):
+    kubelet = Kubelet(make_node([A])).start()
+    claim = kubelet.claim("tt-0", request="accel/n300")
+    assert [list(kubelet.call("Prepare", claim).devices[0].request_names) for _ in range(2)] == [["accel"]] * 2
+
+
+def test_with_no_kubelet_in_its_folder_it_offers_nothing_and_says_why(make_node):
+    node, probes = make_node([A]), free_address()
+
+    def readiness():
+        try:
+            return urllib.request.urlopen(f"http://{probes}/readyz", timeout=30).read().decode()
+        except urllib.error.HTTPError as error:
+            return f"{error.code} {error.read().decode()}"
+
+    def offered():
+        return [device["name"] for one in kubelet.slices() for device in one["spec"].get("devices") or ()]
+
+    kubelet = Kubelet(node).start()
+    kubelet.offers({"tt-0": A})
+    folders = (f"--plugins-dir={node.files}/a", f"--registrar-dir={node.files}/b")
+    kubelet.address = f"unix:{node.files}/b/{DRIVER}-reg.sock"
+    assert kubelet.launch(f"--health-probe-bind-address={probes}", *folders).endpoint().startswith(f"{node.files}/a/")
+    assert readiness().startswith(f"503 no kubelet has noticed the plugin in {node.files}/b")
+    eventually(lambda: not offered(), "the devices to be withdrawn")
+    assert "kubeletPlugin.kubeletDir" in kubelet.run.output
+
+    kubelet.register(error="no version in common")
+    assert readiness() == "503 the kubelet refuses the plugin: no version in common\n"
+    assert not offered()
+    kubelet.register()
+    kubelet.offers({"tt-0": A})
+    assert readiness() == "ok\n"
+
+
 def test_it_waits_for_the_vendors_driver_and_then_keeps_its_names_and_claims(make_node):
     node = make_node([A, B, C])
     kubelet = Kubelet(node)
@@ -164,9 +214,10 @@ def test_it_waits_for_the_vendors_driver_and_then_keeps_its_names_and_claims(mak
 
     (node.files / "plugins_registry").mkdir()
     with socket.create_server(str(node.files / f"plugins_registry/{DRIVER}-pod-reg.sock"), family=socket.AF_UNIX):
-        kubelet.start()
+        kubelet.launch()
         eventually(lambda: "another DRA driver listens" in kubelet.run.output, "it to stand down")
         assert not kubelet.checkpoint.exists()
+    kubelet.register()
     kubelet.offers({"tt-0": C, "tt-1": B, "tt-2": A})
     assert [one["spec"]["pool"]["generation"] for one in kubelet.slices()] == [5]
     assert (kubelet.call("Prepare", pending).error, kubelet.paths(pending)) == ("", ["/dev/tenstorrent/0"])

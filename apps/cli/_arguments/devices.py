@@ -37,6 +37,7 @@ def _add_discovery_and_telemetry(commands: Commands) -> None:
     telemetry = add_command(commands, "telemetry", "telemetry._main:telemetry", "Serve a node's device metrics.")
     telemetry.add_argument("--bind-address", metavar="ADDRESS", default=":8080", help="default: :8080")
     telemetry.add_argument("--open-devices", action="store_true", help="serve only the readings that need UMD")
+    telemetry.set_defaults(option_needs={"open_devices": "tt_umd"})  # only a child process imports it
     _add_interval(telemetry, 60, "with --open-devices, between samples")
     _add_factory(telemetry)
 
@@ -54,6 +55,8 @@ def _add_fabric_and_dra(commands: Commands) -> None:
     dra = add_command(commands, "dra-plugin", "dra._main:dra_plugin", "Publish a node's devices, and prepare claims.")
     for flag, default in (("--kubelet-dir", "/var/lib/kubelet"), ("--cdi-root", "/var/run/cdi")):
         dra.add_argument(flag, type=Path, default=Path(default), metavar="FOLDER", help=f"default: {default}")
+    for flag, name in (("--plugins-dir", "plugins"), ("--registrar-dir", "plugins_registry")):
+        dra.add_argument(flag, type=Path, metavar="FOLDER", help=f"default: {name}, in the kubelet's folder")
     dra.add_argument("--fabric-agent", default="", metavar="ADDRESS", help="default: sysfs alone")
     dra.add_argument("--health-probe-bind-address", metavar="ADDRESS", default="0", help="default: 0, which is off")
     _add_interval(dra, 2)

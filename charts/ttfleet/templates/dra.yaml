@@ -27,6 +27,10 @@ container:
     periodSeconds: 20
     timeoutSeconds: 5
     failureThreshold: 6
+  readinessProbe:
+    httpGet: {path: /readyz, port: 51515}
+    periodSeconds: 5
+    timeoutSeconds: 5
 {{- end }}
 
 {{- define "ttfleet.draRules" -}}
