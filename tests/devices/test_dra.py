@@ -62,7 +62,7 @@ class Kubelet:
         """Waits until these are the devices' addresses, by name."""
 
         def devices():
-            found = {one["name"]: one for stored in self.slices() for one in stored["spec"].get("devices", ())}
+            found = {one["name"]: one for stored in self.slices() for one in stored["spec"].get("devices") or ()}
             return {
                 name: one["attributes"]["pciAddress"]["string"] for name, one in found.items()
             } == expected and found
