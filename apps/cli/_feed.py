@@ -9,15 +9,15 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, TypeVar
 
+from ...plugins.module_utils._codec import UnreadableError
 from ...plugins.module_utils._fleet.board import Member, Standing, standings
 from ...plugins.module_utils._fleet.ledger import SILENCE_SECONDS, Ledger
 from ...plugins.module_utils._fleet.nodes import Node
 from ...plugins.module_utils._fleet.policy import Policy
 from ...plugins.module_utils._fleet.vocabulary import KINDS, Json, Kind, seconds_of
-from ...plugins.module_utils._kube import access, lease
+from ...plugins.module_utils._kube import access, lease, ledger_store
 from ...plugins.module_utils._kube.cache import Cache
 from ...plugins.module_utils._kube.client import ApiError, Client
-from ...plugins.module_utils._kube.ledger_store import ClusterLedgerStore
 from ._connect import operator_namespace
 
 _NODES = "/api/v1/nodes"
@@ -55,12 +55,16 @@ class Feed:
     def read(self) -> Board:
         members, *by_kind = map(self._objects, self._parsers)
         # After the nodes, so that a failure is never seen without the retry that was asked for it.
-        ledger = _if_allowed(lambda: ClusterLedgerStore(self._client).read()[0]) or Ledger()
+        stored, ledger, problem = _if_allowed(ledger_store.ClusterLedgerStore(self._client).stored), Ledger(), ""
+        try:
+            ledger = ledger_store.unpack(stored)[0] if stored else ledger
+        except UnreadableError as error:
+            problem = str(error)
         now, controller = self._client.now(), _if_allowed(self._controller)
         in_turn = any(now - slot.heartbeat < SILENCE_SECONDS for slot in ledger.slots.values() if not slot.parked)
         policies = [pair for found in by_kind for pair in found.values()]
         board = Board(now, standings(policies, members, ledger, now), controller, controller != "" or in_turn)
-        return replace(board, standing_down=standing_down(status for _, status in policies))
+        return replace(board, problem=problem, standing_down=standing_down(status for _, status in policies))
 
     def follow(self) -> Iterator[Board]:
         """Without end. The first must be readable; in a later outage the last one is repeated, with its problem."""

@@ -18,11 +18,11 @@ from ...plugins.module_utils._kube.ledger_store import ClusterLedgerStore
 from ...plugins.plugin_utils._rollout.file_store import FileLedgerStore, default_state_dir
 from ...plugins.plugin_utils._rollout.host_store import HostLedgerStore
 from ...plugins.plugin_utils._rollout.opening import connection_for, coordination_host_for
-from ...plugins.plugin_utils._rollout.session import LedgerStore, update_ledger
+from ...plugins.plugin_utils._rollout.remembering_store import update_ledger
 
 
 def pause(args: argparse.Namespace) -> None:
-    with _opened(args) as (store, cluster, where):
+    with opened(args) as (store, cluster, where):
         known = {name for policy in cluster.policies() for name in (policy.name, policy.key)} if cluster else None
         if known is not None and (unknown := [name for name in args.policies if name not in known]):
             print(f"warning: the cluster has no policy {listing(unknown)}; one from a file is held", file=sys.stderr)
@@ -41,7 +41,7 @@ def resume(args: argparse.Namespace) -> None:
             )
         return overrides.resumed(ledger, named or ledger.holds)
 
-    with _opened(args) as (store, cluster, where):
+    with opened(args) as (store, cluster, where):
         before, after = update_ledger(store, change)
         by_spec = [policy.key for policy in cluster.policies() if policy.paused] if cluster else []
     names = ["every policy" if key == EVERY_POLICY else key for key in before.holds if key not in after.holds]
@@ -57,7 +57,7 @@ def retry(args: argparse.Namespace) -> None:
             raise InputError(f"{listing(unknown)} has not failed; the failed nodes are: {listing(failed) or 'none'}")
         return args.nodes or failed
 
-    with _opened(args) as (store, _, where):
+    with opened(args) as (store, _, where):
         names = chosen(update_ledger(store, lambda ledger: overrides.retried(ledger, chosen(ledger)))[0])
     print(f"{listing(names)} will be tried again." if names else f"No node has failed {where}.")
 
@@ -73,15 +73,19 @@ def release(args: argparse.Namespace) -> None:
             ledger = overrides.released(ledger, name, store.now(), in_cluster=name in in_cluster)
         return ledger
 
-    with _opened(args) as (store, cluster, where):
-        in_cluster = {name for name in args.nodes if cluster and cluster.node(name)}
+    with opened(args) as (store, cluster, where):
+        ledger = store.read()[0]
+        # A Node that was deleted is still the cluster's, so that its release is forgotten with it.
+        in_cluster = {name for name in args.nodes if cluster and (cluster.node(name) or name in ledger.cluster_nodes)}
         update_ledger(store, change)
     print(f"Gave up on {listing(args.nodes)} {where}: no slot or halt is left of it, and any cordon stays.")
     print(f"`ttfleet retry {' '.join(args.nodes)}` undoes this. A node that is down still counts for maxUnavailable.")
 
 
 @contextmanager
-def _opened(args: argparse.Namespace) -> Iterator[tuple[LedgerStore, Cluster | None, str]]:
+def opened(
+    args: argparse.Namespace,
+) -> Iterator[tuple[ClusterLedgerStore | HostLedgerStore | FileLedgerStore, Cluster | None, str]]:
     """The ledger that a playbook would use from here, and words for where that is."""
     bare = args.no_cluster or args.state_dir or args.coordination_host
     connection = connection_for(vars(args), cluster=False if bare else None)

@@ -71,7 +71,8 @@ def time_left(standing: Standing) -> str:
 def _policy_table(standings: Sequence[Standing], width: int | None) -> str:
     def row(one: Standing) -> tuple[Sequence[str], Sequence[str]]:
         counts = one.counts
-        name = one.key + " (file)" * (one.policy is None) + " [PAUSED]" * one.paused
+        origin = " (deleted)" if one.is_deleted else " (file)" * (one.policy is None)
+        name = one.key + origin + " [PAUSED]" * one.paused
         done, busy, failed = f"{counts['upToDate']}/{counts['matched']}", counts["inProgress"], counts["failed"]
         note = one.note or "its last change has not been seen yet" * (not one.is_current)
         bar = _bar(counts, _BAR if width is None or width >= _NARROW else _BAR // 2)

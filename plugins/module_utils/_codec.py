@@ -6,7 +6,7 @@ A key is never derived from a name in the code, so renaming a class or an attrib
 from __future__ import annotations
 
 import json
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import MISSING, dataclass, fields
 from typing import Any, Generic, TypeVar
 
@@ -53,7 +53,7 @@ class Codec:
 
 
 TEXT, FLAG, NUMBER = Codec("text", str), Codec("true or false", bool), Codec("a number", int, float)
-OBJECT, _LIST = Codec("an object", dict), Codec("a list", list, tuple)
+ANYTHING, OBJECT, _LIST = Codec(), Codec("an object", dict), Codec("a list", list, tuple)
 
 
 class Maybe(Codec):
@@ -118,7 +118,8 @@ class Struct(Codec, Generic[_Value]):
     """A dataclass, stored as an object. A missing key gives the attribute's default.
 
     `keys` must cover every attribute; `attributes` names those that differ from their key. A key in `since` is written
-    only if it is not at its default, and then raises the format to the number given.
+    only if it is not at its default, and then raises the format to the number given. One in `required` must
+    be there though it has a default.
     """
 
     def __init__(
@@ -128,8 +129,9 @@ class Struct(Codec, Generic[_Value]):
         *,
         attributes: Mapping[str, str] | None = None,
         since: Mapping[str, int] | None = None,
+        required: Collection[str] = (),
     ) -> None:
-        self._cls, self._since = cls, since or {}
+        self._cls, self._since, self._required = cls, since or {}, required
         self._keys = {key: ((attributes or {}).get(key, key), codec) for key, codec in keys.items()}
         self._defaults = {
             one.name: one.default if one.default_factory is MISSING else one.default_factory()
@@ -157,7 +159,7 @@ class Struct(Codec, Generic[_Value]):
         for key, (name, codec) in self._keys.items():
             if key in data or isinstance(codec, Maybe):
                 values[name] = _load(codec, data.get(key), whole, key)
-            elif self._defaults[name] is MISSING:
+            elif self._defaults[name] is MISSING or key in self._required:
                 raise _MismatchError("is missing", key)
         return self._cls(**values)
 

@@ -81,7 +81,11 @@ def test_nothing_to_do(one, host, status):
 )
 def test_firmware_is_done_only_when_every_chip_says_so(host):
     labelled = node(labels={"firmware.tenstorrent.com/fw-version": "19.8.0.0"})
-    assert decide(snapshot(FIRMWARE, host=host, node=labelled)).step is Step.TAKE_SLOT
+    seen = snapshot(FIRMWARE, host=host, node=labelled)
+    decision = decide(seen)
+    if decision.step is Step.NOTE:  # it is broken, and so out of service first
+        decision = decide(replace(seen, ledger=decision.ledger))
+    assert (decision.step in (Step.TAKE_SLOT, Step.ADOPT), decision.policies) == (True, (FIRMWARE,))
 
 
 def test_force_write_writes_once_per_edit():

@@ -19,10 +19,21 @@ def test_the_ledger_survives_a_round_trip():
     assert Ledger.loads(ledger.dumps(), "x") == ledger
 
 
-@pytest.mark.parametrize(("text", "message"), [('{"format": 2}', "newer ttfleet"), ("{", "damaged"), ("[]", "damaged")])
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ('{"format": 3}', "written by a newer ttfleet"),
+        ('{"format": 1, "slots": {}, "failures": [], "repairs": {}}', "written by a newer ttfleet"),
+        ('{"format": 1, "slots": {"n1": {"rank": 1}}, "failures": []}', r"newer ttfleet \(slots.n1.rank"),
+        ('{"format": 1, "slots": {}, "failures": [{"node": 1}]}', r"damaged \(failures.0.node must be text"),
+        *((text, "damaged") for text in ("{", "[]", "", "{}", '{"format": 1}', "[" * 100_000)),
+    ],
+    ids=lambda value: value[:20],
+)
 def test_an_unreadable_ledger_is_never_taken_for_empty(text, message):
-    with pytest.raises(FleetError, match=message):
+    with pytest.raises(FleetError, match=message) as refusal:
         Ledger.loads(text, "x")
+    assert "delete" not in str(refusal.value)
 
 
 def test_a_whole_fleets_failures_fit_in_a_configmap():
@@ -69,7 +80,8 @@ def test_chips_that_disagree_get_no_version_label():
         (policy("driver", unmanage=True), ["UnloadFailed", "Pending"], "False UnloadFailed", "False Halted"),
         (policy("driver", unmanage=True), ["Unmanaged", "HostManaged"], "True Unmanaged", "False Idle"),
         (FIRMWARE, ["Failed", "Flashing"], "False NodesFailed", "False Halted"),
-        (policy("firmware", paused=True), ["Pending"], "False NodesPending", "True NodesUpgrading"),
+        (policy("firmware", paused=True), ["Pending"], "Unknown Paused", "False Paused"),
+        (FIRMWARE, ["Pending"], "False NodesPending", "True NodesUpgrading"),
         (FIRMWARE, [], "True AllUpToDate", "False Idle"),
     ],
 )
@@ -85,7 +97,15 @@ def test_summaries():
     summary = status.updated(FIRMWARE, {}, reports, None, NOW)["summary"]
     assert summary == {"matched": 4, "upToDate": 1, "inProgress": 1, "failed": 1, "pending": 1}
     summary = status.updated(DRIVER, {}, {"a": reports["Failed"]}, None, NOW)["summary"]
-    assert summary == {"matched": 1, "desired": 1, "ready": 0, "available": 0, "failed": 1}
+    assert summary == {
+        "matched": 1,
+        "desired": 1,
+        "ready": 0,
+        "available": 0,
+        "upToDate": 0,
+        "inProgress": 0,
+        "failed": 1,
+    }
 
 
 @pytest.mark.parametrize("failures", [30, 5000])

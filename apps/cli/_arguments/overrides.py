@@ -13,8 +13,8 @@ def add(commands: Commands) -> None:
 
 
 def _add_overrides(commands: Commands) -> None:
-    def add(name: str, about: str) -> argparse.ArgumentParser:
-        command = add_command(commands, name, f"cli._overrides:{name}", about, "It changes no policy.")
+    def add(name: str, about: str, module: str = "_overrides") -> argparse.ArgumentParser:
+        command = add_command(commands, name, f"cli.{module}:{name}", about, "It changes no policy.")
         add_connection(command)
         add_namespace(command, matters=False)
         command.add_argument("--no-cluster", action="store_true", help="ignore any kubeconfig")
@@ -29,6 +29,7 @@ def _add_overrides(commands: Commands) -> None:
     retry.add_argument("nodes", nargs="*", metavar="NODE", help="default: all that have failed")
     release = add("release", "Give up on a node: free its slot and lift the halt, but keep its cordon.")
     release.add_argument("nodes", nargs="+", metavar="NODE")
+    add("rebuild", "Make a damaged slot record or cordon annotation anew, from the nodes' other marks.", "_rebuild")
 
 
 def _add_repairs(commands: Commands) -> None:

@@ -82,7 +82,7 @@ class Outcome(StrEnum):
 
 @dataclass(frozen=True)
 class Standing:
-    """One policy. One from a playbook's file is known only by the records on its nodes."""
+    """One policy. One from a playbook's file, or one that was deleted, is known only by the records on its nodes."""
 
     kind: Kind
     name: str
@@ -96,6 +96,8 @@ class Standing:
     left: Estimate | None = None
     turns: int = 0
     """Fewer than its nodes, if they go in groups."""
+    is_deleted: bool = False
+    """It is shown for as long as its nodes are out of service."""
 
     @property
     def key(self) -> str:
@@ -158,7 +160,8 @@ class Standing:
             "kind": self.kind.name,
             "name": self.name,
             "version": self.version,
-            "fromFile": self.policy is None,
+            "fromFile": self.policy is None and not self.is_deleted,
+            "deleted": self.is_deleted,
             "current": self.is_current,
             "paused": self.paused,
             "summary": self.counts,
@@ -187,7 +190,7 @@ def standings(
 ) -> list[Standing]:
     """Each policy comes with its stored status."""
     found = [_in_cluster(policy, status, members, ledger) for policy, status in policies]
-    found += _from_files(members, ledger, {one.key for one in found})
+    found += _from_records(members, ledger, {one.key for one in found})
     left = _time_left(found, members, now)
     estimated = (replace(one, left=None if one.held_by else left.get(one.key)) for one in found)
     return sorted(estimated, key=lambda one: (KINDS.index(one.kind), one.name))
@@ -200,7 +203,7 @@ def _in_cluster(policy: Policy, status: Json, members: Mapping[str, Member], led
     lines = []
     for name, member in sorted(members.items()):
         # Only the controller knows whether it asks for the presence label, so its list counts too.
-        if not matching.exclusion(policy, member.node, require_presence=name not in entries):
+        if matching.includes(policy, member.node, ledger, require_presence=name not in entries):
             line = _line(policy, member, entries.get(name, {}) if observed == policy.generation else {})
             if line.status.state in FAILED and (name in retried or name in ledger.released):
                 line = replace(line, status=_RELEASED if name in ledger.released else _RETRIED)
@@ -246,14 +249,15 @@ def _recorded(member: Member, kind: Kind) -> Line:
     )
 
 
-def _from_files(members: Mapping[str, Member], ledger: Ledger, in_cluster: set[str]) -> Iterator[Standing]:
-    lines: dict[tuple[Kind, str, str], list[Line]] = {}
-    for _, member in sorted(members.items()):
+def _from_records(members: Mapping[str, Member], ledger: Ledger, in_cluster: set[str]) -> Iterator[Standing]:
+    lines: dict[tuple[Kind, str, str, bool], list[Line]] = {}
+    for node, member in sorted(members.items()):
         for kind, record in member.records.items():
-            if record.from_file and f"{kind.name}/{record.policy}" not in in_cluster:
-                lines.setdefault((kind, record.policy, record.target), []).append(_recorded(member, kind))
-    for (kind, name, target), own in lines.items():
-        yield Standing(kind, name, target, target, own, paused=_is_held(ledger, kind, name))
+            if (record.from_file or node in ledger.slots) and f"{kind.name}/{record.policy}" not in in_cluster:
+                key = kind, record.policy, record.target, not record.from_file
+                lines.setdefault(key, []).append(_recorded(member, kind))
+    for (kind, name, target, is_deleted), own in lines.items():
+        yield Standing(kind, name, target, target, own, paused=_is_held(ledger, kind, name), is_deleted=is_deleted)
 
 
 def _is_held(ledger: Ledger, kind: Kind, name: str) -> bool:

@@ -12,7 +12,7 @@ from .decision import Decision, Step, fail
 from .ledger import Canary, Ledger
 from .policy import Policy
 from .snapshot import Contender, Fault, Snapshot
-from .triage import Need, Triage, current_version, group_has_failed_before, need_of, own_failure
+from .triage import Need, Triage, current_version, group_has_failed_before, is_retried, need_of, own_failure
 from .vocabulary import DRIVER, Reason, State, Status, listing, timestamp
 
 BLIP_SECONDS = 20
@@ -143,8 +143,12 @@ def soak(snapshot: Snapshot, work: Triage) -> Decision | None:
     watches = []
     for policy in snapshot.claims.owners:
         canary = recorded(snapshot, policy).get(snapshot.node.name)
+        failure = own_failure(snapshot, policy)
+        is_retrial = failure and failure.reason == Reason.CANARY_UNHEALTHY and is_retried(snapshot, failure)
+        if is_retrial and not canary and policy.upgrade("canary") and progress.facts:  # its record was lost
+            canary = Canary(traits(progress.facts), tuple(sorted(one.address for one in progress.facts.devices)))
         upgraded = canary and (canary.since or need_of(snapshot, policy) is Need.NOTHING)
-        if canary and upgraded and not canary.passed and not own_failure(snapshot, policy):
+        if canary and upgraded and not canary.passed and (is_retrial or not failure):
             watches.append(replace(_watch(snapshot, work, policy, canary), soaking=True))
     # The soaks of both kinds run together, so one that only waits must not hold up the other.
     return min(watches, key=lambda one: one.step is Step.WAIT, default=None)

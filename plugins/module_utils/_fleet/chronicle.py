@@ -52,6 +52,11 @@ class Story:
     def status(self) -> Status:
         return min((record.status for record in self.records.values()), key=urgency)
 
+    @property
+    def is_host_managed(self) -> bool:
+        """Nothing is left to do, but DKMS owns its driver, which need not be the policy's."""
+        return self.status.state in UP_TO_DATE and any(one.state == State.HOST_MANAGED for one in self.records.values())
+
     def before(self, kind: Kind) -> str:
         return self.histories[kind].before if kind in self.histories else self.records[kind].version
 
@@ -161,9 +166,11 @@ class Chronicle:
     def summary(self) -> Json:
         states, outs = [one.status.state for one in self.stories], [one.seconds_out for one in self.stories]
         done, failed = (sum(state in group for state in states) for group in (UP_TO_DATE, FAILED))
+        left_alone = sum(story.is_host_managed for story in self.stories)
         return {
             "nodes": len(states),
-            "upToDate": done,
+            "upToDate": done - left_alone,
+            "hostManaged": left_alone,
             "failed": failed,
             "unfinished": len(states) - done - failed,
             "outOfService": sum(story.is_out for story in self.stories),

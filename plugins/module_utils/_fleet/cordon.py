@@ -2,17 +2,15 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 
-from .._errors import FleetError
+from .._codec import FLAG, TEXT, Format, Maybe, Named, NewerFormatError, Struct, UnreadableError
 from .nodes import FIELD_MANAGER, Node, Patch
 from .vocabulary import DRIVER, KINDS, Kind, seconds_of, timestamp
 
 RECEIPT = "ttfleet.io/cordon"
 DEFAULT_GATES = ("tenstorrent.com/deploy.tt-telemetry",)
-_FORMAT = 1
 
 Owner = tuple[Kind, str]
 
@@ -29,16 +27,32 @@ class Receipt:
     """Set by the module `drain`. It holds no slot, and a rollout must not take it for a leftover of its own."""
 
 
+_STORED = Format(
+    Struct(Receipt, {"owners": Named(TEXT), "labels": Named(Maybe(TEXT)), "manager": TEXT, "by_task": FLAG})
+)
+
+
 def receipt(node: Node) -> Receipt | None:
+    """None also if it cannot be read; see `why_unreadable`."""
+    found = _read(node)
+    return found if isinstance(found, Receipt) else None
+
+
+def why_unreadable(node: Node) -> str:
+    """Empty unless the node has a receipt that cannot be read. No cordon is then set or lifted on it."""
+    found = _read(node)
+    if not isinstance(found, UnreadableError):
+        return ""
+    return str(found) if isinstance(found, NewerFormatError) else f"{found}; `ttfleet rebuild` makes it anew"
+
+
+def _read(node: Node) -> Receipt | UnreadableError | None:
     if RECEIPT not in node.annotations:
         return None
     try:
-        data = json.loads(node.annotations[RECEIPT])
-        if data.pop("format") == _FORMAT:
-            return Receipt(**data)
-    except (ValueError, KeyError, TypeError, AttributeError):
-        pass
-    raise FleetError(f"node {node.name}: the annotation {RECEIPT} is not in format {_FORMAT}")
+        return _STORED.loads(node.annotations[RECEIPT], f"the annotation {RECEIPT}")
+    except UnreadableError as error:
+        return error
 
 
 def is_ours(node: Node, owners: Iterable[Owner]) -> bool:
@@ -78,12 +92,14 @@ def impose(node: Node, owners: Sequence[Owner], gates: Collection[str], now: flo
     annotations = _unsigned(KINDS)
     for kind, name in owners:
         annotations |= {kind.key("cordoned-by"): name, kind.key("cordoned-at"): timestamp(now)}
-    annotations[RECEIPT] = json.dumps({"format": _FORMAT, **asdict(new)}, sort_keys=True)
+    annotations[RECEIPT] = _STORED.dumps(new)
     return Patch(dict.fromkeys(new.labels, "false"), annotations, unschedulable=True)
 
 
 def lift(node: Node, owners: Sequence[Owner], gates: Collection[str] = ()) -> Patch:
     """Take away every mark of ours; empty if there is none. Another's cordon and labels stay."""
+    if why_unreadable(node):
+        return Patch()
     held = receipt(node) or _vendors_receipt(node, owners, gates)
     ours = _signatures(node) & _names(node, owners)
     if held.by_task and not ours:
@@ -93,6 +109,15 @@ def lift(node: Node, owners: Sequence[Owner], gates: Collection[str] = ()) -> Pa
         {**_unsigned(kind for kind in KINDS if kind.name in dict(ours)), RECEIPT: None},
         unschedulable=False if is_ours(node, owners) else None,
     ).against(node)
+
+
+def mended(node: Node, gates: Collection[str]) -> Patch:
+    """A receipt made from the node's other marks, in place of a damaged one. Closed gates are taken for ours."""
+    if not isinstance(_read(node), UnreadableError) or isinstance(_read(node), NewerFormatError):
+        return Patch()
+    closed = dict.fromkeys(gate for gate in gates if node.labels.get(gate) == "false")
+    new = Receipt(dict(_signatures(node)), closed, node.cordon_manager or FIELD_MANAGER)
+    return Patch(annotations={RECEIPT: _STORED.dumps(new) if new.owners else None})
 
 
 def _vendors_receipt(node: Node, owners: Sequence[Owner], gates: Collection[str]) -> Receipt:

@@ -59,7 +59,7 @@ class Decision:
     foreign: bool = False
     """Another run drives the node and reports on it."""
     soaking: bool = False
-    """The step belongs to a canary's soak, which needs no slot."""
+    """The step belongs to a check in service, which needs no slot: a canary's soak, or a second look at links."""
     on_mates: bool = False
     """Only another member of the node's group can end the wait."""
     vouches: bool = False
@@ -70,7 +70,7 @@ class Decision:
         return self.vouches or self.step in (Step.ACTIVATE, Step.REBOOT)
 
 
-def fail(snapshot: Snapshot, due: Sequence[Policy], fault: Fault) -> Decision:
+def fail(snapshot: Snapshot, due: Sequence[Policy], fault: Fault, links: tuple[str, ...] = ()) -> Decision:
     owners, serves = snapshot.claims.owners, snapshot.slot.serves if snapshot.slot else ()
     blamed = (
         [policy for policy in owners if policy.kind.name == fault.kind]
@@ -89,6 +89,7 @@ def fail(snapshot: Snapshot, due: Sequence[Policy], fault: Fault) -> Decision:
             fault.reason or policy.failed,
             fault.message,
             group=(snapshot.slot and snapshot.slot.group) or snapshot.group,
+            links=links,
         )
         for policy in blamed
     ]

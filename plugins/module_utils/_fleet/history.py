@@ -6,7 +6,7 @@ written anyway, and it has a bound.
 
 from __future__ import annotations
 
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import groupby, pairwise
 from typing import NamedTuple
@@ -51,8 +51,9 @@ class History:
             return cls()
 
     def to_dict(self) -> Json | None:
-        kept = {one.name: value for one in fields(self) if (value := getattr(self, one.name))}
-        return {**kept, "marks": [list(mark) for mark in self.marks]} if kept else None
+        stored = {"before": self.before, "failure": self.failure, "dropped": self.dropped}
+        kept = {key: value for key, value in {**stored, "earlier_turn": self.earlier_turn}.items() if value}
+        return {**kept, "marks": [list(mark) for mark in self.marks]} if kept or self.marks else None
 
     @property
     def is_open(self) -> bool:

@@ -22,6 +22,7 @@ from .triage import (
     need_of,
     own_failure,
     unprepared,
+    why_deselected,
 )
 from .vocabulary import DRIVER, Reason, State, Status
 
@@ -47,6 +48,8 @@ def next_step(snapshot: Snapshot, work: Triage, slot: Slot) -> Decision:
     turn = muster.serving(snapshot, slot) if slot.group else due
     drain, untouched = Drain.for_work(snapshot, turn), not slot.touched and not is_cordoned(snapshot)
     is_through = muster.is_through(snapshot, slot, due) if slot.group else not due
+    if snapshot.node.deleted or cordon.why_unreadable(snapshot.node):  # nothing would keep pods off it
+        return _leave(snapshot, work, slot, doubt(facts, slot))
     if is_through or progress.resumed or _is_called_off(snapshot, slot, turn, drain, untouched=untouched):
         trouble = doubt(facts, slot)
         failed = [policy for policy in snapshot.claims.owners if own_failure(snapshot, policy)]
@@ -69,7 +72,8 @@ def _is_called_off(snapshot: Snapshot, slot: Slot, turn: Sequence[Policy], drain
     asking = [policy for policy in turn if not snapshot.muster or policy.key in snapshot.muster.serves]
     # The wait for a job can take days, and has disturbed nothing.
     may_stop = untouched or draining.awaiting_completion(snapshot, drain)
-    return bool(may_stop) and admission.is_held_back(snapshot, asking)
+    is_let_go = not slot.group and all(why_deselected(snapshot, policy) for policy in turn)
+    return bool(may_stop) and (is_let_go or admission.is_held_back(snapshot, asking))
 
 
 def _in_use(snapshot: Snapshot, turn: Sequence[Policy], facts: Facts, since: float) -> Decision | None:
@@ -168,6 +172,8 @@ def _leave(snapshot: Snapshot, work: Triage, slot: Slot, trouble: str) -> Decisi
         return with_group
     if slot.touched and not progress.resumed:
         return Decision(Step.RESUME)
+    if stuck := RESUME_FAILED if progress.resume_failed else cordon.why_unreadable(node):
+        return park(stuck)
     if patch := cordon.lift(node, snapshot.cordon_owners, snapshot.run.gates) | links.withdrawal(node):
         uncordoning = Status(State.UNCORDONING, Reason.UNCORDONING)
         verdicts = tuple(
@@ -175,8 +181,6 @@ def _leave(snapshot: Snapshot, work: Triage, slot: Slot, trouble: str) -> Decisi
             for policy, status in work.settled
         )
         return Decision(Step.UNCORDON, verdicts, patch=patch)
-    if progress.resume_failed:
-        return park(RESUME_FAILED)
     has_worked = slot.touched and (not slot.group or slot.phase > Phase.EMPTY)
     ledger = admission.with_turn(snapshot, slot, ledger) if has_worked else canary.withdrawn(snapshot, ledger)
     return Decision(Step.RELEASE, ledger=ledger.without_slot(node.name))

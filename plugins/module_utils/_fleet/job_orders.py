@@ -9,17 +9,16 @@ from __future__ import annotations
 import base64
 import json
 import zlib
-from dataclasses import asdict, dataclass, field, fields, replace
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
 
+from .._codec import FLAG, NUMBER, OBJECT, TEXT, TEXTS, Choice, Format, Maybe, NewerFormatError, Struct, UnreadableError
 from .._errors import InputError
 from .readings import Baseline, Reading
 from .snapshot import Fault
 from .vocabulary import FIRMWARE, Json
 
 ORDER_VARIABLE = "TTFLEET_ORDER"
-_FORMAT = 1
-_FORMAT_ON_CUE = 2  # an image that knows no cue must refuse the order, or it would act before the drain
 _ANSWER_BYTES = 4096  # the kubelet keeps no more
 _MOST_HOLDERS = 12
 
@@ -68,21 +67,45 @@ class Order:
 
     def dumps(self) -> str:
         # The kubelet would expand $(NAME) in a user's text.
-        return json.dumps({"format": _FORMAT_ON_CUE if self.on_cue else _FORMAT, **asdict(self)}).replace(
-            "$", "\\u0024"
-        )
+        return _ORDER.dumps(self).replace("$", "\\u0024")
 
     @classmethod
     def loads(cls, text: str) -> Order:
         try:
-            data = json.loads(text)
-            if data["format"] not in (_FORMAT, _FORMAT_ON_CUE):
-                raise InputError(f"the order is in format {data['format']}, which needs a newer node image")
-            known = {one.name: data[one.name] for one in fields(cls) if one.name in data}
-            parts = {"work": Work(data["work"]), "baseline": Baseline(**data["baseline"])}
-            return cls(**{**known, **parts, "prepared": tuple(data["prepared"])})
-        except (ValueError, KeyError, TypeError):
+            return _ORDER.loads(text, "the order")
+        except NewerFormatError as error:
+            raise InputError(f"this needs a newer node image: {error}") from None
+        except UnreadableError:
             raise InputError(f"{ORDER_VARIABLE} holds no order that this release of ttfleet can read") from None
+
+
+_ORDER_KEYS = {
+    **dict.fromkeys(("node", "attempt", "kind", "policy", "revision"), TEXT),
+    "work": Choice(Work),
+    "inputs": OBJECT,
+    "timeout": NUMBER,
+    "slot_since": Maybe(NUMBER),
+    "prepared": TEXTS,
+    "baseline": Struct(Baseline, {"generation": NUMBER, "boot_id": TEXT}),
+    "rebooted": FLAG,
+    "on_cue": FLAG,
+}
+# An image that knows no cue must refuse the order, or it would act before the drain.
+_ORDER = Format(Struct(Order, _ORDER_KEYS, since={"on_cue": 2}), newest=2, skips_unknown=True)
+
+
+@dataclass(frozen=True)
+class _PackedAnswer:
+    fault: Fault | None
+    download_failed: bool
+    reading: str | None
+
+
+_FAULT = Struct(Fault, {"message": TEXT, "kind": TEXT, "reason": TEXT})
+_ANSWER_KEYS = {"fault": Maybe(_FAULT), "downloadFailed": FLAG, "reading": Maybe(TEXT)}
+_ANSWER = Format(
+    Struct(_PackedAnswer, _ANSWER_KEYS, attributes={"downloadFailed": "download_failed"}), skips_unknown=True
+)
 
 
 @dataclass(frozen=True)
@@ -98,11 +121,12 @@ class Answer:
         reading = self.reading and replace(
             self.reading, facts=replace(self.reading.facts, holders=self.reading.facts.holders[:_MOST_HOLDERS])
         )
-        packed = reading and base64.b64encode(zlib.compress(json.dumps(reading.to_dict()).encode(), 9)).decode()
+        packed = (
+            base64.b64encode(zlib.compress(json.dumps(reading.to_dict()).encode(), 9)).decode() if reading else None
+        )
         fault = self.fault
         while True:
-            answer = {"fault": fault and asdict(fault), "downloadFailed": self.download_failed, "reading": packed}
-            text = json.dumps({"format": _FORMAT, **answer})
+            text = _ANSWER.dumps(_PackedAnswer(fault, self.download_failed, packed))
             if len(text) <= _ANSWER_BYTES or not fault or len(fault.message) < 100:
                 return text
             third = len(fault.message) // 3
@@ -112,13 +136,10 @@ class Answer:
     def loads(cls, text: str) -> Answer | None:
         """None if no ttfleet wrote it."""
         try:
-            data = json.loads(text)
-            unpacked = data["reading"] and json.loads(zlib.decompress(base64.b64decode(data["reading"])))
-            answer = cls(
-                Reading.from_dict(unpacked) if unpacked else None,
-                Fault(**data["fault"]) if data["fault"] else None,
-                data["downloadFailed"],
-            )
-            return answer if data["format"] == _FORMAT else None
-        except (ValueError, KeyError, TypeError, zlib.error):
+            packed = _ANSWER.loads(text, "the answer")
+            unpacked = packed.reading and json.loads(zlib.decompress(base64.b64decode(packed.reading)))
+        except NewerFormatError as error:
+            return cls(fault=Fault(str(error)))
+        except (UnreadableError, ValueError, zlib.error):
             return None
+        return cls(Reading.from_dict(unpacked) if unpacked else None, packed.fault, packed.download_failed)

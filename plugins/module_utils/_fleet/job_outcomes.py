@@ -70,7 +70,7 @@ def _delayed(snapshot: Snapshot, job: NodeJob, pod: JobPod | None, policy: Polic
     if (pod and (pod.started or pod.answer)) or snapshot.now < job.created + _QUIET_START_SECONDS:
         return usual
     waiting = f"Job {job.name} has not started since {timestamp(job.created)}: {why_not_started(job, pod)}"
-    return replace(usual, message=waiting, routine=False)
+    return replace(usual, reason=Reason.JOB_NOT_STARTED, message=waiting, routine=False)
 
 
 def after(snapshot: Snapshot, progress: Progress, job: NodeJob, answer: Answer, cause: str) -> Progress:

@@ -6,22 +6,20 @@ failure that freed it.
 
 from __future__ import annotations
 
-import json
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from enum import IntEnum
-from typing import Any, TypeVar
+from functools import cached_property
 
-from .._errors import FleetError
+from .._codec import FLAG, NUMBER, TEXT, TEXTS, Format, Many, Maybe, Named, NewerFormatError, Struct, UnreadableError
 
-FORMAT = 1
 HEARTBEAT_SECONDS = 10
 SILENCE_SECONDS = 60
 _MESSAGES_KEPT = 100  # the record must fit in a ConfigMap even when a whole fleet fails
 _MESSAGE_LENGTH = 1500
+_OWNERLESS_SECONDS = 3600
 _ROLLOUTS_KEPT = 200  # nothing says when a policy in a file is gone for good
 EVERY_POLICY = "*"
-_Part = TypeVar("_Part")
 
 
 class Phase(IntEnum):
@@ -72,6 +70,11 @@ class Slot:
     """False for a member that only goes along."""
     links: tuple[str, ...] = ()
 
+    @classmethod
+    def ownerless(cls, now: float, serves: tuple[str, ...], counts_for: tuple[str, ...], *, in_cluster: bool) -> Slot:
+        """One that is rebuilt, for a node whose run is not known."""
+        return cls("unknown", "", 0, now, now + _OWNERLESS_SECONDS, serves, counts_for, in_cluster)
+
 
 @dataclass(frozen=True)
 class Muster:
@@ -95,12 +98,15 @@ class Failure:
     in_cluster: bool
     policy: str
     revision: str
+    """The policy's; or its target version, in a failure that was rebuilt from a node's status."""
     at: float
     reason: str
     message: str = ""
     retried: bool = False
     """By `ttfleet retry`. It stays on record, so that the node goes first and alone."""
     group: str = ""
+    links: tuple[str, ...] = ()
+    """For LinksLost, those that must be back."""
 
     @property
     def culprit(self) -> str:
@@ -157,6 +163,16 @@ class Ledger:
         others = [(key, one) for key, one in self.rollouts.items() if key != policy]
         return replace(self, rollouts=dict([*others[-_ROLLOUTS_KEPT:], (policy, rollout)]))
 
+    def failures_of(self, node: str) -> tuple[Failure, ...]:
+        return tuple(self._failures_by_node.get(node, ()))
+
+    @cached_property
+    def _failures_by_node(self) -> dict[str, list[Failure]]:
+        found: dict[str, list[Failure]] = {}
+        for failure in self.failures:
+            found.setdefault(failure.node, []).append(failure)
+        return found
+
     @property
     def canaries(self) -> set[str]:
         """Those that have yet to pass."""
@@ -167,6 +183,15 @@ class Ledger:
         return {*self.taken, *(failure.node for failure in self.failures), *self.canaries, *self.released}
 
     @property
+    def cluster_nodes(self) -> set[str]:
+        """Those with a slot, a failure or a release that are no bare hosts."""
+        return {
+            *(name for name, slot in self.slots.items() if slot.in_cluster),
+            *(name for name, release in self.released.items() if release.in_cluster),
+            *(failure.node for failure in self.failures if failure.in_cluster),
+        }
+
+    @property
     def taken(self) -> Mapping[str, Slot]:
         """The slots, and a mate's for each node that is about to join its group."""
         if not self.musters:
@@ -175,15 +200,15 @@ class Ledger:
         return {**self.slots, **{name: first[group] for group, one in self.musters.items() for name in one.awaited}}
 
     def with_slot(self, node: str, slot: Slot) -> Ledger:
-        return self._with_slots({**self.slots, node: slot})
+        return self.with_slots({**self.slots, node: slot})
 
     def without_slot(self, node: str) -> Ledger:
-        return self._with_slots({name: slot for name, slot in self.slots.items() if name != node})
+        return self.with_slots({name: slot for name, slot in self.slots.items() if name != node})
 
     def with_muster(self, group: str, muster: Muster) -> Ledger:
         return replace(self, musters={**self.musters, group: muster})
 
-    def _with_slots(self, slots: Mapping[str, Slot]) -> Ledger:
+    def with_slots(self, slots: Mapping[str, Slot]) -> Ledger:
         in_turn = {slot.group for slot in slots.values() if not slot.parked} if self.musters else ()
         return replace(self, slots=slots, musters={key: one for key, one in self.musters.items() if key in in_turn})
 
@@ -196,49 +221,87 @@ class Ledger:
         return replace(self, failures=tuple(failure for failure in self.failures if failure not in dropped))
 
     def without_deleted(self, nodes: Collection[str]) -> Ledger:
-        """Forget cluster nodes that are not among `nodes`: nobody could ever finish them."""
-        slots = {name: slot for name, slot in self.slots.items() if name in nodes or not slot.in_cluster}
-        failures = tuple(one for one in self.failures if one.node in nodes or not one.in_cluster)
-        released = {name: one for name, one in self.released.items() if name in nodes or not one.in_cluster}
-        return replace(self._with_slots(slots), failures=failures, released=released)
+        """Forget the cluster's nodes that are not among `nodes`, except one that has failed: it may register again.
+
+        Its halt and a parked slot stand until a person retries or releases it.
+        """
+        gone = {name for name in self.cluster_nodes if name not in nodes}
+        if not gone:
+            return self
+        standing = {one.node for one in self.failures if not (one.retried or one.node in self.released)}
+        slots = {
+            name: replace(slot, parked=slot.parked or "its Node was deleted") if name in gone else slot
+            for name, slot in self.slots.items()
+            if name not in gone or (name in standing and slot.touched)
+        }
+        failures = tuple(one for one in self.failures if one.node not in gone or one.node in standing)
+        released = {name: one for name, one in self.released.items() if name not in gone}
+        return replace(self.with_slots(slots), failures=failures, released=released)
 
     def with_heartbeat(self, run: str, now: float) -> Ledger:
         beating = {name: slot for name, slot in self.slots.items() if slot.run == run and not slot.parked}
         return replace(self, slots={**self.slots, **{name: replace(s, heartbeat=now) for name, s in beating.items()}})
 
     def dumps(self) -> str:
-        told = [replace(failure, message=_shorten(failure.message)) for failure in self.failures[:_MESSAGES_KEPT]]
-        rest = (vars(failure).items() for failure in self.failures[_MESSAGES_KEPT:])
-        failures = [*told, *({key: value for key, value in one if key not in ("message", "group")} for one in rest)]
-        return json.dumps({"format": FORMAT, **vars(self), "failures": failures}, separators=(",", ":"), default=vars)
+        told = (replace(failure, message=_shorten(failure.message)) for failure in self.failures[:_MESSAGES_KEPT])
+        rest = (replace(failure, message="", group="") for failure in self.failures[_MESSAGES_KEPT:])
+        return _STORED.dumps(replace(self, failures=(*told, *rest)))
 
     @classmethod
     def loads(cls, text: str, where: str) -> Ledger:
         """A record that cannot be read is never treated as empty: that would free every slot."""
         try:
-            data = json.loads(text)
-            if data["format"] != FORMAT:
-                raise FleetError(f"{where} is in format {data['format']}, which needs a newer ttfleet")
-            return cls(
-                {name: _build(Slot, slot) for name, slot in data["slots"].items()},
-                tuple(Failure(**failure) for failure in data["failures"]),
-                {
-                    key: _build(Rollout, one, canaries={k: _build(Canary, v) for k, v in one["canaries"].items()})
-                    for key, one in data.get("rollouts", {}).items()
-                },
-                dict(data.get("holds", {})),
-                {
-                    name: _build(Release, one, slot=one["slot"] and _build(Slot, one["slot"]))
-                    for name, one in data.get("released", {}).items()
-                },
-                {group: _build(Muster, one) for group, one in data.get("musters", {}).items()},
-            )
-        except (ValueError, KeyError, TypeError, AttributeError) as error:
-            raise FleetError(f"{where} is damaged ({error}); delete it once no rollout is running") from error
+            return _STORED.loads(text, where)
+        except NewerFormatError:
+            raise
+        except UnreadableError as error:
+            raise UnreadableError(f"{error}; restore it, or have `ttfleet rebuild` make it anew") from None
 
 
-def _build(cls: type[_Part], data: Mapping[str, Any], **parts: Any) -> _Part:
-    return cls(**{**{key: tuple(item) if isinstance(item, list) else item for key, item in data.items()}, **parts})
+_SLOT = Struct(
+    Slot,
+    {
+        **dict.fromkeys(("run", "process", "parked", "boot_id", "group"), TEXT),
+        **dict.fromkeys(("heartbeat", "since", "deadline", "phase"), NUMBER),
+        **dict.fromkeys(("serves", "counts_for", "bound", "readable", "stalled", "links"), TEXTS),
+        **dict.fromkeys(("in_cluster", "maintenance", "touched", "drained", "adopted", "works"), FLAG),
+    },
+)
+_FAILURE = Struct(
+    Failure,
+    {
+        **dict.fromkeys(("node", "policy", "revision", "reason", "message", "group"), TEXT),
+        "in_cluster": FLAG,
+        "at": NUMBER,
+        "retried": FLAG,
+        "links": TEXTS,
+    },
+    since={"message": 1, "group": 1, "links": 2},
+)
+_CANARY = Struct(
+    Canary,
+    {
+        "traits": TEXTS,
+        "chips": TEXTS,
+        "since": NUMBER,
+        "boot_id": TEXT,
+        "sick_since": NUMBER,
+        "passed": FLAG,
+        "in_cluster": FLAG,
+    },
+)
+_ROLLOUT = Struct(Rollout, {"stamp": TEXT, "canaries": Named(_CANARY), "turns": Many(NUMBER), "returned_at": NUMBER})
+_RELEASE = Struct(Release, {"at": NUMBER, "in_cluster": FLAG, "slot": Maybe(_SLOT)})
+_MUSTER = Struct(Muster, {"members": TEXTS, "serves": TEXTS, "canary_for": TEXTS, "joined": TEXTS, "over": FLAG})
+_LEDGER = {
+    "slots": Named(_SLOT),
+    "failures": Many(_FAILURE),
+    "rollouts": Named(_ROLLOUT),
+    "holds": Named(NUMBER),
+    "released": Named(_RELEASE),
+    "musters": Named(_MUSTER),
+}
+_STORED = Format(Struct(Ledger, _LEDGER, required=("slots", "failures")), newest=2)
 
 
 def _shorten(message: str) -> str:

@@ -5,11 +5,15 @@ Only the fabric agent can see links. It is asked through an annotation of the no
 
 from __future__ import annotations
 
+import re
+from dataclasses import replace
+
 from .decision import Decision, Step, fail
-from .ledger import Phase, Slot
+from .ledger import Failure, Phase, Slot
 from .nodes import Node, Patch
+from .policy import Policy
 from .snapshot import Fault, Snapshot
-from .triage import Triage
+from .triage import Need, Triage, is_retried, need_of, own_failure
 from .vocabulary import Reason, State, Status, listing, seconds_of, timestamp
 
 REQUEST = "ttfleet.io/check-links"
@@ -19,7 +23,7 @@ PATIENCE_SECONDS = 120  # links train for a while after a reset
 def are_needed(snapshot: Snapshot) -> bool:
     slot = snapshot.slot
     if not (slot and slot.group and snapshot.is_held and snapshot.node.in_cluster):
-        return False
+        return bool(to_recheck(snapshot))
     return slot.phase == (Phase.WORKED if slot.links else Phase.JOINED)
 
 
@@ -30,23 +34,62 @@ def current(snapshot: Snapshot) -> tuple[str, ...]:
 
 
 def next_step(snapshot: Snapshot, work: Triage, slot: Slot) -> Decision | None:
-    """None once they are all back."""
+    """After a group's work. None once they are all back."""
     if not slot.links:
         return None
+    return _check(snapshot, work, slot.links, slot.since, State.UNCORDONING, "after the upgrade")
+
+
+def to_recheck(snapshot: Snapshot) -> list[tuple[Policy, Failure]]:
+    """The LinksLost failures of a node in service that this run is to try again."""
+    if snapshot.slot or not snapshot.ledger.failures_of(snapshot.node.name) or snapshot.run.winding_down:
+        return []
+    return [
+        (policy, failure)
+        for policy in snapshot.claims.owners
+        if (failure := own_failure(snapshot, policy)) and failure.reason == Reason.LINKS_LOST
+        if is_retried(snapshot, failure) and need_of(snapshot, policy) is Need.NOTHING
+    ]
+
+
+def recheck(snapshot: Snapshot, work: Triage) -> Decision | None:
+    """The check that failed, run again. None if there is no such failure to try."""
+    if not (pairs := to_recheck(snapshot)):
+        return None
+    policies, failures = zip(*pairs, strict=True)
+    last = max(failures, key=lambda failure: failure.at)
+    again = Triage(policies, tuple(verdict for verdict in work.settled if verdict[0] not in policies))
+    before = last.links or _named_in(last.message)
+    step = _check(snapshot, again, before, last.at, State.PENDING, "after it was tried again")
+    return replace(step or Decision(Step.FORGET, ledger=snapshot.ledger.without_failures(failures)), soaking=True)
+
+
+def _check(
+    snapshot: Snapshot, work: Triage, before: tuple[str, ...], since: float, state: State, when: str
+) -> Decision | None:
     request, found = snapshot.node.annotations.get(REQUEST, ""), snapshot.links
-    if seconds_of(request) < int(slot.since):
+    if seconds_of(request) < int(since):
         return Decision(Step.PROBE, patch=Patch(annotations={REQUEST: timestamp(snapshot.now)}))
     if found is None or found.answers != request:
-        trouble = "its fabric agent has not reported its links"
-    elif lost := _missing(slot.links, current(snapshot)):
+        trouble = "its fabric agent has not reported its links, which it cannot while a device is in use"
+    elif lost := _missing(before, current(snapshot)):
         trouble = f"links that it had before are down: {listing(lost, 20)}"
     else:
         return None
     deadline = seconds_of(request) + PATIENCE_SECONDS
     if snapshot.now > deadline:
-        return fail(snapshot, (), Fault(f"{PATIENCE_SECONDS} s after the upgrade, {trouble}", reason=Reason.LINKS_LOST))
-    status = Status(State.UNCORDONING, Reason.CHECKING_LINKS, f"{trouble}; gives up at {timestamp(deadline)}")
+        fault = Fault(f"{PATIENCE_SECONDS} s {when}, {trouble}", reason=Reason.LINKS_LOST)
+        return fail(snapshot, () if snapshot.slot else work.due, fault, links=before)
+    status = Status(state, Reason.CHECKING_LINKS, f"{trouble}; gives up at {timestamp(deadline)}")
     return Decision(Step.WAIT, work.verdicts(status))
+
+
+def _named_in(message: str) -> tuple[str, ...]:
+    """A failure in format 1 names its links only in its message."""
+    masks: dict[str, int] = {}
+    for chip, number in re.findall(r"chip ([^\s:]+) channel (\d{1,2})\b", message):
+        masks[chip] = masks.get(chip, 0) | 1 << int(number)
+    return tuple(f"{chip}:{mask:x}" for chip, mask in masks.items())
 
 
 def withdrawal(node: Node) -> Patch:

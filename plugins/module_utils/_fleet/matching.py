@@ -6,10 +6,13 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
+from .ledger import Ledger
 from .nodes import Node
 from .policy import Policy
 from .selectors import label_value
 from .vocabulary import KINDS, PRESENCE_LABEL, Reason, State, Status, listing
+
+_NO_LEDGER = Ledger()
 
 
 @dataclass(frozen=True)
@@ -19,7 +22,7 @@ class Claims:
     owners: tuple[Policy, ...]
     conflicts: tuple[tuple[Policy, Status], ...]
     keys: frozenset[str]
-    """Every policy that selects the node, served or not."""
+    """Every policy that selects the node or keeps it, served or not."""
 
 
 def exclusion(policy: Policy, node: Node, *, require_presence: bool) -> str | None:
@@ -32,17 +35,47 @@ def exclusion(policy: Policy, node: Node, *, require_presence: bool) -> str | No
         return f"the selector asks for {unmet}"
     if require_presence and node.labels.get(PRESENCE_LABEL) != "true":
         return f"the label {PRESENCE_LABEL}=true is missing" if node.in_cluster else "there is no Tenstorrent device"
-    if node.labels.get(policy.kind.key("skip")) == "true":
+    if is_skipped(policy, node):
         return f"the label {policy.kind.key('skip')}=true is set"
     return None
+
+
+def is_skipped(policy: Policy, node: Node) -> bool:
+    return node.labels.get(policy.kind.key("skip")) == "true"
+
+
+def keeps(policy: Policy, node: Node, ledger: Ledger) -> bool:
+    """Whether the node stays the policy's whatever its labels say: in mid-turn, failed, or as a canary on trial.
+
+    A label can be lost, as when a card leaves the bus. Only a person sets the label skip, so that one counts.
+    """
+    slot = ledger.slots.get(node.name)
+    in_turn = slot is not None and policy.key in (*slot.serves, *slot.counts_for)
+    if is_skipped(policy, node) or node.name in ledger.released:
+        return slot is not None and in_turn and slot.touched and not slot.parked
+    rollout = ledger.rollouts.get(policy.job)
+    canary = rollout.canaries.get(node.name) if rollout and rollout.stamp == policy.stamp else None
+    on_trial = canary is not None and not canary.passed and bool(policy.upgrade("canary"))
+    return in_turn or on_trial or any(map(policy.is_subject_of, ledger.failures_of(node.name)))
+
+
+def includes(policy: Policy, node: Node, ledger: Ledger, *, require_presence: bool) -> bool:
+    return not exclusion(policy, node, require_presence=require_presence) or keeps(policy, node, ledger)
 
 
 def is_incumbent(policy: Policy, node: Node) -> bool:
     return node.labels.get(policy.kind.owner_label) == label_value(policy.name)
 
 
-def claims(policies: Sequence[Policy], node: Node, *, require_presence: bool) -> Claims:
-    selecting = [policy for policy in policies if not exclusion(policy, node, require_presence=require_presence)]
+def claims(policies: Sequence[Policy], node: Node, ledger: Ledger = _NO_LEDGER, *, require_presence: bool) -> Claims:
+    selecting = [policy for policy in policies if includes(policy, node, ledger, require_presence=require_presence)]
+    slot = ledger.slots.get(node.name)
+
+    def rank(one: Policy) -> tuple[bool, bool, bool, bool, str]:
+        is_at_work = slot is not None and one.key in slot.serves and not slot.parked
+        has_let_go = not is_at_work and bool(exclusion(one, node, require_presence=False))
+        return has_let_go, bool(one.file), not is_incumbent(one, node), bool(one.defect), one.created
+
     owners, conflicts = [], []
     for kind in KINDS:
         rivals = [policy for policy in selecting if policy.kind == kind]
@@ -50,9 +83,7 @@ def claims(policies: Sequence[Policy], node: Node, *, require_presence: bool) ->
             continue
         # A label counts only while its policy still selects the node, so ownership ends with the policy.
         # One that cannot work gains no node, but keeps those it has: a mirror's outage must not hand them to a rival.
-        owner = min(
-            rivals, key=lambda one: (bool(one.file), not is_incumbent(one, node), bool(one.defect), one.created)
-        )
+        owner = min(rivals, key=rank) if rivals[1:] else rivals[0]
         message = f"{owner} from {owner.origin} owns the node; narrow a selector or delete one of the two"
         owners += [owner] if owner.served else []
         conflicts += [
@@ -63,8 +94,8 @@ def claims(policies: Sequence[Policy], node: Node, *, require_presence: bool) ->
     return Claims(tuple(owners), tuple(conflicts), frozenset(policy.key for policy in selecting))
 
 
-def matched_nodes(policy: Policy, nodes: Iterable[Node], *, require_presence: bool) -> frozenset[str]:
-    return frozenset(node.name for node in nodes if not exclusion(policy, node, require_presence=require_presence))
+def matched_nodes(policy: Policy, nodes: Iterable[Node], ledger: Ledger, *, require_presence: bool) -> frozenset[str]:
+    return frozenset(node.name for node in nodes if includes(policy, node, ledger, require_presence=require_presence))
 
 
 def why_no_match(policy: Policy, nodes: Iterable[Node], *, require_presence: bool) -> str | None:

@@ -9,14 +9,14 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from . import admission, budget, canary, order, records
+from . import admission, budget, canary, links, order, records
 from .budget import Shortage
 from .drain import Drain
 from .ledger import Ledger, Muster, Slot
 from .policy import Policy
 from .snapshot import Mate, Snapshot
 from .triage import UNOBSERVED, Need, Triage, hold, lapsed_failures, may_leave_parking, need_of, triage, unprepared
-from .vocabulary import FAILED, Json, Reason, State, Status, listing
+from .vocabulary import FABRIC_GROUP_LABEL, FAILED, Json, Reason, State, Status, listing
 
 _STOPPED = (Reason.ROLLOUT_HALTED, Reason.GROUP_MEMBER_FAILED)
 _NOT_READY = Status(State.PENDING, Reason.HOST_UNREACHABLE, "the node is not Ready")
@@ -52,7 +52,8 @@ def standing(snapshot: Snapshot, disruption_budgets: Sequence[Json] = ()) -> Mat
         return replace(mate, hindrance=None if is_coming else progress.obstacle or UNOBSERVED)
     if slot and not may_leave_parking(snapshot, work, slot):
         return replace(mate, hindrance=Status(State.FAILED, message=f"it stays out of service because {slot.parked}"))
-    if (slot and not mate.due) or (not slot and (lapsed_failures(snapshot) or canary.soak(snapshot, work))):
+    is_checked = not slot and (lapsed_failures(snapshot) or links.to_recheck(snapshot) or canary.soak(snapshot, work))
+    if (slot and not mate.due) or is_checked:
         return mate
     drain = Drain.for_work(snapshot, own_part(snapshot, policies) if policies else ())
     blocker, lack = drain.blocker(snapshot), _own_shortage(snapshot, work, policies) if policies else None
@@ -82,6 +83,25 @@ def shortage(snapshot: Snapshot, work: Triage, policies: Sequence[Policy]) -> Sh
         message = f"waiting for the rest of group {snapshot.group} to be prepared"
         return Shortage(Status(State.PENDING, message=message, routine=True), will_pass=True, on_mates=True)
     return own
+
+
+def cut_off(snapshot: Snapshot, turn: Sequence[Policy]) -> Status | None:
+    """Why the node must not be reset: that would cut the links of nodes that stay in service. None if it may.
+
+    A policy that groups by another label has said which nodes go together, and is believed.
+    """
+    name, cabled = snapshot.node.name, snapshot.peers.cabled
+    key = next(filter(None, (policy.upgrade("groupBy") for policy in snapshot.claims.owners)), "")
+    others = sorted(cabled.members(cabled.group(name)) - {*snapshot.members, *snapshot.ledger.released})
+    disrupts = snapshot.goes_along or any(need_of(snapshot, policy) is Need.DISRUPT for policy in turn)
+    if not (others and disrupts) or key not in ("", FABRIC_GROUP_LABEL):
+        return None
+    advice = (
+        "have a policy select them, or leave them out with `ttfleet release`"
+        if key
+        else f"set upgradePolicy.groupBy to {FABRIC_GROUP_LABEL}, or to kubernetes.io/hostname to go alone all the same"
+    )
+    return Status(State.PENDING, Reason.CABLED_TO_OTHERS, f"a reset would cut the links of {listing(others)}; {advice}")
 
 
 def joined(snapshot: Snapshot, slot: Slot, policies: Sequence[Policy]) -> Ledger:

@@ -23,6 +23,8 @@ class Node:
     boot_id: str = ""
     addresses: tuple[str, ...] = ()
     ready: bool = True
+    deleted: bool = False
+    """Only its name is left, and a turn that has yet to end."""
 
     @property
     def is_down(self) -> bool:

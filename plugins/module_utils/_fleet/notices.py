@@ -9,7 +9,6 @@ from . import stall
 from .policy import Policy
 from .vocabulary import FAILED, IN_PROGRESS, UP_TO_DATE, Json, Reason, listing, timestamp
 
-STALL_SECONDS = 30  # a shorter one wakes nobody
 RUN_ENDED = "RunEnded"
 _FORMAT = 1
 _MOST_NODES, _MOST_CHARACTERS = 100, 2000
@@ -75,7 +74,7 @@ class Tracker:
     @classmethod
     def taking_over(cls, policy: Policy, entries: Sequence[Json], now: float) -> Tracker:
         """For a status that an earlier controller has already spoken of."""
-        tracker = cls(stalled_since=now - STALL_SECONDS)
+        tracker = cls(stalled_since=now - stall.LASTING_SECONDS)
         list(tracker.news(policy, entries, now))
         due = [
             entry for entry in entries if entry["state"] not in UP_TO_DATE and entry.get("reason") not in stall.LEFT_OUT
@@ -101,7 +100,9 @@ class Tracker:
             yield from filter(None, [ending])
             return
         self.stalled_since = now if self.stalled_since is None else self.stalled_since
-        if ending.reason != self.told_stall and (ending.event == "halt" or now >= self.stalled_since + STALL_SECONDS):
+        if ending.reason != self.told_stall and (
+            ending.event == "halt" or now >= self.stalled_since + stall.LASTING_SECONDS
+        ):
             self.told_stall = ending.reason
             yield ending
 

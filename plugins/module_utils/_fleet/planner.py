@@ -18,7 +18,7 @@ from dataclasses import replace
 
 from .._host.devices import firmware_by_address
 from .._host.facts import Facts
-from . import admission, budget, canary, cordon, holding, mates, muster, order, overrides, records
+from . import admission, budget, canary, cordon, holding, host_evidence, links, mates, muster, order, overrides, records
 from .decision import Decision, Step, fail
 from .drain import Drain
 from .ledger import Phase, Slot
@@ -46,7 +46,7 @@ def decide(snapshot: Snapshot) -> Decision:
     if snapshot.progress.fault and (ours or slot is None or not snapshot.is_live(slot)):
         return fail(snapshot, work.due, snapshot.progress.fault)
     if slot is None:
-        return _in_service(snapshot, work)
+        return Decision(Step.REST) if snapshot.node.deleted else _in_service(snapshot, work)
     return holding.next_step(snapshot, work, slot) if ours else _held_by_another(snapshot, work, slot)
 
 
@@ -58,19 +58,25 @@ def _in_service(snapshot: Snapshot, work: Triage) -> Decision:
         return _given_up(snapshot, work)
     if lapsed := lapsed_failures(snapshot):
         return Decision(Step.FORGET, ledger=snapshot.ledger.without_failures(lapsed))
-    if soaking := canary.soak(snapshot, work):
-        return soaking
+    if checking := links.recheck(snapshot, work) or canary.soak(snapshot, work):
+        return checking
     progress = snapshot.progress
     if progress.facts is None or progress.obstacle:
         return Decision(Step.REST, work.settled)
     if records.last_observed(snapshot.node) > progress.observed_at:
         return Decision(Step.OBSERVE)
+    if (recalled := host_evidence.added(snapshot, snapshot.ledger)) is not snapshot.ledger:
+        return Decision(Step.NOTE, ledger=recalled)
+    return _toward_slot(snapshot, work)
+
+
+def _toward_slot(snapshot: Snapshot, work: Triage) -> Decision:
     for_group = mates.wanted(snapshot, work)
     if not (work.due or for_group):
         return _rest(snapshot, work.settled)
 
     turn = mates.own_part(snapshot, for_group) if for_group else work.due
-    blocked = Drain.for_work(snapshot, turn).blocker(snapshot)
+    blocked = mates.cut_off(snapshot, turn) or Drain.for_work(snapshot, turn).blocker(snapshot)
     if unprepared(snapshot, work.due) and (need_of(snapshot, work.due[0]) is Need.LOAD or not blocked):
         return _prepare(snapshot, work)
     if blocked and blocked.reason == Reason.TRANSIENT_API_ERROR:

@@ -12,9 +12,10 @@ from .._versions import FlashRules
 from . import schema
 from .drain_rules import DrainRules
 from .health_gates import Gate
+from .ledger import Failure
 from .selectors import Selector
 from .spec_checks import spec_problems
-from .vocabulary import DRIVER, Json, Kind, Reason, State, Status
+from .vocabulary import DRIVER, Json, Kind, Reason, State, Status, seconds_of
 from .windows import Window
 
 # What decides the bytes on the host. A change to one of these is a new rollout; a pause or a new budget is not.
@@ -149,14 +150,20 @@ class Policy:
         unusable = self.defect and not self.lacks_source and name in _ROLLOUT_RULES
         if self.maintenance and name == "canary":  # nothing tells one maintenance from the next
             return None
-        return None if unusable else self.spec["upgradePolicy"].get(name)
+        value = None if unusable else self.spec["upgradePolicy"].get(name)
+        return {"nodes": 1, **value} if name == "canary" and value is not None else value  # or {} would pass for none
+
+    def is_subject_of(self, failure: Failure) -> bool:
+        """Whether it is this policy that failed. One that was edited, or deleted and applied again, starts afresh."""
+        is_same = failure.policy == self.job and failure.revision in (self.revision, self.target)
+        return is_same and failure.at >= seconds_of(self.created)
 
     def max_parallel(self, matched: int) -> int:
         return share(self.upgrade("maxParallel"), matched)
 
     def canary_count(self, matched: int) -> int:
         canary = self.upgrade("canary")
-        return share(canary.get("nodes", 1), matched) if canary else 0
+        return share(canary["nodes"], matched) if canary else 0
 
     @property
     def soak_seconds(self) -> int:

@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-import json
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
+from .._codec import ANYTHING, FLAG, NUMBER, TEXT, Choice, Format, Struct, UnreadableError
 from .cordon import RECEIPT
 from .history import History
 from .nodes import Node, Patch
 from .policy import Policy
 from .selectors import label_value
-from .vocabulary import DRIVER, FIRMWARE, KINDS, Json, Kind, Reason, State, Status, seconds_of, timestamp
+from .vocabulary import DRIVER, FIRMWARE, IN_PROGRESS, KINDS, Json, Kind, Reason, State, Status, seconds_of, timestamp
 
 KMD_VERSION = DRIVER.key("kmd-version")
 INSTALL_MODE = DRIVER.key("install-mode")
@@ -22,7 +22,6 @@ DO_NOT_REBOOT = "ttfleet.io/do-not-reboot"
 PREPARING = Status(
     State.PENDING, message="preparing, with its workloads still running; then it waits for a slot", routine=True
 )
-_FORMAT = 1
 _BRIEF_DRAIN_SECONDS = 10
 _AT_WORK = (State.UPGRADING, State.FLASHING, State.UNLOADING)
 
@@ -56,6 +55,16 @@ class Record:
         return (self.policy, self.target) == (policy.name, policy.target)
 
 
+_KEYS = {
+    **dict.fromkeys(("policy", "target", "reason", "message", "version", "since"), TEXT),
+    "from_file": FLAG,
+    "state": Choice(State),
+    "observed_at": NUMBER,
+    "history": ANYTHING,
+}
+_STORED = Format(Struct(Record, _KEYS, since={"history": 1}), skips_unknown=True)
+
+
 @dataclass(frozen=True)
 class Report:
     """One node's status under one policy, ready to publish."""
@@ -73,11 +82,8 @@ class Report:
 def read(node: Node, kind: Kind) -> Record | None:
     """None also for a record that cannot be read: the next report replaces it."""
     try:
-        data = json.loads(node.annotations[_annotation(kind)])
-        record = Record(**{key: value for key, value in data.items() if key != "format"})
-        texts = (record.policy, record.target, record.reason, record.message, record.version, record.since)
-        return record if data["format"] == _FORMAT and State(record.state) and {*map(type, texts)} == {str} else None
-    except (ValueError, KeyError, TypeError, AttributeError):
+        return _STORED.loads(node.annotations[_annotation(kind)], _annotation(kind))
+    except (KeyError, UnreadableError):
         return None
 
 
@@ -125,15 +131,30 @@ def marks(node: Node, reports: Sequence[Report], *, observed_at: float, now: flo
     return patch.against(node)
 
 
-def disown(node: Node, policies: Sequence[Policy], owner_keys: frozenset[str]) -> Patch:
+def disown(node: Node, policies: Sequence[Policy], owner_keys: frozenset[str], *, is_half_written: bool) -> Patch:
     """Clear the claim of a cluster policy that is gone, or of a policy here that no longer selects the node."""
     patch = Patch()
     for kind in KINDS:
         record = read(node, kind)
         key = f"{kind.name}/{record.policy}" if record else ""
         if record and key not in owner_keys and (not record.from_file or key in {policy.key for policy in policies}):
-            labels = [kind.owner_label, *([kind.key("upgrade-state"), DO_NOT_REBOOT] if kind == FIRMWARE else [])]
+            of_firmware = [kind.key("upgrade-state"), *[DO_NOT_REBOOT] * (not is_half_written)]
+            labels = [kind.owner_label, *(of_firmware if kind == FIRMWARE else [])]
             patch |= Patch(dict.fromkeys(labels), {_annotation(kind): None})
+    return patch
+
+
+def orphaned(node: Node, owner_keys: Collection[str], why_parked: str, now: float) -> Patch:
+    """For a parked node whose policy went in mid-turn: no policy is left to say why it is out of service."""
+    patch = Patch()
+    for kind, old in read_all(node).items() if why_parked else ():
+        if f"{kind.name}/{old.policy}" not in owner_keys and old.state in IN_PROGRESS:
+            status = Status(State.FAILED, kind.failed, f"the node stays out of service because {why_parked}")
+            history = History.from_dict(old.history).after(status, old.version, old.target, now=now, out=True)
+            said = replace(old, state=status.state, reason=status.reason, message=status.message)
+            new = replace(said, since=timestamp(now), history=history.to_dict())
+            labels = {kind.key("upgrade-state"): status.state} if kind == FIRMWARE else {}
+            patch |= Patch(labels, {_annotation(kind): _STORED.dumps(new)})
     return patch
 
 
@@ -151,12 +172,10 @@ def _record(node: Node, report: Report, observed_at: float, now: float, cordons:
     is_cordoned = node.unschedulable and RECEIPT in node.annotations if cordons is None else cordons
     out, crossing = is_cordoned or status.state in _AT_WORK, cordons not in (None, node.unschedulable)
     new = following(old, report, observed_at=observed_at, now=now, out=out, crossing=crossing)
-    if old and _is_good_enough(old, new, status, now):
-        new = old
-    stored = {key: value for key, value in vars(new).items() if value is not None}
+    is_kept = old and _is_good_enough(old, new, status, now)
     return Patch(
         labels={policy.kind.owner_label: label_value(policy.name)},
-        annotations={_annotation(policy.kind): json.dumps({"format": _FORMAT, **stored})},
+        annotations={} if is_kept else {_annotation(policy.kind): _STORED.dumps(new)},
     )
 
 

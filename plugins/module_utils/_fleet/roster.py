@@ -6,12 +6,18 @@ from collections.abc import Collection, Iterable, Set
 
 from .nodes import Node
 from .policy import Policy
+from .vocabulary import FABRIC_GROUP_LABEL
 
 
 def group_of(owners: Iterable[Policy], node: Node) -> str:
     """As KEY=VALUE; empty for a node that goes alone. It holds for both kinds, since they share one drain."""
     key = next(filter(None, (policy.upgrade("groupBy") for policy in owners)), "")
     return f"{key}={value}" if key and (value := node.labels.get(key)) else ""
+
+
+def fabric_of(node: Node) -> str:
+    """The same for the nodes that are cabled together; empty if that is not known."""
+    return node.labels.get(FABRIC_GROUP_LABEL, "")
 
 
 class Roster:

@@ -163,6 +163,8 @@ class Peers:
     roster: Roster = field(default_factory=Roster)
     mates: Mapping[str, Mate] = field(default_factory=dict)
     """At least those of this node's group."""
+    cabled: Roster = field(default_factory=Roster)
+    """The nodes that share a fabric, whichever policy has them."""
 
 
 @dataclass(frozen=True)
@@ -184,7 +186,7 @@ class Snapshot:
 
     @cached_property
     def claims(self) -> matching.Claims:
-        return matching.claims(self.policies, self.node, require_presence=self.run.require_presence)
+        return matching.claims(self.policies, self.node, self.ledger, require_presence=self.run.require_presence)
 
     @property
     def cordon_owners(self) -> list[Owner]:

@@ -6,10 +6,18 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from .policy import Policy
-from .vocabulary import FAILED, IN_PROGRESS, UP_TO_DATE, Json, Reason, listing
+from .vocabulary import FAILED, IN_PROGRESS, UP_TO_DATE, Json, Reason, listing, seconds_of
 
-_STUCK_ON_THE_WAY = (Reason.EVICTION_BLOCKED, Reason.VOLUMES_ATTACHED, Reason.FLASHER_IMAGE_PULL_FAILED)
-_ENDS_BY_ITSELF = (Reason.CANARY_SOAKING, Reason.HEALTH_GATE_SETTLING)
+LASTING_SECONDS = 30  # a refused eviction, a closed gate or an outage often ends by itself sooner
+PREPARING_AT_ONCE = 32  # Jobs of one policy, to spare the mirror and the registry
+_STUCK_ON_THE_WAY = (
+    *(Reason.EVICTION_BLOCKED, Reason.VOLUMES_ATTACHED, Reason.FLASHER_IMAGE_PULL_FAILED, Reason.JOB_NOT_STARTED),
+)
+_ENDS_BY_ITSELF = (Reason.CANARY_SOAKING, Reason.HEALTH_GATE_SETTLING, Reason.CHECKING_LINKS)
+_NEEDS_A_PERSON = (
+    *(Reason.ROLLOUT_HALTED, Reason.UNREADABLE_MARK, Reason.CABLED_TO_OTHERS, Reason.GROUP_TOO_LARGE),
+    *(Reason.GROUP_MEMBER_FAILED, Reason.NO_WINDOW_FITS, Reason.NODE_CONFLICT),
+)
 _MEANT = (Reason.PAUSED, Reason.AUTO_UPGRADE_DISABLED, Reason.OUTSIDE_WINDOW, Reason.WAITING_FOR_CANARY)
 LEFT_OUT = (Reason.RELEASED, Reason.NO_DEVICE)
 # What holds up a whole rollout comes before what holds up one node.
@@ -21,6 +29,8 @@ class Stall:
     is_stalled: bool
     reason: str
     message: str
+    lasts_from: float = 0
+    """When it stops being a hitch that may pass by itself."""
 
 
 def of_policy(policy: Policy, nodes: Sequence[Json]) -> Stall:
@@ -37,7 +47,8 @@ def of_policy(policy: Policy, nodes: Sequence[Json]) -> Stall:
         blocked = [node for node in blocked if node["state"] in FAILED or node.get("reason") in _FIRST]
     # A node with no reason prepares or waits for its slot, which is progress unless it does so behind a stuck one.
     queueing = any(not (node.get("reason") or _blocks(node)) for node in behind)
-    queue_moves = queueing and not stuck and Reason.BUILDER_IMAGE_PULL_FAILED not in reasons
+    is_jammed = sum(node.get("reason") == Reason.JOB_NOT_STARTED for node in behind) >= PREPARING_AT_ONCE
+    queue_moves = queueing and not (stuck or is_jammed) and Reason.BUILDER_IMAGE_PULL_FAILED not in reasons
     if len(in_turn) > len(stuck) or queue_moves or not reasons.isdisjoint(_ENDS_BY_ITSELF):
         return Stall(False, "Moving", "")
     if stuck or blocked:
@@ -52,6 +63,8 @@ def _blocks(node: Json) -> bool:
 
 def _about(nodes: Sequence[Json], *, is_stalled: bool) -> Stall:
     worst = min(nodes, key=lambda node: (node.get("reason") not in _FIRST, node["state"] not in FAILED))
-    alike = [node["name"] for node in nodes if node.get("reason") == worst.get("reason")]
-    message = ": ".join(filter(None, (listing(alike), worst.get("message"))))
-    return Stall(is_stalled, worst.get("reason") or worst["state"], message)
+    alike = [node for node in nodes if node.get("reason") == worst.get("reason")]
+    message = ": ".join(filter(None, (listing([node["name"] for node in alike]), worst.get("message"))))
+    since = min(seconds_of(node.get("lastTransitionTime")) for node in alike)
+    is_final = worst["state"] in FAILED or worst.get("reason") in _NEEDS_A_PERSON
+    return Stall(is_stalled, worst.get("reason") or worst["state"], message, 0 if is_final else since + LASTING_SECONDS)

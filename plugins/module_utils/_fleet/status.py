@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import math
 from collections import Counter
 from collections.abc import Callable, Collection, Mapping
 
@@ -18,9 +19,19 @@ _EXAMPLES = 20
 
 
 def updated(
-    policy: Policy, old: Json, reports: Mapping[str, Report], keep: Collection[str] | None, now: float, note: str = ""
+    policy: Policy,
+    old: Json,
+    reports: Mapping[str, Report],
+    keep: Collection[str] | None,
+    now: float,
+    note: str = "",
+    *,
+    is_last: bool = False,
 ) -> Json:
-    """`old` with the reports merged in. With `keep`, entries of other nodes are dropped. `note` ends the conditions."""
+    """`old` with the reports merged in. With `keep`, entries of other nodes are dropped. `note` ends the conditions.
+
+    `is_last` says that the run ends with this, so nobody will see whether a stall lasts.
+    """
     entries = {entry["name"]: entry for entry in old.get("nodes", ()) if keep is None or entry["name"] in keep}
     for name, report in reports.items():
         entries[name] = _entry(name, report, entries.get(name, {}), now)
@@ -29,11 +40,18 @@ def updated(
         "observedGeneration": policy.generation,
         "desiredVersion": policy.version,
         "summary": _summary(policy, nodes),
-        "conditions": _conditions(policy, nodes, old.get("conditions", []), now, note),
+        "conditions": _conditions(policy, nodes, old.get("conditions", []), now, note, is_last),
     }
     if policy.unmanages and not policy.defect and all(node["state"] in UP_TO_DATE for node in nodes):
         status["phase"] = State.UNMANAGED.value
     return {**status, "nodes": _fitted(nodes)} if nodes else status
+
+
+def stalls_at(policy: Policy, status: Json) -> float:
+    """When the clock alone will turn the condition Stalled true; infinite if it will not."""
+    is_hitch = any(one["type"] == "Stalled" and one["status"] == "False" for one in status.get("conditions", ()))
+    found = stall.of_policy(policy, status.get("nodes", ())) if is_hitch else None
+    return found.lasts_from if found and found.is_stalled else math.inf
 
 
 def with_standing_down(old: Json, why: Status, now: float) -> Json:
@@ -111,12 +129,12 @@ def _summary(policy: Policy, nodes: list[Json]) -> dict[str, int]:
     if policy.kind != DRIVER:
         pending = matched - done - busy - failed
         return {"matched": matched, "upToDate": done, "inProgress": busy, "failed": failed, "pending": pending}
-    optional = {key: count for key, count in (("upToDate", done), ("inProgress", busy)) if count}
+    counts = {"upToDate": done, "inProgress": busy, "failed": failed}
     desired, ready = (0, 0) if policy.unmanages else (matched, done)
-    return {"matched": matched, "desired": desired, "ready": ready, "available": ready, "failed": failed, **optional}
+    return {"matched": matched, "desired": desired, "ready": ready, "available": ready, **counts}
 
 
-def _conditions(policy: Policy, nodes: list[Json], old: list[Json], now: float, note: str) -> list[Json]:
+def _conditions(policy: Policy, nodes: list[Json], old: list[Json], now: float, note: str, is_last: bool) -> list[Json]:
     failed = [node["name"] for node in nodes if node["state"] in FAILED]
     behind = [node["name"] for node in nodes if node["state"] not in UP_TO_DATE]
     message = f"{len(nodes) - len(behind)} of {len(nodes)} nodes are up to date"
@@ -124,11 +142,15 @@ def _conditions(policy: Policy, nodes: list[Json], old: list[Json], now: float, 
     message += f"; {note}" if note else ""
     ready, progressing = _row(policy, nodes, failed, behind)
     stalled = stall.of_policy(policy, nodes)
+    is_stalled = stalled.is_stalled and (is_last or now >= stalled.lasts_from)
+    # Flux reads these two: Reconciling as in progress, Stalled as failed, and neither as whatever Ready says.
+    reconciling = (str(ready[0] == "False" and not is_stalled), stalled.reason)
     conditions = []
     for kind, (value, reason), text in (
         ("Ready", ready, message),
         ("Progressing", progressing, message),
-        ("Stalled", (str(stalled.is_stalled), stalled.reason), stalled.message or message),
+        ("Stalled", (str(is_stalled), stalled.reason), stalled.message or message),
+        ("Reconciling", reconciling, stalled.message or message),
     ):
         before = next((item for item in old if item["type"] == kind and item["status"] == value), {})
         conditions.append(
@@ -153,9 +175,10 @@ def _row(policy: Policy, nodes: list[Json], failed: list[str], behind: list[str]
         if failed:
             return ("False", "UnloadFailed"), ("False", "Halted")
         return (("False", "Unmanaging"), ("True", "Unmanaging")) if behind else (("True", "Unmanaged"), idle)
+    is_paused = policy.paused or any(node.get("reason") == Reason.PAUSED for node in nodes)
+    if is_paused and (policy.kind == DRIVER or (behind and not failed)):
+        return ("Unknown", "Paused"), ("False", "Paused")
     if policy.kind == DRIVER:
-        if policy.paused or any(node.get("reason") == Reason.PAUSED for node in nodes):
-            return ("Unknown", "Paused"), ("False", "Paused")
         if behind:
             return ("False", "Installing"), ("True", "Rolling")
         return ("True", "AllReady" if nodes else "NoMatchingNodes"), idle

@@ -10,16 +10,16 @@ from .._host import flash_record
 from .._host.facts import Facts
 from .._host.kmd import Wanted
 from .._versions import REMOTE
+from . import cordon, matching
 from .ledger import EVERY_POLICY, Failure, Slot
 from .policy import Policy
 from .snapshot import HostOptions, Snapshot
-from .vocabulary import DRIVER, FAILED, Reason, State, Status, listing, seconds_of, timestamp
+from .vocabulary import DRIVER, FAILED, Reason, State, Status, listing, timestamp
 
 Verdict = tuple[Policy, Status]
 
 UNOBSERVED = Status(State.PENDING, message="not part of the last run; run the playbook on its host")
 RESUME_FAILED = "its resume hook failed"
-_ON_THE_RIGHT_VERSION = (Reason.CANARY_UNHEALTHY, Reason.LINKS_LOST)
 
 
 class Need(Enum):
@@ -116,7 +116,7 @@ def culprits(snapshot: Snapshot, policy: Policy) -> list[str]:
 
 
 def own_failure(snapshot: Snapshot, policy: Policy) -> Failure | None:
-    return next((failure for failure in _failures(snapshot, policy) if failure.node == snapshot.node.name), None)
+    return next(filter(policy.is_subject_of, snapshot.ledger.failures_of(snapshot.node.name)), None)
 
 
 def has_failed_before(snapshot: Snapshot) -> bool:
@@ -147,29 +147,40 @@ def is_retried(snapshot: Snapshot, failure: Failure) -> bool:
 
 
 def lapsed_failures(snapshot: Snapshot) -> list[Failure]:
-    """The node's failures that no longer say anything: it was fixed, or the policy was edited or has moved on."""
-    served = {policy.job for policy in snapshot.policies if policy.served}
-    standing = [
-        failure
-        for policy in snapshot.claims.owners
-        if (failure := own_failure(snapshot, policy))
-        and (
-            failure.at >= snapshot.run.started
-            or need_of(snapshot, policy) not in (Need.NOTHING, Need.HOST_MANAGED)
-            # The right version may be the trouble. Only a person can call that mended.
-            or (failure.reason in _ON_THE_RIGHT_VERSION and not (snapshot.run.retry or failure.retried))
-            # Or its group would be drained again and again.
-            or any(mate.behind for mate in snapshot.mates.values())
+    """The node's failures that no longer say anything: it was mended, or the policy was edited or skips it."""
+    served = {policy.job: policy for policy in snapshot.policies if policy.served}
+    own = (failure for failure in snapshot.ledger.failures_of(snapshot.node.name) if failure.policy in served)
+    return [failure for failure in own if not _stands(snapshot, served[failure.policy], failure)]
+
+
+def _stands(snapshot: Snapshot, policy: Policy, failure: Failure) -> bool:
+    if not policy.is_subject_of(failure) or policy.key not in snapshot.claims.keys:
+        return False
+    is_owner = any(policy.key == owner.key for owner in snapshot.claims.owners)
+    if not is_owner or (failure.retried and why_deselected(snapshot, policy)):
+        return not failure.retried  # nothing here can try it again, so only a person ends its halt
+    # While a mate is behind, or its group would be drained again and again.
+    is_mended = need_of(snapshot, policy) in (Need.NOTHING, Need.HOST_MANAGED) and not any(
+        mate.behind for mate in snapshot.mates.values()
+    )
+    if failure.reason == Reason.CANARY_UNHEALTHY:
+        canary = snapshot.rollout(policy).canaries.get(failure.node)
+        is_mended &= (
+            (canary is not None and canary.passed) if policy.upgrade("canary") else is_retried(snapshot, failure)
         )
-    ]
-    mine = (failure for failure in snapshot.ledger.failures if failure.node == snapshot.node.name)
-    return [failure for failure in mine if failure.policy in served and failure not in standing]
+    # Only the check of the links clears LinksLost.
+    return not is_mended or failure.at >= snapshot.run.started or failure.reason == Reason.LINKS_LOST
 
 
 def may_leave_parking(snapshot: Snapshot, work: Triage, slot: Slot) -> bool:
     """Once for `ttfleet retry` or a later run that retries; else if the node is mended or has new work."""
     facts, muster = snapshot.progress.facts, snapshot.muster
-    if facts is None or snapshot.progress.obstacle or (muster and not muster.over):
+    if (
+        facts is None
+        or snapshot.progress.obstacle
+        or (muster and not muster.over)
+        or cordon.why_unreadable(snapshot.node)
+    ):
         return False
     failures = [failure for policy in snapshot.claims.owners if (failure := own_failure(snapshot, policy))]
     if failures and all(failure.retried for failure in failures):
@@ -183,18 +194,27 @@ def doubt(facts: Facts, slot: Slot) -> str:
     """Why the host's devices cannot be trusted with workloads; empty if they can."""
     if facts.busy:
         return "a flash or a driver swap is still running"
-    if facts.flash and facts.flash.needs_rewrite:
-        return "its last flash did not end well and must be written again"
-    if facts.flash and facts.flash.hung and facts.flash.boot_id == facts.boot_id:
-        return "a reset of its chips never returned"
-    owed = [address for address in (facts.flash.owed_chips if facts.flash else ()) if not address.endswith(REMOTE)]
-    if lost := sorted({*slot.bound, *owed} - facts.bound):
+    if trouble := damage(facts):
+        return trouble
+    if lost := sorted(set(slot.bound) - facts.bound):
         return f"{listing(lost)} did not come back"
     if mute := sorted(address for address in slot.readable if not facts.firmware.get(address)):
         return f"the firmware of {listing(mute)} cannot be read"
     if stalled := sorted(set(facts.stalled) - set(slot.stalled)):
         return f"the heartbeat of {listing(stalled)} stands still"
     return ""
+
+
+def damage(facts: Facts) -> str:
+    """What the host's own records say that unfinished work has left wrong; empty if nothing."""
+    flash = facts.flash
+    if flash and flash.needs_rewrite:
+        return "its last flash did not end well and must be written again"
+    if flash and flash.hung and flash.boot_id == facts.boot_id:
+        return "a reset of its chips never returned"
+    owed = [address for address in (flash.owed_chips if flash else ()) if not address.endswith(REMOTE)]
+    lost = sorted({*owed, *facts.driver.unbound} - facts.bound)
+    return f"{listing(lost)} did not come back" if lost else ""
 
 
 def current_version(policy: Policy, facts: Facts | None) -> str:
@@ -207,9 +227,7 @@ def current_version(policy: Policy, facts: Facts | None) -> str:
 
 
 def _failures(snapshot: Snapshot, policy: Policy) -> list[Failure]:
-    """A policy that was deleted and applied again starts afresh."""
-    subject, created = (policy.job, policy.revision), seconds_of(policy.created)
-    return [one for one in snapshot.ledger.failures if (one.policy, one.revision) == subject and one.at >= created]
+    return list(filter(policy.is_subject_of, snapshot.ledger.failures))
 
 
 def _standing(snapshot: Snapshot, policy: Policy) -> Status | None:
@@ -218,10 +236,14 @@ def _standing(snapshot: Snapshot, policy: Policy) -> Status | None:
     if release := snapshot.ledger.released.get(snapshot.node.name):
         message = f"it was given up on at {timestamp(release.at)}; `ttfleet retry {snapshot.node.name}` takes it back"
         return Status(State.PENDING, Reason.RELEASED, message)
-    failure = own_failure(snapshot, policy)
-    can_work = progress.facts is not None and not progress.obstacle
+    failure, left_out = own_failure(snapshot, policy), "" if slot else why_deselected(snapshot, policy)
+    can_work = progress.facts is not None and not progress.obstacle and not left_out
     if failure and not (can_work and is_retried(snapshot, failure)):
-        return failed(failure, slot)
+        said = failed(failure, slot)
+        advice = f". It is no longer selected, as {left_out}; `ttfleet retry {failure.node}` forgets the failure"
+        return replace(said, message=said.message + advice) if left_out else said
+    if not slot and (unreadable := cordon.why_unreadable(snapshot.node)):
+        return Status(State.PENDING, Reason.UNREADABLE_MARK, unreadable)
     if progress.obstacle or progress.facts is None:
         return policy.defect or progress.obstacle or UNOBSERVED
     if wanted is Need.HOST_MANAGED:
@@ -246,6 +268,11 @@ def _standing(snapshot: Snapshot, policy: Policy) -> Status | None:
     if snapshot.run.winding_down and not (under_way and slot and slot.touched):
         return Status(State.PENDING, message="the controller has stopped; the node goes ahead once one runs again")
     return None if under_way else hold(snapshot, policy)
+
+
+def why_deselected(snapshot: Snapshot, policy: Policy) -> str:
+    """Empty unless the policy only keeps the node, and a person may have meant to take it out."""
+    return matching.exclusion(policy, snapshot.node, require_presence=False) or ""
 
 
 def failed(failure: Failure, slot: Slot | None) -> Status:
@@ -282,6 +309,8 @@ def hold(snapshot: Snapshot, policy: Policy) -> Status | None:
         return Status(State.PENDING, Reason.PAUSED, f"paused at {timestamp(holds[held])}; `{command}` goes ahead")
     if snapshot.slot:  # a node that is already out of service is finished
         return None
+    if left_out := why_deselected(snapshot, policy):
+        return Status(State.PENDING, Reason.CANARY_NOT_WATCHED, f"a canary that is no longer selected: {left_out}")
     advice = f"fix that and {snapshot.run.again}, or give up on a node with `ttfleet release`"
     if need_of(snapshot, policy) is not Need.LOAD and (blame := _blame_on_mates(snapshot)):
         return Status(State.PENDING, Reason.GROUP_MEMBER_FAILED, f"{blame}; {advice}")

@@ -10,6 +10,7 @@ from typing import Any
 Json = dict[str, Any]
 
 PRESENCE_LABEL = "feature.node.kubernetes.io/pci-1200_1e52.present"
+FABRIC_GROUP_LABEL = "tenstorrent.com/fabric.group"
 
 
 class State(StrEnum):
@@ -64,6 +65,10 @@ class Reason(StrEnum):
     GROUP_TOO_LARGE = "GroupTooLarge"
     GROUP_BLOCKED = "GroupBlocked"
     GROUP_MEMBER_FAILED = "GroupMemberFailed"
+    CABLED_TO_OTHERS = "CabledToOthers"
+    JOB_NOT_STARTED = "JobNotStarted"
+    UNREADABLE_MARK = "UnreadableMark"
+    INTERNAL_ERROR = "InternalError"
     # Under way
     WAITING_FOR_GROUP = "WaitingForGroup"
     CHECKING_LINKS = "CheckingLinks"
@@ -116,6 +121,10 @@ _WARNINGS = frozenset(
         Reason.GROUP_TOO_LARGE,
         Reason.GROUP_BLOCKED,
         Reason.GROUP_MEMBER_FAILED,
+        Reason.CABLED_TO_OTHERS,
+        Reason.JOB_NOT_STARTED,
+        Reason.UNREADABLE_MARK,
+        Reason.INTERNAL_ERROR,
     }
 )
 

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from .._fleet import backup
 from .._fleet.ledger import Ledger
+from .._fleet.nodes import Node
 from .._fleet.vocabulary import Json
 from .client import ApiError, Client
 
@@ -13,8 +15,11 @@ _KEY = "ledger.json"
 
 
 def unpack(stored: Json) -> tuple[Ledger, str]:
-    ledger = Ledger.loads(stored.get("data", {}).get(_KEY, ""), f"ConfigMap {NAMESPACE}/{NAME}")
-    return ledger, stored["metadata"]["resourceVersion"]
+    return Ledger.loads(_text(stored), f"ConfigMap {NAMESPACE}/{NAME}"), stored["metadata"]["resourceVersion"]
+
+
+def _text(stored: Json) -> str:
+    return str(stored.get("data", {}).get(_KEY, ""))
 
 
 class ClusterLedgerStore:
@@ -24,11 +29,20 @@ class ClusterLedgerStore:
     def now(self) -> float:
         return self._client.now()
 
+    def stored(self) -> Json | None:
+        return self._client.get(f"{FOLDER}/{NAME}")
+
     def read(self) -> tuple[Ledger, str]:
-        stored = self._client.get(f"{FOLDER}/{NAME}")
-        if stored is None:
-            return Ledger(), ""
-        return unpack(stored)
+        """One that does not exist may have been deleted, so the nodes are asked."""
+        stored = self.stored()
+        return unpack(stored) if stored else (self.rebuilt(), "")
+
+    def read_text(self) -> tuple[str, str]:
+        stored = self.stored()
+        return (_text(stored), stored["metadata"]["resourceVersion"]) if stored else ("", "")
+
+    def rebuilt(self) -> Ledger:
+        return backup.rebuilt(map(Node.from_object, self._client.items("/api/v1/nodes")), self.now())
 
     def swap(self, ledger: Ledger, version: str) -> bool:
         body = {"metadata": {"name": NAME, "resourceVersion": version}, "data": {_KEY: ledger.dumps()}}

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from ...module_utils._fleet.matching import claims, exclusion
+from ...module_utils._fleet.ledger import Ledger
+from ...module_utils._fleet.matching import claims, exclusion, includes
 from ...module_utils._fleet.nodes import Node
 from ...module_utils._fleet.policy import Policy
-from ...module_utils._fleet.roster import Roster, group_of
+from ...module_utils._fleet.roster import Roster, fabric_of, group_of
 from ...module_utils._fleet.vocabulary import PRESENCE_LABEL, listing
 
 
@@ -19,25 +20,29 @@ class Census:
     def reset(self, policies: tuple[Policy, ...]) -> None:
         self.policies = policies
         self.roster, self._has_groups = Roster(), any(policy.upgrade("groupBy") for policy in policies)
+        self.cabled = Roster()
         self.down: set[str] = set()
         self.matched: dict[str, set[str]] = {policy.key: set() for policy in policies}
         self._unlabelled: dict[str, set[str]] = {policy.key: set() for policy in policies}
 
-    def count(self, name: str, node: Node | None) -> set[str]:
+    def count(self, name: str, node: Node | None, ledger: Ledger) -> set[str]:
         """Returns the nodes that have gained or lost a mate by it."""
         self.down.discard(name)
         for policy in self.policies:
             matched, unlabelled = self.matched[policy.key], self._unlabelled[policy.key]
             matched.discard(name)
             unlabelled.discard(name)
-            if node and not exclusion(policy, node, require_presence=False):
-                (unlabelled if exclusion(policy, node, require_presence=self._require_presence) else matched).add(name)
+            if node and includes(policy, node, ledger, require_presence=self._require_presence):
+                matched.add(name)
+            elif node and not exclusion(policy, node, require_presence=False):
+                unlabelled.add(name)
             if node and node.is_down and name in matched:
                 self.down.add(name)
+        recabled = self.cabled.put(name, fabric_of(node) if node else "")
         if not (node and self._has_groups):
-            return self.roster.put(name, "")
-        owners = claims(self.policies, node, require_presence=self._require_presence).owners
-        return self.roster.put(name, group_of(owners, node))
+            return recabled | self.roster.put(name, "")
+        owners = claims(self.policies, node, ledger, require_presence=self._require_presence).owners
+        return recabled | self.roster.put(name, group_of(owners, node))
 
     def note(self, policy: Policy, has_device: Callable[[str], bool]) -> str:
         """What a user would miss among the policy's nodes, and why. Most nodes rightly lack the presence label."""

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 
-from ...module_utils._fleet import job_outcomes, records, standby
+from ...module_utils._fleet import job_outcomes, records, stall, standby
 from ...module_utils._fleet.decision import Decision, Step
 from ...module_utils._fleet.job_manifest import Template, job_name
 from ...module_utils._fleet.job_orders import Answer, Cue, Order, Work
@@ -25,7 +25,6 @@ from .part import FIRST_PAUSE, Part
 from .sources import Sources
 from .view import View
 
-_PREPARING_AT_ONCE = 32  # for each policy, to spare the mirror and the registry
 _JOB_POLL_SECONDS, _UNREADABLE_SECONDS = 3, 60
 
 
@@ -145,7 +144,7 @@ class Dispatcher:
 
     def _is_crowded(self, revision: str) -> bool:
         orders = (job.order for job in self._view.jobs.copy().values())
-        return sum(one.work is Work.PREPARE and one.revision == revision for one in orders) >= _PREPARING_AT_ONCE
+        return sum(one.work is Work.PREPARE and one.revision == revision for one in orders) >= stall.PREPARING_AT_ONCE
 
     def follow(self, part: Part, job: NodeJob, verdict: Verdict) -> bool:
         snapshot, pod = verdict.snapshot, self._work.pod(job)

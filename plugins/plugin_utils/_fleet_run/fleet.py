@@ -89,7 +89,7 @@ class Fleet:
             self._basis = basis
             changed |= {*view.nodes.copy(), *view.reports.copy(), *ledger.named}
         for name in list(changed):
-            changed |= self.census.count(name, view.nodes.get(name))
+            changed |= self.census.count(name, view.nodes.get(name), ledger)
         if now >= self._next_poll:
             self._next_poll = now + _RECHECK_SECONDS
             changed |= {*self._polled, *self._blind_since, *ledger.slots, *filter(view.nodes.get, ledger.canaries)}
@@ -121,7 +121,7 @@ class Fleet:
         self._checking.discard(name)
         self._alarms.pop(name, None)
         ledger, version = self._view.ledger()
-        node = self._view.nodes.get(name)
+        node = self._view.nodes.get(name) or self._deleted_at_work(name, ledger, memory)
         if node is None:
             self._pods.pop(name, None)
             self.lineup.put(name, None)
@@ -147,6 +147,15 @@ class Fleet:
         if alarms := [status.until for status in waits if status.until]:
             self._alarms[name] = min(alarms)
         return Verdict(snapshot, decision, version)
+
+    def _deleted_at_work(self, name: str, ledger: Ledger, memory: Progress | None) -> Node | None:
+        """A Node that is deleted keeps its slot until the work on its host has ended, which may yet fail."""
+        slot = ledger.slots.get(name)
+        if not (slot and slot.in_cluster and slot.touched) or slot.parked:
+            return None
+        node = Node(name, deleted=True)
+        is_anothers = slot.run != self.run.id and self._snapshot(node, ledger, Progress()).is_live(slot)
+        return node if is_anothers or self._view.job_on(name) or (memory and memory.fault) else None
 
     def _in_scope(self, names: set[str], ledger: Ledger) -> set[str]:
         if not self.run.winding_down:

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
+import math
 import time
 from dataclasses import replace
 
-from ...module_utils._fleet import readings, records, status
+from ...module_utils._fleet import readings, records, status, upkeep
 from ...module_utils._fleet.decision import Decision
 from ...module_utils._fleet.ledger import Ledger
-from ...module_utils._fleet.nodes import Patch
 from ...module_utils._fleet.records import Report
 from ...module_utils._fleet.snapshot import Progress, Snapshot
 from ...module_utils._fleet.vocabulary import Reason, State, Status
@@ -35,18 +35,22 @@ class Herald:
         self._reports: dict[str, list[Report]] = {}
         self._troubles: dict[str, str] = {}
         self._flushed: object = None
+        self._stalls_at = math.inf
         self.is_flushed = True
 
     def publish(self, verdict: Verdict, decision: Decision | None = None) -> bool:
         """Also applies the patch of `decision`, which replaces the verdict's. False if the node changed first."""
         snapshot, node = verdict.snapshot, verdict.snapshot.node
         decision = decision or replace(verdict.decision, patch=None)
+        if node.deleted:
+            self._keep(node.name, [])
+            return True
         reports = [] if decision.foreign else reports_of(snapshot, decision)
         if not (decision.foreign or verdict.provisional):
-            stale = Patch() if snapshot.slot else records.disown(node, snapshot.policies, snapshot.claims.keys)
-            if not self._publisher.mark(
-                node, reports, snapshot.progress.observed_at, stale | (decision.patch or Patch())
-            ):
+            marks = upkeep.of(snapshot, decision)
+            # The watch of the ledger may lag behind a playbook that has just returned the node.
+            is_hasty = marks.due.unschedulable and not snapshot.is_held and not self._view.confirms(snapshot)
+            if is_hasty or not self._publisher.mark(node, reports, snapshot.progress.observed_at, marks):
                 self._view.reread(node.name)
                 return False
             self._log(snapshot, reports)
@@ -65,7 +69,7 @@ class Herald:
         if node is None:
             return
         snapshot = Snapshot(0, self._fleet.run, self._fleet.census.policies, Ledger(), node, Progress())
-        reason = Reason.TRANSIENT_API_ERROR if isinstance(error, ApiError) else Reason.NONE
+        reason = Reason.TRANSIENT_API_ERROR if isinstance(error, ApiError) else Reason.INTERNAL_ERROR
         reports = [
             replace(one, status=Status(State.PENDING, reason, message)) if one.owns and not node.unschedulable else one
             for one in as_recorded(snapshot, _UNKNOWN)
@@ -75,7 +79,7 @@ class Herald:
             self._journal("debug", message, count="error", policy=policy.key, stage=stage)
 
     def forget(self, name: str) -> None:
-        """A node that has been deleted: nobody could ever finish it."""
+        """A node that has been deleted: nobody could ever finish it. Only a failure outlives it."""
         view = self._view
         self._keep(name, [])
         self._troubles.pop(name, None)
@@ -92,7 +96,8 @@ class Herald:
         """Returns whether nothing is left to write."""
         view, census, began = self._view, self._fleet.census, time.monotonic()
         stored = {one.policy.key: one for one in view.policies()}
-        if self.is_flushed and self._flushed == stored:
+        view.put_back_ledger()
+        if self.is_flushed and self._flushed == stored and view.client.now() < self._stalls_at:
             return True
         if began < self._next_flush and not now:
             return False
@@ -109,6 +114,7 @@ class Herald:
             if status.updated(policy, current.status, reports, matched, view.client.now(), note) != current.status:
                 self._publisher.set_status(policy, reports, keep=matched, note=note)
         self.is_flushed, self._flushed = True, stored
+        self._stalls_at = min((status.stalls_at(one.policy, one.status) for one in stored.values()), default=math.inf)
         self._next_flush = time.monotonic() + max(_FLUSH_SECONDS, _REST_FACTOR * (time.monotonic() - began))
         return True
 

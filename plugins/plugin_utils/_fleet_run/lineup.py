@@ -65,6 +65,7 @@ class Lineup:
             favourites=self._favourites,
             roster=census.roster,
             mates=self.mates,
+            cabled=census.cabled,
         )
 
     def note(self, snapshot: Snapshot, decision: Decision) -> bool:

@@ -9,8 +9,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
-from ...module_utils._errors import FleetError
-from ...module_utils._fleet import job_manifest, readings
+from ...module_utils._codec import UnreadableError
+from ...module_utils._fleet import backup, job_manifest, readings
 from ...module_utils._fleet.job_states import NodeJob
 from ...module_utils._fleet.ledger import Ledger
 from ...module_utils._fleet.nodes import Node
@@ -41,6 +41,8 @@ class View:
         self.cluster, self.store = Cluster(client), ledger_store.ClusterLedgerStore(client)
         self.node_jobs = NodeJobs(client, settings.run.namespace, settings.jobs)
         self._confirmed: dict[str, float] = {}
+        self._last_ledger = Ledger()
+        self._rebuilt: tuple[Ledger, Ledger] | None = None
         self._news: set[str] = set()
         self._lock, self._bell = threading.Lock(), threading.Event()
 
@@ -77,10 +79,23 @@ class View:
         return next((cache.problem for cache in self._caches if cache.problem), "")
 
     def ledger(self) -> tuple[Ledger, str]:
-        stored = self._ledger.get(ledger_store.NAME) or (Ledger(), "")
+        stored = self._ledger.get(ledger_store.NAME) or self._lost_ledger()
         if isinstance(stored, str):
-            raise FleetError(stored)
+            raise UnreadableError(stored)
         return stored
+
+    def put_back_ledger(self) -> None:
+        """One that had to be rebuilt, so that what only this process remembers outlives it."""
+        ledger, version = self.ledger()
+        if not version and ledger != Ledger() and not self.store.swap(ledger, version):
+            self.store.stored()
+
+    def _lost_ledger(self) -> tuple[Ledger, str]:
+        """As the watch last showed it, with what the nodes say. A cluster that never had one gives an empty one."""
+        last, rebuilt = self._last_ledger, self._rebuilt
+        if rebuilt is None or rebuilt[0] is not last:
+            rebuilt = self._rebuilt = last, backup.merged(self.store.rebuilt(), last)
+        return rebuilt[1], ""
 
     def policies(self) -> list[StoredPolicy]:
         return [one for cache in self._policies.values() for _, one in sorted(cache.copy().items())]
@@ -92,7 +107,7 @@ class View:
 
     def reread(self, name: str) -> None:
         """Ask the API server itself for a node and the ledger, since a watch can lag by any amount."""
-        if not self.store.read()[1]:
+        if not self.store.stored():
             self._ledger.forget(ledger_store.NAME)
         if not self.cluster.node(name):
             self.nodes.forget(name)
@@ -149,6 +164,8 @@ class View:
 
     def _ledger_changed(self, _: str, *stored: tuple[Ledger, str] | str | None) -> None:
         old, new = (one[0] if isinstance(one, tuple) else Ledger() for one in stored)
+        if isinstance(stored[1], tuple):
+            self._last_ledger = new
         self.tell(*(name for name in {*old.slots, *new.slots} if old.slots.get(name) != new.slots.get(name)))
         for group, muster in {**old.musters, **new.musters}.items():
             if _front(old, group) != _front(new, group):
@@ -176,7 +193,7 @@ def _unread_job(job: Json) -> NodeJob | None:
 def _parse_ledger(stored: Json) -> tuple[Ledger, str] | str:
     try:
         return ledger_store.unpack(stored)
-    except FleetError as error:
+    except UnreadableError as error:
         return str(error)
 
 

@@ -115,6 +115,8 @@ def _verdict(chronicle: Chronicle) -> tuple[str, str]:
         return "idle", "No node was selected"
     if done == total:
         return "good", "The node is up to date" if total == 1 else f"All {total} nodes are up to date"
+    if not chronicle.summary["unfinished"]:
+        return "idle", f"{done} of {total} {nodes} up to date; DKMS owns the driver of the other {total - done}"
     if chronicle.is_under_way:
         return "busy", f"Under way: {done} of {total} {nodes} up to date"
     return "idle", f"Unfinished: {done} of {total} {nodes} up to date"

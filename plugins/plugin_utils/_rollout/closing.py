@@ -41,7 +41,7 @@ class Result:
 
 def close_run(session: Session) -> list[Result]:
     survey = Survey(session)
-    survey.publish()
+    survey.publish(is_last=True)
     present = [(entry, survey.snapshots[name]) for name, entry in survey.entries.items() if name in survey.snapshots]
     results = [_result(entry, snapshot) for entry, snapshot in present]
     _announce(session, survey, [snapshot for _, snapshot in present])

@@ -28,6 +28,10 @@ class FileLedgerStore:
         text = self._text()
         return Ledger.loads(text, str(self._path)) if text else Ledger(), text
 
+    def read_text(self) -> tuple[str, str]:
+        text = self._text()
+        return text, text
+
     def swap(self, ledger: Ledger, version: str) -> bool:
         with locked(self._path.with_suffix(".lock"), timeout=60):
             if self._text() != version:
@@ -37,6 +41,6 @@ class FileLedgerStore:
 
     def _text(self) -> str:
         try:
-            return self._path.read_text()
+            return self._path.read_text(errors="replace")
         except FileNotFoundError:
             return ""

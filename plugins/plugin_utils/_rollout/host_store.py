@@ -6,6 +6,7 @@ command line have no Ansible connection. Each process keeps one session, in whic
 
 from __future__ import annotations
 
+import hashlib
 import json
 import re
 import shlex
@@ -26,6 +27,7 @@ from ...module_utils._kube.client import ApiError
 DEFAULT_FOLDER = "/var/lib/ttfleet-slots"
 _ANSWER_SECONDS = 15
 _ATTEMPTS = 3
+_NO_FILE = hashlib.sha256(b"").hexdigest()  # the version that slot_server gives it
 _JITTER_SECONDS = 0.25
 _ADDRESS = re.compile(
     r"(ssh://)?((?P<user>\w[\w.@-]*)@)?(?P<name>\w[\w.-]*|\[[0-9a-fA-F:]+\])(:(?P<port>\d{1,5})?)?(?P<folder>/[ -~]*)?",
@@ -86,15 +88,18 @@ class HostLedgerStore:
         return time.time() + self._clock_offset
 
     def read(self) -> tuple[Ledger, str]:
+        text, version = self.read_text()
+        return Ledger.loads(text, f"slots.json in {self._host}") if text else Ledger(), version
+
+    def read_text(self) -> tuple[str, str]:
         answer = self._ask()
         if not answer["writable"]:
             raise InputError(f"cannot write to {self._host}: make that folder, and give it to the user who logs in")
-        text = answer["text"]
-        return Ledger.loads(text, f"slots.json in {self._host}") if text else Ledger(), answer["version"]
+        return answer["text"], answer["version"] if answer["text"] else ""
 
     def swap(self, ledger: Ledger, version: str) -> bool:
         """If the answer is lost it is sent again, and then refused. The caller reads anew, and finds its own write."""
-        return bool(self._ask(text=ledger.dumps(), version=version)["swapped"])
+        return bool(self._ask(text=ledger.dumps(), version=version or _NO_FILE)["swapped"])
 
     def close(self) -> str:
         """Returns what ssh had to say."""

@@ -1,8 +1,8 @@
 """A small process that lives as long as the run, while its workers come and go or sit in a long flash.
 
-It renews the heartbeat of the run's slots, reads the health gates and sends the notices. It also finds a host that
-holds a slot although Ansible no longer runs tasks for it, as after a lost connection in a hook, so that the others
-do not wait for it in vain.
+It renews the heartbeat of the run's slots, puts back a cordon that another tool lifts, reads the health gates and
+sends the notices. It also finds a host that holds a slot although Ansible no longer runs tasks for it, as after a lost
+connection in a hook, so that the others do not wait for it in vain.
 """
 
 from __future__ import annotations
@@ -15,16 +15,18 @@ from functools import partial
 
 from ...module_utils._errors import FleetError, InputError
 from ...module_utils._files import is_locked, locked
-from ...module_utils._fleet import notices
+from ...module_utils._fleet import notices, protection, upkeep
 from ...module_utils._fleet.ledger import HEARTBEAT_SECONDS
 from ...module_utils._fleet.notices import Notice
 from ...module_utils._fleet.policy import Policy
 from ...module_utils._fleet.vocabulary import listing
+from ...module_utils._kube.cluster import Cluster
 from . import daemon, processes
 from .session import Session
 from .workspace import Stage, Workspace
 
 _TICK_SECONDS = 0.5
+_CORDON_SECONDS = 2
 _IDLE_TICKS = 16
 _PARTING_SECONDS = 30
 
@@ -58,6 +60,7 @@ def _serve(workspace: Workspace) -> None:
 def _keep(session: Session) -> None:
     setup, workspace = session.setup, session.workspace
     next_beat, idle_ticks, gates, policies = 0.0, 0, session.gate_watch(), tuple(setup.from_file or ())
+    next_look = time.monotonic() + _CORDON_SECONDS
     while processes.is_alive(setup.pid, setup.run.process):
         with suppress(InputError):  # the folder goes a moment before the playbook does
             latest = workspace.setup()
@@ -69,6 +72,10 @@ def _keep(session: Session) -> None:
             with suppress(FleetError, OSError):  # the workers report an outage; the next beat tries again
                 session.update_ledger(lambda ledger: ledger.with_heartbeat(setup.run.id, session.store.now()))
                 policies = session.policies()
+        if session.cluster and time.monotonic() >= next_look:
+            next_look = time.monotonic() + _CORDON_SECONDS
+            with suppress(FleetError, OSError):
+                _keep_cordons(session, session.cluster)
         gates.poll(policies)
         session.outbox.send()
         waiting = workspace.line()
@@ -81,6 +88,15 @@ def _keep(session: Session) -> None:
     with suppress(FleetError, OSError):
         session.outbox.send(*_last_words(session, policies) if setup.receiver and not session.outbox.is_closed else ())
     shutil.rmtree(workspace.folder, ignore_errors=True)  # a killed playbook leaves its credentials here
+
+
+def _keep_cordons(session: Session, cluster: Cluster) -> None:
+    """A worker that sits in a flash cannot."""
+    run = session.setup.run
+    for name, slot in session.store.read()[0].slots.items():
+        node = cluster.node(name) if slot.run == run.id and slot.in_cluster and slot.touched else None
+        if node and (patch := upkeep.lost_cordon(node, slot, run.gates, session.store.now())):
+            cluster.patch_node(node, patch | protection.impose(node))
 
 
 def _last_words(session: Session, policies: Sequence[Policy]) -> Iterator[Notice]:

@@ -55,6 +55,7 @@ class Neighbours:
             favourites={key: tuple(filter(able.__contains__, chosen)) for key, chosen in setup.favourites.items()},
             seen=setup.hosts,
             roster=setup.roster,
+            cabled=setup.cabled,
             mates={name: self._as_mate(entries.get(name), name in present) for name in members},
         )
 

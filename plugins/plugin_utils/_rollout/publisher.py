@@ -7,14 +7,17 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from ...module_utils._fleet import records, status
 from ...module_utils._fleet.decision import Decision, Step
 from ...module_utils._fleet.matching import is_incumbent
-from ...module_utils._fleet.nodes import Node, Patch
+from ...module_utils._fleet.nodes import Node
 from ...module_utils._fleet.policy import Policy
 from ...module_utils._fleet.records import Report
 from ...module_utils._fleet.snapshot import Snapshot
 from ...module_utils._fleet.triage import current_version
+from ...module_utils._fleet.upkeep import Upkeep
 from ...module_utils._fleet.vocabulary import FIRMWARE, Json, Reason, Status
 from ...module_utils._kube.client import ApiError
 from ...module_utils._kube.cluster import Cluster
+
+_NO_UPKEEP = Upkeep()
 
 
 def reports_of(snapshot: Snapshot, decision: Decision) -> list[Report]:
@@ -65,13 +68,13 @@ class Publisher:
         self._cluster = cluster
         self._warn = warn
 
-    def mark(self, node: Node, reports: Sequence[Report], observed_at: float, also: Patch | None = None) -> bool:
+    def mark(self, node: Node, reports: Sequence[Report], observed_at: float, also: Upkeep = _NO_UPKEEP) -> bool:
         """One write for the reports and `also`. False if the node changed first, and nothing was written."""
         now = self._cluster.client.now()
-        patch = records.marks(node, reports, observed_at=observed_at, now=now, also=also)
+        patch = records.marks(node, reports, observed_at=observed_at, now=now, also=also.due)
         if not patch:
             return True
-        if not self._cluster.patch_node(node, patch):
+        if not self._cluster.patch_node(node, patch | also.along):
             return False
         # Whoever wins the write raises the Event, so there is one for each transition.
         for report in reports:
@@ -87,6 +90,7 @@ class Publisher:
         keep: Collection[str] | None = None,
         dry: bool = False,
         note: str = "",
+        is_last: bool = False,
     ) -> bool:
         """Returns whether the status had to change."""
         while not policy.file:
@@ -94,7 +98,7 @@ class Publisher:
             if manifest is None or manifest["metadata"]["uid"] != policy.uid:
                 break
             old: Json = manifest.get("status", {})
-            new = status.updated(policy, old, reports, keep, self._cluster.client.now(), note)
+            new = status.updated(policy, old, reports, keep, self._cluster.client.now(), note, is_last=is_last)
             if new == old or dry:
                 return new != old
             try:

@@ -46,10 +46,12 @@ def plan_round(session: Session, *, forks: int, dry: bool, left_out: Collection[
         workspace.save(entry)
     if not dry:
         _announce_starts(session, survey, queue)
+    if queue and not dry and not (stored := session.store.read())[1]:
+        session.store.swap(*stored)  # or each worker would list the nodes, to see whether it was lost
     if not setup.rounds:
         _warn_of_forks(session, queue, forks)
     setup.rounds += 1
-    setup.matched, setup.roster = survey.matched, survey.roster
+    setup.matched, setup.roster, setup.cabled = survey.matched, survey.roster, survey.cabled
     setup.hosts = {name: entry.host.name for name, entry in survey.entries.items()}
     setup.queue = tuple(snapshot.node.name for snapshot in queue)
     setup.favourites = queue[0].peers.favourites if queue else {}

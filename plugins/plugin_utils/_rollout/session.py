@@ -21,17 +21,12 @@ from .._gates import GateWatch
 from . import processes, recall
 from .file_store import FileLedgerStore
 from .outbox import Outbox
+from .remembering_store import LedgerStore, RememberingStore, update_ledger
 from .workspace import Workspace
 
+__all__ = ["Console", "Session", "dead_runs", "update_ledger"]
+
 _POLICY_CACHE_SECONDS = 0.5
-
-
-class LedgerStore(Protocol):
-    def now(self) -> float: ...
-
-    def read(self) -> tuple[Ledger, str]: ...
-
-    def swap(self, ledger: Ledger, version: str) -> bool: ...
 
 
 class Console(Protocol):
@@ -48,7 +43,7 @@ class Session:
         self.cluster = (
             Cluster(Client(setup.connection, str(workspace.folder), shared=True)) if setup.connection else None
         )
-        self.store = self._open_store()
+        self.store = RememberingStore(self._open_store(), workspace.folder / "ledgers", setup.run.id)
         self.outbox = Outbox(workspace.folder, setup.receiver)
         self._in_cluster: list[Policy] = []
         self._policies_expire = 0.0
@@ -88,15 +83,6 @@ class Session:
 
     def gate_watch(self) -> GateWatch:
         return GateWatch(self.workspace.folder, self.cluster.client if self.cluster else None, self.store.now)
-
-
-def update_ledger(store: LedgerStore, change: Callable[[Ledger], Ledger]) -> tuple[Ledger, Ledger]:
-    """Returns it as it was and as it is."""
-    while True:
-        ledger, version = store.read()
-        changed = change(ledger)
-        if changed == ledger or store.swap(changed, version):
-            return ledger, changed
 
 
 def dead_runs(ledger: Ledger) -> frozenset[str]:

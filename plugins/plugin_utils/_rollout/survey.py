@@ -7,13 +7,15 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 
-from ...module_utils._fleet import matching, mates, records
+from ...module_utils._fleet import host_evidence, matching, mates, records, upkeep
+from ...module_utils._fleet.decision import Decision, Step
 from ...module_utils._fleet.forecast import Outlook, forecast, in_order
 from ...module_utils._fleet.inventory import NodeFinder, facts_from_labels
-from ...module_utils._fleet.nodes import Node, Patch
+from ...module_utils._fleet.ledger import Ledger
+from ...module_utils._fleet.nodes import Node
 from ...module_utils._fleet.planner import decide
 from ...module_utils._fleet.records import Report
-from ...module_utils._fleet.roster import Roster, group_of
+from ...module_utils._fleet.roster import Roster, fabric_of, group_of
 from ...module_utils._fleet.snapshot import Mate, Peers, Progress, Snapshot
 from ...module_utils._fleet.triage import UNOBSERVED, lapsed_failures
 from ...module_utils._fleet.vocabulary import PRESENCE_LABEL, Json, Reason, State, Status
@@ -41,7 +43,7 @@ class Survey:
         elsewhere = {name: node for name, node in planned.items() if name not in nodes}  # in the other slices
         fleet = [*nodes.values(), *elsewhere.values()]
         self.matched = {
-            policy.key: matching.matched_nodes(policy, fleet, require_presence=setup.run.require_presence)
+            policy.key: matching.matched_nodes(policy, fleet, ledger, require_presence=setup.run.require_presence)
             for policy in self.served
         }
         unfinished = frozenset(name for name, entry in self.entries.items() if _is_workable(entry))
@@ -51,7 +53,8 @@ class Survey:
             self.matched, (), unfinished, unfinished, dead_runs(ledger), nodes | self.bare_nodes, seen=frozenset(nodes)
         )
         left_out = {name: one for name, one in setup.left_out.items() if name not in nodes and name not in elsewhere}
-        self.roster = self._roster([*fleet, *left_out.values()])
+        self.roster = self._roster([*fleet, *left_out.values()], ledger)
+        self.cabled = Roster((node.name, fabric_of(node)) for node in (*fleet, *left_out.values()))
         if not setup.rounds:  # from then on the keeper reads them
             session.gate_watch().read_now(self.served)
         gates = _gates.load(session.workspace.folder)
@@ -68,22 +71,27 @@ class Survey:
 
         self.mates = dict.fromkeys(elsewhere, Mate(hindrance=_IN_ANOTHER_SLICE))
         self.mates |= dict.fromkeys(left_out, Mate(hindrance=UNOBSERVED))
-        peers = replace(peers, roster=self.roster, mates=self.mates)
+        peers = replace(peers, roster=self.roster, mates=self.mates, cabled=self.cabled)
         bare = [
             Snapshot(now, setup.run, self.policies, ledger, node, progress(node), peers, gates=gates)
             for _, node in sorted(nodes.items())
         ]
+        for snapshot in bare:
+            ledger = host_evidence.added(snapshot, ledger) if snapshot.node.name in self.entries else ledger
+        bare = [replace(one, ledger=ledger) for one in bare] if bare and ledger is not bare[0].ledger else bare
         # First what is due in each group, which says whose pods matter.
         self.mates |= {one.node.name: mates.standing(one) for one in bare if one.group}
         self.snapshots = {one.node.name: session.with_pods(one) for one in bare}
         grouped = {name: one for name, one in self.snapshots.items() if one.group}
         self.mates |= {name: mates.standing(one, self._disruption_budgets) for name, one in grouped.items()}
 
-    def _roster(self, fleet: Sequence[Node]) -> Roster:
+    def _roster(self, fleet: Sequence[Node], ledger: Ledger) -> Roster:
         if not any(policy.upgrade("groupBy") for policy in self.served):
             return Roster()
         presence = self._session.setup.run.require_presence
-        owners = ((node, matching.claims(self.policies, node, require_presence=presence).owners) for node in fleet)
+        owners = (
+            (node, matching.claims(self.policies, node, ledger, require_presence=presence).owners) for node in fleet
+        )
         return Roster((node.name, group_of(own, node)) for node, own in owners)
 
     def warnings(self) -> Iterator[str]:
@@ -113,17 +121,25 @@ class Survey:
         return self._session.cluster.workloads.disruption_budgets() if self._session.cluster else []
 
     def tidy_ledger(self) -> None:
-        """Drop what no longer says anything. Compared by value, so that nothing newer is dropped with it."""
+        """Add what only the hosts know, and drop what no longer says anything, by value, so that nothing newer goes."""
         lapsed = [failure for one in self.snapshots.values() if not one.slot for failure in lapsed_failures(one)]
         cluster = self._session.cluster
-        self._session.update_ledger(lambda ledger: ledger.without_failures(lapsed))
+
+        def tidied(ledger: Ledger) -> Ledger:
+            ledger = ledger.without_failures(lapsed)
+            for name in self.entries.keys() & self.snapshots.keys():
+                if name in self.snapshots[name].ledger.named:
+                    ledger = host_evidence.added(replace(self.snapshots[name], ledger=ledger), ledger)
+            return ledger
+
+        self._session.update_ledger(tidied)
         ledger = self._session.store.read()[0]
         if cluster and ledger.without_deleted(self.snapshots) != ledger:
             self._session.update_ledger(lambda now: now.without_deleted({node.name for node in cluster.nodes()}))
         for name, snapshot in self.snapshots.items():
             self.snapshots[name] = replace(snapshot, ledger=snapshot.ledger.without_failures(lapsed))
 
-    def publish(self) -> None:
+    def publish(self, *, is_last: bool = False) -> None:
         """Bring every node's marks, and every served policy's status, up to date."""
         if not self._session.cluster or self._session.setup.run.maintenance:
             return
@@ -135,7 +151,7 @@ class Survey:
                     by_policy[report.policy.key][name] = report
         for policy in self.served:
             in_cluster = self.matched[policy.key].difference(self.bare_nodes)
-            publisher.set_status(policy, by_policy[policy.key], keep=in_cluster)
+            publisher.set_status(policy, by_policy[policy.key], keep=in_cluster, is_last=is_last)
 
     def _mark(self, publisher: Publisher, snapshot: Snapshot) -> list[Report]:
         """Returns what the policies' status should say of the node."""
@@ -144,8 +160,9 @@ class Survey:
             node, progress, decision = snapshot.node, snapshot.progress, decide(snapshot)
             seen = bool(progress.facts or progress.obstacle) and progress.observed_at >= records.last_observed(node)
             reports = reports_of(snapshot, decision) if seen and not decision.foreign else []
-            stale = records.disown(node, self.policies, snapshot.claims.keys) if not snapshot.slot else Patch()
-            if publisher.mark(node, reports, progress.observed_at, stale):
+            is_driven = snapshot.slot is not None and snapshot.is_live(snapshot.slot)
+            marks = upkeep.Upkeep() if is_driven else upkeep.of(snapshot, Decision(Step.REST))
+            if publisher.mark(node, reports, progress.observed_at, marks):
                 return reports or as_recorded(snapshot, UNOBSERVED)
             changed = self._session.cluster.node(node.name)
             if changed is None:

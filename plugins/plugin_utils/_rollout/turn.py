@@ -9,7 +9,7 @@ from dataclasses import replace
 from typing import Any
 
 from ...module_utils._errors import FleetError, HostError
-from ...module_utils._fleet import cordon, mates, notices, order, records
+from ...module_utils._fleet import cordon, mates, notices, order, records, upkeep
 from ...module_utils._fleet.decision import Decision, Step
 from ...module_utils._fleet.ledger import Ledger
 from ...module_utils._fleet.nodes import Node
@@ -17,7 +17,7 @@ from ...module_utils._fleet.pods import Evictions
 from ...module_utils._fleet.records import Report
 from ...module_utils._fleet.snapshot import Snapshot, Tier
 from ...module_utils._fleet.triage import own_failure
-from ...module_utils._fleet.vocabulary import KINDS, Reason, State, Status
+from ...module_utils._fleet.vocabulary import Reason, State, Status
 from ...module_utils._host.facts import Facts
 from ...module_utils._kube.client import ApiError
 from .. import _gates
@@ -145,8 +145,7 @@ class Turn:
         # The ledger first: a write that is conditional on its version then also covers what is read after it.
         ledger, version = session.store.read()
         if session.cluster and node.in_cluster:
-            skipped = {kind.key("skip"): "true" for kind in KINDS}
-            node = session.cluster.node(node.name) or Node(node.name, skipped, in_cluster=False)
+            node = session.cluster.node(node.name) or Node(node.name, deleted=True)
         return ledger, version, node
 
     def _contend(self, snapshot: Snapshot, decision: Decision) -> bool:
@@ -165,9 +164,9 @@ class Turn:
     def _publish(self, snapshot: Snapshot, decision: Decision) -> bool:
         """Also applies the step's own patch. False if the node changed under us."""
         node, reports = snapshot.node, reports_of(snapshot, decision)
-        if self._publisher and node.in_cluster and not decision.foreign:
+        if self._publisher and node.in_cluster and not (decision.foreign or node.deleted):
             shared = [] if self._session.setup.run.maintenance else reports
-            if not self._publisher.mark(node, shared, snapshot.progress.observed_at, decision.patch):
+            if not self._publisher.mark(node, shared, snapshot.progress.observed_at, upkeep.of(snapshot, decision)):
                 self._recall.forget()
                 return False
             self._clock(snapshot, decision)

@@ -65,6 +65,7 @@ class Setup:
     """Node names, in the order of their turns."""
     favourites: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     roster: Roster = field(default_factory=Roster)
+    cabled: Roster = field(default_factory=Roster)
     bare_nodes: Mapping[str, Node] = field(default_factory=dict)
     started: frozenset[str] = frozenset()
     """The policies whose start has been announced."""

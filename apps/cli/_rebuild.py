@@ -1,0 +1,41 @@
+"""`ttfleet rebuild`: makes damaged state anew from what is still whole, and keeps a copy of what it replaces."""
+
+from __future__ import annotations
+
+import argparse
+import json
+import tempfile
+
+from ...plugins.module_utils._codec import NewerFormatError, UnreadableError
+from ...plugins.module_utils._errors import FleetError
+from ...plugins.module_utils._fleet import backup, cordon
+from ...plugins.plugin_utils._rollout.opening import run_settings
+from ._overrides import opened
+
+
+def rebuild(args: argparse.Namespace) -> None:
+    with opened(args) as (store, cluster, where):
+        gates, nodes = run_settings({}).gates, cluster.nodes() if cluster else []
+        receipts = {node.name: node.annotations[cordon.RECEIPT] for node in nodes if cordon.mended(node, gates)}
+        try:
+            store.read()
+            record = None
+        except NewerFormatError:
+            raise
+        except UnreadableError:
+            record = store.read_text()
+        if record is None and not receipts:
+            print(f"Nothing is damaged {where}.")
+            return
+        with tempfile.NamedTemporaryFile("w", prefix="ttfleet-damaged-", suffix=".json", delete=False) as copy:
+            json.dump({"slotRecord": record and record[0], "cordons": receipts}, copy, indent=2)
+        print(f"What was damaged is kept in {copy.name}.")
+        for name in receipts:
+            while cluster and (node := cluster.node(name)) and (patch := cordon.mended(node, gates)):
+                cluster.patch_node(node, patch)
+            print(f"Rebuilt the annotation {cordon.RECEIPT} of {name}.")
+        if record and not store.swap(backup.rebuilt(cluster.nodes() if cluster else (), store.now()), record[1]):
+            raise FleetError("the slot record has changed meanwhile; run this again")
+        if record:
+            source = "the nodes' marks" if cluster else "nothing: the next run adds what the hosts' own files say"
+            print(f"Rebuilt the slot record {where} from {source}.")

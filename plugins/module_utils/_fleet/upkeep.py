@@ -1,0 +1,61 @@
+"""The marks that a node must carry whatever its next step is. They go with every status that is published.
+
+So a cordon that another tool lifts is put back, and a Node that registers anew gets its marks again.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+from . import backup, cordon, links, protection, records
+from .decision import Decision, Step
+from .ledger import Slot
+from .nodes import Node, Patch
+from .snapshot import Snapshot
+from .vocabulary import kind_named
+
+_RETURNING = (Step.UNCORDON, Step.RELEASE)
+
+
+@dataclass(frozen=True)
+class Upkeep:
+    """`due` is worth a write, and includes the step's own patch. `along` only goes with one."""
+
+    due: Patch = field(default_factory=Patch)
+    along: Patch = field(default_factory=Patch)
+
+
+def of(snapshot: Snapshot, decision: Decision) -> Upkeep:
+    node, ledger, own = snapshot.node, snapshot.ledger, decision.patch or Patch()
+    if decision.step in _RETURNING and (own or decision.ledger is not None):
+        ledger = ledger.without_slot(node.name)
+    elif not snapshot.slot and cordon.RECEIPT in node.annotations and node.name not in ledger.released:
+        return Upkeep(own)  # a cordon may be newer than the ledger as it was read
+    slot, facts = ledger.slots.get(node.name), snapshot.progress.facts
+    is_half_written = bool(facts.flash and facts.flash.needs_rewrite) if facts else records.DO_NOT_REBOOT in node.labels
+    is_out = slot is not None and (slot.touched or bool(own.unschedulable) or cordon.RECEIPT in node.annotations)
+    due = protection.impose(node) if is_out else Patch() if is_half_written else protection.lift(node)
+    if slot:
+        due |= lost_cordon(node, slot, snapshot.run.gates, snapshot.now)
+        due |= records.orphaned(node, snapshot.claims.keys, slot.parked, snapshot.now)
+    elif not (snapshot.slot or snapshot.run.maintenance):
+        due |= records.disown(node, snapshot.policies, snapshot.claims.keys, is_half_written=is_half_written)
+        due |= Patch() if links.to_recheck(snapshot) else links.withdrawal(node)
+    part = backup.part_of(ledger, node.name)
+    copy = backup.patch(node, part)
+    return Upkeep(due | own | (copy if copy and backup.is_outdated(node, part) else Patch()), copy)
+
+
+def lost_cordon(node: Node, slot: Slot, gates: tuple[str, ...], now: float) -> Patch:
+    """The cordon that a node with this slot should have, and has not. Empty for one that we have just returned."""
+    if node.unschedulable or cordon.why_unreadable(node):
+        return Patch()
+    receipt = cordon.receipt(node)
+    if receipt:
+        names = {} if receipt.by_task else receipt.owners
+    else:
+        is_new = not (slot.maintenance or records.read_all(node))
+        keys = (slot.serves or slot.counts_for) if slot.drained and (slot.parked or is_new) else ()
+        names = dict(key.split("/", 1) for key in keys)
+    owners = [(kind_named(kind), name) for kind, name in names.items()]
+    return cordon.impose(node, owners, gates, now) if owners else Patch()

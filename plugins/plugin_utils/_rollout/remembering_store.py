@@ -1,0 +1,69 @@
+"""A playbook's ledger, which the run puts back as it last wrote it if it is deleted meanwhile."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import Protocol
+
+from ...module_utils._files import write_atomically
+from ...module_utils._fleet import backup
+from ...module_utils._fleet.ledger import Ledger
+
+
+class LedgerStore(Protocol):
+    """Where the ledger is kept. The version of one that does not exist is empty."""
+
+    def now(self) -> float: ...
+
+    def read(self) -> tuple[Ledger, str]: ...
+
+    def swap(self, ledger: Ledger, version: str) -> bool: ...
+
+
+class RememberingStore:
+    """Nodes keep copies of their own parts. This adds the bare hosts, and the slots that no node shows yet."""
+
+    def __init__(self, store: LedgerStore, folder: Path, run_id: str) -> None:
+        self._store, self._folder, self._run_id = store, folder, run_id
+
+    def now(self) -> float:
+        return self._store.now()
+
+    def read(self) -> tuple[Ledger, str]:
+        ledger, version = self._store.read()
+        if version or not (last := self._last()):
+            return ledger, version
+        # Another run's nodes have moved on since, and say so themselves.
+        slots = {name: one for name, one in last.slots.items() if one.run == self._run_id or not one.in_cluster}
+        return backup.merged(ledger, last.with_slots(slots)), version
+
+    def swap(self, ledger: Ledger, version: str) -> bool:
+        # Of two writes that succeed, the later began after the earlier had been made.
+        own = self._folder / f"{time.monotonic_ns():020}"
+        if not self._store.swap(ledger, version):
+            return False
+        write_atomically(own, ledger.dumps().encode(), durable=False)
+        for older in self._copies()[:-1]:
+            older.unlink(missing_ok=True)
+        return True
+
+    def _copies(self) -> list[Path]:
+        return sorted(self._folder.glob("[0-9]*"))
+
+    def _last(self) -> Ledger | None:
+        while copies := self._copies():
+            with suppress(FileNotFoundError):  # a newer one has just replaced it
+                return Ledger.loads(copies[-1].read_text(), str(copies[-1]))
+        return None
+
+
+def update_ledger(store: LedgerStore, change: Callable[[Ledger], Ledger]) -> tuple[Ledger, Ledger]:
+    """Returns it as it was and as it is. One that had to be rebuilt is written even if nothing changes."""
+    while True:
+        ledger, version = store.read()
+        changed = change(ledger)
+        if (changed == ledger and (version or ledger == Ledger())) or store.swap(changed, version):
+            return ledger, changed
