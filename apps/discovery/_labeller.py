@@ -6,7 +6,7 @@ import argparse
 import threading
 from collections import defaultdict
 from collections.abc import Collection, Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 
 from ...plugins.module_utils._fabric import labels, mesh, reports
 from ...plugins.module_utils._fabric.chips import Topology
@@ -60,7 +60,7 @@ class Labeller:
         for name, report in known.items():
             node, group = nodes[name], joined.groups.get(name, ())
             wanted = self._for_cards(node, report.cards) if report.cards is not None else {}
-            status = {"format": reports.FORMAT, "group": "".join(group[:1]), "faults": faults[name][:_MOST_FAULTS]}
+            status = reports.STATUS.to_dict(reports.StatusPart("".join(group[:1]), tuple(faults[name][:_MOST_FAULTS])))
             if "fabric" in self._kinds and report.topology and node.labels.get(labels.GROUP) not in held:
                 site = factory.site_of(name)
                 wanted |= labels.for_fabric(hosts.get(name, Topology()), group, len(peers.get(name, ())), site)
@@ -95,10 +95,10 @@ def _parse_report(stored: Json) -> tuple[reports.Report, Json]:
     return reports.Report.from_object(stored), stored.get("status", {})
 
 
-def _by_host(faults: Collection[mesh.Fault]) -> defaultdict[str, list[Json]]:
+def _by_host(faults: Collection[mesh.Fault]) -> defaultdict[str, list[mesh.Fault]]:
     by_host = defaultdict(list)
     for fault in faults:
-        by_host[fault.host].append(asdict(fault))
+        by_host[fault.host].append(fault)
     return by_host
 
 

@@ -16,6 +16,8 @@ class ActionModule(PrepareAction):
     downloads = True
 
     def perform(self, args: Json) -> Json:
+        if args.get("custom_source") is None:
+            args["custom_source"] = any(args.get(name) for name in ("url", "sha256", "remote_src"))
         paths = [args.get("signing_key"), args.get("signing_cert")]
         if all(paths) and not boolean(args.get("signing_on_host", False), strict=False):
             args["signing_content"] = [base64.b64encode(self._read(str(path))).decode() for path in paths]

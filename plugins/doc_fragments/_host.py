@@ -99,6 +99,10 @@ options:
     description: Replace a driver that DKMS owns. Without this, such a host is left alone.
     type: bool
     default: false
+  fail_if_host_managed:
+    description: Fail on a host that is left alone for want of O(take_over).
+    type: bool
+    default: false
   install_packages:
     description: Install missing headers, make and compiler, for the running kernel and for newer ones.
     type: bool

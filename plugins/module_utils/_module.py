@@ -8,9 +8,10 @@ from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ._errors import FleetError
+from ._errors import FleetError, HostError
+from ._host import dkms
 from ._host.facts import gather
-from ._host.kmd import Wanted, parameter_words
+from ._host.kmd import Wanted, loaded_version, parameter_words
 from ._host.system import Host
 from ._versions import release
 
@@ -27,6 +28,7 @@ DRIVER_OPTIONS = {
     "version": {"type": "str", "required": True},
     "parameters": {"type": "dict"},
     "take_over": {"type": "bool", "default": False},
+    "fail_if_host_managed": {"type": "bool", "default": False},
     "install_packages": {"type": "bool", "default": False},
 }
 DOWNLOAD_OPTIONS = {"download_env": {"type": "dict", "default": {}}}
@@ -47,6 +49,17 @@ def run(options: Mapping[str, Any], work: Callable[[Host, AnsibleModule], dict[s
         module.fail_json(msg=f"{error.filename}: {error.strerror}; this needs root (become: true)")
     except OSError as error:
         module.fail_json(msg=str(error))
+
+
+def is_host_managed(host: Host, params: Mapping[str, Any]) -> bool:
+    """Whether DKMS owns the driver and keeps it."""
+    signals = [] if params["take_over"] else dkms.signals(host)
+    if signals and params["fail_if_host_managed"]:
+        raise HostError(
+            f"DKMS owns the driver, {loaded_version(host) or 'not loaded'} ({signals[0]}), so nothing was done;"
+            " to move it to ttfleet, set kmd_take_over, or spec.takeOver in a driver policy"
+        )
+    return bool(signals)
 
 
 def wanted_from(params: Mapping[str, Any]) -> Wanted:

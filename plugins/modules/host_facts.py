@@ -47,6 +47,10 @@ ansible_facts:
       description:
         - The C(loaded) version, the one C(installed) for the next boot, and the C(cached) builds.
         - Whether that copy is C(ours) and C(signed), and the devices that an unfinished swap left C(unbound).
+        - In C(loaded_source) and C(installed_source) the SHA-256 of the archive behind each, or empty if unknown,
+          and in C(custom_source) whether that was named in place of the release's.
+        - In C(certificate) the SHA-256 fingerprint of the one that signed the installed module.
+        - In C(failed_version) the version of the last swap, if that failed.
         - In C(own_copy), whether any module of ttfleet's is installed for the running kernel.
         - The module's C(use_count), the C(parameters) that ttfleet set, and the C(newer_kernels) with their driver.
         - In C(dkms) the paths that show that DKMS owns it, and in C(package) the package behind that.

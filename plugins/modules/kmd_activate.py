@@ -64,7 +64,7 @@ from typing import Any
 from ansible.module_utils.basic import AnsibleModule
 
 from ..module_utils import _module
-from ..module_utils._host import cleanup, dkms, kmd_swap
+from ..module_utils._host import cleanup, kmd_swap
 from ..module_utils._host.system import Host
 
 OPTIONS = {
@@ -82,7 +82,7 @@ def activate(host: Host, module: AnsibleModule) -> dict[str, Any]:
     swap = kmd_swap.Swap(_module.wanted_from(params), params["unload"], params["force_unload"], params["rollback"])
     if params["cue"] and Path(params["cue"]).read_text().strip() != "go":
         return {"changed": False, "host_managed": False}
-    if dkms.signals(host) and not params["take_over"]:
+    if _module.is_host_managed(host, params):
         return {"changed": False, "host_managed": True}
     if params["state"] == "absent":
         removed = cleanup.remove_driver(host, kill=swap.force_unload, check_mode=module.check_mode)

@@ -7,8 +7,14 @@ short_description: Build tt-kmd for a host, without touching the driver in use
 description:
   - Builds into C(/var/cache/tt-kmd) for each installed kernel that has headers, with the compiler that it names.
   - It then has the running kernel check the module's format and signature, which loads nothing.
-  - Does nothing if that version is already in place or built.
+  - Does nothing if that version is already in place or built, from that source and with that key.
 options:
+  custom_source:
+    description:
+      - The driver must be built from this very archive, so a loaded one of the same version but another source is due
+        for a reload. When false, the archive is taken for the release's own, and replaces a custom build.
+      - By default true if O(url), O(sha256) or O(remote_src) is given.
+    type: bool
   signing_key:
     description:
       - A private key to sign the module with, as a path on the control node. It may be encrypted with ansible-vault.
@@ -47,17 +53,20 @@ host_managed:
 """
 
 import base64
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
 
 from ..module_utils import _module
-from ..module_utils._errors import InputError
-from ..module_utils._host import dkms, kmd_build, signing
+from ..module_utils._errors import ArtifactNeededError, InputError
+from ..module_utils._files import sha256_of
+from ..module_utils._host import kmd, kmd_build, signing
 from ..module_utils._host.system import Host
 
 OPTIONS = {
+    "custom_source": {"type": "bool"},
     "signing_key": {"type": "str", "no_log": False},
     "signing_cert": {"type": "str"},
     "signing_on_host": {"type": "bool", "default": False},
@@ -77,12 +86,23 @@ def key_from(host: Host, params: dict[str, Any]) -> signing.Key | None:
     return signing.key_on_host(host, params["signing_key"], params["signing_cert"]) if params["signing_key"] else None
 
 
+def with_source(wanted: kmd.Wanted, source: Path | None, params: dict[str, Any]) -> kmd.Wanted:
+    if not params["custom_source"]:
+        return replace(wanted, stock=True)
+    if params["sha256"]:
+        return replace(wanted, source_sha256=params["sha256"])
+    if not source or not source.is_file():  # what the host has kept may be another archive
+        raise ArtifactNeededError(f"the source of tt-kmd {wanted.version} is not on the host")
+    return replace(wanted, source_sha256=sha256_of(source))
+
+
 def prepare(host: Host, module: AnsibleModule) -> dict[str, Any]:
     params = module.params
     source = Path(params["remote_src"]) if params["remote_src"] else None
-    build = kmd_build.Build(_module.wanted_from(params), source, params["sha256"], key_from(host, params))
-    if dkms.signals(host) and not params["take_over"]:
+    wanted, key = _module.wanted_from(params), key_from(host, params)
+    if _module.is_host_managed(host, params):
         return {"changed": False, "host_managed": True}
+    build = kmd_build.Build(with_source(wanted, source, params), source, params["sha256"], key)
     built = kmd_build.prepare(host, build, check_mode=module.check_mode, warn=module.warn)
     return {"changed": built, "host_managed": False}
 

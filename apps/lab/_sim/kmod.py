@@ -18,8 +18,9 @@ class CommandError(Exception):
         self.code = code
 
 
-def module_file(version: str, kernel: str = KERNEL) -> str:
+def module_file(version: str, kernel: str = KERNEL, srcversion: str = "") -> str:
     fields = {"name": "tenstorrent", "version": version, "depends": "", "vermagic": f"{kernel} SMP preempt mod_unload"}
+    fields |= {"srcversion": srcversion} if srcversion else {}
     return "".join(f"{key}={value}\0" for key, value in {**fields, "parm": "power_policy:int"}.items())
 
 
@@ -47,8 +48,17 @@ def make(machine: Machine, args: Sequence[str]) -> str:
     if not version or machine.fault("build-fails") is not None or "$(error" in kbuild:
         error = f"{source}/module.c:41:9: error: implicit declaration of function 'pci_enable_pcie_error_reporting'"
         raise CommandError(f"  CC [M]  {source}/module.o\n{error}\nmake: *** [Makefile:7: modules] Error 2", 2)
-    machine.write(f"{source}/tenstorrent.ko", module_file(version.group(1), headers.split("/")[3]))
+    srcversion = _srcversion(machine, source)
+    machine.write(f"{source}/tenstorrent.ko", module_file(version.group(1), headers.split("/")[3], srcversion))
     return f"  LD [M]  {source}/tenstorrent.ko"
+
+
+def _srcversion(machine: Machine, source: str) -> str:
+    """As with the real one, other sources give another module."""
+    from hashlib import sha256  # late: each simulated command is a new Python
+
+    files = sorted(path for path in machine.path(source).rglob("*") if path.is_file() and path.suffix != ".ko")
+    return sha256(b"".join(path.name.encode() + path.read_bytes() for path in files)).hexdigest()[:23].upper()
 
 
 def sign_file(machine: Machine, args: Sequence[str]) -> str:
@@ -81,6 +91,7 @@ def insmod(machine: Machine, args: Sequence[str]) -> str:
         if machine.fault("load-fails") not in (None, fields["version"]):
             raise CommandError(f"{failure}: Input/output error")
         machine.load_driver(fields["version"])
+        machine.write("/sys/module/tenstorrent/srcversion", fields.get("srcversion", ""))
     return ""
 
 

@@ -4,20 +4,114 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
+from typing import Any
 
+from .._codec import NUMBER, TEXT, TEXTS, Codec, Format, Many, Maybe, Struct, UnreadableError
 from .._fleet.snapshot import Links
 from .._fleet.vocabulary import Json
 from .._host.devices import Device
 from .chips import Chip, Link, Topology
+from .mesh import Fault
 
 API_VERSION = "ttfleet.io/v1alpha1"
 RESOURCE = "NodeTopology"
 PATH = f"/apis/{API_VERSION}/nodetopologies"
 FORMAT = 1
-_LARGE = ("unique_id", "board_id")  # as text, since Kubernetes has no numbers past 2**63
 _MOST_CHANNELS = 64
-_UNREADABLE = (KeyError, TypeError, ValueError, AttributeError)
+_UNREADABLE = (UnreadableError, TypeError, ValueError)
+
+
+class _Large(Codec):
+    """A number as text, since Kubernetes has none past 2**63."""
+
+    def dump(self, value: Any, whole: Any) -> Any:
+        return str(value)
+
+    def load(self, data: Any, whole: Any) -> Any:
+        return int(TEXT.load(data, whole))
+
+
+class _Link(Codec):
+    """A list of the chip, its channel, the peer and its channel."""
+
+    def __init__(self, peer: Codec) -> None:
+        self._peer = peer
+
+    def dump(self, value: Any, whole: Any) -> Any:
+        return [value.chip, value.channel, self._peer.dump(value.peer, whole), value.peer_channel]
+
+    def load(self, data: Any, whole: Any) -> Any:
+        chip, channel, peer, peer_channel = data
+        return Link(int(chip), int(channel), int(peer), int(peer_channel))
+
+
+@dataclass(frozen=True)
+class Card:
+    address: str
+    family: str
+    board: str
+
+
+@dataclass(frozen=True)
+class CardsPart:
+    count: int
+    devices: tuple[Card, ...]
+
+
+@dataclass(frozen=True)
+class FabricPart:
+    source: str
+    problems: tuple[str, ...]
+    chips: tuple[Chip, ...]
+    links: tuple[Link, ...]
+    exits: tuple[Link, ...]
+    answers: str = ""
+    """The last request to check the links that a discovery has followed."""
+
+
+@dataclass(frozen=True)
+class StatusPart:
+    group: str
+    faults: tuple[Fault, ...]
+
+
+_CARD = Struct(Card, {"address": TEXT, "family": TEXT, "board": TEXT})
+CARDS = Format(Struct(CardsPart, {"count": NUMBER, "devices": Many(_CARD)}), skips_unknown=True)
+_CHIP = Struct(
+    Chip,
+    {
+        "id": NUMBER,
+        "arch": TEXT,
+        "board": TEXT,
+        "local": NUMBER,
+        "unique_id": _Large(),
+        "board_id": _Large(),
+        "memory": NUMBER,
+        "tray": NUMBER,
+        "location": NUMBER,
+        "bus": Maybe(NUMBER),
+        "address": TEXT,
+        "number": Maybe(NUMBER),
+    },
+    since={"bus": 1, "number": 1},  # never a null, which the API server would drop
+)
+FABRIC = Format(
+    Struct(
+        FabricPart,
+        {
+            "answers": TEXT,
+            "source": TEXT,
+            "problems": TEXTS,
+            "chips": Many(_CHIP),
+            "links": Many(_Link(NUMBER)),
+            "exits": Many(_Link(_Large())),
+        },
+    ),
+    skips_unknown=True,
+)
+_FAULT = Struct(Fault, {"kind": TEXT, "host": TEXT, "peer": TEXT, "message": TEXT})
+STATUS = Format(Struct(StatusPart, {"group": TEXT, "faults": Many(_FAULT)}), skips_unknown=True)
 
 
 @dataclass(frozen=True)
@@ -32,11 +126,9 @@ class Report:
     def from_object(cls, stored: Json) -> Report:
         spec, cards, topology = stored.get("spec", {}), None, None
         with suppress(*_UNREADABLE):
-            if spec["cards"]["format"] == FORMAT:
-                cards = tuple((str(one["family"]), str(one["board"])) for one in spec["cards"]["devices"])
+            cards = tuple((one.family, one.board) for one in CARDS.from_dict(spec.get("cards"), RESOURCE).devices)
         with suppress(*_UNREADABLE):
-            if spec["fabric"]["format"] == FORMAT:
-                topology = _topology(spec["fabric"])
+            topology = _topology(FABRIC.from_dict(spec.get("fabric"), RESOURCE))
         return cls(cards, topology)
 
 
@@ -55,40 +147,17 @@ def links_of(stored: Json) -> Links | None:
 
 
 def cards_part(devices: Sequence[Device]) -> Json:
-    cards = [{"address": one.address, "family": one.architecture, "board": one.board or "unknown"} for one in devices]
-    return {"format": FORMAT, "count": len(cards), "devices": cards}
+    cards = tuple(Card(one.address, one.architecture, one.board or "unknown") for one in devices)
+    return CARDS.to_dict(CardsPart(len(cards), cards))
 
 
 def fabric_part(topology: Topology, answers: str = "") -> Json:
-    """`answers` is the last request to check the links that a discovery has followed."""
-    return {
-        "format": FORMAT,
-        "answers": answers,
-        "source": topology.source,
-        "problems": list(topology.problems),
-        "chips": [_stored(chip) for chip in topology.chips],
-        "links": [list(link) for link in topology.links],
-        "exits": [[link.chip, link.channel, str(link.peer), link.peer_channel] for link in topology.exits],
-    }
+    found = topology.source, topology.problems, topology.chips, topology.links, topology.exits
+    return FABRIC.to_dict(FabricPart(*found, answers))
 
 
-def _stored(chip: Chip) -> Json:
-    return {key: str(value) if key in _LARGE else value for key, value in asdict(chip).items() if value is not None}
-
-
-def _topology(part: Json) -> Topology:
-    chips = tuple(
-        Chip(
-            arch=str(one["arch"]),
-            board=str(one["board"]),
-            address=str(one["address"]),
-            bus=one.get("bus"),
-            number=one.get("number"),
-            **{key: int(one[key]) for key in ("id", "local", "memory", "tray", "location", *_LARGE)},
-        )
-        for one in part["chips"]
-    )
-    links, exits = (tuple(Link(*map(int, link)) for link in part[key]) for key in ("links", "exits"))
-    if not {chip.id for chip in chips} >= {*(one.chip for one in (*links, *exits)), *(one.peer for one in links)}:
+def _topology(part: FabricPart) -> Topology:
+    ends = {*(one.chip for one in (*part.links, *part.exits)), *(one.peer for one in part.links)}
+    if not {chip.id for chip in part.chips} >= ends:
         raise ValueError("a link has no chip")
-    return Topology(chips, links, exits, str(part["source"]), tuple(map(str, part["problems"])))
+    return Topology(part.chips, part.links, part.exits, part.source, part.problems)

@@ -7,6 +7,7 @@ from . import dkms, flash_record, hugepages, kmd, kmd_boot, kmd_swap, platforms,
 from .facts import read_driver
 from .firmware import BUNDLES
 from .holders import require_idle
+from .kmd_records import FAILURE, INSTALLED, SWAP
 from .system import STATE, Host
 
 _LOCK_SECONDS = 900
@@ -49,13 +50,17 @@ def clean(host: Host, *, vendor_too: bool, check_mode: bool) -> list[str]:
 
 def remove_driver(host: Host, *, kill: bool, check_mode: bool) -> bool:
     """Unload it, and let nothing load it at boot. Builds, tools and the record of the last flash stay."""
-    if check_mode or not read_driver(host).is_managed:
-        return read_driver(host).is_managed
+    driver = read_driver(host)
+    if check_mode:
+        return driver.is_managed or bool(driver.failed_version)
+    if not driver.is_managed:
+        host.remove(FAILURE.path)
+        return bool(driver.failed_version)
     with host.device_lock(_LOCK_SECONDS):
         if kmd.loaded_version(host):
             require_idle(host, grace=10, kill=kill)
             kmd_swap.unload(host)
-        _remove(host, [*_boot_paths(host), kmd.OPTIONS_FILE, kmd.SWAP_RECORD])
+        _remove(host, [*_boot_paths(host), kmd.OPTIONS_FILE, SWAP.path, INSTALLED.path, FAILURE.path])
     return True
 
 
@@ -68,7 +73,7 @@ def hand_back(host: Host, *, check_mode: bool) -> bool:
     if not check_mode:
         with host.device_lock(_LOCK_SECONDS):
             dkms.reinstate(host)
-            _remove(host, [*_boot_paths(host), dkms.BACKUP])
+            _remove(host, [*_boot_paths(host), dkms.BACKUP, INSTALLED.path, FAILURE.path])
     return True
 
 
@@ -80,17 +85,14 @@ def _remove(host: Host, paths: list[str]) -> None:
         kmd_boot.reindex(host, kernel)
     family, caches = platforms.family(host), [f"{kmd.CACHE}/{name}" for name in host.entries(kmd.CACHE)]
     for folder in (*caches, kmd.CACHE, *_PARENTS):
-        if (
-            host.path(folder).is_dir()
-            and not host.entries(folder)
-            and not (family and host.run(*family.owner, folder).ok)
-        ):
+        if host.is_dir(folder) and not host.entries(folder) and not (family and host.run(*family.owner, folder).ok):
             host.path(folder).rmdir()
 
 
 def _is_ours(host: Host, version: str) -> bool:
     module = kmd.describe(host, kmd.own_copy(host.kernel))
-    return (module is not None and module.version == version) or bool(kmd.build_record(host, host.kernel, version))
+    is_built = host.is_file(kmd.build_record(host.kernel, version).path)
+    return is_built or (module is not None and module.version == version)
 
 
 def _own_cache(host: Host) -> list[str]:
@@ -98,16 +100,14 @@ def _own_cache(host: Host) -> list[str]:
     entries = [
         (kernel, version) for kernel in host.entries(kmd.CACHE) for version in host.entries(f"{kmd.CACHE}/{kernel}")
     ]
-    builds = [
-        kmd.cache_folder(*entry) for entry in entries if host.path(f"{kmd.cache_folder(*entry)}/build.json").is_file()
-    ]
+    builds = [kmd.cache_folder(*entry) for entry in entries if host.is_file(kmd.build_record(*entry).path)]
     return [*builds, *(f"{kmd.CACHE}/{name}" for name in ("sources", "build", "build.lock"))]
 
 
 def _boot_paths(host: Host) -> list[str]:
     hooks = [hook for family in platforms.FAMILIES for hook in family.kernel_hooks]
     copies = [f"/lib/modules/{kernel}/{kmd.FOLDER}" for kernel in host.entries("/lib/modules")]
-    return [path for path in (*hooks, *copies, *kmd_boot.BOOT_FILES) if host.path(path).exists()]
+    return [path for path in (*hooks, *copies, *kmd_boot.BOOT_FILES) if host.exists(path)]
 
 
 def _paths(host: Host, vendor_too: bool) -> list[str]:
@@ -126,5 +126,5 @@ def _paths(host: Host, vendor_too: bool) -> list[str]:
     if vendor_too:
         paths += [path.replace("/dkms.conf", "") for path in dkms.signals(host)]
         paths += [*dkms.copies(host), f"/etc/modules-load.d/{kmd.MODULE}.conf", "/opt/tt", f"{tools.BIN}/tt-smi"]
-    found = [*_boot_paths(host), *tools.links(host), *(path for path in paths if host.path(path).exists())]
+    found = [*_boot_paths(host), *tools.links(host), *(path for path in paths if host.exists(path))]
     return list(dict.fromkeys(found))

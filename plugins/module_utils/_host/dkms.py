@@ -4,23 +4,33 @@ from __future__ import annotations
 
 import re
 import shutil
+from dataclasses import dataclass
 
+from .._codec import TEXTS, Format, Maybe, Struct
 from .._errors import HostError
 from .._versions import numbers
 from . import kmd, platforms
-from .system import STATE, Host
+from .system import STATE, Host, Record
 
 BACKUP = f"{STATE}/dkms"
-_RECORD = f"{BACKUP}/retired.json"
 _TREE = f"/var/lib/dkms/{kmd.MODULE}"
 _PREFIX = f"{kmd.MODULE}-"
 _FOLDERS = ("updates/dkms", "updates", "extra", "weak-updates", "kernel/extra")
 _SECONDS = 1800
 
 
+@dataclass(frozen=True)
+class Retired:
+    package: tuple[str, ...] | None = None
+    """Its name and version."""
+
+
+RECORD = Record(f"{BACKUP}/retired.json", Format(Struct(Retired, {"package": Maybe(TEXTS)})))
+
+
 def signals(host: Host) -> list[str]:
     """The paths that show that DKMS owns the driver."""
-    return [*([_TREE] if host.path(_TREE).exists() else []), *(f"{tree}/dkms.conf" for tree in _sources(host))]
+    return [*([_TREE] if host.exists(_TREE) else []), *(f"{tree}/dkms.conf" for tree in _sources(host))]
 
 
 def package(host: Host) -> tuple[str, str] | None:
@@ -64,21 +74,21 @@ def retire(host: Host) -> list[str]:
 
 
 def was_retired(host: Host) -> bool:
-    return host.load_record(_RECORD) is not None
+    return RECORD.load(host) is not None
 
 
 def reinstate(host: Host) -> None:
     """The package if it can still be had, else the source as it was. Raises unless DKMS then has a module."""
-    record, family = host.load_record(_RECORD) or {}, platforms.family(host)
-    if family and record.get("package"):
-        host.run(*family.install, family.pin.join(record["package"]), timeout=_SECONDS)
+    record, family = RECORD.load(host) or Retired(), platforms.family(host)
+    if family and record.package:
+        host.run(*family.install, family.pin.join(record.package), timeout=_SECONDS)
     trees = [name for name in host.entries(BACKUP) if name.startswith(_PREFIX)]
     if not trees:
         raise HostError(
             "the DKMS entry had lost its source, so there is nothing to go back to: install tenstorrent-dkms"
         )
     name = max(trees, key=numbers)
-    if not host.path(f"/usr/src/{name}/dkms.conf").exists():
+    if not host.exists(f"/usr/src/{name}/dkms.conf"):
         shutil.copytree(host.path(f"{BACKUP}/{name}"), host.path(f"/usr/src/{name}"), symlinks=True, dirs_exist_ok=True)
     others = [kernel for kernel in kmd.installed_kernels(host) if kmd.is_newer(kernel, than=host.kernel)]
     for kernel in (host.kernel, *(kernel for kernel in others if kmd.has_headers(host, kernel))):
@@ -102,7 +112,7 @@ def _is_module(name: str) -> bool:
 def _sources(host: Host) -> list[str]:
     """A digit must follow the name: tenstorrent-simple would be another module."""
     trees = (f"/usr/src/{name}" for name in host.entries("/usr/src") if re.match(rf"{_PREFIX}\d", name))
-    return [tree for tree in trees if host.path(f"{tree}/dkms.conf").exists()]
+    return [tree for tree in trees if host.exists(f"{tree}/dkms.conf")]
 
 
 def _versions(host: Host) -> list[str]:
@@ -112,9 +122,9 @@ def _versions(host: Host) -> list[str]:
 def _back_up(host: Host, owner: tuple[str, str] | None) -> None:
     for tree in _sources(host):
         kept = f"{BACKUP}/{tree.rpartition('/')[2]}"
-        if not host.path(kept).exists():  # a second try may find the source half removed
+        if not host.exists(kept):  # a second try may find the source half removed
             host.remove(f"{BACKUP}/.new")
             shutil.copytree(host.path(tree), host.path(f"{BACKUP}/.new"), symlinks=True)
             host.path(f"{BACKUP}/.new").rename(host.path(kept))
-    earlier = host.load_record(_RECORD) or {}
-    host.save_record(_RECORD, {"package": owner or earlier.get("package")})
+    earlier = RECORD.load(host) or Retired()
+    RECORD.save(host, Retired(owner or earlier.package))

@@ -3,19 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field, fields
-from typing import Any, TypeVar
+from dataclasses import dataclass, field
+from typing import Any
 
+from .._codec import FLAG, NUMBER, TEXT, TEXTS, Many, Maybe, Struct, UnreadableError
 from .._files import sha256_of
-from . import dkms, flash_record, kmd, platforms, remote_chips, services, tools
+from . import dkms, flash_record, kmd, kmd_origin, platforms, remote_chips, services, tools
 from .devices import Device, bound_addresses, read_devices, stalled_addresses
 from .flash_record import FlashRecord
 from .holders import Holder, read_holders, use_count
 from .kmd import Driver, Kernel
+from .kmd_records import FAILURE, SWAP
 from .system import Host
 
 _KUBELET_PODS = "/var/lib/kubelet/pods"
-_Part = TypeVar("_Part")
 
 
 @dataclass(frozen=True)
@@ -45,41 +46,114 @@ class Facts:
         return remote_chips.chips_of(self.devices)
 
     def to_dict(self) -> dict[str, Any]:
-        return asdict(self)
+        return FACTS.to_dict(self)
 
     @classmethod
     def from_dict(cls, data: Mapping[str, Any]) -> Facts:
-        kernels = tuple(_build(Kernel, kernel) for kernel in data["driver"]["newer_kernels"])
-        return _build(
-            cls,
-            data,
-            driver=_build(Driver, data["driver"], newer_kernels=kernels),
-            devices=tuple(_build(Device, device) for device in data["devices"]),
-            holders=tuple(_build(Holder, holder) for holder in data["holders"]),
-            flash=_build(FlashRecord, data["flash"]) if data.get("flash") else None,
-        )
+        """A newer agent may say more than this release knows, and the API server drops a null."""
+        try:
+            facts = FACTS.from_dict(data, "a host's reading", skips_unknown=True)
+        except UnreadableError as error:
+            raise BadFactsError(str(error)) from None
+        if lacking := {"driver", "devices", "holders"} - data.keys():  # or it would read as a host with none
+            raise BadFactsError(f"a host's reading is damaged ({min(lacking)} is missing)")
+        return facts
+
+
+class BadFactsError(UnreadableError, ValueError):
+    """What was given for a host's facts is not that."""
+
+
+_KERNEL = Struct(Kernel, {"release": TEXT, "headers": FLAG, "driver": Maybe(TEXT), "other_source": FLAG})
+_DRIVER = Struct(
+    Driver,
+    {
+        "loaded": Maybe(TEXT),
+        "installed": Maybe(TEXT),
+        "ours": FLAG,
+        "signed": FLAG,
+        "unbound": TEXTS,
+        "parameters": TEXTS,
+        "cached": TEXTS,
+        "use_count": NUMBER,
+        "newer_kernels": Many(_KERNEL),
+        "dkms": TEXTS,
+        "package": Maybe(TEXT),
+        "own_copy": FLAG,
+        "loaded_source": TEXT,
+        "installed_source": TEXT,
+        "custom_source": FLAG,
+        "certificate": TEXT,
+        "failed_version": TEXT,
+    },
+)
+_DEVICE = Struct(
+    Device,
+    {
+        "address": TEXT,
+        "architecture": TEXT,
+        "board": Maybe(TEXT),
+        "number": Maybe(NUMBER),
+        "firmware": Maybe(TEXT),
+        "serial": Maybe(TEXT),
+        "asic_id": Maybe(TEXT),
+        "remote_firmware": Maybe(TEXT),
+    },
+)
+_HOLDER = Struct(Holder, {"pid": NUMBER, "command": TEXT, "pod_uid": Maybe(TEXT), "pod": Maybe(TEXT)})
+FACTS = Struct(
+    Facts,
+    {
+        "hostname": TEXT,
+        "kernel": TEXT,
+        "headers": FLAG,
+        "unsupported": TEXT,
+        "boot_id": TEXT,
+        "kubelet": FLAG,
+        "busy": FLAG,
+        "driver": _DRIVER,
+        "devices": Many(_DEVICE),
+        "holders": Many(_HOLDER),
+        "flash": Maybe(flash_record.FLASH),
+        "stopped_services": TEXTS,
+        "tt_smi": TEXT,
+        "stalled": TEXTS,
+    },
+)
 
 
 def read_driver(host: Host) -> Driver:
-    newer = [kernel for kernel in kmd.installed_kernels(host) if kmd.is_newer(kernel, than=host.kernel)]
-    package, boots, swap = dkms.package(host), kmd.describe(host), host.load_record(kmd.SWAP_RECORD)
-    build = kmd.build_record(host, host.kernel, boots.version) if boots else {}
-    is_own = boots is not None and host.path(boots.path).resolve() == host.path(kmd.own_copy(host.kernel)).resolve()
+    running, loaded = host.kernel, kmd.loaded_version(host)
+    newer = [kernel for kernel in kmd.installed_kernels(host) if kmd.is_newer(kernel, than=running)]
+    package, boots, swap, failure = dkms.package(host), kmd.describe(host), SWAP.load(host), FAILURE.load(host)
+    build = kmd.build_record(running, boots.version).load(host) if boots else None
+    is_own = boots is not None and kmd.is_own_copy(host, boots, running)
+    origin, reloads = kmd_origin.of_installed(host, running), swap is not None and swap.reloads
     unbound = {device.address for device in read_devices(host) if device.number is None}
     return Driver(
-        loaded=kmd.loaded_version(host),
+        loaded=loaded,
         installed=boots.version if boots else None,
-        ours=is_own and not swap and build.get("module") in (None, sha256_of(host.path(kmd.own_copy(host.kernel)))),
-        signed=bool(build.get("certificate")),
-        unbound=tuple(sorted(unbound.intersection(swap["bound"] if swap else ()))),
+        ours=is_own and not swap and (not build or build.module == sha256_of(host.path(kmd.own_copy(running)))),
+        signed=bool(origin.certificate),
+        unbound=tuple(sorted(unbound.intersection(swap.bound if swap else ()))),
         parameters=kmd.own_parameters(host),
         cached=tuple(kmd.cached_versions(host)),
         use_count=use_count(host),
-        newer_kernels=tuple(Kernel(one, kmd.has_headers(host, one), kmd.installed_version(host, one)) for one in newer),
+        newer_kernels=tuple(_read_kernel(host, kernel, origin.source) for kernel in newer),
         dkms=tuple(dkms.signals(host)),
         package=" ".join(package) if package else None,
-        own_copy=host.path(kmd.own_copy(host.kernel)).is_file(),
+        own_copy=host.is_file(kmd.own_copy(running)),
+        loaded_source=origin.source if loaded == origin.version and not reloads else "",
+        installed_source=origin.source,
+        custom_source=origin.custom or (swap is not None and swap.custom),
+        certificate=origin.certificate,
+        failed_version=failure.version if failure else "",
     )
+
+
+def _read_kernel(host: Host, kernel: str, running_source: str) -> Kernel:
+    other_source = bool(running_source) and kmd_origin.of_installed(host, kernel).source not in ("", running_source)
+    return Kernel(kernel, kmd.has_headers(host, kernel), kmd.installed_version(host, kernel), other_source)
 
 
 def is_current(host: Host, wanted: kmd.Wanted) -> bool:
@@ -99,7 +173,7 @@ def gather(host: Host) -> Facts:
         headers=kmd.has_headers(host, host.kernel),
         unsupported=platforms.why_unsupported(host),
         boot_id=host.boot_id,
-        kubelet=host.path(_KUBELET_PODS).is_dir(),
+        kubelet=host.is_dir(_KUBELET_PODS),
         busy=busy,
         driver=driver,
         devices=devices,
@@ -109,14 +183,3 @@ def gather(host: Host) -> Facts:
         tt_smi=tools.linked_version(host, "tt-smi"),
         stalled=() if busy else stalled_addresses(host, devices),
     )
-
-
-def _build(cls: type[_Part], data: Mapping[str, Any], **parts: Any) -> _Part:
-    """A newer agent may say more than this release knows, and the API server drops a null."""
-    values = {
-        one.name: tuple(value) if isinstance(value, list) else value
-        for one in fields(cls)  # type: ignore[arg-type]
-        for value in [data.get(one.name)]
-        if one.name in data or str(one.type).endswith("| None")
-    }
-    return cls(**{**values, **parts})

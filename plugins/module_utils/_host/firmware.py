@@ -70,7 +70,7 @@ def activate(host: Host, flash: Flash, *, check_mode: bool) -> bool:
     with host.device_lock(flash.timeout) as lock:
         if not _is_due_and_possible(host, flash):  # an earlier run's flash may just have ended well
             return False
-        if not host.path(flash.bundle).is_file():
+        if not host.is_file(flash.bundle):
             raise HostError(f"firmware {flash.version} is not on the host: prepare it first")
         read_bundle(host.path(flash.bundle), expected=flash.rules.readback)
         require_idle(host, grace=flash.holder_grace)

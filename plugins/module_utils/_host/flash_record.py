@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 
+from .._codec import FLAG, TEXT, TEXTS, Format, NewerFormatError, Struct
 from .._versions import FlashRules
-from .system import STATE, Host
+from .system import STATE, Host, Record
 
 PATH = f"{STATE}/flash.json"
 LOG = f"{STATE}/flash.log"
@@ -48,6 +49,13 @@ class FlashRecord:
         return self.token == token and self.state == VERIFIED
 
 
+FLASH = Struct(
+    FlashRecord,
+    {"state": TEXT, "readback": TEXT, "token": TEXT, "chips": TEXTS, "boot_id": TEXT, "hung": FLAG, "message": TEXT},
+)
+RECORD = Record(PATH, Format(FLASH))
+
+
 def is_due(chips: Mapping[str, str | None], record: FlashRecord | None, rules: FlashRules, token: str) -> bool:
     """The one test of "done", for the planner and the host alike. Zero chips never pass."""
     if not chips or rules.strays(chips):
@@ -58,14 +66,13 @@ def is_due(chips: Mapping[str, str | None], record: FlashRecord | None, rules: F
 
 
 def load(host: Host, *, writer_may_live: bool) -> FlashRecord | None:
-    stored = host.load_record(PATH)
-    if stored is None:
-        return None
-    record = FlashRecord(**{**stored, "chips": tuple(stored["chips"])})
-    if record.state == RUNNING and not writer_may_live:
+    record = RECORD.load(host)
+    if record and record.state not in (RUNNING, INTERRUPTED, DAMAGED, UNVERIFIED, REFUSED, VERIFIED):
+        raise NewerFormatError(f"{PATH} was written by a newer ttfleet (its state is unknown); use that release")
+    if record and record.state == RUNNING and not writer_may_live:
         return replace(record, state=INTERRUPTED, message="a flash was started and left no result")
     return record
 
 
 def save(host: Host, record: FlashRecord) -> None:
-    host.save_record(PATH, asdict(record))
+    RECORD.save(host, record)

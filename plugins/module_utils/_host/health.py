@@ -40,5 +40,5 @@ def _device_problems(host: Host, device: Device) -> Iterator[str]:
         return
     if not device.firmware:
         yield "reports no firmware version"
-    if not host.path(f"/dev/tenstorrent/{device.number}").exists():
+    if not host.exists(f"/dev/tenstorrent/{device.number}"):
         yield "has no device node"

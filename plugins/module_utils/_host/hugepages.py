@@ -32,7 +32,7 @@ WantedBy=sysinit.target
 
 def configure(host: Host, per_device: int, *, check_mode: bool) -> bool:
     """Returns whether anything changed, or would. It only ever raises a count."""
-    if not per_device or host.path("/opt/tenstorrent/bin/hugepages-setup.sh").exists():
+    if not per_device or host.exists("/opt/tenstorrent/bin/hugepages-setup.sh"):
         return False  # the vendor's tenstorrent-tools does this job
     wanted = _wanted(host, per_device)
     for counter in wanted:
@@ -41,7 +41,7 @@ def configure(host: Host, per_device: int, *, check_mode: bool) -> bool:
     short = {counter: count for counter, count in wanted.items() if _count(host, counter) < count}
     at_boot = "".join(f"w {counter} - - - - {max(count, _count(host, counter))}\n" for counter, count in wanted.items())
     files = {_TMPFILES: f"{_MARK}\n{at_boot}"}
-    if not host.path(_UNIT_FILE).exists() or _UNIT_FILE in own_files(host):
+    if not host.exists(_UNIT_FILE) or _UNIT_FILE in own_files(host):
         files[_UNIT_FILE] = _MOUNT
     mounted = " /dev/hugepages-1G " in (host.read("/proc/1/mounts") or "")
     if not short and mounted and all(host.read(name) == text.strip() for name, text in files.items()):

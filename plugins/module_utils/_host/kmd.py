@@ -9,12 +9,12 @@ from weakref import WeakKeyDictionary
 
 from .._errors import InputError
 from .._versions import numbers
-from .system import NOT_FOUND, STATE, Host
+from .kmd_records import BUILD, BuildRecord
+from .system import NOT_FOUND, Host, Record
 
 MODULE = "tenstorrent"
 CACHE = "/var/cache/tt-kmd"  # the vendor operator's layout, so either tool can use the other's builds
 FOLDER = "ttfleet"  # under /lib/modules/<kernel>
-SWAP_RECORD = f"{STATE}/swap.json"
 OPTIONS_FILE = "/etc/modprobe.d/ttfleet.conf"
 
 
@@ -34,16 +34,28 @@ class Kernel:
     release: str
     headers: bool
     driver: str | None
+    other_source: bool = False
+    """Its module is known to come from another archive than the running kernel's."""
 
 
 @dataclass(frozen=True)
 class Wanted:
-    """With `parameters` None, they stay as they are."""
+    """With `parameters` None, they stay as they are. Any source or certificate will do where none is named."""
 
     version: str
     parameters: tuple[str, ...] | None = None
     install_packages: bool = False
     signed: bool = False
+    source_sha256: str = ""
+    certificate: str = ""
+    """As `certificates.identity` gives it."""
+    stock: bool = False
+    """Not a build that is known to be from a custom source."""
+
+    def accepts(self, source_sha256: str, *, custom: bool) -> bool:
+        if self.source_sha256:
+            return source_sha256 == self.source_sha256.lower()
+        return not (self.stock and custom)
 
 
 @dataclass(frozen=True)
@@ -63,6 +75,15 @@ class Driver:
     package: str | None = None
     own_copy: bool = False
     """A module of ttfleet's is installed for the running kernel, whether or not it is the latest."""
+    loaded_source: str = ""
+    """The SHA-256 of the archive that the module in the kernel was built from. Empty if that is not known."""
+    installed_source: str = ""
+    custom_source: bool = False
+    """The loaded or the installed module is known to come from an archive that was named in place of the release's."""
+    certificate: str = ""
+    """The identity of the one that signed the installed module."""
+    failed_version: str = ""
+    """The version of the last swap, if that failed."""
 
     @property
     def is_managed(self) -> bool:
@@ -71,14 +92,20 @@ class Driver:
 
     def needs_unload(self, wanted: Wanted) -> bool:
         differs = self.loaded != wanted.version or wanted.parameters not in (None, self.parameters)
-        return self.loaded is not None and (differs or bool(self.unbound))
+        other_source = not wanted.accepts(self.loaded_source, custom=self.custom_source)
+        return self.loaded is not None and (differs or other_source or bool(self.unbound))
 
     def is_in_place(self, wanted: Wanted) -> bool:
         """Loaded, ours, and ready for each kernel that may boot next and that it can be built for."""
-        ahead = [kernel.driver for kernel in self.newer_kernels if kernel.headers or wanted.install_packages]
-        everywhere = {self.loaded, self.installed, *ahead} == {wanted.version}
+        ahead = [kernel for kernel in self.newer_kernels if kernel.headers or wanted.install_packages]
         return (
-            everywhere and self.ours and self.signed >= wanted.signed and not (self.needs_unload(wanted) or self.dkms)
+            {self.loaded, self.installed, *(kernel.driver for kernel in ahead)} == {wanted.version}
+            and not any(kernel.other_source for kernel in ahead)
+            and self.ours
+            and wanted.accepts(self.installed_source, custom=self.custom_source)
+            and self.signed >= wanted.signed
+            and wanted.certificate in ("", self.certificate)
+            and not (self.needs_unload(wanted) or self.dkms)
         )
 
 
@@ -139,7 +166,7 @@ def _indexed(host: Host, kernel: str) -> ModuleFile | None:
     """For one who cannot run modinfo, such as the agent. It finds no version in a compressed module."""
     entry = re.search(rf"(?m)^(\S*/{MODULE}\.ko[.a-z]*):", host.read(f"/lib/modules/{kernel}/modules.dep") or "")
     path = f"/lib/modules/{kernel}/{entry.group(1)}" if entry else ""
-    if not path or not host.path(path).is_file():
+    if not path or not host.is_file(path):
         return None
     version = re.search(rb"(?<![\w ])version=([0-9][-\w.+]*)\0", host.path(path).read_bytes())
     return ModuleFile(path, version.group(1).decode() if version else "", kernel, (), ())
@@ -150,7 +177,8 @@ def fallback(host: Host, new_version: str) -> ModuleFile | None:
     loaded, boots = loaded_version(host), describe(host)
     if not loaded or (boots and boots.version == loaded):
         return boots if loaded else None
-    cached = describe(host, cached_module(host.kernel, loaded))
+    displaced = displaced_module(host.kernel, loaded)
+    cached = describe(host, displaced if host.is_file(displaced) else cached_module(host.kernel, loaded))
     if cached and cached.version == loaded:
         return cached
     return boots if boots and boots.version != new_version else None
@@ -163,7 +191,7 @@ def installed_version(host: Host, kernel: str) -> str | None:
 
 def installed_kernels(host: Host) -> list[str]:
     """A removed kernel can leave its folder behind, but not that file."""
-    return [name for name in host.entries("/lib/modules") if host.path(f"/lib/modules/{name}/modules.order").exists()]
+    return [name for name in host.entries("/lib/modules") if host.exists(f"/lib/modules/{name}/modules.order")]
 
 
 def is_newer(kernel: str, than: str) -> bool:
@@ -175,7 +203,7 @@ def headers(kernel: str) -> str:
 
 
 def has_headers(host: Host, kernel: str) -> bool:
-    return host.path(f"{headers(kernel)}/Makefile").is_file()
+    return host.is_file(f"{headers(kernel)}/Makefile")
 
 
 def cache_folder(kernel: str, version: str) -> str:
@@ -186,9 +214,13 @@ def cached_module(kernel: str, version: str) -> str:
     return f"{cache_folder(kernel, version)}/{MODULE}.ko"
 
 
-def build_record(host: Host, kernel: str, version: str) -> dict[str, str]:
-    """Empty for a cache entry that is not ttfleet's."""
-    return host.load_record(f"{cache_folder(kernel, version)}/build.json") or {}
+def build_record(kernel: str, version: str) -> Record[BuildRecord]:
+    """A cache entry that is not ttfleet's has none."""
+    return Record(f"{cache_folder(kernel, version)}/build.json", BUILD)
+
+
+def is_own_copy(host: Host, module: ModuleFile, kernel: str) -> bool:
+    return host.path(module.path).resolve() == host.path(own_copy(kernel)).resolve()
 
 
 def own_copy(kernel: str) -> str:
@@ -199,6 +231,16 @@ def cached_source(version: str) -> str:
     return f"{CACHE}/sources/{version}.tar.gz"
 
 
+def custom_source(sha256: str) -> str:
+    """Apart from the release's archive, so that neither is ever taken for the other."""
+    return f"{CACHE}/sources/{sha256}.tar.gz"
+
+
+def displaced_module(kernel: str, version: str) -> str:
+    """A cached module that was loaded, and had no other copy, when a build took its place."""
+    return f"{cache_folder(kernel, version)}/displaced/{MODULE}.ko"
+
+
 def cached_versions(host: Host) -> list[str]:
     kernel = host.kernel
-    return [name for name in host.entries(f"{CACHE}/{kernel}") if host.path(cached_module(kernel, name)).is_file()]
+    return [name for name in host.entries(f"{CACHE}/{kernel}") if host.is_file(cached_module(kernel, name))]

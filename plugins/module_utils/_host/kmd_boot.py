@@ -6,7 +6,7 @@ import shlex
 
 from .._errors import HostError
 from .._files import write_atomically
-from . import kmd, kmd_build, platforms, signing
+from . import kmd, kmd_build, kmd_origin, platforms, signing
 from .system import STATE, Host
 
 UDEV_RULES = "/etc/udev/rules.d/50-tenstorrent.rules"
@@ -55,14 +55,17 @@ def install(host: Host, wanted: kmd.Wanted) -> None:
         host.write(kmd.OPTIONS_FILE, f"options {kmd.MODULE} {' '.join(wanted.parameters)}\n".encode())
     elif wanted.parameters is not None:
         host.remove(kmd.OPTIONS_FILE)
+    kmd_origin.note(host, hook=kmd_origin.of_cached(host, host.kernel, wanted.version))
     _install_hook(host, wanted.version)
     kernels = kmd.installed_kernels(host)
     for kernel in (name for name in host.entries("/lib/modules") if name != host.kernel):
         if kernel not in kernels:  # so that the folder of a removed kernel can go
             host.remove(f"/lib/modules/{kernel}/{kmd.FOLDER}")
-        elif host.path(kmd.cached_module(kernel, wanted.version)).is_file():
+        elif host.is_file(kmd.cached_module(kernel, wanted.version)):
             install_file(host, kernel, kmd.cached_module(kernel, wanted.version), wanted.version)
     install_file(host, host.kernel, kmd.cached_module(host.kernel, wanted.version), wanted.version)
+    kmd_origin.note(host)  # the cache may be emptied at any time
+    host.remove(kmd.displaced_module(host.kernel, wanted.version))
 
 
 def install_file(host: Host, kernel: str, module: str, version: str) -> None:
@@ -81,22 +84,22 @@ def reindex(host: Host, kernel: str) -> None:
     host.check("depmod", "-a", kernel)
     family = platforms.family(host)
     image = family.initramfs.format(kernel=kernel) if family else ""
-    if family and host.path(image).is_file() and f"/{kmd.MODULE}.ko" in host.run(family.list_initramfs, image).output:
+    if family and host.is_file(image) and f"/{kmd.MODULE}.ko" in host.run(family.list_initramfs, image).output:
         host.check(*(word.format(kernel=kernel) for word in family.rebuild_initramfs), timeout=_INITRAMFS_SECONDS)
     host.run("sync", "--file-system", f"/lib/modules/{kernel}")
 
 
 def _install_hook(host: Host, version: str) -> None:
-    build, family = kmd.build_record(host, host.kernel, version), platforms.family(host)
+    build, family = kmd.build_record(host.kernel, version).load(host), platforms.family(host)
     settings = {
-        "source": kmd.cached_source(version),
-        "key": build.get("key", ""),
+        "source": kmd.custom_source(build.source) if build and build.custom else kmd.cached_source(version),
+        "key": build.key if build else "",
         "certificate": signing.CERTIFICATE,
         "log": f"{STATE}/kernel-hook.log",
     }
     script = _HOOK.format(**{name: shlex.quote(value) for name, value in settings.items()})
     for path in map(host.path, family.kernel_hooks if family else ()):
-        if build.get("certificate") and not build.get("key"):
+        if build and build.certificate and not build.key:
             path.unlink(missing_ok=True)  # the key is not on the host, so the next run must build
         else:
             write_atomically(path, script.encode(), mode=0o755)

@@ -4,15 +4,16 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from .._errors import ArtifactNeededError, HostError
 from .._files import locked, sha256_of
-from . import dkms, kmd, platforms, signing, toolchain
+from . import dkms, kmd, kmd_origin, platforms, signing, toolchain
 from .archives import unpack
 from .devices import read_devices
 from .facts import is_current
+from .kmd_records import BuildRecord
 from .system import Host
 
 UDEV_RULES = "udev-50-tenstorrent.rules"
@@ -31,8 +32,7 @@ class Build:
 def prepare(host: Host, build: Build, *, check_mode: bool, warn: Callable[[str], None]) -> bool:
     """Returns whether anything had to be built."""
     wanted, running = build.wanted, host.kernel
-    signed_by = kmd.build_record(host, running, wanted.version).get("certificate")
-    if is_current(host, wanted) and (not build.key or build.key.fingerprint == signed_by):
+    if is_current(host, replace(wanted, certificate=build.key.fingerprint) if build.key else wanted):
         return False
     if why := platforms.why_unsupported(host):
         raise HostError(why)
@@ -67,12 +67,15 @@ class _Builder:
     def __init__(self, host: Host, build: Build, check_mode: bool) -> None:
         self._host, self._version, self._check_mode = host, build.wanted.version, check_mode
         self._key = signing.choose(host, build.key)
-        kept = host.path(kmd.cached_source(self._version))
-        self._source = build.source or kept
+        named = build.wanted.source_sha256.lower()
+        self._custom, expected = bool(named), named or (build.sha256 or "").lower()
+        is_kept_apart = bool(expected) and host.is_file(kmd.custom_source(expected))
+        kept = kmd.custom_source(expected) if is_kept_apart else kmd.cached_source(self._version)
+        self._source = build.source or host.path(kept)
         digest = sha256_of(self._source) if self._source.is_file() else None
-        if build.source and build.sha256 and digest != build.sha256.lower():
-            raise HostError(f"the source's SHA-256 is {digest}, not {build.sha256}")
-        if not digest or (build.sha256 and digest != build.sha256.lower()):
+        if build.source and expected and digest != expected:
+            raise HostError(f"the source's SHA-256 is {digest}, not {expected}")
+        if not digest or (expected and digest != expected):
             raise ArtifactNeededError(f"the source of tt-kmd {self._version} is not on the host")
         self._digest = digest
 
@@ -83,7 +86,8 @@ class _Builder:
             return not self._is_cached(kernel, tools)
         with locked(host.path(f"{kmd.CACHE}/build.lock"), timeout=_BUILD_SECONDS):
             if self._is_cached(kernel, tools):
-                return False
+                return self._relabel(kernel)
+            kmd_origin.note(host)
             host.remove(_WORK)
             try:
                 self._store(kernel, self._compile(kernel, tools), tools)
@@ -91,27 +95,47 @@ class _Builder:
                 host.remove(_WORK)
         return True
 
-    def _inputs(self, kernel: str, tools: toolchain.Toolchain) -> dict[str, str]:
-        """All that affects the result. A kernel can be rebuilt under the same release."""
-        files = (self._host.path(f"{kmd.headers(kernel)}/{name}") for name in (".config", "Module.symvers"))
-        return {
-            "source": self._digest,
-            "headers": ",".join(sha256_of(path) for path in files if path.is_file()),
-            "compiler": tools.identity,
-            "certificate": self._key.fingerprint if self._key else "",
-        }
+    def _record(self, kernel: str, tools: toolchain.Toolchain) -> BuildRecord:
+        """All that affects the result, and the module in the cache. A kernel can be rebuilt under the same release."""
+        host, files = self._host, (f"{kmd.headers(kernel)}/{name}" for name in (".config", "Module.symvers"))
+        return BuildRecord(
+            source=self._digest,
+            headers=",".join(sha256_of(host.path(name)) for name in files if host.is_file(name)),
+            compiler=tools.identity,
+            certificate=self._key.fingerprint if self._key else "",
+            module=sha256_of(host.path(kmd.cached_module(kernel, self._version))),
+            key=self._key.path if self._key else "",
+            custom=self._custom,
+        )
 
     def _is_cached(self, kernel: str, tools: toolchain.Toolchain) -> bool:
-        stored, module = kmd.build_record(self._host, kernel, self._version), kmd.cached_module(kernel, self._version)
-        if not self._host.path(module).is_file() or stored.get("module") != sha256_of(self._host.path(module)):
+        stored = kmd.build_record(kernel, self._version).load(self._host)
+        if not stored or not self._host.is_file(kmd.cached_module(kernel, self._version)):
             return False
-        return self._inputs(kernel, tools).items() <= stored.items()
+        certificate = kmd_origin.of_cached(self._host, kernel, self._version).certificate
+        fresh = self._record(kernel, tools)
+        return replace(stored, certificate=certificate, key=fresh.key, custom=fresh.custom) == fresh
+
+    def _relabel(self, kernel: str) -> bool:
+        """The same archive may be asked for now as the release's, or now by name. Returns whether that is new."""
+        host, record = self._host, kmd.build_record(kernel, self._version)
+        stored, origin = record.load(host), kmd_origin.of_cached(host, kernel, self._version)
+        if not stored or stored.custom == self._custom:
+            return False
+        self._keep_source()
+        record.save(host, replace(stored, custom=self._custom, certificate=origin.certificate))
+        return origin.custom != self._custom
+
+    def _keep_source(self) -> None:
+        """For the kernel hook, and for a run that cannot download it."""
+        kept = kmd.custom_source(self._digest) if self._custom else kmd.cached_source(self._version)
+        self._host.write(kept, self._source.read_bytes())
 
     def _compile(self, kernel: str, tools: toolchain.Toolchain) -> str:
         host, version = self._host, self._version
         unpack(self._source, host.path(_WORK))
         folders = (_WORK, *(f"{_WORK}/{name}" for name in host.entries(_WORK)))
-        tree = next((folder for folder in folders if host.path(f"{folder}/Makefile").is_file()), None)
+        tree = next((folder for folder in folders if host.is_file(f"{folder}/Makefile")), None)
         if not tree:
             raise HostError("the source archive has no Makefile at its top")
         # As arguments: the Makefile ignores them in the environment.
@@ -130,14 +154,15 @@ class _Builder:
 
     def _store(self, kernel: str, tree: str, tools: toolchain.Toolchain) -> None:
         host, folder = self._host, kmd.cache_folder(kernel, self._version)
-        host.write(kmd.cached_source(self._version), self._source.read_bytes())
+        self._keep_source()
+        way_back = kmd.fallback(host, self._version)
+        if way_back and host.path(way_back.path) == host.path(kmd.cached_module(kernel, self._version)):
+            host.write(kmd.displaced_module(kernel, self._version), host.path(way_back.path).read_bytes())
         for name in (f"{kmd.MODULE}.ko", UDEV_RULES):
-            if host.path(f"{tree}/{name}").is_file():
+            if host.is_file(f"{tree}/{name}"):
                 host.write(f"{folder}/{name}", host.path(f"{tree}/{name}").read_bytes())
-        module = sha256_of(host.path(kmd.cached_module(kernel, self._version)))
-        key = self._key.path if self._key else ""
         # Last, so that a crash leaves an entry that does not count.
-        host.save_record(f"{folder}/build.json", {**self._inputs(kernel, tools), "module": module, "key": key})
+        kmd.build_record(kernel, self._version).save(host, self._record(kernel, tools))
 
 
 def _check_loadable(host: Host, wanted: kmd.Wanted) -> None:

@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 import shlex
-from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
 
 from .._errors import HostError
+from .._files import sha256_of
 from . import dkms, kmd, kmd_boot, signing
 from .devices import ATTRIBUTE_SECONDS, BIND_SECONDS, bound_addresses, running_firmware
 from .facts import is_current, read_driver
 from .holders import require_idle
+from .kmd_records import FAILURE, SWAP, Before, Failure
 from .system import Host, wait_until
 
 _LOCK_SECONDS = 900
@@ -25,41 +28,20 @@ class Swap:
     holder_grace: float = 10
 
 
-@dataclass(frozen=True)
-class _Before:
-    """The host as it was. It stays on disk until a swap has ended one way or the other, so that the run after a
-    kill or a failure neither takes a half-working driver for a good one nor forgets the way back."""
-
-    module: str | None
-    bound: list[str]
-    readable: list[str]
-
-    @classmethod
-    def remember(cls, host: Host, new_version: str) -> _Before:
-        record, on_bus = host.load_record(kmd.SWAP_RECORD), running_firmware(host)
-        if record:  # less any board that has been taken out since
-            return cls(
-                record["module"], *([one for one in record[key] if one in on_bus] for key in ("bound", "readable"))
-            )
-        old = kmd.fallback(host, new_version)
-        before = cls(old.path if old else None, sorted(bound_addresses(host)), [one for one in on_bus if on_bus[one]])
-        host.save_record(kmd.SWAP_RECORD, asdict(before))
-        return before
-
-
 def activate(host: Host, swap: Swap, *, check_mode: bool) -> bool:
     """Returns whether the host changed, or would. A driver that DKMS owns is taken over."""
-    wanted = swap.wanted
     if check_mode:
-        return _is_due(host, swap)
-    if not host.busy and not _is_due(host, swap):
+        return _is_due(host, _as_prepared(host, swap))
+    if not host.busy and not _is_due(host, _as_prepared(host, swap)):
+        failure = FAILURE.load(host)
+        if failure == Failure(swap.wanted.version) and is_current(host, _as_prepared(host, swap).wanted):
+            host.remove(FAILURE.path)  # it was another build of this version, or other parameters
         return False
     with host.device_lock(_LOCK_SECONDS):
+        swap = _as_prepared(host, swap)
         if not _is_due(host, swap):  # another run did it while we waited
             return False
-        module = kmd.describe(host, kmd.cached_module(host.kernel, wanted.version))
-        if not module:
-            raise HostError(f"tt-kmd {wanted.version} is not built for kernel {host.kernel}: prepare it first")
+        wanted, module = swap.wanted, _prepared_module(host, swap.wanted)
         kmd_boot.install_udev_rules(host, wanted.version)  # before the load, so that the new nodes get their mode
         driver = read_driver(host)
         unloads = driver.needs_unload(wanted)
@@ -67,26 +49,72 @@ def activate(host: Host, swap: Swap, *, check_mode: bool) -> bool:
             require_idle(host, grace=swap.holder_grace, kill=swap.force_unload)
         elif driver.loaded and not bound_addresses(host):
             raise HostError(f"tt-kmd {wanted.version} is loaded and binds no device; see dmesg")
-        before = _Before.remember(host, wanted.version)
-        if unloads or not driver.loaded:
-            _replace(host, module, swap, before)
-        kmd_boot.install(host, wanted)
-        for kernel in dkms.retire(host):
-            kmd_boot.reindex(host, kernel)
-        host.remove(kmd.SWAP_RECORD)
+        before = _remember(host, wanted, driver, reloads=unloads or not driver.loaded)
+        with _noting_failure(host, wanted.version):
+            if unloads or not driver.loaded:
+                _replace(host, module, swap, before)
+            kmd_boot.install(host, wanted)
+            for kernel in dkms.retire(host):
+                kmd_boot.reindex(host, kernel)
+        host.remove(FAILURE.path)
+        host.remove(SWAP.path)
     return True
+
+
+def _as_prepared(host: Host, swap: Swap) -> Swap:
+    """Unless the caller names a source, the one that is wanted is the one that was prepared."""
+    build = kmd.build_record(host.kernel, swap.wanted.version).load(host)
+    if not build or build.custom is None or swap.wanted.source_sha256:
+        return swap
+    source = build.source if build.custom else ""
+    return replace(swap, wanted=replace(swap.wanted, source_sha256=source, stock=not build.custom))
+
+
+def _prepared_module(host: Host, wanted: kmd.Wanted) -> kmd.ModuleFile:
+    path = kmd.cached_module(host.kernel, wanted.version)
+    module, build = kmd.describe(host, path), kmd.build_record(host.kernel, wanted.version).load(host)
+    is_whole = module is not None and (not build or build.module == sha256_of(host.path(path)))
+    if not module or not is_whole or not wanted.accepts(build.source if build else "", custom=False):
+        raise HostError(f"tt-kmd {wanted.version} is not built for kernel {host.kernel}: prepare it first")
+    return module
+
+
+def _remember(host: Host, wanted: kmd.Wanted, driver: kmd.Driver, *, reloads: bool) -> Before:
+    before, on_bus = SWAP.load(host), running_firmware(host)
+    if before:  # less any board that has been taken out since
+        bound, readable = (tuple(one for one in known if one in on_bus) for known in (before.bound, before.readable))
+        before = replace(before, bound=bound, readable=readable)
+    else:
+        old, bound = kmd.fallback(host, wanted.version), tuple(sorted(bound_addresses(host)))
+        before = Before(old.path if old else None, bound, tuple(one for one in on_bus if on_bus[one]))
+    if reloads:
+        before = replace(before, reloads=True, custom=driver.custom_source or bool(wanted.source_sha256))
+    SWAP.save(host, before)
+    return before
+
+
+@contextmanager
+def _noting_failure(host: Host, version: str) -> Iterator[None]:
+    """The host's own evidence, from which a rollout's lost record is rebuilt."""
+    try:
+        yield
+    except (HostError, OSError):
+        with suppress(OSError):  # the cause matters more, and so does the way back
+            FAILURE.save(host, Failure(version))
+        raise
 
 
 def _is_due(host: Host, swap: Swap) -> bool:
     return not is_current(host, swap.wanted) and (swap.unload or not read_driver(host).needs_unload(swap.wanted))
 
 
-def _replace(host: Host, module: kmd.ModuleFile, swap: Swap, before: _Before) -> None:
+def _replace(host: Host, module: kmd.ModuleFile, swap: Swap, before: Before) -> None:
     load = _Loader(host, before)
     if kmd.loaded_version(host):
         unload(host)
     try:
-        load(module, swap.wanted.parameters)
+        with _noting_failure(host, module.version):  # before the rollback, which leaves no other trace
+            load(module, swap.wanted.parameters)
     except HostError as error:
         old = kmd.describe(host, before.module) if before.module else None
         if swap.rollback and old:
@@ -95,7 +123,7 @@ def _replace(host: Host, module: kmd.ModuleFile, swap: Swap, before: _Before) ->
             why = "no older file is on disk to go back to" if swap.rollback else "rollback is off"
             raise HostError(f"{error}; {why}", changed=True) from error
         host.run("rmmod", kmd.MODULE)  # as it was, so that the next try loads afresh
-        host.remove(kmd.SWAP_RECORD)
+        host.remove(SWAP.path)
         raise
 
 
@@ -114,14 +142,14 @@ def _roll_back(host: Host, load: _Loader, old: kmd.ModuleFile, cause: HostError)
             kmd_boot.install_file(host, host.kernel, old.path, old.version)
     except HostError as error:
         raise HostError(f"{cause}; going back to {old.version} failed too: {error}", changed=True) from error
-    host.remove(kmd.SWAP_RECORD)
+    host.remove(SWAP.path)
     raise HostError(f"{cause}; {old.version} is loaded again", reason="RolledBack", changed=True)
 
 
 class _Loader:
     """Loads a module, and demands every device that was there before."""
 
-    def __init__(self, host: Host, before: _Before) -> None:
+    def __init__(self, host: Host, before: Before) -> None:
         self._host = host
         self._bound = set(before.bound)
         self._readable = before.readable

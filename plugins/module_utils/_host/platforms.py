@@ -91,7 +91,7 @@ def why_unsupported(host: Host) -> str:
     tree = f"/lib/modules/{host.kernel}"
     if name:
         return f"{name} takes kernel modules only from its own image; add the driver there"
-    if not host.path(tree).is_dir():
+    if not host.is_dir(tree):
         return f"{tree} is missing; if the kernel was upgraded, reboot first"
     if os.statvfs(host.path(tree)).f_flag & os.ST_RDONLY:
         return f"{tree} is read-only, as on an image-based system; add the driver to the image"

@@ -5,18 +5,26 @@ A reading holds while the same board's local chip runs the same firmware: a flas
 
 from __future__ import annotations
 
-from dataclasses import replace
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 
+from .._codec import TEXT, Format, Maybe, Named, Struct
 from .._versions import REMOTE
 from . import tt_smi
 from .devices import Device, firmware_by_address, read_devices
-from .system import STATE, Host
+from .system import STATE, Host, Record
 
-_RECORD = f"{STATE}/remote-chips.json"
+
+@dataclass(frozen=True)
+class Reading:
+    boards: Mapping[str, str | None]
+
+
+RECORD = Record(f"{STATE}/remote-chips.json", Format(Struct(Reading, {"boards": Named(Maybe(TEXT))})))
 
 
 def with_remote(host: Host) -> list[Device]:
-    known = (host.load_record(_RECORD) or {}).get("boards", {})
+    known = (RECORD.load(host) or Reading({})).boards
     return [replace(device, remote_firmware=known.get(_key(device))) for device in read_devices(host)]
 
 
@@ -40,9 +48,9 @@ def are_in_question(host: Host) -> bool:
 def refresh(host: Host) -> None:
     boards = [device for device in read_devices(host) if device.board == "n300" and device.serial]
     if boards:
-        host.remove(_RECORD)  # a reading that fails must not leave the last one standing
+        host.remove(RECORD.path)  # a reading that fails must not leave the last one standing
         remote = {chip.board_id: chip.firmware for chip in tt_smi.read(host) if chip.remote}
-        host.save_record(_RECORD, {"boards": {_key(one): remote.get(int(one.serial or "0", 16)) for one in boards}})
+        RECORD.save(host, Reading({_key(one): remote.get(int(one.serial or "0", 16)) for one in boards}))
 
 
 def _key(device: Device) -> str:

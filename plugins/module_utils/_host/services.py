@@ -3,24 +3,33 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
+from .._codec import TEXTS, Format, Struct
 from .._errors import HostError
-from .system import STATE, Host
+from .system import STATE, Host, Record
 
-_RECORD = f"{STATE}/services.json"
 _STOP_SECONDS = 900
 
 
+@dataclass(frozen=True)
+class Stopped:
+    names: tuple[str, ...]
+
+
+RECORD = Record(f"{STATE}/services.json", Format(Struct(Stopped, {"stopped": TEXTS}, attributes={"stopped": "names"})))
+
+
 def stopped(host: Host) -> list[str]:
-    record = host.load_record(_RECORD)
-    return list(record["stopped"]) if record else []
+    record = RECORD.load(host)
+    return list(record.names) if record else []
 
 
 def stop(host: Host, names: Sequence[str], *, check_mode: bool) -> list[str]:
     running = [name for name in names if _is_running(host, name)]
     if running and not check_mode:
         # Stored first, so that a killed run cannot forget one.
-        host.save_record(_RECORD, {"stopped": list(dict.fromkeys([*stopped(host), *running]))})
+        RECORD.save(host, Stopped(tuple(dict.fromkeys([*stopped(host), *running]))))
         host.check("systemctl", "stop", "--", *running, timeout=_STOP_SECONDS)
     return running
 
@@ -29,7 +38,7 @@ def resume(host: Host, *, check_mode: bool) -> list[str]:
     names = stopped(host)[::-1]
     if names and not check_mode:
         host.check("systemctl", "start", "--", *names, timeout=_STOP_SECONDS)
-        host.path(_RECORD).unlink()
+        host.remove(RECORD.path)
     return names
 
 

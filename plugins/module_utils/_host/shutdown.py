@@ -45,7 +45,7 @@ def outlast_shutdown(host: Host) -> None:
 
 
 def reboot(host: Host, *, check_mode: bool) -> None:
-    if host.busy or host.path(MARK).exists():
+    if host.busy or host.exists(MARK):
         raise HostError(f"the host must not be rebooted: {_WHY}")
     if not check_mode:
         require_idle(host, grace=10)

@@ -2,19 +2,17 @@
 
 from __future__ import annotations
 
-import hashlib
 import os
-import ssl
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
 from .._errors import HostError
 from .._files import write_atomically
-from . import kmd, toolchain
-from .system import STATE, Host
+from . import certificates, kmd, toolchain
+from .system import Host
 
-CERTIFICATE = f"{STATE}/signing.der"
+CERTIFICATE = certificates.ON_HOST
 _DKMS_KEYS = (
     ("/var/lib/shim-signed/mok/MOK.priv", "/var/lib/shim-signed/mok/MOK.der"),
     ("/var/lib/dkms/mok.key", "/var/lib/dkms/mok.pub"),
@@ -31,7 +29,7 @@ class Key:
 
     @property
     def fingerprint(self) -> str:
-        return hashlib.sha256(self.certificate).hexdigest()
+        return certificates.identity(self.certificate)
 
     def __repr__(self) -> str:
         return "Key(...)"
@@ -44,7 +42,7 @@ def is_enforced(host: Host) -> bool:
 
 def key_on_host(host: Host, key: str, certificate: str) -> Key:
     for path in (key, certificate):
-        if not host.path(path).is_file():
+        if not host.is_file(path):
             raise HostError(f"the signing key or certificate {path} is not on the host")
     return Key(host.path(certificate).read_bytes(), path=key)
 
@@ -54,7 +52,7 @@ def choose(host: Host, given: Key | None) -> Key | None:
     if given or not is_enforced(host):
         return given
     for key, certificate in _DKMS_KEYS:
-        if host.path(key).is_file():
+        if host.is_file(key):
             return key_on_host(host, key, certificate)
     raise HostError(
         "the kernel loads only signed modules, and there is no key: give one in signing.secretRef or"
@@ -63,7 +61,7 @@ def choose(host: Host, given: Key | None) -> Key | None:
 
 
 def sign(host: Host, key: Key, kernel: str, module: str) -> None:
-    host.write(CERTIFICATE, _as_der(key.certificate))
+    host.write(CERTIFICATE, certificates.as_der(key.certificate))
     digest = toolchain.setting(host, kernel, "CONFIG_MODULE_SIG_HASH") or "sha256"
     with _private_key(host, key) as path:
         host.check(f"{kmd.headers(kernel)}/scripts/sign-file", digest, path, CERTIFICATE, module)
@@ -86,13 +84,3 @@ def _private_key(host: Host, key: Key) -> Iterator[str]:
         yield f"{folder}/key"
     finally:
         host.remove(folder)
-
-
-def _as_der(certificate: bytes) -> bytes:
-    start, end = certificate.find(ssl.PEM_HEADER.encode()), certificate.find(ssl.PEM_FOOTER.encode())
-    if start < 0:
-        return certificate
-    try:
-        return ssl.PEM_cert_to_DER_cert(certificate[start:end].decode() + ssl.PEM_FOOTER)
-    except ValueError as error:
-        raise HostError("the signing certificate is neither PEM nor DER") from error

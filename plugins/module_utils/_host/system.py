@@ -6,25 +6,29 @@ import json
 import os
 import shutil
 import signal
+import stat
 import subprocess
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Generic, TypeVar
 
 from .._errors import HostError
 from .._files import is_locked, locked, write_atomically
+
+if TYPE_CHECKING:  # the telemetry exporter is packed without it
+    from .._codec import Format
 
 STATE = "/var/lib/ttfleet"
 NOT_FOUND = 127
 _DEVICE_LOCK = f"{STATE}/devices.lock"
 _PROBE_LOCK = f"{STATE}/probe.lock"
 _PROBE_SECONDS = 30
-_RECORD_FORMAT = 1
 _MAX_LINKS = 40
 _ADMIN_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+_Value = TypeVar("_Value")
 
 
 @dataclass(frozen=True)
@@ -88,13 +92,25 @@ class Host:
         except OSError:
             return None
 
-    def stamp(self, name: str) -> tuple[int, ...] | None:
-        """Changes whenever the file does."""
+    def exists(self, name: str) -> bool:
+        return self._status(name) is not None
+
+    def is_file(self, name: str) -> bool:
+        return (status := self._status(name)) is not None and stat.S_ISREG(status.st_mode)
+
+    def is_dir(self, name: str) -> bool:
+        return (status := self._status(name)) is not None and stat.S_ISDIR(status.st_mode)
+
+    def _status(self, name: str) -> os.stat_result | None:
         try:
-            status = self.path(name).stat()
+            return self.path(name).stat()
         except OSError:
             return None
-        return status.st_ino, status.st_size, status.st_ctime_ns
+
+    def stamp(self, name: str) -> tuple[int, ...] | None:
+        """Changes whenever the file does."""
+        status = self._status(name)
+        return (status.st_ino, status.st_size, status.st_ctime_ns) if status else None
 
     def entries(self, folder: str) -> list[str]:
         try:
@@ -118,20 +134,6 @@ class Host:
             shutil.rmtree(path)
         else:
             path.unlink(missing_ok=True)
-
-    def load_record(self, name: str) -> dict[str, Any] | None:
-        try:
-            record = json.loads(self.path(name).read_bytes())
-        except FileNotFoundError:
-            return None
-        except ValueError as error:
-            raise HostError(f"{name} is not valid JSON ({error}); move it away to start afresh") from error
-        if not isinstance(record, dict) or record.pop("format", None) != _RECORD_FORMAT:
-            raise HostError(f"{name} is not in format {_RECORD_FORMAT}; a newer ttfleet may have written it")
-        return record
-
-    def save_record(self, name: str, record: dict[str, Any]) -> None:
-        self.write(name, json.dumps({"format": _RECORD_FORMAT, **record}, indent=2, sort_keys=True).encode() + b"\n")
 
     @property
     def kernel(self) -> str:
@@ -202,6 +204,24 @@ class Host:
     @property
     def busy(self) -> bool:
         return is_locked(self.path(_DEVICE_LOCK))
+
+
+@dataclass(frozen=True)
+class Record(Generic[_Value]):
+    """A file on the host in one of ttfleet's formats."""
+
+    path: str
+    format: Format[_Value]
+
+    def load(self, host: Host) -> _Value | None:
+        """None if there is none. One that is damaged, or of a newer release, raises UnreadableError."""
+        try:
+            return self.format.loads(host.path(self.path).read_bytes(), self.path)
+        except (FileNotFoundError, NotADirectoryError):
+            return None
+
+    def save(self, host: Host, value: _Value) -> None:
+        host.write(self.path, json.dumps(self.format.to_dict(value), indent=2, sort_keys=True).encode() + b"\n")
 
 
 def wait_until(condition: Callable[[], object], timeout: float) -> bool:

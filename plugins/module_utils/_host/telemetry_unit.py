@@ -36,7 +36,7 @@ WantedBy=multi-user.target
 def install(host: Host, archive: Path, *, check_mode: bool) -> bool:
     """Returns whether anything changed, or would. The old exporter stays until the new one has run."""
     installed = host.path(_ARCHIVE)
-    is_current = installed.is_file() and sha256_of(installed) == sha256_of(archive) and host.path(UNIT_FILE).exists()
+    is_current = installed.is_file() and sha256_of(installed) == sha256_of(archive) and host.exists(UNIT_FILE)
     if is_current and host.run("systemctl", "is-active", UNIT).ok and host.run("systemctl", "is-enabled", UNIT).ok:
         return False
     if check_mode:
@@ -59,7 +59,7 @@ def install(host: Host, archive: Path, *, check_mode: bool) -> bool:
 
 
 def remove(host: Host, *, check_mode: bool) -> bool:
-    is_there = host.path(UNIT_FILE).exists()
+    is_there = host.exists(UNIT_FILE)
     if is_there and not check_mode:
         host.check("systemctl", "disable", "--now", UNIT)
         host.remove(UNIT_FILE)

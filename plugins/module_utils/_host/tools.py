@@ -35,7 +35,7 @@ def version_of(host: Host, executable: str) -> tuple[int, ...]:
 
 
 def is_installed(host: Host, name: str, version: str) -> bool:
-    return linked_version(host, name) == version and host.path(f"{FOLDER}/{name}-{version}/bin/{name}").exists()
+    return linked_version(host, name) == version and host.exists(f"{FOLDER}/{name}-{version}/bin/{name}")
 
 
 def wheel_target(host: Host, *, install_packages: bool) -> list[str]:

@@ -15,7 +15,9 @@ argument_specs:
         choices: [present, absent]
         default: present
       kmd_url:
-        description: A URL or a path on the control node. By default, TTFLEET_MIRROR or the vendor's release.
+        description: >-
+          A URL or a path on the control node. By default, TTFLEET_MIRROR or the vendor's release.
+          Another archive of the loaded version needs a reload.
         type: str
         default: ""
       kmd_sha256:
@@ -38,7 +40,7 @@ argument_specs:
         description: The module's parameters. When undefined, they stay as they are. A change needs a reload.
         type: dict
       kmd_take_over:
-        description: Replace a driver that DKMS owns.
+        description: Replace a driver that DKMS owns. Without this, the role fails on such a host.
         type: bool
         default: false
       kmd_install_packages:

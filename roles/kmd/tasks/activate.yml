@@ -8,4 +8,5 @@
     rollback: "{{ kmd_rollback }}"
     parameters: "{{ kmd_parameters | default(omit) }}"
     take_over: "{{ kmd_take_over }}"
+    fail_if_host_managed: "{{ _kmd_must_manage }}"
     install_packages: "{{ kmd_install_packages }}"

@@ -30,6 +30,7 @@
         kmd_version: "{{ _migrate_dkms_version }}"
         kmd_unload: "{{ migrate_dkms_unload }}"
         kmd_take_over: true
+        _kmd_custom_source: false  # the loaded module stays, wherever the archive is from
         kmd_signing_key: "{{ ttfleet_signing_key | default('') }}"
         kmd_signing_cert: "{{ ttfleet_signing_cert | default('') }}"
         kmd_signing_on_host: "{{ ttfleet_signing_on_host | default(false) }}"
