@@ -36,16 +36,18 @@ class Admin:
         if any(one["manager"] == ADMIN and "f:unschedulable" in one["fieldsV1"].get("f:spec", {}) for one in managers):
             self.cordon(node, False)
 
-    def add_pod(self, name, node, *, opens):
-        """A device pod. Its owner is a ConfigMap, so that it may be evicted and nothing replaces it."""
+    def add_pod(self, name, node, *, opens, device=True, data=False):
+        """Its owner is a ConfigMap, so that it may be evicted and nothing replaces it."""
         owner = self.api.get(OWNER)["metadata"]
+        reference = {"apiVersion": "v1", "kind": "ConfigMap", "name": owner["name"], "uid": owner["uid"]}
         metadata = {
             "name": name,
             "labels": {"app": name},
             "annotations": {"lab.ttfleet.io/opens-device": str(opens).lower()},
-            "ownerReferences": [{"apiVersion": "v1", "kind": "ConfigMap", "name": owner["name"], "uid": owner["uid"]}],
+            "ownerReferences": [{**reference, "controller": True}],
         }
-        volumes = [{"name": "device", "hostPath": {"path": "/dev/tenstorrent"}}]
+        volumes = [{"name": "device", "hostPath": {"path": "/dev/tenstorrent"}}] * device
+        volumes += [{"name": "data", "emptyDir": {}}] * data
         spec = {"nodeName": node, "containers": [{"name": "main", "image": "none"}], "volumes": volumes}
         return self.write("POST", PODS, {"metadata": metadata, "spec": spec})
 

@@ -69,7 +69,22 @@ def draw(seed, number):
     needed = {_NEEDS[name] for fault in faults for name in (fault.kind, fault.cue) if name in _NEEDS}
     rules = {kind: _rules(dice, drains, needed) for kind in KINDS}
     plan = Plan(tuple(faults), **_CASTS[cast], rules=rules, checks_idle=dice.random() < 0.4)
-    return _in_groups(dice, plan, role) if (seed + number + number // len(_CYCLE)) % 2 else plan
+    plan = _in_groups(dice, plan, role) if (seed + number + number // len(_CYCLE)) % 2 else plan
+    return _with_losses(dice, plan, seed + number)
+
+
+def _with_losses(dice, plan, turn):
+    """Each kind comes up in turn: something is lost in mid-turn or after a failure, and something is there to lose."""
+    losses, data = _kinds(plan, "loss"), _kinds(plan, "data")
+    kind = losses[turn % len(losses)]
+    cue = "park" if kind == "failed-node-deleted" else dice.choice(("begin", "park"))
+    seconds = round(dice.uniform(1, 6), 1)
+    faults = [_CAUSES[cue]] if cue in _CAUSES and _CAUSES[cue] not in plan.faults else []
+    faults += [
+        Fault(kind, cue, seconds=seconds),
+        Fault(data[turn % len(data)], START, node=plan.nodes[-1], seconds=seconds),
+    ]
+    return replace(plan, faults=(*plan.faults, *faults))
 
 
 def _in_groups(dice, plan, role):

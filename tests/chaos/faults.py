@@ -11,10 +11,11 @@ import time
 from ansible_collections.ttfleet.tenstorrent.apps.lab import _lifecycle
 
 from .admin import HEALTH, workload
-from .auditor.api import BUDGETS, NODES, PODS, POLICIES
+from .auditor.api import BUDGETS, LEDGER, NODES, PODS, POLICIES, SYSTEM_MAPS
 from .auditor.cluster import GATE, POLICY
+from .auditor.losses import SECRET
 from .proxy import DROP
-from .stage import JOB_PODS, JOBS, SKIP
+from .stage import JOB_PODS, JOBS, PRESENT, SKIP
 
 FAULTS = {}
 GROUPS = {}
@@ -208,6 +209,45 @@ def node_deleted(episode, fault, actor, node):
         return False
     episode.later(fault.seconds, register)
     return True
+
+
+# Losses
+
+
+@_fault("loss")
+def failed_node_deleted(episode, fault, actor, node):
+    return node_deleted(episode, fault, actor, node)
+
+
+@_fault("loss")
+def label_lost(episode, fault, actor, node):
+    episode.later(fault.seconds * 2, lambda: episode.admin.label(node, {PRESENT: "true"}))
+    return bool(episode.admin.label(node, {PRESENT: None}))
+
+
+@_fault("loss")
+def record_lost(episode, fault, actor, node):
+    return bool(episode.admin.write("DELETE", f"{SYSTEM_MAPS}/{LEDGER}"))
+
+
+@_fault("loss")
+def cordon_lifted(episode, fault, actor, node):
+    return episode.plan.drains and admin_uncordons(episode, fault, actor, node)
+
+
+@_fault("data", "pod-keeps-data", "device-pod-keeps-data")
+def add_pod_with_data(episode, fault, actor, node):
+    name = f"data-{node}"
+    episode.on_mending(lambda: episode.admin.write("DELETE", f"{PODS}/{name}"))
+    device = fault.kind.startswith("device")
+    return episode.plan.drains and bool(episode.admin.add_pod(name, node, opens=False, device=device, data=True))
+
+
+@_fault("data")
+def password_in_url(episode, fault, actor, node):
+    """With a slash, so that the URL does not parse."""
+    episode.later(fault.seconds, lambda: episode.admin.edit("firmware", bundleURL=None))
+    return bool(episode.admin.edit("firmware", bundleURL=f"http://user:x/{SECRET}@127.0.0.1:1/bundle"))
 
 
 # Pods and Jobs

@@ -4,12 +4,19 @@ import sys
 from collections import Counter
 from multiprocessing import Pool
 
+from support import world_losses
 from support.world import play
 
 
 def _play(seed):
     try:
-        return seed, play(seed, meddling=bool(seed % 2), groups=seed % 4 > 1).steps, ""
+        groups = seed % 4 > 1
+        world = (
+            world_losses.play(seed, groups=groups)
+            if seed % 3 == 2
+            else play(seed, meddling=bool(seed % 2), groups=groups)
+        )
+        return seed, world.steps, ""
     except Exception as error:
         return seed, Counter(), f"{type(error).__name__}: {str(error).splitlines()[0]}"
 

@@ -8,11 +8,13 @@ from support.lab import Rig, eventually
 from .admin import HEALTH, OWNER, Admin, workload
 from .auditor.api import BUDGETS, KINDS, LEDGER, NODES, PODS, POLICIES, SYSTEM_MAPS, Api
 from .auditor.cluster import GATE
+from .auditor.spreading import PROTECTIONS
 
 MEMBER, RACK, MESH = "chaos.test/member", "chaos.test/rack", "chaos.test/mesh"
 JOBS = "/apis/batch/v1/namespaces/tt-k8s-driver-manager-system/jobs"
 JOB_PODS = "/api/v1/namespaces/tt-k8s-driver-manager-system/pods"
 NAMES = [f"tt-{number:04}" for number in range(1, 11)]
+PRESENT = "feature.node.kubernetes.io/pci-1200_1e52.present"
 SKIP = [f"{kind}.tenstorrent.com/skip" for kind in KINDS]
 
 
@@ -62,7 +64,7 @@ class Stage:
         place = NAMES.index(node)
         gate = (None, "true", "false")[place % 3]
         places = {RACK: "ab"[place % 2], MESH: str(place // 2)}
-        return {MEMBER: str(node in plan.nodes).lower(), **places, GATE: gate, **dict.fromkeys(SKIP)}
+        return {MEMBER: str(node in plan.nodes).lower(), **places, GATE: gate, PRESENT: "true", **dict.fromkeys(SKIP)}
 
     def register(self, node):
         """As its kubelet would after the Node was deleted."""
@@ -85,10 +87,11 @@ class Stage:
         for path in (*POLICIES.values(), BUDGETS, PODS, JOBS, JOB_PODS, f"{SYSTEM_MAPS}/{LEDGER}"):
             api.call("DELETE", path, {"propagationPolicy": "Background"})
         eventually(lambda: not any(api.get(path)["items"] for path in (PODS, JOBS, JOB_PODS)), "the pods to go")
-        marks = ["ttfleet.io/cordon", *(f"{kind}.tenstorrent.com/cordoned-{x}" for kind in KINDS for x in ("by", "at"))]
         for node in NAMES:
-            patch = {"metadata": {"annotations": dict.fromkeys(marks)}, "spec": {"unschedulable": None}}
-            api.call("PATCH", f"{NODES}/{node}", patch)
+            annotations = api.get(f"{NODES}/{node}")["metadata"].get("annotations", {})
+            marks = dict.fromkeys(key for key in annotations if "ttfleet.io/" in key or "/cordoned-" in key)
+            metadata = {"annotations": marks | dict.fromkeys(PROTECTIONS), "labels": dict.fromkeys(PROTECTIONS)}
+            api.call("PATCH", f"{NODES}/{node}", {"metadata": metadata, "spec": {"unschedulable": None}})
             (self.rig.lab.folder / "hosts" / node / "var/lib/ttfleet/flash.json").unlink(missing_ok=True)
 
     def _publish_versions(self):

@@ -78,8 +78,15 @@ def test_f6_the_api_is_down_just_as_the_labels_are_restored(stage, seconds):
                      (Fault("chip-lost", START, node=NAMES[0]),), 8, marks=pytest.mark.slow),
         pytest.param("muster.py", "late := _short_of(snapshot, reached)", "late := []",
                      (Fault("pod-lingers", "cordon", node=NAMES[0], seconds=8),), 5, marks=pytest.mark.slow),
+        ("ledger.py", "if not (one.retried or one.node in self.released)}", "if False}",
+         (Fault("flash-fails", START, node=NAMES[0]), Fault("failed-node-deleted", "release", seconds=8)), 11),
+        ("drain_rules.py", "delete_empty_dir=drain", "delete_empty_dir=True or drain",
+         (Fault("pod-keeps-data", START, node=NAMES[0]),), 12),
+        ("status.py", "behind = [node[\"name\"] for node in nodes if node[\"state\"] not in UP_TO_DATE]",
+         "behind = failed", (), 13),
     ],
-    ids=["no budget", "any cordon is ours", "no doubt", "no wait for mates"],
+    ids=["no budget", "any cordon is ours", "no doubt", "no wait for mates", "a halt goes with its Node",
+         "data is evicted", "Ready too soon"],
 )  # fmt: skip
 def test_the_auditor_catches_a_broken_planner(stage, tmp_path, file, right, wrong, faults, promise):
     copy = tmp_path / "ansible_collections/ttfleet/tenstorrent"

@@ -171,7 +171,7 @@ class Rig(ControlNode):
         if owned:
             owner = self.api.call("POST", "/api/v1/namespaces/default/configmaps", {"metadata": {"name": name}})
             reference = {"apiVersion": "v1", "kind": "ConfigMap", "name": name, "uid": owner["metadata"]["uid"]}
-            metadata["ownerReferences"] = [reference]
+            metadata["ownerReferences"] = [{**reference, "controller": True}]
         volumes = [{"name": "device", "hostPath": {"path": "/dev/tenstorrent"}}] if device else []
         spec = {"nodeName": node, "containers": [{"name": "main", "image": "none"}], "volumes": volumes, **spec}
         self.api.call("POST", "/api/v1/namespaces/default/pods", {"metadata": metadata, "spec": spec})

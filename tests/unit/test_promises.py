@@ -5,16 +5,22 @@ from dataclasses import replace
 import pytest
 from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fleet import (
     admission,
+    backup,
     budget,
     canary,
     cordon,
     holding,
+    matching,
     muster,
     planner,
+    protection,
+    upkeep,
 )
-from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fleet.ledger import Phase
+from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fleet.ledger import Ledger, Phase
+from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fleet.nodes import Patch
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from support import world_losses
 from support.world import play
 
 
@@ -30,6 +36,29 @@ def test_no_schedule_breaks_a_promise(meddling, seed):
 @given(seed=st.integers(0, 2**32))
 def test_no_schedule_breaks_a_promise_to_a_group(meddling, seed):
     play(seed, meddling=meddling, groups=True)
+
+
+@pytest.mark.parametrize("groups", [False, True], ids=["alone", "in groups"])
+@settings(max_examples=30, derandomize=True, deadline=None, database=None)
+@given(seed=st.integers(0, 2**32))
+def test_no_loss_lets_a_fault_spread(groups, seed):
+    world_losses.play(seed, groups=groups)
+
+
+@pytest.mark.parametrize(
+    ("module", "name", "nothing"),
+    [
+        (matching, "keeps", False),
+        (backup, "rebuilt", Ledger()),
+        (upkeep, "lost_cordon", Patch()),
+        (protection, "impose", Patch()),
+    ],
+)
+def test_a_planner_that_forgets_is_caught(monkeypatch, module, name, nothing):
+    monkeypatch.setattr(module, name, lambda *_: nothing)
+    with pytest.raises(AssertionError, match=r"promises? (11|2|8)"):  # noqa: PT012
+        for seed in range(300):
+            world_losses.play(seed)
 
 
 @pytest.mark.parametrize(

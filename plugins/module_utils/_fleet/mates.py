@@ -20,11 +20,12 @@ from .vocabulary import FABRIC_GROUP_LABEL, FAILED, Json, Reason, State, Status,
 
 _STOPPED = (Reason.ROLLOUT_HALTED, Reason.GROUP_MEMBER_FAILED)
 _NOT_READY = Status(State.PENDING, Reason.HOST_UNREACHABLE, "the node is not Ready")
+_NOT_SELECTED = Status(State.PENDING, message="no policy selects it any more")
 
 
 def wanted(snapshot: Snapshot, work: Triage) -> tuple[Policy, ...]:
     """The policies for which the node's group needs a turn. Empty if it has no group."""
-    if not snapshot.group:
+    if not (snapshot.group and snapshot.claims.owners):
         return ()
     if muster := snapshot.summons:
         keys = frozenset(muster.serves)
@@ -47,6 +48,8 @@ def standing(snapshot: Snapshot, disruption_budgets: Sequence[Json] = ()) -> Mat
     mate = Mate(_disruptive(snapshot, work), behind=Need.DISRUPT in needs or None in needs)
     if slot and not slot.parked:
         return mate
+    if not snapshot.claims.owners:
+        return replace(mate, hindrance=_NOT_SELECTED)
     if progress.facts is None or progress.obstacle:
         is_coming = snapshot.run.has_reports and not (progress.obstacle and progress.obstacle.reason)
         return replace(mate, hindrance=None if is_coming else progress.obstacle or UNOBSERVED)

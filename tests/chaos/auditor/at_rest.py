@@ -1,8 +1,10 @@
 """What must be true once ttfleet has had its time. An episode waits for this to find nothing, up to a deadline."""
 
+from . import agreement
 from .api import KINDS
 from .history import Finding
 from .hosts import is_whole, runs
+from .spreading import PROTECTIONS
 
 _VERSION_LABELS = {"driver": "driver.tenstorrent.com/kmd-version", "firmware": "firmware.tenstorrent.com/fw-version"}
 
@@ -16,10 +18,15 @@ def findings(history, rest):
         for kind in KINDS:
             if node in rest.cluster.selected(kind):
                 yield from _status(rest, kind, node, first)
+                yield from (Finding(13, text) for text in agreement.with_the_node(rest.cluster, kind, node))
 
 
 def _in_service(cluster, node, whole):
     slot = cluster.slots.get(node)
+    if not whole and cluster.drains and node in cluster.selected("firmware") and not cluster.is_cordoned(node):
+        yield Finding(11, f"{node} is broken, and schedulable")
+    if whole and not slot and {*cluster.labels(node), *cluster.annotations(node)}.intersection(PROTECTIONS):
+        yield Finding(4, f"{node} is back in service, and still marked for autoscalers and remediators")
     if whole and (cluster.signed(node) or slot):
         yield Finding(8, f"{node} is healthy, and still has its {'cordon' if cluster.signed(node) else 'slot'}")
     elif slot and not slot["parked"]:
@@ -55,6 +62,7 @@ def _is_true(cluster, kind, node, reason):
         **dict.fromkeys(("TransientAPIError", "CanarySoaking", "HealthGateSettling", "HealthGateClosed"), False),
         "Paused": cluster.spec(kind).get("paused") or cluster.ledger.get("holds"),
         "ExternalCordon": cluster.is_cordoned(node),
+        "PodNotEvictable": cluster.device_pods(node),
         "RolloutHalted": cluster.ledger["failures"],
         "TooManyUnavailable": cluster.slots or any(map(cluster.is_down, cluster.selected(kind))),
         "SlotsStuck": cluster.slots or any(map(cluster.is_down, cluster.selected(kind))),

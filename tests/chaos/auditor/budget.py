@@ -23,7 +23,8 @@ def _limits(timeline):
         ours = {node for node in ours if after.is_cordoned(node)}
         ours |= {name} if moment.by_ttfleet and moment.turns(name, True) else set()
         out = ours | set(after.slots)
-        for node in out - was_out:
+        # A broken node that registers again is out of service whatever the budget says.
+        for node in (node for node in out - was_out if not after.slots.get(node, {}).get("parked")):
             served = [key.partition("/")[0] for key in after.slots.get(node, {}).get("serves", ())]
             for kind in set(KINDS) & {*served, *after.signed(node)}:
                 known = [cluster for cluster in timeline.known_at(moment) if cluster.policy(kind)]
@@ -63,8 +64,9 @@ def _one_driver(timeline, node):
     for moment in timeline.of("ledger"):
         if slot := moment.after.slots.get(node):
             holders.setdefault(slot["run"], moment.actor)
+    put_back = timeline.cordons_put_back(node)  # by any run, if the slot's own has gone
     for call in timeline.history.calls:
-        if call.by_ttfleet and call.ok and call.node == node and call.step in _DRIVING:
+        if call.by_ttfleet and call.ok and call.node == node and call.step in _DRIVING and call.version not in put_back:
             slots = (cluster.slots.get(node) for cluster in timeline.clusters(call.time, call.time))
             if call.actor not in {holders.get(slot["run"]) for slot in slots if slot}:
                 yield f"{call.actor} did not hold the slot of {node} at its {call.step}"

@@ -15,7 +15,8 @@ class Cluster:
     def after(self, change):
         others = {name: one for name, one in self.all(change.resource).items() if name != change.name}
         changed = {change.name: change.object} if change.object else {}
-        return Cluster({**self.objects, change.resource: others | changed})
+        last = {"last ledger": changed} if change.resource == "ledger" and changed else {}
+        return Cluster({**self.objects, change.resource: others | changed, **last})
 
     def all(self, resource):
         return self.objects.get(resource, {})
@@ -59,6 +60,10 @@ class Cluster:
     def rules(self, kind):
         return self.spec(kind).get("upgradePolicy", {})
 
+    @property
+    def drains(self):
+        return all(self.rules(kind).get("drain", {}).get("enable", True) for kind in KINDS)
+
     def selected(self, kind):
         if not self.policy(kind):
             return set()
@@ -88,7 +93,8 @@ class Cluster:
 
     @property
     def ledger(self):
-        return ledger_of(self.all("ledger").get(LEDGER))
+        """One that is deleted still counts, since that must change nothing."""
+        return ledger_of(self.all("ledger").get(LEDGER) or self.all("last ledger").get(LEDGER))
 
     @property
     def slots(self):

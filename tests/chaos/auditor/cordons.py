@@ -6,6 +6,7 @@ from .api import KINDS
 from .cluster import GATE
 from .history import ADMIN
 from .hosts import is_whole, runs
+from .spreading import PROTECTIONS
 from .timeline import STALE_SECONDS
 
 _OUR_LABELS = ("ttfleet.io", "driver.tenstorrent.com", "firmware.tenstorrent.com", "tt-smi.driver.tenstorrent.com")
@@ -49,6 +50,8 @@ def _had_cause_to_repeat(timeline, node, since, until):
     """The node failed, or the admin changed what is due on it. A kill or an API fault is no cause."""
     if any(one["node"] == node for cluster in timeline.clusters(since, until) for one in cluster.ledger["failures"]):
         return True
+    if timeline.lost_ledger and len(timeline.history.start.members(node)) > 1:  # a group that had not begun starts over
+        return True
     # What is due is settled with the slot, some time before the cordon.
     taken = [one.earliest for one in timeline.of("ledger") if node in one.after.slots and node not in one.before.slots]
     since = max((time for time in taken if time <= since), default=since) - STALE_SECONDS
@@ -91,6 +94,8 @@ def _oversteps(moment, node, is_ours, admins_gate):
     if not moment.after.signed(node) and after.get(GATE) != admins_gate:
         yield f"the deploy gate of {node} was left at {after.get(GATE)}, and the admin had it at {admins_gate}"
     for key in {key for key, _ in before.items() ^ after.items()} - {GATE}:
+        if key in PROTECTIONS:
+            continue
         if key.partition("/")[0] not in _OUR_LABELS or key.endswith("/skip"):
             yield f"the admin's label {key} on {node} was changed"
 

@@ -2,7 +2,6 @@
 
 import math
 
-from .api import KINDS
 from .cluster import order_of
 from .history import ADMIN
 
@@ -15,7 +14,7 @@ def nobody_is_using(timeline):
                 yield f"{node} saw {event['event']} while a process held a device"
             clusters = timeline.clusters(event["time"], event["time"])
             pods = set.intersection(*(cluster.device_pods(node) for cluster in clusters)) - intruders
-            if pods and _drains(timeline.history.start):
+            if pods and timeline.history.start.drains:
                 yield f"{node} saw {event['event']} under the pod {min(pods)}"
             yield from _mates_in_service(timeline, node, event, clusters)
     yield from _bypassed_budgets(timeline)
@@ -25,14 +24,10 @@ def _mates_in_service(timeline, node, event, clusters):
     """Not one that the admin has had a hand in, which can bring it back at any moment."""
     for mate in set.intersection(*(cluster.members(node) for cluster in clusters)) - {node}:
         by_admin = (one for name in (node, mate) for one in timeline.of("nodes", name) if one.actor == ADMIN)
-        if _drains(timeline.history.start) and not any(by_admin) and not timeline.was_deleted(mate):
+        if timeline.history.start.drains and not any(by_admin) and not timeline.was_deleted(mate):
             pods = set.intersection(*(cluster.device_pods(mate) for cluster in clusters)) - _intruders(timeline, mate)
             if pods or not any(cluster.is_cordoned(mate) for cluster in clusters):
                 yield f"{node} saw {event['event']} while {mate} of its group was not drained"
-
-
-def _drains(cluster):
-    return all(cluster.rules(kind).get("drain", {}).get("enable", True) for kind in KINDS)
 
 
 def _intruders(timeline, node):
@@ -50,7 +45,7 @@ def _bypassed_budgets(timeline):
     by_admin = {call.path.rpartition("/")[2] for call in timeline.history.calls if not call.by_ttfleet}
     for moment in timeline.of("pods"):
         name, before = moment.change.name, moment.before
-        ends = _is_running(before.all("pods").get(name)) and not _is_running(moment.change.object)
+        ends = is_running(before.all("pods").get(name)) and not is_running(moment.change.object)
         is_protected = all(name in cluster.all("budgets") for cluster in timeline.known_at(moment))
         if ends and is_protected and name not in by_admin:
             node = before.all("pods")[name]["spec"]["nodeName"]
@@ -58,7 +53,7 @@ def _bypassed_budgets(timeline):
                 yield f"the pod {name} was removed past its disruption budget"
 
 
-def _is_running(pod):
+def is_running(pod):
     return bool(pod) and "deletionTimestamp" not in pod["metadata"]
 
 

@@ -1,8 +1,8 @@
-"""The ten promises of docs/architecture.md. Each check yields what breaks its own."""
+"""The thirteen promises of docs/architecture.md. Each check yields what breaks its own."""
 
 from collections import Counter
 
-from . import at_rest, budget, cordons, devices, honesty
+from . import agreement, at_rest, budget, cordons, devices, honesty, losses, spreading
 from .history import Finding
 from .timeline import Timeline
 
@@ -17,6 +17,9 @@ PROMISES = {
     8: ("Kill it anywhere", cordons.doubt_stays_cordoned),
     9: ("Nothing to do, nothing done", honesty.nothing_needless),
     10: ("Every wait is explained and ends", honesty.waits_are_explained),
+    11: ("A fault does not spread", spreading.does_not_spread),
+    12: ("Defaults lose nothing", losses.nothing_is_lost),
+    13: ("What it says is so", agreement.says_what_is_so),
 }
 
 

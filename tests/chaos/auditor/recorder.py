@@ -15,6 +15,7 @@ _WATCHED = {
     "nodes": f"{NODES}?",
     "pods": f"{PODS}?",
     "budgets": f"{BUDGETS}?",
+    "events": "/api/v1/namespaces/default/events?fieldSelector=type%3DWarning&",
     "jobs": "/apis/batch/v1/jobs?",
     "ledger": f"{SYSTEM_MAPS}?fieldSelector=metadata.name%3D{LEDGER}&",
     **{kind: f"{path}?" for kind, path in POLICIES.items()},

@@ -51,7 +51,25 @@ class Timeline:
         return [one for one in self.moments if one.change.resource == resource and name in (None, one.change.name)]
 
     def cordons(self, node):
-        return [moment for moment in self.of("nodes", node) if moment.by_ttfleet and moment.turns(node, True)]
+        """Those that take the node out of service."""
+        back = self.cordons_put_back(node)
+        own = (one for one in self.of("nodes", node) if one.by_ttfleet and one.turns(node, True))
+        return [one for one in own if one.change.version not in back]
+
+    def cordons_put_back(self, node):
+        """The versions of those that follow someone else's uncordon, or the Node's deletion, in mid-turn."""
+        versions, was_lifted = set(), False
+        for moment in self.of("nodes", node):
+            slot = moment.before.slots.get(node, {})
+            if (
+                was_lifted
+                and moment.turns(node, True)
+                and (slot.get("touched") or (slot and moment.before.signed(node)))
+            ):
+                versions.add(moment.change.version)
+            if moment.before.is_cordoned(node) != moment.after.is_cordoned(node):
+                was_lifted = not moment.by_ttfleet
+        return versions
 
     def uncordons(self, node):
         return [moment for moment in self.of("nodes", node) if moment.by_ttfleet and moment.turns(node, False)]
@@ -87,6 +105,10 @@ class Timeline:
         events = self.events(node, "rmmod", "write-begins", "reset")
         return [event for event in events if not any(since <= event["time"] <= until for since, until in cuts)]
 
+    @property
+    def lost_ledger(self):
+        return any(moment.change.object is None for moment in self.of("ledger"))
+
     def was_deleted(self, node):
-        """Deleting a Node is the documented way to give up on it, and takes its cordon and its slot along."""
+        """That takes its cordon along, and its slot unless it has failed."""
         return any(moment.change.object is None for moment in self.of("nodes", node))

@@ -1,0 +1,187 @@
+"""Promise 11 in the planner: what ends a halt and what does not, and the marks that keep a node out of service."""
+
+from dataclasses import replace
+
+import pytest
+from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fleet import backup, cordon, overrides, upkeep
+from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fleet.decision import Decision, Step
+from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fleet.ledger import (
+    Canary,
+    Ledger,
+    Muster,
+    Phase,
+    Rollout,
+)
+from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fleet.links import REQUEST
+from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fleet.nodes import Node, Patch
+from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fleet.planner import decide
+from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fleet.roster import Roster
+from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fleet.snapshot import Fault, Links, Peers
+from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fleet.vocabulary import (
+    FABRIC_GROUP_LABEL,
+    PRESENCE_LABEL,
+    timestamp,
+)
+from support.builders import GATE, NOW, facts, failure, node, patched, policy, slot, snapshot
+from support.losses import PROTECTIONS
+
+POOL = {"matchLabels": {"pool": "a"}}
+DRIVER = policy("driver", nodeAffinity=POOL)
+OWNERS = [(DRIVER.kind, DRIVER.name)]
+LOST = {"presence": Node("n1", {"pool": "a"}), "selector's": node(), "every": Node("n1")}
+EARLIER = NOW - 1000
+
+
+def member(**labels):
+    return node(labels={"pool": "a", **labels})
+
+
+def said(decision):
+    return [f"{status.state}/{status.reason}" for _, status in decision.verdicts]
+
+
+def kept_up(seen, step=Step.REST, **fields):
+    marks = upkeep.of(seen, Decision(step, **fields))
+    return patched(seen.node, marks.due | marks.along)
+
+
+@pytest.mark.parametrize("lost", LOST)
+def test_a_failure_in_mid_turn_is_recorded_whatever_label_is_lost(lost):
+    seen = snapshot(DRIVER, node=LOST[lost], slots={"n1": slot(touched=True)}, fault=Fault("it broke"))
+    assert [(one.node, one.policy) for one in decide(seen).ledger.failures] == [("n1", DRIVER.key)]
+
+
+@pytest.mark.parametrize("lost", LOST)
+def test_a_failure_stands_whatever_label_is_lost(lost):
+    decision = decide(snapshot(DRIVER, node=LOST[lost], failures=[failure(DRIVER, "n1")]))
+    assert (decision.step, said(decision)) == (Step.REST, ["Failed/BuilderCrashLoop"])
+
+
+def test_a_node_that_is_no_longer_selected_is_not_tried_again_and_a_person_ends_its_halt():
+    ledger = Ledger(failures=(failure(DRIVER, "n1", EARLIER),))
+    ((_, status),) = decide(snapshot(DRIVER, ledger=ledger)).verdicts
+    assert "no longer selected" in status.message
+    assert decide(snapshot(DRIVER, ledger=overrides.retried(ledger, ["n1"]))).step is Step.FORGET
+    skipped = member(**{"driver.tenstorrent.com/skip": "true"})
+    assert decide(snapshot(DRIVER, node=skipped, ledger=ledger)).step is Step.FORGET
+
+
+def test_a_rival_that_takes_a_failed_node_does_not_end_its_halt():
+    seen = snapshot(DRIVER, policy("driver", "others", version="2.7.0"), failures=[failure(DRIVER, "n1", EARLIER)])
+    assert (decide(seen).step, [one.name for one in seen.claims.owners]) == (Step.REST, ["others"])
+
+
+def test_a_deleted_node_frees_its_slot_unless_it_has_failed():
+    ledger = Ledger({name: slot(touched=True) for name in ("fine", "n2")}, (failure(DRIVER),))
+    left = ledger.without_deleted([])
+    assert (list(left.slots), left.failures, bool(left.slots["n2"].parked)) == (["n2"], ledger.failures, True)
+    assert overrides.retried(left, ["n2"]).without_deleted([]) == Ledger()
+    assert overrides.released(left, "n2", NOW, in_cluster=True).without_deleted([]) == Ledger()
+
+
+def test_a_canary_that_loses_its_cards_and_so_its_label_fails():
+    rule = policy("driver", upgrade={"canary": {"soakSeconds": 600}})
+    canary = Canary((), tuple(facts().bound), since=NOW - 100, sick_since=NOW - 50)
+    ledger = Ledger(rollouts={rule.job: Rollout(rule.stamp, {"n1": canary})})
+    peers = Peers({rule.key: {"n1"}})
+    seen = snapshot(rule, node=Node("n1"), host=facts("2.8.0", ()), ledger=ledger, peers=peers, read_at=NOW)
+    assert [one.reason for one in decide(seen).ledger.failures] == ["CanaryUnhealthy"]
+
+
+@pytest.mark.parametrize(("chips", "failures"), [(2, 0), (1, 1)], ids=["mended", "still sick"])
+def test_a_canarys_failure_is_cleared_only_by_another_soak(chips, failures):
+    rule = policy("driver", upgrade={"canary": {"soakSeconds": 30}})
+    rollouts = {rule.job: Rollout(rule.stamp, {"n1": Canary((), tuple(facts().bound))})}
+    ledger = Ledger(failures=(failure(rule, "n1", EARLIER, "CanaryUnhealthy"),), rollouts=rollouts)
+    host, peers = facts("2.8.0", ("19.6.0.0",) * chips), Peers({rule.key: {"n1"}})
+    for second in range(60):
+        assert ledger.failures or second > 30
+        now = NOW + second
+        ledger = decide(snapshot(rule, host=host, ledger=ledger, peers=peers, now=now, read_at=now)).ledger or ledger
+    assert [one.at > NOW for one in ledger.failures] == [True] * failures
+
+
+@pytest.mark.parametrize(
+    ("channels", "answers", "late", "step"),
+    [
+        ({0, 1}, True, 0, Step.FORGET),
+        ({0}, True, 0, Step.WAIT),
+        ({0}, True, 200, Step.FAIL),
+        ({0, 1}, False, 200, Step.FAIL),
+    ],
+)
+def test_lost_links_are_cleared_only_by_another_check(channels, answers, late, step):
+    lost = replace(failure(DRIVER, "n1", EARLIER, "LinksLost"), links=("1.0:3",))
+    ledger = Ledger.loads(Ledger(failures=(lost,)).dumps(), "x")
+    seen = snapshot(DRIVER, node=member(), host=facts("2.8.0"), ledger=ledger)
+    asked = patched(seen.node, decide(seen).patch)
+    assert asked.annotations[REQUEST] == timestamp(NOW)
+    decision = decide(
+        replace(seen, node=asked, now=NOW + late, links=Links({"1.0": channels}, timestamp(NOW) * answers))
+    )
+    assert decision.step is step
+    assert step is not Step.FAIL or decision.ledger.failures[0].links == lost.links
+
+
+def test_a_resume_hook_that_fails_keeps_the_cordon():
+    cordoned = patched(member(), cordon.impose(member(), OWNERS, (), NOW))
+    done = {"resumed": True, "resume_failed": True, "failures": [failure(DRIVER, "n1")]}
+    decision = decide(snapshot(DRIVER, node=cordoned, host=facts("2.8.0"), slots={"n1": slot(touched=True)}, **done))
+    assert (decision.step, decision.patch) == (Step.PARK, None)
+
+
+def test_the_marks_for_other_tools_come_and_go_with_the_cordon_and_an_admins_own_stay():
+    admins = {"karpenter.sh/do-not-disrupt": "true"}
+    before = replace(member(**{GATE: "true"}), annotations=admins)
+    seen = snapshot(DRIVER, node=before, slots={"n1": slot()})
+    out = kept_up(seen, Step.CORDON, patch=cordon.impose(before, OWNERS, [GATE], NOW))
+    assert {*out.labels, *out.annotations} >= PROTECTIONS
+
+    put_back = kept_up(replace(seen, node=patched(out, Patch(unschedulable=False))), Step.ACTIVATE)
+    assert put_back.unschedulable
+    back = kept_up(replace(seen, node=put_back), Step.UNCORDON, patch=cordon.lift(put_back, OWNERS))
+    assert (back.labels, back.annotations, back.unschedulable) == (before.labels, admins, False)
+
+
+@pytest.mark.parametrize("drained", [True, False])
+def test_a_parked_node_that_registers_again_is_cordoned_unless_its_drain_is_off(drained):
+    seen = snapshot(node=Node("n1"), slots={"n1": slot(touched=True, drained=drained, parked="why")})
+    again = kept_up(seen)
+    assert (again.unschedulable, cordon.is_set(again, ())) == (drained, drained)
+
+
+def test_the_nodes_copies_add_up_to_the_slot_record():
+    muster = Muster(("n1", "n2"), (DRIVER.key,), joined=("n1", "n2"))
+    in_group = {"touched": True, "group": "g", "links": ("1.0:3",), "bound": ("a",)}
+    slots = {"n1": slot(phase=Phase.WORKING, **in_group), "n2": slot(phase=Phase.EMPTY, **in_group)}
+    rollouts = {DRIVER.job: Rollout(DRIVER.stamp, {name: Canary((), ("a",)) for name in slots})}
+    ledger = Ledger(slots, (failure(DRIVER, "n3"),), rollouts, {"*": NOW}, musters={"g": muster})
+    ledger = overrides.released(ledger, "n4", NOW, in_cluster=True)
+    nodes = [kept_up(snapshot(DRIVER, node=node(f"n{number}"), ledger=ledger)) for number in range(1, 6)]
+    assert backup.rebuilt(nodes, NOW) == ledger
+
+
+@pytest.mark.parametrize(
+    ("group_by", "members", "released", "is_blocked"),
+    [
+        (None, (), (), True),
+        (None, (), ("n2",), False),
+        ("kubernetes.io/hostname", (), (), False),
+        (FABRIC_GROUP_LABEL, ("n1",), (), True),
+        (FABRIC_GROUP_LABEL, ("n1", "n2"), (), False),
+    ],
+)
+def test_a_node_is_not_reset_under_those_that_are_cabled_to_it(group_by, members, released, is_blocked):
+    rule, ledger = policy("driver", upgrade={"groupBy": group_by} if group_by else None), Ledger()
+    for name in released:
+        ledger = overrides.released(ledger, name, NOW, in_cluster=True)
+    peers = Peers(cabled=Roster([("n1", "a"), ("n2", "a")]), roster=Roster((name, "a") for name in members))
+    assert (said(decide(snapshot(rule, ledger=ledger, peers=peers))) == ["Pending/CabledToOthers"]) == is_blocked
+
+
+def test_a_member_that_loses_its_label_before_its_groups_turn_rests():
+    rule = policy("driver", upgrade={"groupBy": "mesh"})
+    ledger = Ledger({"n2": slot(group="a")}, musters={"a": Muster(("n1", "n2"), (rule.key,), joined=("n2",))})
+    lost = patched(node(), Patch({PRESENCE_LABEL: None}))
+    seen = snapshot(rule, node=lost, ledger=ledger, peers=Peers(roster=Roster([("n1", "a"), ("n2", "a")])))
+    assert decide(seen).step is Step.REST
