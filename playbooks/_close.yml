@@ -3,6 +3,8 @@
 - name: Report
   hosts: "{{ ttfleet_hosts | default('all') }}"
   gather_facts: false
+  any_errors_fatal: false
+  debugger: never
   strategy: linear
   tasks:
     - name: Write the final status  # noqa: run-once[task]
@@ -20,6 +22,9 @@
 - name: Name the hosts that failed
   hosts: "{{ query('ttfleet.tenstorrent.rollout_hosts', 'failed') }}"
   gather_facts: false
+  any_errors_fatal: false
+  debugger: never
+  strategy: linear
   tasks:
     - name: Fail the run
       ansible.builtin.fail:

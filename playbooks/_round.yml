@@ -1,8 +1,11 @@
 ---
 # Private: one pass over the hosts that the step `plan` has queued.
+# Each play overrules the user's any_errors_fatal and debugger, with which one failure would strand other hosts.
 - name: Prepare the hosts, disturbing nothing
   hosts: "{{ query('ttfleet.tenstorrent.rollout_hosts', 'queue') }}"
   gather_facts: false
+  any_errors_fatal: false
+  debugger: never
   become: true
   strategy: host_pinned
   vars_files: [vars/role_inputs.yml]
@@ -13,6 +16,8 @@
 - name: Upgrade the hosts, within the budget
   hosts: "{{ query('ttfleet.tenstorrent.rollout_hosts', 'pinned', 'bystander') }}"
   gather_facts: false
+  any_errors_fatal: false
+  debugger: never
   become: true
   strategy: host_pinned
   vars_files: [vars/role_inputs.yml]
@@ -24,6 +29,8 @@
   hosts: "{{ query('ttfleet.tenstorrent.rollout_hosts', 'lockstep') }}"
   serial: "{{ query('ttfleet.tenstorrent.rollout_hosts', 'batches') }}"
   gather_facts: false
+  any_errors_fatal: false
+  debugger: never
   become: true
   strategy: linear
   vars_files: [vars/role_inputs.yml]
@@ -36,6 +43,8 @@
 - name: Settle the hosts that dropped out
   hosts: "{{ query('ttfleet.tenstorrent.rollout_hosts', 'unsettled', 'bystander') }}"
   gather_facts: false
+  any_errors_fatal: false
+  debugger: never
   strategy: linear
   become: true
   vars_files: [vars/role_inputs.yml]

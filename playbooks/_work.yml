@@ -7,6 +7,8 @@
 - name: Plan for the hosts that are left
   hosts: "{{ ttfleet_hosts | default('all') }}"
   gather_facts: false
+  any_errors_fatal: false
+  debugger: never
   strategy: linear
   tasks:
     - name: Look for unfinished hosts  # noqa: run-once[task]

@@ -2,7 +2,7 @@
 # ansible-playbook ttfleet.tenstorrent.awx -e @settings.yml
 # It needs the collection awx.awx. The variables are listed in docs/awx.md.
 - name: Set up AWX
-  hosts: localhost
+  hosts: "{{ query('ttfleet.tenstorrent.given_hosts', 'localhost') }}"
   gather_facts: false
   roles:
     - ttfleet.tenstorrent.awx

@@ -9,6 +9,8 @@
 - name: Set up the hosts
   hosts: "{{ query('ttfleet.tenstorrent.rollout_hosts', 'selected') }}"
   gather_facts: false
+  any_errors_fatal: false
+  debugger: never
   become: true
   strategy: host_pinned
   tasks:
@@ -31,6 +33,8 @@
 - name: Check the hosts
   hosts: "{{ query('ttfleet.tenstorrent.rollout_hosts', 'done') }}"
   gather_facts: false
+  any_errors_fatal: false
+  debugger: never
   become: true
   strategy: host_pinned
   tasks:

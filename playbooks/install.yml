@@ -2,7 +2,7 @@
 # ansible-playbook ttfleet.tenstorrent.install -e ttfleet_values=values.yml
 # The variables are listed in docs/chart.md.
 - name: Install the stack
-  hosts: localhost
+  hosts: "{{ query('ttfleet.tenstorrent.given_hosts', 'localhost') }}"
   gather_facts: false
   tasks:
     - name: Install ttfleet, and what it works with

@@ -3,7 +3,7 @@
 - name: Wait for a slot
   ttfleet.tenstorrent.rollout:
     step: acquire
-    drained: false
+    drained: "{{ false if ttfleet_drain_tasks is defined or ttfleet_services | default([]) is truthy else omit }}"
     lockstep: true
 
 - name: Cordon

@@ -3,7 +3,7 @@
   when: _turn.resume
   block:
     - name: Start the services that were stopped
-      when: ansible_facts.ttfleet.stopped_services is truthy
+      when: ansible_facts.ttfleet.stopped_services | default([]) is truthy
       ttfleet.tenstorrent.services:
         state: resumed
 

@@ -6,7 +6,7 @@ import os
 import shlex
 import time
 import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from contextlib import suppress
 from dataclasses import asdict
 from functools import partial
@@ -18,12 +18,14 @@ from ansible.module_utils.parsing.convert_bool import boolean
 
 from ..module_utils._errors import HostError, InputError
 from ..module_utils._fleet.inventory import InventoryHost, assumed_facts, bare_node
+from ..module_utils._fleet.nodes import Node
 from ..module_utils._fleet.snapshot import HostOptions, Progress
-from ..module_utils._fleet.vocabulary import Json
+from ..module_utils._fleet.vocabulary import Json, listing
 from ..module_utils._host.facts import Facts
 from ..module_utils._host.kmd import parameter_words
 from ..module_utils._host.programs import Programs
 from ..module_utils._kube import connection
+from ..plugin_utils import _command_line
 from ..plugin_utils._action import plain
 from ..plugin_utils._fleet_action import FleetAction, run_workspace
 from ..plugin_utils._rollout import keeper, orders, tables, watchdog
@@ -33,22 +35,27 @@ from ..plugin_utils._rollout.opening import RUN_OPTIONS, new_setup, open_run
 from ..plugin_utils._rollout.rounds import plan_round
 from ..plugin_utils._rollout.session import Session
 from ..plugin_utils._rollout.survey import Survey
+from ..plugin_utils._rollout.task_failures import with_task
 from ..plugin_utils._rollout.turn import unreachable
+from ..plugin_utils._rollout.variables import PlayVariables, is_empty
 from ..plugin_utils._rollout.workspace import Entry, Setup, Stage
 
 _STEPS = [
-    *("load", "observe", "plan", "prepare", "prepared", "acquire", "proceed", "report", "release", "close", "fleet")
+    *("check", "load", "observe", "plan", "prepare", "prepared"),
+    *("acquire", "proceed", "report", "release", "close", "fleet"),
 ]
 _HOST_VARIABLES = (
     *("inventory_hostname", "ansible_host"),
     *("ttfleet_labels", "ttfleet_node_name", "ttfleet_standalone", "ttfleet_command_prefix"),
 )
+_HOOK_VARIABLES = ("ttfleet_drain_tasks", "ttfleet_resume_tasks", "ttfleet_services")
 
 
 class ActionModule(FleetAction):
     options: ClassVar[dict[str, Any]] = {
         "step": {"type": "str", "required": True, "choices": _STEPS},
-        "hooks": {"type": "bool", "default": True},
+        "hooks": {"type": "bool"},
+        "reserved": {"type": "list", "elements": "str", "default": []},
         "resumes": {"type": "bool", "default": True},
         "drained": {"type": "bool"},
         "lockstep": {"type": "bool", "default": False},
@@ -62,12 +69,15 @@ class ActionModule(FleetAction):
 
     def perform(self, args: Json) -> Json:
         match args["step"]:
+            case "check":
+                self._checked_variables(args["reserved"])
+                return {}
             case "load":
                 return self._load(args)
             case "observe":
                 return self._observe(hooks=args["hooks"])
             case "plan":
-                return self._plan()
+                return self._plan(hooks=args["hooks"])
             case "close":
                 return self._close()
             case "fleet":
@@ -82,13 +92,32 @@ class ActionModule(FleetAction):
         Engine(Channel(run_workspace().folder)).run()
         return {}
 
-    def _load(self, args: Json) -> Json:
-        setup = new_setup(args, run_id=uuid.uuid4().hex[:12], pid=os.getppid(), job=self._awx_job(), login=_login())
-        session = open_run(run_workspace(), setup, self, writes=not self.check_mode)
-        watchdog.start(session.workspace, setup)
-        return {"policies": [policy.key for policy in session.policies() if policy.served]}
+    def _checked_variables(self, reserved: Collection[str] = ()) -> PlayVariables:
+        variables = PlayVariables(self._task, self._templar, self.variable("ansible_play_hosts"), reserved)
+        variables.refuse_overrides()
+        variables.refuse_other_hosts()
+        return variables
 
-    def _observe(self, *, hooks: bool) -> Json:
+    def _load(self, args: Json) -> Json:
+        _command_line.refuse_stepping(context.CLIARGS)
+        _command_line.refuse_empty_limit(context.CLIARGS)
+        if constants.ENABLE_TASK_DEBUGGER and not self._task.debugger:
+            raise InputError("the task debugger would stop at a drained host: give each play `debugger: never`")
+        variables = self._checked_variables(args["reserved"])
+        # In a playbook of the user's, a variable named policy need not be meant for us.
+        settings = {name: value for name, value in variables.options().items() if name not in ("policy", "policy_text")}
+        self._task.args = {**settings, **self._task.args}
+        setup = new_setup(
+            self.arguments(), run_id=uuid.uuid4().hex[:12], pid=os.getppid(), job=self._awx_job(), login=_login()
+        )
+        session = open_run(run_workspace(), setup, self, writes=not self.check_mode)
+        served = [policy for policy in session.policies() if policy.served]
+        session.setup.left_out = _left_out(variables, strict=any(policy.upgrade("groupBy") for policy in served))
+        session.workspace.save_setup(session.setup)
+        watchdog.start(session.workspace, setup)
+        return {"policies": [policy.key for policy in served]}
+
+    def _observe(self, *, hooks: bool | None) -> Json:
         workspace, host = run_workspace(), _inventory_host({key: self.variable(key) for key in _HOST_VARIABLES})
         setup = workspace.setup()
         if setup.rounds:  # it would not be matched with its node, and so not be drained
@@ -96,8 +125,9 @@ class ActionModule(FleetAction):
         parameters = self.variable("kmd_parameters")
         if not isinstance(parameters, dict | None):
             raise InputError(f"host {host.name}: kmd_parameters must map each name to a value")
+        hook_variables = {name: self.variable(name) for name in _HOOK_VARIABLES if name in self.variables}
         options = HostOptions(
-            hooks,
+            _has_hooks(host.name, hook_variables, hooks, setup),
             parameter_words(parameters),
             self._flag("kmd_install_packages"),
             bool(self.variable("ttfleet_signing_key")),
@@ -110,7 +140,8 @@ class ActionModule(FleetAction):
             progress = Progress(obstacle=unreachable(error), observed_at=now, options=options)
         programs = self._programs() if setup.diagnoses and progress.facts and progress.facts.devices else None
         workspace.save(Entry(host, progress, progress.facts, bare_node(host, progress.facts), programs=programs))
-        return {}
+        # A fact cache may still have those of an earlier run.
+        return {"ansible_facts": {"ttfleet_turn": orders.NONE, "ttfleet": self.learnt.get("ttfleet", {})}}
 
     def _programs(self) -> Programs | None:
         with suppress(HostError):
@@ -119,13 +150,13 @@ class ActionModule(FleetAction):
                 return Programs(**plain(result["programs"]))
         return None
 
-    def _plan(self) -> Json:
+    def _plan(self, *, hooks: bool | None) -> Json:
         session = Session(run_workspace(), self)
         if self.check_mode and session.setup.rounds:
             return {}
         first = not session.setup.rounds
         if first and not session.setup.reads_hosts and not session.workspace.entries():
-            self._enter_unread(session)
+            self._enter_unread(session, hooks)
         left_out = session.setup.approval.check(session, Survey(session)) if session.setup.approval else []
         survey = plan_round(session, forks=self.variable("ansible_forks", 0), dry=self.check_mode, left_out=left_out)
         if session.setup.queue and not self.check_mode:
@@ -140,18 +171,23 @@ class ActionModule(FleetAction):
             session.workspace.save_setup(session.setup)
         return {"plan": plan}
 
-    def _enter_unread(self, session: Session) -> None:
+    def _enter_unread(self, session: Session, hooks: bool | None) -> None:
         """One task for all hosts, in place of the step observe for each."""
         facts, now = self._reader(session.setup)(), session.store.now()
-        for name in self.variable("ansible_play_hosts"):
-            known = self.variables["hostvars"][name]
-            host = _inventory_host({key: plain(known[key]) for key in _HOST_VARIABLES if key in known})
-            progress = Progress(facts, observed_at=now, options=HostOptions(has_hooks=True))
+        names = self.variable("ansible_play_hosts")
+        variables = PlayVariables(self._task, self._templar, names)
+        for name in names:
+            host = _inventory_host(variables.of_host(name, _HOST_VARIABLES))
+            has_hooks = _has_hooks(name, variables.of_host(name, _HOOK_VARIABLES), hooks, session.setup)
+            progress = Progress(facts, observed_at=now, options=HostOptions(has_hooks))
             session.workspace.save(Entry(host, progress, before=facts, node=bare_node(host, facts)))
 
     def _host_step(self, args: Json) -> Json:
         session, name = Session(run_workspace(), self), self.variable("inventory_hostname")
         steps = HostSteps(session, name, self._reader(session.setup), self.variable("ansible_play_batch", ()))
+        # Where the hosts are not read, real facts would show chips that then seem to be lost.
+        facts = _facts(args["facts"]) if session.setup.reads_hosts else None
+        failure = args["failure"] and with_task(args["failure"], self.variables.get("ansible_failed_task") or {})
         if self.check_mode:
             entry = steps.turn.entry
             changed, turn = entry.stage is not Stage.FINISHED, orders.NONE
@@ -161,13 +197,13 @@ class ActionModule(FleetAction):
             changed, turn = False, steps.prepare()
         elif args["step"] == "acquire":
             keeper.start(session.workspace)
-            turn = steps.acquire(_facts(args["facts"]), drained=args["drained"], lockstep=args["lockstep"])
+            turn = steps.acquire(facts, drained=args["drained"], lockstep=args["lockstep"])
             changed = steps.turn.changed
         elif args["step"] == "proceed":
             turn = steps.proceed(patient=args["patient"], last=args["last"])
             changed = steps.turn.changed
         else:
-            turn = getattr(steps, args["step"])(_facts(args["facts"]), args["failure"])
+            turn = getattr(steps, args["step"])(facts, failure)
             if turn["resume"] and not (args["resumes"] or steps.has_stopped_services):
                 turn = steps.release(None, None)
             changed = steps.turn.changed
@@ -175,7 +211,7 @@ class ActionModule(FleetAction):
 
     def _close(self) -> Json:
         if self.check_mode:
-            return {"stats": plain(run_workspace().setup().stats)}
+            return {"hosts": [], "stats": plain(run_workspace().setup().stats)}
         session = Session(run_workspace(), self)
         results = close_run(session)
         self.say(f"{tables.result_table(results)}\n")
@@ -191,6 +227,35 @@ class ActionModule(FleetAction):
 
     def _flag(self, name: str) -> bool:
         return bool(boolean(self.variable(name, False), strict=False))
+
+
+def _has_hooks(host: str, variables: Json, declared: bool | None, setup: Setup) -> bool:
+    """Only a playbook that says so runs the hooks, and the plan must list none that would not run."""
+    for name in ("ttfleet_drain_tasks", "ttfleet_resume_tasks"):
+        if name in variables and is_empty(variables[name]):
+            raise InputError(f"host {host}: {name} is empty: name a file of tasks, or leave it out")
+    if declared is not None:
+        return declared
+    if names := [name for name, value in variables.items() if value]:
+        raise InputError(
+            f"host {host} has {listing(names)}, which this playbook does not act on, so the host would not be drained:"
+            " use the role ttfleet.tenstorrent.turn, as examples/maintenance.yml does. Or give this step `hooks: true`"
+            " if your own tasks act on them, or `hooks: false` to do without"
+        )
+    return not setup.run.maintenance
+
+
+def _left_out(variables: PlayVariables, *, strict: bool) -> dict[str, Node]:
+    """Their labels matter only to groups, so otherwise a slip in them is no reason to refuse the other hosts."""
+    nodes = {}
+    for name in variables.outside_the_play():
+        try:
+            if found := variables.of_host(name, ("inventory_hostname", "ttfleet_labels"), if_set="ttfleet_labels"):
+                nodes[name] = bare_node(_inventory_host(found), None)
+        except InputError:
+            if strict:
+                raise
+    return nodes
 
 
 def _inventory_host(variables: Json) -> InventoryHost:

@@ -6,6 +6,7 @@ short_description: The hosts of the rollout under way, for a play's C(hosts)
 description:
   - Gives the hosts that still have a turn coming, in the order that M(ttfleet.tenstorrent.rollout) planned.
     A play that takes slots must run in this order, or a host could wait for one that has no fork yet.
+  - If the playbook then ends in mid-turn, as by Ctrl-C, it names the hosts that are out of service.
   - With nothing to give, the list holds one pattern that matches no host.
 author: The ttfleet developers
 options:
@@ -51,6 +52,7 @@ from ansible.plugins.lookup import LookupBase
 
 from ..module_utils._errors import InputError
 from ..plugin_utils._fleet_action import run_workspace
+from ..plugin_utils._rollout import parting
 from ..plugin_utils._rollout.workspace import Stage
 
 _STAGES = {
@@ -70,6 +72,7 @@ class LookupModule(LookupBase):
             setup = workspace.setup()
         except InputError:
             return [1] if which == "batches" else _NO_HOST  # --syntax-check and --list-hosts run no task
+        parting.arrange(workspace)  # here, because a play's hosts are looked up in Ansible's main process
         if which == "errors":
             return [dict(setup.failed)]
         if which == "failed":

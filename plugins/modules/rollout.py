@@ -11,13 +11,17 @@ description:
     P(ttfleet.tenstorrent.rollout_hosts#lookup), put your tasks between V(acquire) and V(release). End with V(close).
   - V(prepare), V(prepared) and V(report) are optional.
   - Only V(load) reads the connection options and the settings. The other steps remember them.
+  - An option of V(load) that is not given comes from its variable, such as C(ttfleet_state_dir), on which all hosts of
+    the play must agree. O(policy) and O(policy_text) come from none.
+  - The role C(ttfleet.tenstorrent.turn) has the steps for one host, with the drain and resume hooks.
 options:
   step:
     description: What to do.
     type: str
     required: true
     choices:
-      load: Check the policies, the cluster and the rights. Contacts no host.
+      check: Check only C(ttfleet_hosts) and O(reserved), for a playbook that is no rollout.
+      load: Check the variables, the policies, the cluster and the rights. Contacts no host.
       observe: Read the host. One that does not answer is reported and left out.
       plan: Fetch what is needed, fix the order, and print the plan. Run it again to queue the hosts that are left.
       prepare: Return what the host needs prepared.
@@ -69,7 +73,7 @@ options:
     description:
       - With O(maintenance), V(false) saves three module calls on each host, for tasks that have nothing to do with its
         devices. Nodes are then found by name or address, and nothing checks that their chips are back.
-      - The step V(observe) may then be left out. V(plan) then takes its hosts, with only their inventory variables.
+      - The step V(observe) may then be left out. V(plan) then takes its hosts, with their variables.
     type: bool
     default: true
   diagnose:
@@ -109,8 +113,15 @@ options:
     description:
       - For V(observe). Whether your tasks may stop a process that holds a device.
         If not, a holder that the drain would not remove fails the host before its cordon.
+      - Without it, a host that has C(ttfleet_drain_tasks), C(ttfleet_resume_tasks) or C(ttfleet_services) is refused,
+        since nothing says that the playbook acts on them. For other hosts it is then V(true), except in O(maintenance).
+      - Give it to V(plan) if V(observe) is left out.
     type: bool
-    default: true
+  reserved:
+    description: For V(check) and V(load). Variables that the playbook sets itself, and so refuses to have overridden.
+    type: list
+    elements: str
+    default: []
   resumes:
     description:
       - For V(report). Whether you have tasks to run before V(release). If not, and no service waits to be started, the
@@ -144,7 +155,9 @@ options:
         just set it. That saves reading the host again.
     type: dict
   failure:
-    description: For V(prepared), V(report) and V(release), in a C(rescue). Give C(ansible_failed_result).
+    description:
+      - For V(prepared), V(report) and V(release), in a C(rescue). Give C(ansible_failed_result).
+      - The host's message then has the task's name and, unless it has C(no_log), its error.
     type: dict
 author: The ttfleet developers
 extends_documentation_fragment:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import os
 import re
+import signal
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, ClassVar
@@ -44,9 +45,11 @@ class Action(ActionBase):
         self.variables = task_vars or {}
         self.learnt: Json = {}
         super().run(tmp, task_vars)
-        args = self._task.args if self.options is None else self.validate_argument_spec(self.options)[1]
+        if "timeout" not in (self._task.get_ds() or ()):
+            # Ansible's task_timeout would cut a drain, a build or a flash, each of which has a deadline of its own.
+            signal.alarm(0)
         try:
-            result = self.perform(plain(args))
+            result = self.perform(self.arguments())
         except FleetError as error:
             extras = {key: value for key, value in vars(error).items() if key in ("changed", "connection_lost")}
             result = {"failed": True, "msg": str(error), **extras}
@@ -54,6 +57,10 @@ class Action(ActionBase):
             result = {"failed": True, "msg": str(error)}
         facts = {**self.learnt, **result.pop("ansible_facts", {})}
         return {"changed": False, **result, **({"ansible_facts": facts} if facts else {})}
+
+    def arguments(self) -> Json:
+        args: Json = plain(self._task.args if self.options is None else self.validate_argument_spec(self.options)[1])
+        return args
 
     @property
     def check_mode(self) -> bool:

@@ -8,13 +8,18 @@ from pathlib import Path
 from ansible import constants
 from ansible.utils.display import Display
 
+from ..module_utils._errors import InputError
 from ..module_utils._fleet.vocabulary import Json
 from ..module_utils._kube.client import Client
 from ..module_utils._kube.cluster import Cluster
 from ._action import Action
 from ._rollout.opening import connection_for
 from ._rollout.tables import printable
+from ._rollout.variables import is_empty
 from ._rollout.workspace import Workspace
+
+# Left out, each of these means whatever is configured, which is not what an empty variable should get.
+_NEVER_EMPTY = ("kubeconfig", "context", "policy", "policy_text", "state_dir", "coordination_host", "approval")
 
 
 def run_workspace() -> Workspace:
@@ -23,6 +28,18 @@ def run_workspace() -> Workspace:
 
 
 class FleetAction(Action):
+    def run(self, tmp: None = None, task_vars: Json | None = None) -> Json:
+        result = super().run(tmp, task_vars)
+        if result.get("failed") and constants.DEFAULT_NO_LOG:  # it would hide why, and our messages hold no secret
+            self.warn(str(result.get("msg")))
+        return result
+
+    def arguments(self) -> Json:
+        for name in _NEVER_EMPTY:
+            if name in self._task.args and is_empty(self._task.args[name]):
+                raise InputError(f"{name} is empty: give it a value, or leave it out for the default")
+        return super().arguments()
+
     def say(self, text: str) -> None:
         # A machine reads the output of a JSON callback.
         Display().display(printable(text), stderr="json" in constants.DEFAULT_STDOUT_CALLBACK)

@@ -1,11 +1,13 @@
 """Runs that are killed, race each other, or lose their policy or their API."""
 
 import os
+import re
+import shlex
 import signal
 
 import pytest
 from support.builders import manifest
-from support.lab import LINGERS, NEW, NEW_DRIVER, OLD, eventually
+from support.lab import LINGERS, NEW, NEW_DRIVER, OLD, ROOT, eventually
 
 NODES = ["tt-0001", "tt-0002", "tt-0003"]
 
@@ -55,6 +57,37 @@ def test_a_run_killed_in_mid_flash_is_finished_without_a_second_write(make_rig):
     assert (rig.versions("tt-0001"), rig.versions("tt-0002")) == (NEW, NEW)
     assert len(rig.happened("tt-0002", "write-begins")) == len(rig.happened("tt-0002", "write-ends")) == 2
     assert (rig.cordons(), rig.slots()) == (({"tt-0001": 1, "tt-0002": 1}, 1), {})
+
+
+def test_ctrl_c_in_mid_flash_names_the_host_and_a_command_that_finishes_it(make_rig):
+    rig = make_rig(cluster=False, bare_hosts=2)
+    for host in ("bare-0001", "bare-0002"):
+        rig.on_host(host, "systemctl", "start", "tt-workload")
+    rig.fault("bare-0001", "slow-flash=1")
+    run = rig.start_rollout(manifest("firmware"), ttfleet_services=["tt-workload"], args=["-eqtoken=hunter2"])
+    eventually(lambda: rig.happened("bare-0001", "write-begins"), "the write")
+
+    run.process.send_signal(signal.SIGINT)
+
+    parting = run.wait(ok=False).output.partition("out of service:")[2]
+    assert "bare-0001: in mid-turn, so it may have its services stopped" in parting
+    assert ("bare-0002" in parting, "hunter2" in parting, "qtoken" in parting) == (False, False, True)
+    command = re.search(r"ansible-playbook .*", parting).group()
+    rig.start(*shlex.split(command.replace("...", "qtoken=hunter2"))).wait()
+    assert (rig.versions("bare-0001"), rig.versions("bare-0002")) == ((OLD[0], NEW[1]), OLD)
+    assert len(rig.happened("bare-0001", "write-begins")) == len(rig.happened("bare-0001", "write-ends")) == 2
+    assert "ActiveState=active" in rig.on_host("bare-0001", "systemctl", "show", "tt-workload")
+
+
+def test_sigterm_in_the_users_own_tasks_names_the_host(make_rig):
+    rig = make_rig(cluster=False, bare_hosts=2)
+    run = rig.start_rollout(manifest("driver"), playbook=ROOT / "examples/maintenance.yml", command="sleep 60")
+    eventually(lambda: "Run the command" in run.output, "the work")
+
+    run.process.terminate()
+
+    assert "--limit bare-0001 " in run.wait(ok=False).output.partition("bare-0001: in mid-turn")[2]
+    assert run.process.returncode == -signal.SIGTERM
 
 
 @pytest.mark.slow

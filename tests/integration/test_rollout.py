@@ -1,5 +1,7 @@
 """The main job when all goes well."""
 
+import re
+
 import pytest
 from support.builders import GATE, manifest
 from support.lab import LINGERS, NEW, NEW_DRIVER, OLD, ROOT, eventually
@@ -176,3 +178,28 @@ def test_users_can_wrap_their_own_tasks(make_rig, fails):
     assert rig.cordons() == ({"tt-0001": 1} if fails else {"tt-0001": 1, "tt-0002": 1}, 1)
     assert ("Failed HookFailed" if fails else "Done") in run.row("tt-0001")
     assert (rig.is_cordoned("tt-0001"), "job" in rig.pods(), rig.slots()) == (False, False, {})
+
+
+def test_own_tasks_run_between_the_hooks_and_the_right_host_fails(make_rig):
+    rig = make_rig(cluster=False, bare_hosts=2)
+    log = rig.folder / "log"
+    for host in ("bare-0001", "bare-0002"):
+        rig.on_host(host, "systemctl", "start", "tt-workload")
+    show = f"{rig.lab.bin}/on-host $2 systemctl show tt-workload | grep -o 'ActiveState=.*'"
+    (rig.folder / "note").write_text(f'echo $1 $2 $({show}) >>{log}\n[ "$1 $2" != "work bare-0002" ]\n')
+
+    def note(word):
+        return f"sh {rig.folder}/note {word} {{{{ inventory_hostname }}}}"
+
+    hooks = {f"ttfleet_{one}_tasks": rig.write(f"{one}.yml", [{"command": note(one)}]) for one in ("drain", "resume")}
+    options = {"playbook": ROOT / "examples/maintenance.yml", "ttfleet_services": ["tt-workload"], **hooks}
+
+    run = rig.rollout(manifest("driver"), manifest("firmware"), ok=False, command=note("work"), **options)
+
+    assert log.read_text().splitlines() == [
+        f"{word} {host} ActiveState={state}"
+        for host in ("bare-0001", "bare-0002")
+        for word, state in (("drain", "active"), ("work", "inactive"), ("resume", "active"))
+    ]
+    assert re.findall(r"(\S+) +: ok=.* failed=[1-9]", run.output) == ["bare-0002"]
+    assert 'exit code 1 (task "Run the command")' in run.row("bare-0002")

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection
 from dataclasses import replace
-from typing import Any
 
 from ...module_utils._errors import InputError
 from ...module_utils._fleet.decision import Decision, Step
@@ -16,10 +15,9 @@ from ...module_utils._fleet.vocabulary import Json, Reason
 from ...module_utils._host.facts import Facts
 from . import orders
 from .session import Session
+from .task_failures import TaskResult, fault_of
 from .turn import Turn, unreachable
 from .workspace import Stage
-
-TaskResult = Mapping[str, Any]
 
 
 class HostSteps:
@@ -47,7 +45,7 @@ class HostSteps:
         if failure and failure.get("connection_lost"):
             self.turn.note(obstacle=unreachable(failure.get("msg")))
         elif failure:
-            self.turn.note(fault=_fault(failure))
+            self.turn.note(fault=fault_of(failure))
         elif facts:
             self.turn.note(facts=facts, observed_at=self._session.store.now())
         decision = self.turn.take_stock()[1]
@@ -65,8 +63,7 @@ class HostSteps:
         if self._entry.wide and not self._entry.in_lockstep:
             raise InputError(f"its group {self._entry.unit} has more hosts than there are forks; raise --forks")
         if drained is not None:
-            owes_hooks = self._entry.progress.options.has_hooks and not drained
-            self.turn.note(owes_hooks=owes_hooks, hooks_ended=self._session.store.now() * drained)
+            self.turn.note(owes_hooks=not drained, hooks_ended=self._session.store.now() * drained)
         if self._entry.stage is Stage.QUEUED:
             self._count_as_prepared()
         elif facts:
@@ -89,8 +86,8 @@ class HostSteps:
         return self._hand_over(snapshot, decision)
 
     def report(self, facts: Facts | None, failure: TaskResult | None) -> Json:
-        """The first piece of work that was handed out has ended."""
-        return self._finish(1, facts, failure)
+        """The first piece of work that was handed out has ended. Maintenance is one piece for all policies."""
+        return self._finish(len(self._entry.orders) if self._session.setup.run.maintenance else 1, facts, failure)
 
     def release(self, facts: Facts | None, failure: TaskResult | None) -> Json:
         """All work has ended, the resume hooks included."""
@@ -117,7 +114,7 @@ class HostSteps:
             self.turn.note(observed_in=None)
         # A lost connection is no verdict: the work may have gone on, and the host will tell.
         if failure and not (ended and failure.get("connection_lost")):
-            self.turn.note(fault=_fault(failure))
+            self.turn.note(fault=fault_of(failure))
         return self._advance()
 
     def _advance(self, *, patient: bool = True) -> Json:
@@ -152,11 +149,3 @@ class HostSteps:
 
 def _is_waiting(decision: Decision) -> bool:
     return decision.soaking or decision.step in (Step.WAIT, Step.EVICT, Step.QUIESCE)
-
-
-def _fault(failure: TaskResult) -> Fault:
-    """ttfleet's own modules say which kind of work failed. Any other task is one of the user's."""
-    message = str(failure.get("msg") or "a task failed")
-    if "work" in failure:
-        return Fault(message, kind=str(failure["work"]), reason=str(failure.get("reason") or ""))
-    return Fault(f"a task failed: {message}", reason=Reason.HOOK_FAILED)

@@ -15,8 +15,9 @@ from ...module_utils._fleet.pods import DEFAULT_NAMESPACE
 from ...module_utils._fleet.policy import Policy
 from ...module_utils._fleet.selectors import Requirement
 from ...module_utils._fleet.snapshot import Run
-from ...module_utils._fleet.vocabulary import KINDS
-from ...module_utils._kube import access, connection
+from ...module_utils._fleet.vocabulary import KINDS, listing
+from ...module_utils._kube import access, connection, installation
+from ...module_utils._kube.client import Client
 from ...module_utils._kube.cluster import Cluster
 from .._policy_files import read_policy_file
 from .._report import destination
@@ -72,11 +73,27 @@ def run_settings(options: Mapping[str, Any], run_id: str = "", process: str = ""
         maintenance=options.get("maintenance", False),
         require_presence=os.environ.get("REQUIRE_TT_PCI_LABEL") != "false" if presence is None else presence,
         gates=gates,
-        namespace=options.get("operator_namespace") or os.environ.get("OPERATOR_NAMESPACE") or DEFAULT_NAMESPACE,
+        namespace=_given_namespace(options) or DEFAULT_NAMESPACE,
         work_timeout=options.get("work_timeout", Run.work_timeout),
         gate_patience=options.get("gate_timeout", _GATE_SECONDS),
         own_node=os.environ.get("NODE_NAME", ""),
     )
+
+
+def _given_namespace(options: Mapping[str, Any]) -> str:
+    return options.get("operator_namespace") or os.environ.get("OPERATOR_NAMESPACE", "")
+
+
+def operator_namespace(options: Mapping[str, Any], client: Client) -> str:
+    """As given, or else where the chart's pods are, or else the vendor's."""
+    found = [given] if (given := _given_namespace(options)) else installation.namespaces(client)
+    if len(found) > 1:
+        raise InputError(_in_several(found))
+    return found[0] if found else DEFAULT_NAMESPACE
+
+
+def _in_several(namespaces: list[str]) -> str:
+    return f"ttfleet has pods in the namespaces {listing(namespaces)}: name its own with ttfleet_operator_namespace"
 
 
 def new_setup(options: Mapping[str, Any], *, run_id: str, pid: int, job: str = "", login: str = "") -> Setup:
@@ -93,7 +110,8 @@ def new_setup(options: Mapping[str, Any], *, run_id: str, pid: int, job: str = "
             " or set ttfleet_coordination_host to a host that every job can reach by SSH"
         )
     return Setup(
-        run=run_settings(options, run_id, processes.identity(pid)),
+        # With no namespace given, `open_run` finds it.
+        run=replace(run_settings(options, run_id, processes.identity(pid)), namespace=_given_namespace(options)),
         pid=pid,
         from_file=from_file,
         connection=resolved,
@@ -161,9 +179,22 @@ def open_run(workspace: Workspace, setup: Setup, console: Console, *, writes: bo
         _check_cluster(session, session.cluster, writes=writes)
     session.store.read()
     now = session.store.now()
-    session.setup = replace(setup, run=replace(setup.run, started=now), clock_offset=now - time.time())
+    offset = now - time.time()
+    run = replace(setup.run, started=now, namespace=setup.run.namespace or _found_namespace(session, writes=writes))
+    session.setup = replace(setup, run=run, clock_offset=offset)
     workspace.save_setup(session.setup)
     return session
+
+
+def _found_namespace(session: Session, *, writes: bool) -> str:
+    if not session.cluster:
+        return DEFAULT_NAMESPACE
+    if writes:
+        return operator_namespace({}, session.cluster.client)
+    found = installation.namespaces(session.cluster.client)
+    if len(found) > 1:  # the doctor must still be able to look
+        session.console.warn(f"a rollout would be refused, because {_in_several(found)}")
+    return found[0] if found else DEFAULT_NAMESPACE
 
 
 def _check_cluster(session: Session, cluster: Cluster, *, writes: bool) -> None:

@@ -1,0 +1,3 @@
+---
+# Described in meta/argument_specs.yml. None has a default.
+{}

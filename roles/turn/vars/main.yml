@@ -1,0 +1,2 @@
+---
+_turn: "{{ ansible_facts.ttfleet_turn }}"  # noqa: var-naming[no-role-prefix] - as the playbooks name it
