@@ -23,5 +23,6 @@ spec:
         prometheus:
           url: http://prometheus.monitoring:9090
           query: absent(ALERTS{severity="critical", alertstate="firing"})
+          # secretRef: {name: prometheus-reader}  # for https, a token and an authority
     drain:
       waitForCompletion: {podSelector: app=training, timeoutSeconds: 3600}

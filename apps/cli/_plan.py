@@ -6,9 +6,13 @@ import argparse
 from contextlib import suppress
 from dataclasses import replace
 
+from ...plugins.module_utils._errors import InputError
 from ...plugins.module_utils._fleet.forecast import estimate
+from ...plugins.module_utils._fleet.triage import triage
 from ...plugins.module_utils._kube.client import ApiError
+from ...plugins.plugin_utils import _artifacts
 from ...plugins.plugin_utils._rollout import tables
+from ...plugins.plugin_utils._rollout.session import Session
 from ...plugins.plugin_utils._rollout.survey import Survey
 from ._connect import operator_namespace
 from ._output import show
@@ -25,6 +29,8 @@ def plan(args: argparse.Namespace) -> None:
                 namespace = operator_namespace(session.cluster.client, args.namespace)
                 session.setup.run = replace(session.setup.run, namespace=namespace)
         survey = Survey(session, trust_labels=not inventories)
+        if _refuse_downloads(session, survey):
+            survey = Survey(session, trust_labels=not inventories)
         for warning in survey.warnings():
             console.warn(warning)
         outlooks = survey.forecast()
@@ -34,3 +40,14 @@ def plan(args: argparse.Namespace) -> None:
         "estimate": total and total.to_dict(),
     }
     show(args.output, data, lambda: tables.plan_table(outlooks, wide=args.output == "wide"))
+
+
+def _refuse_downloads(session: Session, survey: Survey) -> bool:
+    """As a rollout will, where no download is needed to tell. Returns whether a cluster's policy is now blocked."""
+    due = {policy.revision: policy for one in survey.snapshots.values() for policy in triage(one).due}
+    for revision, policy in due.items():
+        if policy.needs_preparing and (why := _artifacts.refusal(policy, session.workspace.folder / "downloads")):
+            if policy.file:
+                raise InputError(f"{policy.file}: {policy}: {why}")
+            session.setup.defects[revision] = why
+    return bool(session.setup.defects)

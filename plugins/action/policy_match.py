@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any, ClassVar
 
+from ..module_utils import _urls
 from ..module_utils._errors import InputError
 from ..module_utils._fleet import matching
 from ..module_utils._fleet.nodes import Node
@@ -34,7 +35,7 @@ class ActionModule(FleetAction):
                 {
                     "kind": policy.kind.name,
                     "name": policy.name,
-                    "spec": policy.spec,
+                    "spec": _without_secrets(policy.spec),
                     "problem": policy.defect.message if policy.defect else "",
                     "nodes": [name for name, held in claims.items() if policy in held.owners],
                     "conflicts": {
@@ -53,6 +54,15 @@ class ActionModule(FleetAction):
                 if policy.served
             ]
         }
+
+
+def _without_secrets(value: Any, key: str = "") -> Any:
+    """Ansible logs a task's result."""
+    if isinstance(value, dict):
+        return {name: _without_secrets(item, name) for name, item in value.items()}
+    if isinstance(value, list):
+        return list(map(_without_secrets, value))
+    return _urls.shown(value) if key in ("url", "bundleURL") and isinstance(value, str) else value
 
 
 def _given_nodes(given: Json) -> list[Node]:

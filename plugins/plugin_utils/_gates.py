@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-import http.client
+import base64
 import json
+import re
 import threading
 import time
 from collections.abc import Callable, Iterable, Sequence
@@ -11,18 +12,17 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
-from urllib.error import HTTPError
-from urllib.parse import urlencode, urlsplit
+from urllib.parse import quote, urlencode, urlsplit
 
-from ansible.module_utils.urls import open_url
-
+from ..module_utils import _urls
 from ..module_utils._errors import FleetError
 from ..module_utils._files import write_atomically
-from ..module_utils._fleet.health_gates import Gate, GateReading
+from ..module_utils._fleet.health_gates import Gate, GateReading, why_partial
+from ..module_utils._fleet.pods import DEFAULT_NAMESPACE
 from ..module_utils._fleet.policy import Policy
 from ..module_utils._kube import objects
 from ..module_utils._kube.client import ApiError, Client
-from ._artifacts import redacted
+from . import _web
 
 PERIOD_SECONDS = 2
 _TIMEOUT_SECONDS = 10
@@ -38,8 +38,11 @@ def load(folder: Path) -> dict[str, GateReading]:
 
 
 class GateWatch:
-    def __init__(self, folder: Path, client: Client | None, now: Callable[[], float]) -> None:
-        self._folder, self._client, self._now = folder, client, now
+    def __init__(
+        self, folder: Path, client: Client | None, now: Callable[[], float], *, namespace: str = DEFAULT_NAMESPACE
+    ) -> None:
+        """`namespace` is ttfleet's own, the only one in which a gate's Secret is looked for."""
+        self._folder, self._client, self._now, self._namespace = folder, client, now, namespace
         self._readings = load(folder)
         self._wanted: dict[str, Gate] = {}
         self._reading: set[str] = set()
@@ -64,7 +67,7 @@ class GateWatch:
 
     def _read(self, gate: Gate) -> None:
         try:
-            asked_at, problem = self._now(), _problem(gate, self._client)
+            asked_at, problem = self._now(), _problem(gate, self._client, self._namespace)
             if self._now() > asked_at + _TIMEOUT_SECONDS:  # the next answer would not come before this one is stale
                 problem = problem or f"it takes more than {_TIMEOUT_SECONDS} s to read"
             with self._lock, suppress(OSError):  # an old reading closes its gate
@@ -77,10 +80,10 @@ class GateWatch:
             self._reading.discard(gate.id)
 
 
-def _problem(gate: Gate, client: Client | None) -> str:
+def _problem(gate: Gate, client: Client | None, namespace: str) -> str:
     try:
         if "prometheus" in gate.spec:
-            return _ask_prometheus(gate)
+            return _ask_prometheus(gate, *_credentials(gate, client, namespace))
         if client is None:
             return "it is about an object of a cluster, and there is no cluster"
         return gate.judge_objects(objects.find(client, gate.spec["object"]))
@@ -91,20 +94,55 @@ def _problem(gate: Gate, client: Client | None) -> str:
         return str(error)
 
 
-def _ask_prometheus(gate: Gate) -> str:
+def _credentials(gate: Gate, client: Client | None, namespace: str) -> tuple[str, str]:
+    """The token and the authority. They are read each time, so that a rotation needs no restart."""
+    if not (reference := gate.spec["prometheus"].get("secretRef")):
+        return "", ""
+    if client is None:
+        raise FleetError("it names a Secret, and there is no cluster")
+    secret = f"its Secret {namespace}/{reference['name']}"
+    try:
+        # Not by `get`, which shows each answer to whoever keeps copies.
+        answer = client.open("GET", f"/api/v1/namespaces/{namespace}/secrets/{quote(reference['name'], safe='')}")
+        data = json.loads(answer.data).get("data") or {}
+        token, authority = (base64.b64decode(data.get(key, "")).decode().strip() for key in ("token", "ca.crt"))
+    except ApiError as error:
+        advice = "; grant get on it" * (error.status == 403)
+        raise FleetError(
+            f"{secret} {'does not exist' if error.status == 404 else f'cannot be read: {error}{advice}'}"
+        ) from None
+    except ValueError:
+        raise FleetError(f"{secret} must hold text in token and ca.crt") from None
+    if not (token or authority):
+        raise FleetError(f"{secret} has neither token nor ca.crt")
+    if not re.fullmatch(r"[!-~]*", token):
+        raise FleetError(f"{secret} must hold only the token in token: one word of ASCII")
+    return token, authority
+
+
+def _ask_prometheus(gate: Gate, token: str, authority: str) -> str:
     source = gate.spec["prometheus"]
-    parts, where = urlsplit(source["url"]), redacted(source["url"])
+    if cause := _urls.flaw(source["url"]):
+        return f"its url {cause}"
+    parts, where = urlsplit(source["url"].strip()), _urls.shown(source["url"])
     path = f"{parts.path.rstrip('/').removesuffix('/api/v1/query')}/api/v1/query"
     query = "&".join(filter(None, (parts.query, urlencode({"query": source["query"]}))))
-    options = {"force_basic_auth": True, "unredirected_headers": ["Authorization"], "http_agent": "ttfleet"}
+    url = parts._replace(path=path, query=query).geturl()
+
+    def quoted(words: object) -> str:
+        return _urls.scrubbed(str(words), [token, *_urls.secrets_in(source["url"])])[:200]
+
     try:
-        with open_url(parts._replace(path=path, query=query).geturl(), timeout=_TIMEOUT_SECONDS, **options) as answer:
-            return gate.judge_samples(json.loads(answer.read(_MOST_BYTES))["data"])
-    except HTTPError as error:
-        with error, suppress(OSError, ValueError, KeyError, TypeError):
-            return f"{where} refuses its query: {json.loads(error.read(_MOST_BYTES))['error']:.200}"
-        return f"it cannot be read: {where} gives HTTP {error.code}"
-    except OSError as error:
-        return f"it cannot be read: {where}: {getattr(error, 'reason', error)}"
-    except (http.client.HTTPException, ValueError, KeyError, TypeError):
+        with _web.opened(url, timeout=_TIMEOUT_SECONDS, token=token, authority=authority) as response:
+            content = response.read(_MOST_BYTES)
+        answer = json.loads(content)
+        if warning := why_partial(answer):
+            return f"{where} may have answered from part of its data: {quoted(warning)}"
+        return gate.judge_samples(answer["data"])
+    except _web.WebError as error:
+        with suppress(ValueError, KeyError, TypeError):
+            if error.status not in (401, 403, 407):  # those speak of the credentials
+                return f"{where} refuses its query: {quoted(json.loads(error.body)['error'])}"
+        return f"it cannot be read: {where}" + (f" gives HTTP {error.status}" if error.status else f": {error}")
+    except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
         return f"it cannot be read: {where} does not answer like Prometheus, within {_MOST_BYTES >> 20} MiB"

@@ -51,8 +51,11 @@ def artifact_name(kind: Kind, version: str, url: str) -> str:
     """A policy's own URL may give other bytes than the release, so its file is kept apart. No login is in the name."""
     if not url:
         return file_name(kind, version)
-    parts = urlsplit(url)
-    anonymous = parts._replace(netloc=parts.netloc.rpartition("@")[2]).geturl()
+    try:
+        parts = urlsplit(url)
+        anonymous = parts._replace(netloc=parts.netloc.rpartition("@")[2]).geturl()
+    except ValueError:  # whose text would quote the login
+        raise InputError("the URL cannot be read") from None
     return f"by-url/{hashlib.sha256(anonymous.encode()).hexdigest()[:16]}/{file_name(kind, version)}"
 
 

@@ -13,6 +13,7 @@ from pathlib import Path
 
 from ansible.utils.vars import merge_hash
 
+from ..module_utils import _urls
 from ..module_utils._errors import FleetError, InputError
 from ..module_utils._fleet.documents import MAX_BYTES, read_documents
 from ..module_utils._fleet.vocabulary import Json, listing
@@ -70,7 +71,7 @@ class Installer:
 
     def check(self, release: Release) -> None:
         """Values that the chart refuses."""
-        self._helm(*_upgrade(release), "--dry-run=client", stdin=json.dumps(release.values))
+        self._upgrade(release, "--dry-run=client")
 
     def install(self, release: Release, timeout: int) -> str:
         """Returns what that came to."""
@@ -85,12 +86,22 @@ class Installer:
             # JobSet's controller fills in fields that its chart declares, which Helm 4 would take for a conflict.
             if release.name == JOBSET.name and not helm("version", "--short").startswith("v3."):
                 options.append("--server-side=false")
-            self._helm(*_upgrade(release), *options, stdin=json.dumps(release.values))
+            self._upgrade(release, *options)
         self._await_deployments(release, timeout)
         return outcome
 
     def notes(self, release: Release) -> str:
         return "" if self._dry else self._helm("get", "notes", release.name).removeprefix("NOTES:")
+
+    def _upgrade(self, release: Release, *options: str) -> None:
+        words = "upgrade", "--install", release.name, release.chart, "--values=-"
+        try:
+            self._helm(*words, *options, stdin=json.dumps(release.values))
+        except FleetError as error:  # Helm quotes a value that the chart's schema refuses
+            said = str(error)
+            for address in sorted(_addresses(release.values), key=len, reverse=True):
+                said = said.replace(address, _urls.shown(address))
+            raise type(error)(_urls.scrubbed(said)) from None
 
     def _await_deployments(self, release: Release, timeout: int) -> None:
         """Helm's own wait would also want each DaemonSet's pod, even on a node that is down."""
@@ -153,8 +164,12 @@ def _wish(values: Json, name: str) -> object:
     return (values.get(name) or {}).get("enabled", True)
 
 
-def _upgrade(release: Release) -> tuple[str, ...]:
-    return "upgrade", "--install", release.name, release.chart, "--values=-"
+def _addresses(value: object) -> Iterator[str]:
+    if isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _addresses(item)
+    elif isinstance(value, str) and _urls.may_hold_secret(value):
+        yield value
 
 
 def _is_late(deployment: Json, release: Release) -> bool:

@@ -2,21 +2,18 @@
 
 from __future__ import annotations
 
-import http.client
 import json
 import queue
 import threading
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from urllib.error import HTTPError
 from urllib.parse import urlsplit
 
-from ansible.module_utils.urls import open_url
-
+from ..module_utils import _urls
 from ..module_utils._errors import InputError
-from ..module_utils._fleet.health_gates import is_http
 from ..module_utils._fleet.notices import Notice
+from . import _web
 
 FORMATS = ("auto", "json", "slack")
 _PAUSES = (1, 5, 20)
@@ -34,7 +31,7 @@ class Receiver:
         """`setting` is what the user calls the URL."""
         if not (url := url.strip()):
             return None
-        if not (is_http(url) and url.isascii() and url.isprintable() and " " not in url):
+        if _urls.flaw(url) or not (url.isascii() and url.isprintable() and " " not in url):
             raise InputError(f"{setting}: must be an http or https URL")
         if form not in FORMATS:
             raise InputError(f"the format that goes with {setting} must be one of {', '.join(FORMATS)}")
@@ -73,14 +70,8 @@ class Webhook:
 
     def _post(self, body: str) -> tuple[str, bool]:
         """What went wrong, in words that cannot hold the URL, and whether to try again."""
-        options = {"force_basic_auth": True, "follow_redirects": "none", "http_agent": "ttfleet"}
-        headers = {"Content-Type": "application/json"}
         try:
-            open_url(self._receiver.url, body, headers, "POST", timeout=_TIMEOUT_SECONDS, **options).close()
-        except HTTPError as error:
-            error.close()
-            return f"HTTP {error.code}", error.code >= 500 or error.code in (408, 429)
-        except (OSError, http.client.HTTPException, ValueError) as error:
-            cause = getattr(error, "reason", error)
-            return getattr(cause, "strerror", None) or type(cause).__name__, True
-        return "", False
+            with _web.opened(self._receiver.url, post=body, timeout=_TIMEOUT_SECONDS):
+                return "", False
+        except _web.WebError as error:
+            return f"HTTP {error.status}" if error.status else str(error), error.may_pass

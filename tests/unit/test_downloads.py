@@ -5,9 +5,12 @@ import tarfile
 import pytest
 from ansible_collections.ttfleet.tenstorrent.apps.lab import _mirror, _programs
 from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._errors import InputError
+from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fleet.vocabulary import DRIVER
 from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._host import archives
 from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils import _artifacts
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._mirror_index import artifact_name
 from support.builders import policy
+from support.sites import Authority, Site
 
 
 @pytest.fixture
@@ -65,6 +68,56 @@ def test_credentials_in_a_url_are_sent_and_never_shown(mirror, tmp_path):
         _artifacts.fetch(url, None, tmp_path)
     assert "hunter2" not in str(caught.value)
     assert mirror[1][0].headers["Authorization"].startswith("Basic ")
+
+
+class TestPlainHttp:
+    """files.example is reached through a proxy on loopback, which answers for it."""
+
+    SOURCE, URL = _mirror.driver_source("2.8.0"), "http://files.example/own.tgz"
+    SUM = hashlib.sha256(SOURCE).hexdigest()
+
+    @pytest.fixture
+    def web(self, monkeypatch):
+        with Site(lambda _: (200, self.SOURCE)) as proxy:
+            for name in ("no_proxy", "NO_PROXY", "TTFLEET_MIRROR"):
+                monkeypatch.delenv(name, raising=False)
+            monkeypatch.setenv("http_proxy", proxy.url)
+            yield proxy
+
+    @pytest.mark.parametrize(
+        "url", [URL, "HTTP://files.example/a", "http://127.0.0.1@files.example/a", "http://localhost.example/a"]
+    )
+    def test_without_a_checksum_it_is_not_even_fetched(self, web, tmp_path, url):
+        for wanted in (policy("driver", source={"url": url}), policy("firmware", bundleURL=url)):
+            with pytest.raises(InputError, match=r"spec\.(source.url|bundleURL): .* plain http and has no checksum"):
+                _artifacts.fetch_for(wanted, tmp_path)
+        assert not web.requests
+
+    @pytest.mark.parametrize("source", [{"url": URL, "sha256": SUM}, {"url": "http://localhost:1/a"}])
+    def test_a_checksum_or_loopback_makes_it_safe(self, web, tmp_path, source):
+        assert _artifacts.fetch_for(policy("driver", source=source), tmp_path).read_bytes() == self.SOURCE
+
+    @pytest.mark.parametrize("listed", ["own.tgz", artifact_name(DRIVER, "2.8.0", URL)])
+    def test_so_does_a_mirrors_index(self, web, tmp_path, monkeypatch, listed):
+        index = f"{self.SUM}  {listed}\n".encode()
+        web.answer = lambda asked: (200, index if asked.path.endswith("SUMS") else self.SOURCE)
+        monkeypatch.setenv("TTFLEET_MIRROR", "http://files.example")
+        assert _artifacts.fetch_for(policy("driver", source={"url": self.URL}), tmp_path).read_bytes() == self.SOURCE
+
+    def test_https_may_redirect_to_it_only_with_a_checksum(self, web, tmp_path, monkeypatch):
+        authority = Authority()
+        (tmp_path / "ca.crt").write_text(authority.pem)
+        monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "ca.crt"))
+        monkeypatch.setenv("no_proxy", "127.0.0.1")
+        with Site(lambda _: (302, b"", {"Location": self.URL}), authority.server(tmp_path)) as site:
+            url = site.url.replace("//", "//me:pass@")
+            assert _artifacts.fetch_for(policy("driver", source={"url": url, "sha256": self.SUM}), tmp_path).exists()
+            with pytest.raises(InputError, match="redirects to plain http and has no checksum"):
+                _artifacts.fetch_for(policy("driver", source={"url": url}), tmp_path)
+        assert [one.headers["Authorization"] for one in web.requests] == [None]
+
+    def test_a_stored_policy_stays_valid_so_that_nodes_that_are_done_stay_so(self):
+        assert policy("driver", file="", source={"url": self.URL}).defect is None
 
 
 @pytest.mark.parametrize("name", ["../outside", "/outside", "a/../../outside"])

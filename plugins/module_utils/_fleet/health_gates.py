@@ -5,14 +5,15 @@ from __future__ import annotations
 import hashlib
 import json
 import math
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
-from urllib.parse import urlsplit
 
+from .. import _urls
 from .schema import Problem
-from .selectors import Selector
+from .selectors import DNS_NAME, Selector
 from .vocabulary import Json, listing
 
 STALE_SECONDS = 30
@@ -58,8 +59,10 @@ class Gate:
                 yield Problem(("object", "selector"), str(error))
             if cause := _why_unusable(spec["expression"]):
                 yield Problem(("expression",), cause)
-        elif not is_http(spec["prometheus"]["url"]):
-            yield Problem(("prometheus", "url"), "must be an http or https URL")
+        elif cause := _urls.flaw(spec["prometheus"]["url"]):
+            yield Problem(("prometheus", "url"), cause)
+        elif (secret := spec["prometheus"].get("secretRef")) and not re.fullmatch(DNS_NAME, secret["name"]):
+            yield Problem(("prometheus", "secretRef", "name"), "must be the name of a Secret in ttfleet's namespace")
 
     def judge_objects(self, objects: Sequence[Json]) -> str:
         """Why the gate is closed; empty if it is open. Nothing of an object but its name is ever shown."""
@@ -80,7 +83,7 @@ class Gate:
     def judge_samples(self, data: Json) -> str:
         """Likewise, for the `data` of Prometheus's answer."""
         if data["resultType"] not in ("vector", "scalar"):
-            return f"its query gives a {data['resultType']}, not an instant vector"
+            return f"its query gives a {data['resultType']:.20}, not an instant vector"
         samples = [data["result"]] if data["resultType"] == "scalar" else [one["value"] for one in data["result"]]
         if any(float(value) == 0 or math.isnan(float(value)) for _, value in samples):
             return "its query gives 0 or NaN, and every value must be something else"
@@ -115,6 +118,16 @@ class GateReading:
         return cls(at, problem, since, last.shut_since, closings, problem or last.last_problem)
 
 
+def why_partial(answer: Json) -> str:
+    """What a Prometheus answer says of data that it lacks. An `absent(...)` would be true for that reason alone."""
+    if answer.get("status", "success") != "success":
+        return str(answer.get("error") or "its status is not success")
+    if answer.get("isPartial"):  # VictoriaMetrics
+        return "isPartial is set"
+    # Thanos and Prometheus 2 also put advice on a query's style there.
+    return next((one or "a warning" for one in answer.get("warnings") or () if not one.startswith("PromQL info:")), "")
+
+
 def _why_unusable(expression: str) -> str:
     try:
         import jmespath  # late: a copy from Galaxy works without it until a policy has such a gate
@@ -139,11 +152,3 @@ def _describe(result: object) -> str:
     if result is None or result is False or result == "False":
         return "null" if result is None else "false"
     return "no boolean; compare it with something"
-
-
-def is_http(url: str) -> bool:
-    try:
-        parts = urlsplit(url)
-        return parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0
-    except ValueError:
-        return False

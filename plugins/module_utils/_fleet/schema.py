@@ -16,6 +16,7 @@ from typing import Any
 
 import yaml
 
+from .. import _urls
 from .vocabulary import Json, Kind
 
 FieldPath = tuple[str | int, ...]
@@ -33,7 +34,8 @@ class Problem:
 
     @property
     def field(self) -> str:
-        return "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in self.path).lstrip(".")
+        parts = (f"[{part}]" if isinstance(part, int) else f".{_urls.shown(part)}" for part in self.path)
+        return "".join(parts).lstrip(".")
 
 
 class UnknownField(Problem):
@@ -58,7 +60,7 @@ def problems(value: Any, schema: Json, path: FieldPath) -> Iterator[Problem]:
     allowed = (int, str) if schema.get("x-kubernetes-int-or-string") else (_TYPES[schema["type"]],)
     most: float = schema.get("maxItems") or schema.get("maxLength") or inf
     if type(value) not in allowed:
-        cause = f"must be {' or '.join(_WORDS[kind] for kind in allowed)}, not {_describe(value)}"
+        cause = f"must be {' or '.join(_WORDS[kind] for kind in allowed)}, not {describe(value)}"
         yield (NotText if allowed == (str,) and isinstance(value, int | float) else Problem)(path, cause)
     elif isinstance(value, dict):
         yield from _mapping_problems(value, schema, path)
@@ -69,9 +71,9 @@ def problems(value: Any, schema: Json, path: FieldPath) -> Iterator[Problem]:
             yield from problems(item, schema["items"], (*path, index))
     elif isinstance(value, str):
         if "enum" in schema and value not in schema["enum"]:
-            yield Problem(path, f"must be one of {', '.join(schema['enum'])}, not {_describe(value)}")
+            yield Problem(path, f"must be one of {', '.join(schema['enum'])}, not {describe(value)}")
         if "pattern" in schema and not re.fullmatch(schema["pattern"], value):
-            yield Problem(path, f"{_describe(value)} does not match {schema['pattern']}")
+            yield Problem(path, f"{describe(value)} does not match {schema['pattern']}")
     elif value not in _INT32:
         yield Problem(path, "does not fit in 32 bits")
     elif value < schema.get("minimum", value):
@@ -116,8 +118,13 @@ def unknown_field(key: str, known: list[str]) -> str:
     return "unknown field; " + (f"did you mean {by_case[close[0]]}?" if close else f"known are {', '.join(known)}")
 
 
-def _describe(value: Any) -> str:
+def describe(value: Any) -> str:
+    """A value for a message. A slip of indentation can put a URL, and its password, in any field."""
     if isinstance(value, dict | list):
         return _WORDS[type(value)]
+    if not isinstance(value, str | int | float | None):
+        return "a value with a YAML tag"
+    if isinstance(value, str) and _urls.may_hold_secret(value):
+        return f"text {_urls.HIDDEN}"
     text = "nothing" if value is None else repr(value)
     return text if len(text) <= 80 else f"{text[:77]}..."

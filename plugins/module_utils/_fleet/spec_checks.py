@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import replace
-from urllib.parse import urlsplit
 
+from .. import _urls
 from .._versions import firmware_order
 from . import schema
 from .health_gates import Gate
@@ -49,9 +49,9 @@ def spec_problems(kind: Kind, spec: Json) -> Iterator[Problem]:
     if spec.get("readbackVersion") and firmware_order(spec["readbackVersion"]) is None:
         yield Problem(("spec", "readbackVersion"), "must be a version such as 19.8.0.0")
     url = spec.get("source", {}).get("url") or spec.get("bundleURL")
-    if url and not _is_location(url):
+    if url and (cause := _location_flaw(url)):
         path = ("spec", "source", "url") if kind == DRIVER else ("spec", "bundleURL")
-        yield Problem(path, "must be an http, https or file URL, or an absolute path")
+        yield Problem(path, cause)
     block = spec.get(kind.image_block, {})
     if block.get("imagePullPolicy") not in (None, "", *_PULL_POLICIES):
         yield Problem(("spec", kind.image_block, "imagePullPolicy"), f"must be one of {', '.join(_PULL_POLICIES)}")
@@ -59,9 +59,8 @@ def spec_problems(kind: Kind, spec: Json) -> Iterator[Problem]:
         yield Problem(("spec", kind.image_block, "image"), "must be the name of an image, with no spaces")
 
 
-def _is_location(url: str) -> bool:
-    try:
-        parts = urlsplit(url)
-    except ValueError:
-        return False
-    return bool(parts.hostname) if parts.scheme in ("http", "https") else url.startswith(("/", "file:///"))
+def _location_flaw(url: str) -> str:
+    if _urls.is_web(url):
+        return _urls.flaw(url)
+    is_path = url.startswith(("/", "file:///")) and not (url.startswith("//") and "@" in url)
+    return "" if is_path else "must be an http, https or file URL, or an absolute path"
