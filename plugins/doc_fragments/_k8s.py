@@ -39,7 +39,7 @@ options:
     type: path
     aliases: [key_file]
   proxy:
-    description: An HTTP proxy's URL.
+    description: An http, https or socks5 proxy's URL. By default the kubeconfig's, then E(HTTPS_PROXY).
     type: str
   no_proxy:
     description: Hosts that do not go through O(proxy), separated by commas.

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import base64
 import json
 import time
 from collections.abc import Callable, Collection, Iterator, Mapping
@@ -11,12 +10,14 @@ from email.utils import parsedate_to_datetime
 from typing import Any
 from urllib.parse import urlencode
 
+from .. import _urls
 from .._errors import FleetError
 from .._fleet.nodes import FIELD_MANAGER
 from .._fleet.vocabulary import Json
-from . import connection
+from .connection import Connection
+from .credentials import Credential
 
-with suppress(ImportError):  # connection.configure says what is missing
+with suppress(ImportError):  # transport.pool says what is missing
     import urllib3
 
 WATCH_SECONDS = 60  # a connection that dies without a word is noticed soon after this
@@ -43,8 +44,9 @@ class Client:
     def __init__(self, options: Mapping[str, Any], scratch: str, *, timeout: float = 30, shared: bool = False) -> None:
         self._options = options
         self._timeout = timeout
-        self._configuration, self._pool = connection.configure(options, scratch, shared=shared)
-        self.server: str = self._configuration.host.rstrip("/")
+        self._connection = Connection(options, scratch, shared=shared)
+        self.server = _urls.shown(self._connection.url)
+        """As a message may name it."""
         self._clock_offset = self._quiet_until = 0.0
         self.on_answer: Callable[[Json], None] = lambda _: None
 
@@ -54,7 +56,7 @@ class Client:
 
     def credentials(self) -> list[str]:
         """What it authenticates with, for whoever must keep that out of a report."""
-        return [self._headers("GET").get("Authorization", "").partition(" ")[2], self._options.get("password", "")]
+        return [self._connection.credential().authorization.partition(" ")[2], self._options.get("password", "")]
 
     def get(self, path: str, *, attempts: int = _ATTEMPTS) -> Json | None:
         try:
@@ -122,7 +124,10 @@ class Client:
                 response = self._send(method, path, body, stream)
             except urllib3.exceptions.HTTPError as error:
                 cause = error.__cause__ or error
-                failure = ApiError(f"cannot reach the Kubernetes API at {self.server}: {cause}")
+                said = str(cause).replace(self._connection.url, self.server)
+                failure = ApiError(f"cannot reach the Kubernetes API at {self.server}: {said}")
+            except (FleetError, TimeoutError) as error:
+                failure = ApiError(f"cannot log in to the Kubernetes API at {self.server}: {error}")
             else:
                 if response.status < 300:
                     return response
@@ -137,11 +142,19 @@ class Client:
         raise failure
 
     def _send(self, method: str, path: str, body: Json | None, stream: bool) -> Any:
-        response = self._pool.request(
+        credential = self._connection.credential()
+        response = self._send_as(credential, method, path, body, stream)
+        if response.status == 401 and (renewed := self._connection.credential(refused=credential)) != credential:
+            response.close()
+            return self._send_as(renewed, method, path, body, stream)
+        return response
+
+    def _send_as(self, credential: Credential, method: str, path: str, body: Json | None, stream: bool) -> Any:
+        response = self._connection.pool(credential).request(
             method,
-            self.server + path,
+            self._connection.url + path,
             body=None if body is None else json.dumps(body),
-            headers=self._headers(method),
+            headers=self._headers(method, credential),
             timeout=urllib3.Timeout(
                 connect=min(5, self._timeout), read=WATCH_SECONDS + 15 if stream else self._timeout
             ),
@@ -153,8 +166,7 @@ class Client:
             self._clock_offset = offset if abs(offset) > _SKEW_SECONDS else 0
         return response
 
-    def _headers(self, method: str) -> Any:
-        options = self._options
+    def _headers(self, method: str, credential: Credential) -> Any:
         headers = urllib3.HTTPHeaderDict(
             {
                 "Accept": "application/json",
@@ -162,23 +174,8 @@ class Client:
                 "User-Agent": FIELD_MANAGER,  # the API server takes the field manager's name from this
             }
         )
-        if "api_key" in options:
-            headers["Authorization"] = f"Bearer {options['api_key'].strip()}"
-        elif "username" in options:
-            pair = f"{options['username']}:{options.get('password', '')}"
-            headers["Authorization"] = f"Basic {base64.b64encode(pair.encode()).decode()}"
-        elif token := self._token():
-            headers["Authorization"] = token
-        if "impersonate_user" in options:
-            headers["Impersonate-User"] = options["impersonate_user"]
-        for group in options.get("impersonate_groups", ()):
-            headers.add("Impersonate-Group", group)
+        headers.extend(self._connection.headers(credential))
         return headers
-
-    def _token(self) -> str | None:
-        # Releases of the kubernetes package differ in the name. Asking also renews an expired token.
-        names = [name for name in ("BearerToken", "authorization") if name in self._configuration.api_key]
-        return str(self._configuration.get_api_key_with_prefix(names[0])) if names else None
 
     def _error(self, method: str, path: str, response: Any) -> ApiError:
         try:

@@ -1,27 +1,24 @@
-"""Connection options, named as in kubernetes.core, and the configuration that they amount to."""
+"""Connection options, named as in kubernetes.core, and the connection that they amount to."""
 
 from __future__ import annotations
 
 import json
 import os
-import re
+import threading
 import time
-import warnings
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
-from urllib.parse import urlsplit
+from urllib.parse import quote, urlsplit
 
+from .. import _urls
 from .._errors import InputError
-from .._files import write_atomically
-
-# Imported with the action plugins, in the main process, so that no fork pays for it.
-try:
-    from kubernetes import config as kube_config
-    from kubernetes.client import Configuration
-    from kubernetes.client.rest import RESTClientObject
-except ImportError:
-    Configuration = None  # bare metal needs none of it
+from .._files import locked, write_atomically
+from . import credentials, kubeconfig, transport
+from .credentials import Credential
+from .kubeconfig import Context
 
 OPTIONS: dict[str, dict[str, Any]] = {
     "kubeconfig": {"type": "raw"},
@@ -39,16 +36,11 @@ OPTIONS: dict[str, dict[str, Any]] = {
     "impersonate_user": {"type": "str"},
     "impersonate_groups": {"type": "list", "elements": "str"},
 }
-_ATTRIBUTES = {
-    "validate_certs": "verify_ssl",
-    "ca_cert": "ssl_ca_cert",
-    "client_cert": "cert_file",
-    "client_key": "key_file",
-    "proxy": "proxy",
-    "no_proxy": "no_proxy",
-}
-_LOADED = ("host", "api_key", "tls_server_name", *_ATTRIBUTES.values())
-_SHARED_SECONDS = 10
+_NEVER_EMPTY = ("kubeconfig", "context", "host", "impersonate_user")  # the default would be another cluster or user
+_FILES = {"ca_cert": "certificate-authority", "client_cert": "client-certificate", "client_key": "client-key"}
+_LOGINS = ("token", "tokenFile", "username", "password", "exec", "auth-provider")
+_IMPERSONATION = ("as", "as-uid", "as-groups", "as-user-extra")
+_TURN_SECONDS = 330  # a little longer than a credential plugin may take
 _DEFAULT_KUBECONFIG = "~/.kube/config"
 
 
@@ -58,6 +50,8 @@ def resolve(given: Mapping[str, Any]) -> dict[str, Any]:
     for name, spec in OPTIONS.items():
         variables = (f"K8S_AUTH_{alias.upper()}" for alias in (name, *spec.get("aliases", ())))
         text = next(filter(None, map(os.environ.get, variables)), None)
+        if name in _NEVER_EMPTY and given.get(name) in ("", {}):
+            raise InputError(f"{name} is empty: give it a value, or leave it out")
         if given.get(name) is not None:
             options[name] = given[name]
         elif text and spec["type"] == "bool":
@@ -68,75 +62,147 @@ def resolve(given: Mapping[str, Any]) -> dict[str, Any]:
         return options
     if os.environ.get("KUBECONFIG") or "context" in options or Path(_DEFAULT_KUBECONFIG).expanduser().exists():
         return {**options, "kubeconfig": os.environ.get("KUBECONFIG") or _DEFAULT_KUBECONFIG}
-    if "host" not in options and os.path.exists("/var/run/secrets/kubernetes.io/serviceaccount/token"):
+    if "host" not in options and os.path.exists(f"{kubeconfig.SERVICE_ACCOUNT}/token"):
         return {**options, "in_cluster": True}
     return options if "host" in options else {}
 
 
-def configure(options: Mapping[str, Any], scratch: str, *, shared: bool = False) -> tuple[Any, Any]:
-    """A configuration and its connection pool. Keys from a kubeconfig are written under `scratch`.
+class Connection:
+    """One API server, and a credential that is renewed when it expires or is refused.
 
-    With `shared`, all who use that folder have the same options.
+    With `shared`, all who use the folder `scratch` have the same options. They then keep to the cluster that the first
+    of them found, and to one answer of its credential plugin: each task of a playbook is a new process.
     """
-    if Configuration is None:
-        raise InputError("a cluster is configured, so the control node needs the Python package kubernetes")
-    configuration = Configuration()
-    (_load_shared if shared else _load)(options, configuration, scratch)
-    for name, attribute in _ATTRIBUTES.items():
-        if name in options:
-            setattr(configuration, attribute, options[name])
+
+    def __init__(self, options: Mapping[str, Any], scratch: str, *, shared: bool = False) -> None:
+        self._options, self._scratch, self._lock = options, scratch, threading.Lock()
+        self._store = Path(scratch, "connection") if shared else None
+        self._credential = Credential(expires=0)
+        if not self._recall():
+            self._context = _context(options, options.get("context"))
+            if not credentials.needs_plugin(self._context.user):  # so that a missing file counts as bad input
+                self._credential = credentials.issue(self._context)
+            self._remember()
+        self.url = self._context.cluster["server"]
+        self._proxy = transport.proxy_for(self.url, self._context, options)
+        self._impersonation = list(_impersonation(self._context))
+        self._pool: tuple[str, Any] | None = None
+        self.pool(self._credential)
+
+    def credential(self, refused: Credential | None = None) -> Credential:
+        """Raises FleetError if there is none to be had."""
+
+        def is_stale() -> bool:
+            return self._credential == refused or time.time() >= self._credential.expires
+
+        if is_stale():
+            with self._turn():
+                self._recall()
+                if is_stale():
+                    self._renew()
+        return self._credential
+
+    def headers(self, credential: Credential) -> list[tuple[str, str]]:
+        return [*[("Authorization", credential.authorization)] * bool(credential.authorization), *self._impersonation]
+
+    def pool(self, credential: Credential) -> Any:
+        """A new certificate needs new connections."""
+        known = self._pool
+        if known is None or known[0] != credential.certificate:
+            pool = transport.pool(self._context, self._proxy, credential.certificate, self._scratch)
+            self._pool = known = credential.certificate, pool
+        return known[1]
+
+    def _renew(self) -> None:
+        """A new login may have changed the kubeconfig. Its credential is taken only if it is for the same server."""
+        with suppress(InputError):
+            fresh = _context(self._options, self._context.name)
+            # A provider's refreshed token is in our copy only.
+            if fresh.cluster["server"] == self.url and "auth-provider" not in fresh.user:
+                self._context = replace(self._context, user=fresh.user)
+        self._credential = credentials.issue(self._context)
+        self._remember()
+
+    @contextmanager
+    def _turn(self) -> Iterator[None]:
+        if self._store is None:
+            with self._lock:
+                yield
+        else:
+            with locked(self._store.with_suffix(".lock"), timeout=_TURN_SECONDS):
+                yield
+
+    def _recall(self) -> bool:
+        if self._store is None or not self._store.exists():
+            return False
+        context, credential = json.loads(self._store.read_bytes())
+        self._context, self._credential = Context(**context), Credential(**credential)
+        return True
+
+    def _remember(self) -> None:
+        if self._store:
+            content = json.dumps([asdict(self._context), asdict(self._credential)]).encode()
+            write_atomically(self._store, content, mode=0o600, durable=False)
+
+
+def _context(options: Mapping[str, Any], name: str | None) -> Context:
+    """The kubeconfig's, with the options laid over it."""
+    if options.get("kubeconfig"):
+        base = kubeconfig.load(options["kubeconfig"], name)
+    else:
+        base = kubeconfig.in_cluster() if options.get("in_cluster") else Context("the connection options")
+    server, login = _server(options, base)
+    cluster, user = {**base.cluster, "server": server}, dict(base.user)
+    if _urls.is_in_clear(server):  # as kubectl does, a kubeconfig's credentials are kept from plain http
+        user = _without(user, _LOGINS)
+    if "validate_certs" in options:
+        cluster["insecure-skip-tls-verify"] = not options["validate_certs"]
+    for option, key in _FILES.items():
+        if options.get(option):
+            section = cluster if option == "ca_cert" else user
+            section.pop(f"{key}-data", None)
+            section[key] = os.path.expanduser(options[option])
+    login = (options["username"], options.get("password", "")) if "username" in options else login
+    if "api_key" in options:
+        user = {**_without(user, _LOGINS), "token": options["api_key"]}
+    elif login:
+        user = {**_without(user, _LOGINS), "username": login[0], "password": login[1]}
+    if "impersonate_user" in options:
+        user = {**_without(user, _IMPERSONATION), "as": options["impersonate_user"]}
+    if options.get("impersonate_groups"):
+        user["as-groups"] = list(options["impersonate_groups"])
+    return replace(base, cluster=cluster, user=user)
+
+
+def _server(options: Mapping[str, Any], base: Context) -> tuple[str, tuple[str, str] | None]:
+    """Its URL, and the login that was in it."""
     if "host" in options:
-        configuration.host = options["host"] if "://" in options["host"] else f"https://{options['host']}"
-    is_near = options.get("in_cluster") or urlsplit(configuration.host).hostname in ("127.0.0.1", "localhost", "::1")
-    if "proxy" not in options and is_near:
-        configuration.proxy = None  # a proxy in the environment is for downloads
-    if not configuration.verify_ssl:  # urllib3 would say so in every task
-        warnings.filterwarnings("ignore", "Unverified HTTPS request")
-    configuration.connection_pool_maxsize = 16
-    return configuration, RESTClientObject(configuration).pool_manager
+        name, scheme, given = "host", "https", str(options["host"])
+    else:
+        name, scheme = f"{base.origin}: the server of context {base.name}", "http"
+        given = base.cluster.get("server", "")
+    if not given:
+        raise InputError(f"{name} is not given")
+    url = given if "://" in given else f"{scheme}://{given}"
+    if cause := _urls.address_flaw(url):
+        raise InputError(f"{name} {cause}")
+    bare, login = _urls.split_login(url)
+    parts = urlsplit(bare)
+    return f"{parts.scheme}://{parts.netloc}{parts.path.rstrip('/')}", login
 
 
-def _load_shared(options: Mapping[str, Any], configuration: Any, scratch: str) -> None:
-    """Each task is a new process, which would parse the kubeconfig and run its credential plugin all over again."""
-    path = Path(scratch, "connection")
-    try:
-        expires, settings = json.loads(path.read_bytes())
-    except FileNotFoundError:
-        expires, settings = 0, {}
-
-    def renew(_: object) -> None:
-        if time.monotonic() > expires:
-            configuration.refresh_api_key_hook = None
-            _load(options, configuration, scratch)
-
-    if time.monotonic() > expires:
-        _load(options, configuration, scratch)
-        settings = {name: getattr(configuration, name) for name in _LOADED if hasattr(configuration, name)}
-        stored = json.dumps([time.monotonic() + _SHARED_SECONDS, settings]).encode()
-        write_atomically(path, stored, mode=0o600, durable=False)
-        return
-    for name, value in {**settings, "refresh_api_key_hook": renew}.items():
-        setattr(configuration, name, value)
+def _without(user: Mapping[str, Any], keys: tuple[str, ...]) -> dict[str, Any]:
+    return {key: value for key, value in user.items() if key not in keys}
 
 
-def _load(options: Mapping[str, Any], configuration: Any, scratch: str) -> None:
-    kubeconfig = options.get("kubeconfig")
-    common = {"context": options.get("context"), "client_configuration": configuration, "temp_file_path": scratch}
-    try:
-        if isinstance(kubeconfig, Mapping):
-            kube_config.load_kube_config_from_dict(dict(kubeconfig), persist_config=False, **common)
-        elif kubeconfig:
-            if not any(os.path.exists(os.path.expanduser(path)) for path in kubeconfig.split(os.pathsep)):
-                raise InputError(f"kubeconfig {kubeconfig}: no such file")
-            kube_config.load_kube_config(kubeconfig, persist_config=False, **common)
-        elif options.get("in_cluster"):
-            kube_config.load_incluster_config(configuration)
-    except InputError:
-        raise
-    except Exception as error:  # the loader lets any error through, and a YAML one would quote a line with a token
-        known = isinstance(error, kube_config.ConfigException | OSError)
-        name = kubeconfig if isinstance(kubeconfig, str) else "given"
-        cause = str(error) if known else "is not a valid kubeconfig"
-        if missing := re.search(r"with name (.*) in .*/contexts list", cause):
-            cause = f"has no context {missing[1]}"
-        raise InputError(f"kubeconfig {name}: {cause}") from None
+def _impersonation(context: Context) -> Iterator[tuple[str, str]]:
+    user = context.user
+    if "as" not in user and user.keys() & _IMPERSONATION:  # to ignore them would be to act with more rights
+        raise InputError(f"{context.origin}: groups, a uid or extras to act as need a user to act as")
+    extras = {f"Extra-{quote(key, safe='')}": values for key, values in user.get("as-user-extra", {}).items()}
+    wanted = {"User": user.get("as"), "Uid": user.get("as-uid"), "Group": user.get("as-groups"), **extras}
+    for name, values in wanted.items():
+        for value in map(str, values if isinstance(values, list) else filter(None, [values])):
+            if not value.isprintable():
+                raise InputError(f"{context.origin}: a name to act as has a control character")
+            yield f"Impersonate-{name}", value.encode().decode("latin-1")  # http.client sends headers as Latin-1
