@@ -11,6 +11,7 @@ import sys
 import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 from ansible import constants
@@ -22,6 +23,7 @@ from ...plugins.plugin_utils._rollout.opening import new_setup, open_run
 from ...plugins.plugin_utils._rollout.session import Console, Session
 from ...plugins.plugin_utils._rollout.workspace import Workspace
 from .._own_ansible import COLLECTION
+from ._policies import read_named, write_copy
 
 
 class Stderr:
@@ -48,16 +50,21 @@ def opened(
 ) -> Iterator[Session]:
     """A run that writes nothing, with the hosts of `inventories` read."""
     given = {"kubeconfig": args.kubeconfig, "context": args.context, "cluster": False if args.no_cluster else None}
-    # With no hosts to run a playbook on, it is the controller's plan, and that tries no failed node again by itself.
-    options = {"policy": args.filename, "retry_failed": bool(inventories), "diagnose": diagnose, **given}
-    setup = new_setup(options, run_id="plan", pid=os.getpid())
+    from_file = None if args.filename is None else read_named(args, args.filename)
     with tempfile.TemporaryDirectory(prefix="ttfleet-") as folder:
         workspace = Workspace(Path(folder, "run"))
+        copy = from_file and write_copy(from_file, Path(folder, "policies.json"))
+        # With no hosts to run a playbook on, it is the controller's plan, which tries no failed node again by itself.
+        options = {"policy": copy, "retry_failed": bool(inventories), "diagnose": diagnose, **given}
+        setup = replace(new_setup(options, run_id="plan", pid=os.getpid()), from_file=from_file)
         if inventories:
-            variables = {"policy": args.filename, **{f"ttfleet_{name}": value for name, value in given.items()}}
+            variables = {"policy": copy, **{f"ttfleet_{name}": value for name, value in given.items()}}
             variables["_ttfleet_diagnose"] = diagnose
             flags = [f"--inventory={source}" for source in inventories] + [f"--limit={args.limit}"] * bool(args.limit)
+            flags += [f"--vault-id={identity}" for identity in args.vault_ids]
             _read_hosts(workspace, variables, [*flags, *args.ansible_args])
+            if from_file:  # under the names of the user's own files
+                workspace.save_setup(replace(workspace.setup(), from_file=from_file))
             session = Session(workspace, console)
         elif setup.from_file and not setup.connection:
             raise InputError("the policy is valid, but there is nothing to plan for: give an inventory or a KUBECONFIG")

@@ -12,11 +12,11 @@ from ...plugins.module_utils._fleet.board import Outcome, Standing
 from ...plugins.module_utils._fleet.durations import duration
 from ...plugins.module_utils._fleet.policy import Policy
 from ...plugins.module_utils._text import printable
-from ...plugins.plugin_utils._policy_files import read_policy_file
 from ._connect import connected
 from ._feed import Board, Feed
 from ._names import policies_named
 from ._output import show
+from ._policies import read_named
 from ._view import alerts, time_left
 
 _ENDINGS = {Outcome.DONE: ("Done", 0), Outcome.FAILED: ("Failed", 3), Outcome.WAITING: ("TimedOut", 4)}
@@ -25,7 +25,7 @@ _Verdicts = dict[str, tuple[Outcome, str]]
 
 
 def wait(args: argparse.Namespace) -> int:
-    from_file = () if args.filename is None else read_policy_file(args.filename)
+    from_file = () if args.filename is None else read_named(args, args.filename)
     began, keys, news = time.monotonic(), None, _News()
     with connected(args) as client:
         for board in Feed(client, args.namespace).follow():

@@ -19,9 +19,9 @@ from ...plugins.module_utils._fleet.vocabulary import KINDS, Json, listing, time
 from ...plugins.module_utils._kube import lease, volumes
 from ...plugins.module_utils._kube.client import ApiError, Client
 from ...plugins.module_utils._kube.ledger_store import ClusterLedgerStore
-from ...plugins.plugin_utils._policy_files import read_policy_file
 from ...plugins.plugin_utils._rollout.opening import connection_for
 from ..cli._connect import connected, operator_namespace
+from ..cli._policies import read_named
 from ..cli._survey import Stderr, inventories_of
 from . import _pod_logs
 from ._archive import Archive, private_file
@@ -100,7 +100,7 @@ class _Gathering:
     def diagnosis(self, args: argparse.Namespace, *, is_all: bool) -> None:
         """With `is_all`, there is no other part, so an error here leaves nothing to write."""
         if args.filename is not None:
-            policies = read_policy_file(args.filename)
+            policies = read_named(args, args.filename)
             manifests = ({"kind": one.kind.resource, "name": one.name, "spec": one.spec} for one in policies)
             self.archive.add_list("policy-file.json", manifests)
         with self._part("findings.json", is_essential=is_all) as file:

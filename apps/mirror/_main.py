@@ -20,12 +20,12 @@ from ...plugins.module_utils._kube.cluster import Cluster
 from ...plugins.plugin_utils import _artifacts
 from ...plugins.plugin_utils._charts import UPSTREAM, Upstream
 from ...plugins.plugin_utils._mirror_index import artifact_name, entries
-from ...plugins.plugin_utils._policy_files import read_policy_file
 from ...plugins.plugin_utils._rollout.opening import connection_for
 from ...plugins.plugin_utils._rollout.tables import printable
 from .._own_ansible import COLLECTION
 from ..cli._arguments.mirror import ARCH, KERNEL, PYTHONS
 from ..cli._connect import connected
+from ..cli._policies import read_named
 from . import _chart, _lists, _wheels
 from ._folder import Folder
 
@@ -61,7 +61,7 @@ def mirror(args: argparse.Namespace) -> int:
 def _read(args: argparse.Namespace) -> tuple[list[Policy], list[str]]:
     """The policies, and the kernels of the device nodes if they come from a cluster."""
     if args.filename:
-        return [policy for name in args.filename for policy in read_policy_file(name)], []
+        return [policy for name in args.filename for policy in read_named(args, name)], []
     if not connection_for(vars(args), cluster=None):
         raise InputError("there is no policy: give a file with -f, or set KUBECONFIG to use a cluster's policies")
     with connected(args) as client:

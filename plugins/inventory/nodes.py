@@ -54,6 +54,7 @@ from typing import Any
 from ansible.errors import AnsibleParserError
 from ansible.plugins.inventory import BaseInventoryPlugin, Constructable
 
+from ..module_utils import _urls
 from ..module_utils._errors import FleetError, InputError
 from ..module_utils._fleet import grouping, schema
 from ..module_utils._fleet.nodes import Node
@@ -64,6 +65,8 @@ from ..module_utils._kube.client import Client
 from ..module_utils._kube.cluster import Cluster
 from ..plugin_utils._action import plain
 from ..plugin_utils._rollout.opening import connection_for, run_settings
+
+_NARROWING = ("label_selector", "kubeconfig", "context", "host", "impersonate_user")
 
 
 class InventoryModule(BaseInventoryPlugin, Constructable):
@@ -84,10 +87,12 @@ class InventoryModule(BaseInventoryPlugin, Constructable):
             self._add(name, variables)
 
     def _refuse_unknown(self, given: Json) -> None:
-        """A misspelt selector or context would otherwise give hosts that nobody meant."""
+        """A misspelt or blank selector or context would otherwise give hosts that nobody meant."""
         known = [*self.get_options(), *(name for one in connection.OPTIONS.values() for name in one.get("aliases", ()))]
         for name in (str(name) for name in given if name not in known):
-            raise InputError(f"{name}: {schema.unknown_field(name, known)}")
+            raise InputError(f"{_urls.shown(name)}: {schema.unknown_field(name, known)}")
+        for name in (name for name in _NARROWING if name in given and given[name] is None):
+            raise InputError(f"{name}: has no value; give it one, or remove the line")
 
     def _hosts(self, options: Json) -> Iterator[tuple[str, Json]]:
         try:

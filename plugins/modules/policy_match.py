@@ -8,7 +8,7 @@ description:
   - Applies the selector, the presence and skip labels, and ownership, as a rollout does. It changes nothing.
 options:
   policy:
-    description: A policy file on the control node. By default, the cluster's policies.
+    description: A policy file, or a folder of them, on the control node. By default, the cluster's policies.
     type: str
   nodes:
     description: Labels by node name. By default, the cluster's nodes. With O(policy) too, no cluster is needed.
@@ -35,7 +35,7 @@ policies:
   contains:
     kind: {description: V(driver) or V(firmware)., type: str}
     name: {description: The policy's name., type: str}
-    spec: {description: Its spec with the defaults filled in., type: dict}
+    spec: {description: Its spec with the defaults filled in and each URL cut down to its host., type: dict}
     problem: {description: Why it cannot be carried out. Usually empty., type: str}
     nodes: {description: The nodes that it owns., type: list, elements: str}
     conflicts: {description: For each node that another policy owns a message that names it., type: dict}

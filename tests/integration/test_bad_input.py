@@ -80,7 +80,7 @@ def test_a_wrong_token_is_not_shown(rig):
     ("args", "message"),
     [
         (["-f", "missing.yml"], "missing.yml: cannot read the policy file"),
-        (["-f", ROOT / "examples/workload.yml"], "workload.yml:4: kind: must be"),
+        (["-f", ROOT / "examples/workload.yml"], "workload.yml: holds no policy, only"),
         (["--context", "typo"], "typo"),
         (["--kubeconfig", "nowhere"], "kubeconfig nowhere: no such file"),
         (["-i", "nowhere"], "nowhere: no such inventory"),

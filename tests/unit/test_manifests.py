@@ -1,4 +1,5 @@
 import json
+import re
 
 import pytest
 import yaml
@@ -96,14 +97,14 @@ def test_max_parallel_rounds_down_but_never_to_nothing(limit, matched, expected)
         (json.dumps(manifest("firmware", force=True)), "it has become flasher.forceWrite"),
         (DRIVER.replace("  version", "\tversion"), "YAML takes no tabs"),
         (DRIVER.encode() + b"# caf\xe9\n", "fleet.yml:8: is not UTF-8"),
-        (DRIVER + "  x: !!python/object/apply:os.getpid []\n", "could not determine a constructor"),
+        (DRIVER + "  x: !!python/object/apply:os.getpid []\n", "fleet.yml:8: a value has an unknown YAML tag"),
         (f"```yaml\n{DRIVER}```\n", "remove the Markdown fence"),
         (DRIVER.replace("apiVersion: ", "apiVersion:\xa0"), "no-break space"),
         (DRIVER + "  upgradePolicy: {maxParallel: '2'}\n", "write a number without quotes"),
         ("", "holds no policy"),
         ("just words", "expected a policy"),
         ("a: \0", "is not valid YAML"),
-        ("[" * 40 + "]" * 40, "nests deeper than the limit"),
+        pytest.param("[" * 101 + "]" * 101, "nests deeper than the limit", id="nested"),
         pytest.param("[" * 100_000, "nest", id="deep"),
         ("&a [*a]", "contains itself"),
         (
@@ -118,6 +119,102 @@ def test_bad_input_names_the_file_the_field_and_the_cause(text, message):
         read(text)
     assert str(caught.value).startswith("fleet.yml")
     assert message in str(caught.value)
+
+
+def upgrading(text):
+    return f"{DRIVER}  upgradePolicy: {{{text}}}\n"
+
+
+WINDOW = "start: '21:00', end: '05:00'"
+GATE = "healthGates: [{name: g, expression: ok, object: {apiVersion: v1, kind: Pod, %s}}]"
+
+
+@pytest.mark.parametrize(
+    ("text", "field"),
+    [
+        (DRIVER.replace(" {}", "\n    matchLabels:\n      # pool: a"), "fleet.yml:8: spec.nodeAffinity.matchLabels"),
+        (DRIVER.replace(" {}", ""), "spec.nodeAffinity"),
+        (DRIVER + "  nodeSelector:\n", "spec.nodeSelector"),
+        *((DRIVER.replace("{}", f"{{matchExpressions: {blank}}}"), "matchExpressions") for blank in ("", "[]")),
+        (DRIVER.replace("{}", "{matchLabels: {a: b}, matchExpressions: }"), "matchExpressions"),
+        *((f"{DRIVER}  {key}:\n", f"spec.{key}") for key in ("source", "paused", "signing")),
+        *((f"{DRIVER}  source: {{{key}: }}\n", f"source.{key}") for key in ("url", "sha256")),
+        *(
+            (upgrading(f"{key}: "), f"upgradePolicy.{key}")
+            for key in ("windows", "healthGates", "canary", "maxUnavailable", "perDomain", "groupBy", "autoUpgrade")
+        ),
+        (upgrading("canary: {soakSeconds: }"), "soakSeconds"),
+        (upgrading("windows: []"), "windows"),
+        *((upgrading(f"windows: [{{{WINDOW}, days: {blank}}}]"), "windows[0].days") for blank in ("", "[]")),
+        (upgrading(f"windows: [{{{WINDOW}, timeZone: }}]"), "timeZone"),
+        *((upgrading(f"drain: {{{key}: }}"), key) for key in ("podSelectorLabel", "fullNode", "waitForCompletion")),
+        (upgrading("drain: {waitForCompletion: {podSelector: ''}}"), "podSelector"),
+        (upgrading("drain: {waitForCompletion: {podSelector: {matchExpressions: []}}}"), "matchExpressions"),
+        (upgrading(GATE % "selector: ' '"), "object.selector"),
+        (upgrading(GATE % "selector: {matchLabels: }"), "selector.matchLabels"),
+        (upgrading(GATE % "name: a, namespace: "), "object.namespace"),
+    ],
+)
+def test_a_field_left_empty_never_gets_the_widest_reading(text, field):
+    with pytest.raises(InputError, match=rf"{re.escape(field)}: (has no value|is empty)"):
+        read(text)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        DRIVER.replace("{}", "{matchLabels: {}}"),
+        DRIVER.replace("{}", "{matchLabels: {}, matchExpressions: []}"),
+        upgrading("healthGates: [], maxParallel: , drain: {force: , podSelectorLabel: ''}"),
+        DRIVER + "  installer: {image: }\n",
+    ],
+)
+def test_what_is_empty_on_purpose_or_does_no_harm_is_taken(text):
+    assert read(text)[0].selector.matches({})
+
+
+def test_a_time_of_day_needs_no_quotes():
+    assert read(upgrading("windows: [{start: 21:00, end: 5:00}]"))[0].upgrade("windows") == [
+        {"start": "21:00", "end": "5:00"}
+    ]
+
+
+OTHERS = [
+    "apiVersion: v1\nkind: Service\nmetadata:\n  labels: {app: a, app: a}\n",
+    "apiVersion: networking.k8s.io/v1\nkind: NetworkPolicy\n",
+    "apiVersion: kustomize.toolkit.fluxcd.io/v1\nkind: Kustomization\n",
+    "apiVersion: ttfleet.io/v1alpha1\nkind: NodeReport\n",
+    "apiVersion: v1\nkind: List\nitems: [{apiVersion: v1, kind: Pod}]\n",
+    f"apiVersion: apiextensions.k8s.io/v1\nkind: CustomResourceDefinition\nenum: [=]\nspec: {'{a: ' * 45}1{'}' * 45}\n",
+]
+
+
+def test_other_kinds_in_a_charts_output_are_passed_over():
+    assert [one.key for one in read("---\n# Source: a.yaml\n".join(["", *OTHERS, DRIVER, *OTHERS]))] == ["driver/fleet"]
+    with pytest.raises(InputError, match="holds no policy, only NetworkPolicy"):
+        read(OTHERS[1])
+
+
+@pytest.mark.parametrize(
+    ("api", "kind"),
+    [
+        ("driver.tenstorrent.com/v1alpha1", "DriverPolicy"),
+        ("driver.tenstorrent.com/v1alpha1", "tenstorrentdriverpolicy"),
+        ("driver.tenstorent.com/v1alpha1", "DriverPolicy"),
+        ("tenstorrent.com/v1", "TenstorentFirmwarePolicy"),
+        ("v1", "TenstorrentDriverPolicy"),
+        ("ttfleet.io/v1alpha1", "RepairPolcy"),
+        ("kustomize.config.k8s.io/v1beta1", "Kustomization"),
+    ],
+)
+def test_what_may_be_meant_as_a_policy_is_not_passed_over(api, kind):
+    with pytest.raises(InputError, match=r"fleet.yml:(9|10): "):
+        read(f"{DRIVER}---\napiVersion: {api}\nkind: {kind}\n")
+
+
+def test_a_policy_that_runs_into_another_object_is_not_passed_over():
+    with pytest.raises(InputError, match="is a --- missing"):
+        read(f"{DRIVER}---\n{DRIVER.replace('fleet', 'two')}{OTHERS[1]}")
 
 
 @pytest.mark.parametrize(

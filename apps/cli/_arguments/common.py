@@ -47,14 +47,32 @@ def add_output(parser: argparse.ArgumentParser, *, wide: bool = False, default: 
 
 def add_fleet(parser: argparse.ArgumentParser) -> None:
     """The policies, the cluster and the hosts, for `_survey.opened`."""
-    parser.add_argument("-f", "--filename", metavar="FILE", help="a policy file (default: the cluster's policies)")
+    add_policy_file(parser, "policies to use in place of the cluster's")
     add_connection(parser)
     parser.add_argument("--no-cluster", action="store_true", help="ignore any kubeconfig")
     hosts = parser.add_mutually_exclusive_group()
     hosts.add_argument("-i", "--inventory", action="append", help="the hosts to read (default: Ansible's own)")
     hosts.add_argument("--from-labels", action="store_true", help="read no host; trust the agents, or else the labels")
-    parser.add_argument("-l", "--limit", metavar="PATTERN", help="only these inventory hosts")
+    parser.add_argument("-l", "--limit", type=_pattern, metavar="PATTERN", help="only these inventory hosts")
     parser.add_argument("ansible_args", nargs="*", metavar="-- ARG", help="for ansible-playbook, as in -- -u admin -K")
+
+
+def add_policy_file(parser: argparse.ArgumentParser, about: str, *, repeats: bool = False) -> None:
+    """For `_policies.read_named`."""
+    text = f"{about}: a file, a folder, or - for standard input" + "; repeat for more" * repeats
+    parser.add_argument("-f", "--filename", action="append" if repeats else _Once, metavar="FILE", help=text)
+    add_vault(parser)
+
+
+def add_vault(parser: argparse.ArgumentParser) -> None:
+    """Ansible's own flags. Each adds to `vault_ids` what --vault-id would."""
+    group = parser.add_argument_group("for what ansible-vault encrypted (default: as in Ansible's settings)")
+    adds: dict[str, Any] = {"dest": "vault_ids", "default": []}
+    group.add_argument("--vault-id", action="append", metavar="LABEL@SOURCE", **adds)
+    group.add_argument(
+        "--vault-password-file", "--vault-pass-file", action="append", type="@{}".format, metavar="FILE", **adds
+    )
+    group.add_argument("-J", "--ask-vault-pass", "--ask-vault-password", action="append_const", const="prompt", **adds)
 
 
 def add_policies(parser: argparse.ArgumentParser) -> None:
@@ -88,6 +106,27 @@ def seconds(text: str) -> float:
         if 0 <= float(text) < math.inf:
             return float(text)
     raise argparse.ArgumentTypeError("must be a number of seconds")
+
+
+class _Once(argparse.Action):
+    """kubectl reads every -f, so one that is dropped in silence would mislead."""
+
+    def __call__(
+        self,
+        parser: argparse.ArgumentParser,
+        namespace: argparse.Namespace,
+        values: Any,
+        option_string: str | None = None,
+    ) -> None:
+        if getattr(namespace, self.dest) is not None:
+            raise argparse.ArgumentError(self, "may be given once; put several files in a folder")
+        setattr(namespace, self.dest, values)
+
+
+def _pattern(text: str) -> str:
+    if not text.strip(" ,:"):
+        raise argparse.ArgumentTypeError("is empty, which would mean every host; leave it out if you mean that")
+    return text
 
 
 def _policy(text: str) -> str:

@@ -6,7 +6,7 @@ import argparse
 import re
 from collections.abc import Callable
 
-from .common import Commands, add_command, add_connection
+from .common import Commands, add_command, add_connection, add_policy_file
 
 PYTHONS = ("3.10", "3.11", "3.12", "3.13")
 ARCH = "x86_64"
@@ -18,8 +18,7 @@ def add(commands: Commands) -> None:
     about = "Collect what an install with no internet needs, in a folder for TTFLEET_MIRROR."
     mirror = add_command(commands, "mirror", "mirror._main:mirror", about, "It fetches only what the folder lacks.")
     mirror.add_argument("dir", metavar="DIR")
-    text = "a policy file; repeat for more (default: the cluster's policies)"
-    mirror.add_argument("-f", "--filename", action="append", metavar="FILE", help=text)
+    add_policy_file(mirror, "policies to use in place of the cluster's", repeats=True)
     text = "also this official chart, for the playbook install; it needs helm; repeat for both"
     charts = ["jobset", "node-feature-discovery"]
     mirror.add_argument("--chart", action="append", default=[], choices=charts, help=text)

@@ -2,7 +2,17 @@
 
 from __future__ import annotations
 
-from .common import Commands, add_command, add_connection, add_fleet, add_namespace, add_output, add_policies, duration
+from .common import (
+    Commands,
+    add_command,
+    add_connection,
+    add_fleet,
+    add_namespace,
+    add_output,
+    add_policies,
+    add_policy_file,
+    duration,
+)
 
 
 def add(commands: Commands) -> None:
@@ -26,7 +36,7 @@ def _add_wait(commands: Commands) -> None:
     about, more = "Wait until the cluster's policies are met.", "Exit 0 if so, 3 on a failure, and 4 at the timeout."
     wait = add_command(commands, "wait", "cli._wait:wait", about, more)
     add_policies(wait)
-    wait.add_argument("-f", "--filename", metavar="FILE", help="wait for these policies, once the cluster has them")
+    add_policy_file(wait, "wait for these policies, once the cluster has them")
     text = "such as 90s or 1h30m; 0 looks once (default: 1h)"
     wait.add_argument("--timeout", type=duration, default=3600, metavar="TIME", help=text)
     add_output(wait)

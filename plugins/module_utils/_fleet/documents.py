@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 import codecs
-from collections.abc import Iterator
+import re
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
 import yaml
 
+from .. import _urls
 from .._errors import InputError
 from .schema import FieldPath
 
 MAX_BYTES = 8 << 20
-MAX_DEPTH = 32
+MAX_DEPTH = 100  # a chart's output may hold CRDs, and JobSet's nests about 40 deep
 MAX_VALUES = 300_000  # with aliases expanded
 _HINTS = {
     "\t": "YAML takes no tabs here",
@@ -25,10 +27,31 @@ _Base: Any = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 
 
 class _Loader(_Base):  # type: ignore[misc]
-    """Dates stay text, as in Kubernetes."""
+    """Dates, times of day and a lone = stay text, as in Kubernetes."""
+
+    decrypt: Callable[[str], str] | None = None
+
+    def _whole_number(self, node: yaml.ScalarNode) -> int | str:
+        return str(node.value) if ":" in node.value else int(self.construct_yaml_int(node))
+
+    def _vaulted(self, node: yaml.ScalarNode) -> str:
+        if not self.decrypt:
+            raise _refuse("a !vault value is not taken here", node)
+        try:
+            return self.decrypt(self.construct_scalar(node))
+        except InputError as error:
+            raise _refuse(f"this value {error}", node) from None
+
+    def _unknown_tag(self, node: yaml.Node) -> None:
+        """The tag is not named: it may be a password that begins with !."""
+        raise _refuse("a value has an unknown YAML tag; put quotes around text that begins with !", node)
 
 
-_Loader.add_constructor("tag:yaml.org,2002:timestamp", _Loader.construct_yaml_str)
+for _name in ("timestamp", "value"):
+    _Loader.add_constructor(f"tag:yaml.org,2002:{_name}", _Loader.construct_yaml_str)
+_Loader.add_constructor("tag:yaml.org,2002:int", _Loader._whole_number)
+_Loader.add_constructor("!vault", _Loader._vaulted)
+_Loader.add_constructor(None, _Loader._unknown_tag)
 
 
 @dataclass(frozen=True)
@@ -52,7 +75,14 @@ class Document:
         return line + 1, node
 
 
-def read_documents(content: bytes, name: str) -> list[Document]:
+def read_documents(
+    content: bytes,
+    name: str,
+    *,
+    decrypt: Callable[[str], str] | None = None,
+    is_foreign: Callable[[Any], bool] = lambda _: False,
+) -> list[Document]:
+    """`decrypt` opens a value tagged !vault. A document that `is_foreign` may repeat a key below its top level."""
     if len(content) > MAX_BYTES:
         raise InputError(f"{name}: is larger than the limit of {MAX_BYTES >> 20} MiB")
     utf16 = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
@@ -64,24 +94,34 @@ def read_documents(content: bytes, name: str) -> list[Document]:
         raise InputError(f"{name}:{line}: is not UTF-8 text; save the file as UTF-8") from None
     try:
         _check_size(text)
-        return [document for document in _load(text) if document.value is not None]
+        return [document for document in _load(text, decrypt, is_foreign) if document.value is not None]
     except yaml.MarkedYAMLError as error:
         mark = error.problem_mark or error.context_mark
         line = mark.line + 1 if mark else 1
         nearby = "\n".join(text.splitlines()[max(0, line - 2) : line])
         hints = [hint for culprit, hint in _HINTS.items() if culprit in nearby]
-        cause = "; ".join([", ".join(filter(None, (error.context, error.problem))), *hints])
+        # Without libyaml, PyYAML quotes an alias or a tag, which may be a password that begins with * or !.
+        said = (re.sub(r"(alias|anchor|handle) '.*'", r"\1", part) for part in (error.context, error.problem) if part)
+        cause = "; ".join([", ".join(said), *hints])
         raise InputError(f"{name}:{line}: {cause}") from None
-    except (yaml.YAMLError, ValueError, KeyError) as error:
+    except yaml.YAMLError as error:
         raise InputError(f"{name}: is not valid YAML: {str(error).splitlines()[0]}") from None
+    except (ValueError, KeyError, IndexError):  # their text would quote the value
+        raise InputError(f"{name}: is not valid YAML: a value is not of the type that its tag or form says") from None
 
 
-def _load(text: str) -> Iterator[Document]:
+def _load(text: str, decrypt: Callable[[str], str] | None, is_foreign: Callable[[Any], bool]) -> Iterator[Document]:
     loader = _Loader(text)
+    loader.decrypt = decrypt
     while loader.check_node():
         node = loader.get_node()
-        _refuse_repeated_keys(node)
-        yield Document(loader.construct_document(node), node)
+        repeated = list(_repeated_keys(node))  # first, since constructing merges the keys under << in
+        value = loader.construct_document(node)
+        for mapping, key in repeated:
+            if mapping is node or not is_foreign(value):
+                hint = "; is a --- missing between two policies?" * (key.value == "apiVersion")
+                raise _refuse(f"{_urls.shown(key.value)} is given twice{hint}", key)
+        yield Document(value, node)
 
 
 def _refuse(problem: str, where: Any) -> yaml.MarkedYAMLError:
@@ -114,16 +154,16 @@ def _check_size(text: str) -> None:
             raise _refuse(f"holds more than the limit of {MAX_VALUES} values", event)
 
 
-def _refuse_repeated_keys(node: yaml.Node) -> None:
+def _repeated_keys(node: yaml.Node) -> Iterator[tuple[yaml.Node, yaml.Node]]:
+    """Each with the mapping that it is in."""
     if isinstance(node, yaml.SequenceNode):
         for item in node.value:
-            _refuse_repeated_keys(item)
+            yield from _repeated_keys(item)
     elif isinstance(node, yaml.MappingNode):
         seen = set()
         for key, value in node.value:
             if isinstance(key, yaml.ScalarNode) and key.value != "<<":
                 if key.value in seen:
-                    hint = "; is a --- missing between two policies?" * (key.value == "apiVersion")
-                    raise _refuse(f"{key.value} is given twice{hint}", key)
+                    yield node, key
                 seen.add(key.value)
-            _refuse_repeated_keys(value)
+            yield from _repeated_keys(value)
