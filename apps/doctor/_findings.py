@@ -71,6 +71,7 @@ class Code(StrEnum):
     LINKS_LOST = "LinksLost"
     UPGRADE_FAILED = "UpgradeFailed"
     # The rollout
+    UNREADABLE_MARK = "UnreadableMark"
     NODE_PARKED = "NodeParked"
     NODE_RELEASED = "NodeReleased"
     RUN_DIED = "RunDied"
@@ -82,6 +83,7 @@ class Code(StrEnum):
     TOO_MANY_UNAVAILABLE = "TooManyUnavailable"
     GROUP_TOO_LARGE = "GroupTooLarge"
     GROUP_BLOCKED = "GroupBlocked"
+    CABLED_TO_OTHERS = "CabledToOthers"
     HEALTH_GATE_CLOSED = "HealthGateClosed"
     NO_WINDOW_FITS = "NoWindowFits"
     CANARY_NOT_WATCHED = "CanaryNotWatched"

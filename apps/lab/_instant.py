@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import threading
+from dataclasses import replace
 from pathlib import Path
 
 from ...plugins.module_utils._errors import FleetError, HostError
@@ -80,7 +81,9 @@ def _driver(host: Host, inputs: Json, source: Path | None) -> None:
         cleanup.remove_driver(host, kill=inputs["force_unload"], check_mode=False)
     elif inputs["take_over"] or not dkms.signals(host):
         if source:
-            kmd_build.prepare(host, kmd_build.Build(wanted, source), check_mode=False, warn=lambda _: None)
+            custom = inputs.get("custom_source", False)
+            exact = replace(wanted, source_sha256=inputs["sha256"] if custom else "", stock=not custom)
+            kmd_build.prepare(host, kmd_build.Build(exact, source), check_mode=False, warn=lambda _: None)
         swap = kmd_swap.Swap(wanted, source is None, inputs["force_unload"], inputs["rollback"])
         kmd_swap.activate(host, swap, check_mode=False)
 

@@ -18,7 +18,7 @@ from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fleet.invento
 from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fleet.ledger import Canary, Ledger, Release, Rollout
 from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fleet.mates import standing
 from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fleet.nodes import Node
-from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fleet.roster import Roster, group_of
+from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fleet.roster import Roster, fabric_of, group_of
 from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fleet.snapshot import HostOptions, Peers, Run
 from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fleet.vocabulary import (
     Reason,
@@ -44,7 +44,8 @@ def fleet(*policies, nodes=(), shell=None, ledger=None, objects=None, programs=N
     """Unless it has an inventory, a controller leads."""
     nodes, shell, ledger = {one.name: one for one in nodes or [node()]}, shell or Shell(), ledger or Ledger()
     roster, told = Roster((name, group_of(policies, one)) for name, one in nodes.items()), {}
-    peers = Peers({one.key: set(nodes) for one in policies}, nodes=nodes, roster=roster, mates=told)
+    cabled = Roster((name, fabric_of(one)) for name, one in nodes.items())
+    peers = Peers({one.key: set(nodes) for one in policies}, nodes=nodes, roster=roster, mates=told, cabled=cabled)
     run = Run("doctor", started=NOW, retry=False)
     cases = {
         name: Case(
@@ -216,6 +217,9 @@ UNWELL = {
     (Code.RUN_DIED, "policy=fleet.yml"): lambda: found(
         policy("driver"), shell=OVER_SSH, ledger=Ledger({"n1": slot(heartbeat=NOW - 600)})
     ),
+    (Code.UNREADABLE_MARK, "ttfleet rebuild"): lambda: found(
+        DRIVER, nodes=[node(annotations={"ttfleet.io/cordon": "x"})]
+    ),
     (Code.SLOT_OVERDUE, "flash.log"): lambda: found(DRIVER, ledger=Ledger({"n1": slot(deadline=NOW - 1)})),
     (Code.NODE_PARKED, "ttfleet retry n1"): lambda: found(DRIVER, ledger=failed("", slots={"n1": slot(parked="why")})),
     (Code.NODE_RELEASED, "ttfleet retry n1"): lambda: found(
@@ -295,6 +299,11 @@ def test_a_failure_takes_the_fix_of_its_cause_for_as_long_as_that_lasts():
     (lasting,) = diagnose(fleet(DRIVER, host=facts(headers=False), ledger=ledger))
     assert lasting.fix == "ssh n1 'sudo apt-get --yes install linux-headers-6.8.0' && ttfleet retry n1"
     assert [one.fix for one in diagnose(fleet(DRIVER, ledger=ledger))] == ["ttfleet retry n1"]
+
+
+def test_nodes_that_are_cabled_together_are_told_to_go_as_a_group():
+    nodes = [node(name, {"tenstorrent.com/fabric.group": "n1"}) for name in ("n1", "n2")]
+    assert '"groupBy":"tenstorrent.com/fabric.group"' in found(DRIVER, nodes=nodes)[Code.CABLED_TO_OTHERS].fix
 
 
 def test_a_member_that_holds_up_its_group_can_be_left_out():

@@ -7,10 +7,11 @@ from collections.abc import Iterator, Sequence
 from ....plugins.module_utils._fleet import admission, budget, canary, cordon
 from ....plugins.module_utils._fleet.health_gates import Gate
 from ....plugins.module_utils._fleet.ledger import EVERY_POLICY, SILENCE_SECONDS, Slot
+from ....plugins.module_utils._fleet.mates import cut_off
 from ....plugins.module_utils._fleet.policy import Policy
 from ....plugins.module_utils._fleet.selectors import Selector
 from ....plugins.module_utils._fleet.triage import halting_failures
-from ....plugins.module_utils._fleet.vocabulary import Reason, listing, timestamp
+from ....plugins.module_utils._fleet.vocabulary import FABRIC_GROUP_LABEL, Reason, listing, timestamp
 from ....plugins.module_utils._host import flash_record
 from .._evidence import SETTLING_SECONDS, Case, Fleet
 from .._findings import NO_NODE, Code, Finding
@@ -27,9 +28,11 @@ def check(fleet: Fleet) -> Iterator[Finding]:
         yield Finding(name, Code.NODE_RELEASED, message, [fleet.shell.ttfleet("retry", name)])
     for case in fleet.cases.values():
         yield from _leftover(fleet, case)
+        if why := cordon.why_unreadable(case.snapshot.node):
+            yield Finding(case.name, Code.UNREADABLE_MARK, why, [fleet.shell.ttfleet("rebuild")])
     for policy in fleet.policies:
         if policy.served and (waiting := fleet.waiting(policy)):
-            for rule in (_holds, _halt, _canaries, _unavailable, _groups, _gates, _windows):
+            for rule in (_holds, _halt, _canaries, _unavailable, _groups, _cables, _gates, _windows):
                 yield from rule(fleet, policy, waiting)
 
 
@@ -132,6 +135,14 @@ def _groups(fleet: Fleet, policy: Policy, waiting: Sequence[Case]) -> Iterator[F
         if mate.hindrance and mate.hindrance.reason in _OF_ONE_MEMBER:
             message = f"group {group} waits for it ({mate.hindrance}); mend that, or let the group go without it"
             yield Finding(name, Code.GROUP_BLOCKED, message, [fleet.shell.ttfleet("release", name)])
+
+
+def _cables(fleet: Fleet, policy: Policy, waiting: Sequence[Case]) -> Iterator[Finding]:
+    for case in waiting:
+        if blocked := cut_off(case.snapshot, [policy]):
+            rule = None if policy.upgrade("groupBy") else {"upgradePolicy": {"groupBy": FABRIC_GROUP_LABEL}}
+            message = blocked.message + fleet.git_advice(policy)
+            yield Finding(case.name, Code.CABLED_TO_OTHERS, message, [fleet.shell.edit(policy, rule)])
 
 
 def _gates(fleet: Fleet, policy: Policy, waiting: Sequence[Case]) -> Iterator[Finding]:

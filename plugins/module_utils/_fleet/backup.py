@@ -117,7 +117,8 @@ def _inferred(node: Node, now: float) -> Ledger:
         touched = not states or not states.issubset(_UNTOUCHED)
         parked = "" if states & IN_PROGRESS or not failures else "it had failed when the slot record was lost"
         slot = Slot.ownerless(now, keys, keys, in_cluster=True)
-        slot = replace(slot, touched=touched, drained=is_cordoned, parked=parked)
+        since = cordon.since(node) or max((record.since_seconds for record in own.values()), default=now)
+        slot = replace(slot, since=since, touched=touched, drained=is_cordoned, parked=parked)
     if given_up := [record for record in own.values() if record.reason == Reason.RELEASED]:
         return Ledger(holds=holds, released={node.name: Release(given_up[0].since_seconds, True, slot)})
     return Ledger({node.name: slot} if slot else {}, failures, holds=holds)

@@ -45,9 +45,7 @@ def added(snapshot: Snapshot, ledger: Ledger) -> Ledger:
 
 def _failure(policy: Policy, facts: Facts) -> str:
     if policy.kind == DRIVER:
-        return f"the host says that {policy.version} failed to load" * (
-            getattr(facts.driver, "failed_version", "") == policy.version
-        )
+        return f"the host says that {policy.version} failed to load" * (facts.driver.failed_version == policy.version)
     flash = facts.flash
     has_failed = flash and flash.token == policy.revision and flash.state in _FAILED_FLASHES
     return f"the host says that its last flash failed: {flash.message}" if flash and has_failed else ""

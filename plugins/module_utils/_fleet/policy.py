@@ -46,6 +46,10 @@ class Policy:
     """A cluster's policy is about the cluster's nodes; only one given as a file reaches other hosts."""
     maintenance: bool = False
     """The run does the user's own tasks under this policy's rules, and leaves versions alone."""
+    digest: str = ""
+    """The SHA-256 that its source was found to have, where it names one and no checksum."""
+    certificate: str = ""
+    """The identity of the certificate in its signing Secret, once that has been read."""
 
     @classmethod
     def from_manifest(cls, kind: Kind, manifest: Json, *, file: str = "") -> Policy:
@@ -96,8 +100,13 @@ class Policy:
 
     @property
     def stamp(self) -> str:
-        """Of one rollout. A policy that is deleted and applied again has new canaries."""
-        return f"{self.revision}{self.uid[:8]}"
+        """Of one rollout. A policy that is deleted and applied again has new canaries, as has a new archive."""
+        return f"{self.revision}{self.uid[:8]}{self.digest[:8]}"
+
+    @property
+    def awaits_digest(self) -> bool:
+        """Whether no host can be called right until its source has been downloaded."""
+        return self.kind == DRIVER and self.needs_preparing and bool(self.url) and not (self.sha256 or self.digest)
 
     @cached_property
     def selector(self) -> Selector | None:

@@ -64,6 +64,7 @@ class HostOptions:
     parameters: tuple[str, ...] | None = None
     install_packages: bool = False
     signed: bool = False
+    certificate: str = ""
 
 
 @dataclass(frozen=True)

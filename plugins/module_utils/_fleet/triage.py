@@ -19,6 +19,7 @@ from .vocabulary import DRIVER, FAILED, Reason, State, Status, listing, timestam
 Verdict = tuple[Policy, Status]
 
 UNOBSERVED = Status(State.PENDING, message="not part of the last run; run the playbook on its host")
+CHECKING = Status(State.PENDING, message="checking the policy's download", routine=True)
 RESUME_FAILED = "its resume hook failed"
 
 
@@ -52,6 +53,9 @@ def need(policy: Policy, facts: Facts, options: HostOptions) -> Need:
     wanted = Wanted(
         policy.version, options.parameters, options.install_packages, options.signed or bool(policy.spec.get("signing"))
     )
+    if facts.kernel:  # facts that are guessed from labels know only the version
+        source, certificate = policy.sha256 or policy.digest, policy.certificate or options.certificate
+        wanted = replace(wanted, source_sha256=source, certificate=certificate, stock=not (policy.url or source))
     if facts.driver.needs_unload(wanted):
         return Need.DISRUPT
     return Need.NOTHING if facts.driver.is_in_place(wanted) and facts.bound else Need.LOAD
@@ -159,10 +163,8 @@ def _stands(snapshot: Snapshot, policy: Policy, failure: Failure) -> bool:
     is_owner = any(policy.key == owner.key for owner in snapshot.claims.owners)
     if not is_owner or (failure.retried and why_deselected(snapshot, policy)):
         return not failure.retried  # nothing here can try it again, so only a person ends its halt
-    # While a mate is behind, or its group would be drained again and again.
-    is_mended = need_of(snapshot, policy) in (Need.NOTHING, Need.HOST_MANAGED) and not any(
-        mate.behind for mate in snapshot.mates.values()
-    )
+    is_mended = need_of(snapshot, policy) in (Need.NOTHING, Need.HOST_MANAGED) and not policy.awaits_digest
+    is_mended &= not any(mate.behind for mate in snapshot.mates.values())  # or its group would be drained again
     if failure.reason == Reason.CANARY_UNHEALTHY:
         canary = snapshot.rollout(policy).canaries.get(failure.node)
         is_mended &= (
@@ -252,6 +254,8 @@ def _standing(snapshot: Snapshot, policy: Policy) -> Status | None:
         advice = "" if policy.unmanages else "; set spec.takeOver to move it to ttfleet"
         message = f"DKMS owns the driver, {driver.loaded or 'not loaded'} ({source}){advice}"
         return Status(State.HOST_MANAGED, Reason.HOST_MANAGED_KMD, message)
+    if wanted is Need.NOTHING and policy.awaits_digest:
+        return policy.defect or CHECKING
     if wanted is Need.NOTHING:
         if slot and slot.parked and not has_failed_before(snapshot) and (trouble := doubt(progress.facts, slot)):
             return Status(State.FAILED, policy.failed, f"the node stays out of service because {trouble}")

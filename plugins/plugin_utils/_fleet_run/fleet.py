@@ -19,12 +19,13 @@ from ...module_utils._fleet.planner import decide
 from ...module_utils._fleet.pods import Pod
 from ...module_utils._fleet.policy import Policy
 from ...module_utils._fleet.snapshot import Progress, Snapshot
-from ...module_utils._fleet.triage import Need, current_version, need_of, triage
+from ...module_utils._fleet.triage import CHECKING, Need, current_version, need_of, triage
 from ...module_utils._fleet.vocabulary import PRESENCE_LABEL, Reason, State, Status
 from .. import _gates
 from .census import Census
 from .lineup import Lineup
 from .settings import Settings
+from .signing import Certificates
 from .sources import Sources
 from .view import View
 
@@ -40,7 +41,6 @@ _POLLED = (
 _NOT_READY = Status(State.PENDING, Reason.HOST_UNREACHABLE, "the node is not Ready; it goes ahead once it is")
 _NO_DEVICE = Status(State.PENDING, Reason.NO_DEVICE, "it has no Tenstorrent device; narrow the policy's selector")
 _UNREPORTED = Status(State.PENDING, message="waiting for the agent's report; if none comes, a Job reads the host")
-_CHECKING = Status(State.PENDING, message="checking the policy's download", routine=True)
 
 
 @dataclass(frozen=True)
@@ -63,7 +63,7 @@ class Fleet:
         self.run = settings.run
         self.census = Census(self.run.require_presence)
         self.lineup = Lineup(view, self.census)
-        self._folder = folder
+        self._folder, self._certificates = folder, Certificates(view.cluster, self.run.namespace)
         self._gates: dict[str, GateReading] = {}
         self._alarms: dict[str, float] = {}
         self._basis: object = None
@@ -79,7 +79,7 @@ class Fleet:
         view, now = self._view, time.monotonic()
         self.run = replace(self.run, started=view.client.now())  # a mended node's failure lapses at once
         changed, ledger = view.take_news(), view.ledger()[0]
-        policies = self._sources.judge([stored.policy for stored in view.policies()])
+        policies = self._sources.judge([self._certificates.added_to(stored.policy) for stored in view.policies()])
         if policies != self.census.policies:
             self.census.reset(policies)
             self._basis = None
@@ -184,13 +184,13 @@ class Fleet:
             policy
             for policy in snapshot.claims.owners
             if policy.needs_preparing and not policy.defect and policy.revision not in progress.prepared
-            if _may_be_behind(snapshot, policy)
+            if policy.awaits_digest or _may_be_behind(snapshot, policy)
         ]
         digests = [] if self.run.winding_down else [self._sources.digest(policy) for policy in wanting]
-        if all(digests):
+        if all(digests) and (self.run.winding_down or not any(policy.awaits_digest for policy in wanting)):
             return None
         self._checking.add(name)
-        return Decision(Step.REST, triage(snapshot).verdicts(_CHECKING))
+        return Decision(Step.REST, triage(snapshot).verdicts(CHECKING))
 
     def _decide(self, snapshot: Snapshot) -> Decision:
         decision = decide(snapshot)

@@ -11,7 +11,7 @@ import tempfile
 import threading
 import time
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 from ...module_utils._errors import FleetError
@@ -70,6 +70,8 @@ class Sources:
                 f"spec.signing.secretRef.namespace: a Job can mount only a Secret in {self._namespace}"
             )
         verdict, asked = self._verdicts.get(policy.revision), self._asked.get(policy.revision)
+        if policy.awaits_digest and verdict and verdict.sha256:
+            return replace(policy, digest=verdict.sha256)
         if verdict and verdict.error:
             self.digest(policy)
             return policy.without_source(verdict.error)

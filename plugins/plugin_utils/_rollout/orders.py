@@ -38,6 +38,7 @@ def role_inputs(policy: Policy, url: str, sha256: str, signing: tuple[str, str])
             "force_unload": bool(policy.upgrade("forceUnload")),
             "rollback": policy.upgrade("rollbackOnFailure"),
             "take_over": bool(policy.spec.get("takeOver")),
+            "custom_source": bool(policy.url or policy.sha256),
             "signing_key": key,
             "signing_cert": certificate,
         }

@@ -7,15 +7,12 @@ from collections.abc import Collection
 from dataclasses import replace
 
 from ...module_utils._errors import InputError
-from ...module_utils._files import write_atomically
 from ...module_utils._fleet import budget, notices, order
 from ...module_utils._fleet.decision import Decision, Step
 from ...module_utils._fleet.planner import decide
-from ...module_utils._fleet.policy import Policy
 from ...module_utils._fleet.snapshot import Snapshot
 from ...module_utils._fleet.triage import triage
 from ...module_utils._fleet.vocabulary import UP_TO_DATE
-from ...module_utils._kube.client import ApiError
 from .. import _artifacts
 from .publisher import reports_of
 from .session import Session
@@ -27,6 +24,9 @@ def plan_round(session: Session, *, forks: int, dry: bool, left_out: Collection[
     setup, workspace = session.setup, session.workspace
     setup.run = replace(setup.run, forks=forks or math.inf)
     survey = Survey(session)
+    for policy in survey.served if setup.from_file is not None and not setup.rounds else ():
+        if policy.defect and policy.lacks_source:
+            raise InputError(f"{policy.origin}: {policy}: {policy.defect.message}")
     if not _fetch_artifacts(session, survey):
         survey = Survey(session)  # now with the defects
     if not setup.rounds:
@@ -98,33 +98,12 @@ def _fetch_artifacts(session: Session, survey: Survey) -> bool:
         if revision in setup.artifacts or not policy.needs_preparing:
             continue
         try:
-            _fetch_signing_key(session, policy)
             setup.artifacts[revision] = str(_artifacts.fetch_for(policy, session.workspace.folder / "downloads"))
         except InputError as error:
             if setup.from_file is not None and not setup.rounds:
                 raise InputError(f"{setup.from_file[0].file}: {policy}: {error}") from None
             setup.defects[revision], usable = str(error), False
     return usable
-
-
-def _fetch_signing_key(session: Session, policy: Policy) -> None:
-    reference = policy.spec.get("signing", {}).get("secretRef")
-    if not reference:
-        return
-    namespace = reference.get("namespace") or session.setup.run.namespace
-    field = f"spec.signing.secretRef: Secret {namespace}/{reference['name']}"
-    if not session.cluster:
-        raise InputError(f"{field}: there is no cluster; without one, use ttfleet_signing_key")
-    try:
-        data = session.cluster.secret(namespace, reference["name"])
-    except ApiError as error:
-        raise InputError(f"{field}: {error}") from None
-    if not data.keys() >= {"tls.key", "tls.crt"}:
-        raise InputError(f"{field} must exist and hold tls.key and tls.crt")
-    key, certificate = (session.workspace.folder / f"{policy.revision}.{name}" for name in ("key", "crt"))
-    for path in (key, certificate):
-        write_atomically(path, data[f"tls{path.suffix}"], mode=0o600, durable=False)
-    session.setup.signing[policy.revision] = (str(key), str(certificate))
 
 
 def _warn_of_forks(session: Session, queue: list[Snapshot], forks: int) -> None:

@@ -67,8 +67,14 @@ class Session:
             policies = tuple(map(self.setup.approval.restricted, policies))
         if self.setup.run.maintenance:
             return tuple(replace(policy, maintenance=True) for policy in policies)
-        defects = self.setup.defects
-        return tuple(one.without_source(defects[one.revision]) if one.revision in defects else one for one in policies)
+        return tuple(map(self._as_found, policies))
+
+    def _as_found(self, policy: Policy) -> Policy:
+        digest, certificate = self.setup.driver_inputs.get(policy.revision, ("", ""))
+        if digest or certificate:
+            policy = replace(policy, digest=digest, certificate=certificate)
+        defect = self.setup.defects.get(policy.revision)
+        return policy.without_source(defect) if defect else policy
 
     def update_ledger(self, change: Callable[[Ledger], Ledger]) -> None:
         update_ledger(self.store, change)

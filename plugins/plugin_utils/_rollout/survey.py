@@ -20,6 +20,7 @@ from ...module_utils._fleet.snapshot import Mate, Peers, Progress, Snapshot
 from ...module_utils._fleet.triage import UNOBSERVED, lapsed_failures
 from ...module_utils._fleet.vocabulary import PRESENCE_LABEL, Json, Reason, State, Status
 from .. import _gates
+from . import driver_inputs
 from .publisher import Publisher, as_recorded, reports_of
 from .session import Session, dead_runs
 from .workspace import Entry, Stage
@@ -32,9 +33,12 @@ class Survey:
         """With `trust_labels`, a node with no inventory host runs what its agent, or else its labels, say."""
         self._session = session
         setup = session.setup
+        driver_inputs.look_up(session)
         self.policies = session.policies()
         self.served = [policy for policy in self.policies if policy.served]
-        ledger = session.store.read()[0]
+        ledger, version = session.store.read()
+        if setup.diagnoses and not version:  # a run that was alive would have put it back
+            ledger = ledger.with_slots({name: replace(one, heartbeat=one.since) for name, one in ledger.slots.items()})
         in_cluster = session.cluster.nodes() if session.cluster else []
         self.entries = _identify(session.workspace.entries(), in_cluster, first=not setup.rounds)
         nodes = {entry.node.name: entry.node for entry in self.entries.values() if not entry.node.in_cluster}
