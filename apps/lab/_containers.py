@@ -20,6 +20,7 @@ import yaml
 from ...plugins.module_utils._files import write_atomically
 from ...plugins.module_utils._fleet.job_manifest import ANSWER_FILE, CUE
 from ...plugins.module_utils._fleet.job_orders import ORDER_VARIABLE, Answer, Cue, Order
+from ...plugins.module_utils._fleet.job_states import own_container
 from ...plugins.module_utils._fleet.vocabulary import Json, timestamp
 from ...plugins.module_utils._kube.client import ApiError, Client
 from . import _instant
@@ -33,7 +34,7 @@ _POLL_SECONDS = 0.1
 
 
 def is_ttfleet_job(pod: Json) -> bool:
-    container = pod["spec"]["containers"][0]
+    container = own_container(pod["spec"])
     in_job = any(owner["kind"] == "Job" for owner in pod["metadata"].get("ownerReferences", ()))
     return in_job and (container["command"][0] == "ttfleet" if "command" in container else _is_ours(container))
 
@@ -45,9 +46,10 @@ def log_of(lab: Lab, namespace: str, pod: str) -> Path:
 class Container:
     def __init__(self, lab: Lab, client: Client, machine: Machine, pod: Json) -> None:
         self._lab, self._client, self._machine, self._pod = lab, client, machine, pod
-        self._spec, metadata = pod["spec"]["containers"][0], pod["metadata"]
+        self._spec, metadata = own_container(pod["spec"]), pod["metadata"]
         self._folder = log_of(lab, metadata["namespace"], metadata["name"]).parent
         self._path = f"/api/v1/namespaces/{metadata['namespace']}/pods/{metadata['name']}"
+        self._sidecars = [one for one in pod["spec"]["containers"] if one["name"] != self._spec["name"]]
         self._kill_at: float | None = None
         self._changed, self._lock = threading.Event(), threading.Lock()
         self._thread = threading.Thread(target=self._live, daemon=True)
@@ -79,6 +81,10 @@ class Container:
             began = timestamp(time.time())
             end = self._run(began)
         state = {"terminated": {**end, "startedAt": began, "finishedAt": timestamp(time.time())}}
+        if self._sidecars:  # they keep the pod running until it is deleted
+            self._report("Running", state)
+            while self._kill_at is None:
+                time.sleep(_POLL_SECONDS)
         self._report("Failed" if end["exitCode"] else "Succeeded", state)
 
     def _pull(self) -> bool:
@@ -217,8 +223,13 @@ class Container:
         return {"KUBECONFIG": str(self._folder / "kubeconfig")}
 
     def _report(self, phase: str, state: Json, *, ready: bool = False) -> None:
-        container = {"name": self._spec["name"], "image": self._spec["image"], "imageID": "", "restartCount": 0}
-        status = {"phase": phase, "containerStatuses": [{**container, "ready": ready, "state": state}]}
+        beside: Json = {"terminated": {"exitCode": 0}} if phase in ("Succeeded", "Failed") else {"running": {}}
+        states = [(self._spec, ready, state), *((one, "running" in beside, beside) for one in self._sidecars)]
+        statuses = [
+            {"name": one["name"], "image": one["image"], "imageID": "", "restartCount": 0, "ready": up, "state": now}
+            for one, up, now in sorted(states, key=lambda entry: entry[0]["name"])
+        ]
+        status = {"phase": phase, "containerStatuses": statuses}
         patch = {"metadata": {"uid": self._pod["metadata"]["uid"]}, "status": status}
         while self._lab.marker.exists():
             with suppress(ApiError):

@@ -37,6 +37,25 @@ def pod_in(**state):
     )
 
 
+@pytest.mark.parametrize("work", Work)
+@pytest.mark.parametrize("copies_env", [False, True])
+def test_an_injected_sidecar_is_not_taken_for_the_job(work, copies_env):
+    made = job_manifest.manifest(order := replace(FLASH, work=work), TEMPLATE, None, "flasher")
+    made["metadata"] |= {"uid": "uid", "creationTimestamp": "2027-01-15T08:00:00Z"}
+    template = made["spec"]["template"]
+    own = template["spec"]["containers"][0]
+    template["spec"]["containers"].insert(0, {"name": "a-proxy", "image": "proxy", "env": own["env"] * copies_env})
+    answer, sidecar = Answer(fault=Fault("it broke")), {"name": "a-proxy", "ready": True, "state": {"running": {}}}
+
+    def seen(**state):
+        statuses = [sidecar, {"name": own["name"], "ready": False, "state": state}]
+        return JobPod.from_object({**template, "status": {"phase": "Running", "containerStatuses": statuses}})
+
+    assert (NodeJob.from_object(made).order, NodeJob.from_object(made).image) == (order, "flasher")
+    assert seen(terminated={"exitCode": 1, "message": answer.dumps()}).answer == answer
+    assert (seen(waiting={"reason": "ErrImagePull"}).cannot_pull, seen(running={}).ready) == (True, False)
+
+
 def test_an_order_gives_the_kubelet_nothing_to_expand():
     order = replace(FLASH, inputs={"url": "https://x/$(NODE_NAME)/$$/{{ 1 }}"}, prepared=("a",))
     assert "$" not in order.dumps()

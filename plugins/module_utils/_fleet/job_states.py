@@ -6,12 +6,13 @@ from dataclasses import dataclass, field, replace
 
 from .._errors import InputError
 from .job_manifest import ATTEMPT, CUE, READ
-from .job_orders import ORDER_VARIABLE, Answer, Order
+from .job_orders import ORDER_VARIABLE, Answer, Order, Work
 from .snapshot import Fault
 from .vocabulary import Json, seconds_of
 
 _PULL_FAILURES = ("ErrImagePull", "ImagePullBackOff", "ErrImageNeverPull", "InvalidImageName", "RegistryUnavailable")
 _START_FAILURES = ("StartError", "ContainerCannotRun")
+_CONTAINER_NAMES = ("flash", "unload", "builder", *Work)
 _KILLED = (129, 137, 143, 255)
 
 
@@ -28,7 +29,7 @@ class NodeJob:
     @classmethod
     def from_object(cls, job: Json) -> NodeJob | None:
         """None for one that this release cannot read. The host's lock keeps its work apart from ours."""
-        metadata, container = job["metadata"], job["spec"]["template"]["spec"]["containers"][0]
+        metadata, container = job["metadata"], own_container(job["spec"]["template"]["spec"])
         variables = {one["name"]: one.get("value", "") for one in container.get("env", ())}
         try:
             order = Order.loads(variables.get(ORDER_VARIABLE, ""))
@@ -59,7 +60,7 @@ class JobPod:
         metadata = pod["metadata"]
         return replace(
             cls._from_status(pod),
-            ready=any(one.get("ready") for one in pod.get("status", {}).get("containerStatuses", ())),
+            ready=bool(own_status(pod).get("ready")),
             cue=metadata.get("annotations", {}).get(CUE, ""),
             name=metadata.get("name", ""),
             version=metadata.get("resourceVersion", ""),
@@ -67,8 +68,8 @@ class JobPod:
 
     @classmethod
     def _from_status(cls, pod: Json) -> JobPod:
-        status, container = pod.get("status", {}), pod["spec"]["containers"][0]
-        state: Json = next((one.get("state", {}) for one in status.get("containerStatuses", ())), {})
+        status, container = pod.get("status", {}), own_container(pod["spec"])
+        state: Json = own_status(pod).get("state", {})
         identity = pod["metadata"]["labels"].get(ATTEMPT, ""), pod["spec"].get("nodeName", "")
         if (end := state.get("terminated")) is not None:
             answer = Answer.loads(end.get("message", "")) or _without_answer(end, container["image"])
@@ -82,6 +83,22 @@ class JobPod:
         if "executable file" in waiting.get("message", ""):  # some runtimes never call such a container ended
             return cls(*identity, answer=_not_ours(container["image"], _said(waiting)))
         return cls(*identity, cause=_said(waiting), cannot_pull=waiting.get("reason") in _PULL_FAILURES)
+
+
+def own_container(spec: Json) -> Json:
+    """Of a node Job's pod. A webhook may have put others before it, even with a copy of its environment."""
+
+    def likeness(container: Json) -> tuple[bool, bool]:
+        has_order = any(one["name"] == ORDER_VARIABLE for one in container.get("env", ()))
+        return has_order, container.get("name") in _CONTAINER_NAMES
+
+    return dict(max(spec["containers"], key=likeness))
+
+
+def own_status(pod: Json) -> Json:
+    """Of that container; empty until the kubelet reports. It lists them by name, not as the spec does."""
+    name = own_container(pod["spec"]).get("name")
+    return next((one for one in pod.get("status", {}).get("containerStatuses", ()) if one.get("name") == name), {})
 
 
 def is_finished(job: Json) -> bool:
