@@ -271,12 +271,11 @@ spec:
                           type: boolean
                           default: true
                         force:
-                          description: Also evict pods that have no owner.
+                          description: Also evict pods that have no controller, which nothing starts again.
                           type: boolean
                         deleteEmptyDir:
-                          description: Pods with an emptyDir may be evicted.
+                          description: Also evict pods that have an emptyDir on disk, whose data is then lost.
                           type: boolean
-                          default: true
                         timeoutSeconds:
                           description: Deadline for one node's drain. Zero or less means 600.
                           type: integer

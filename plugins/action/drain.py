@@ -7,6 +7,7 @@ from typing import Any, ClassVar
 
 from ..module_utils._errors import FleetError, InputError
 from ..module_utils._fleet import cordon
+from ..module_utils._fleet.disruptions import next_evictions, within_budgets
 from ..module_utils._fleet.drain_rules import DrainRules
 from ..module_utils._fleet.nodes import Node
 from ..module_utils._fleet.pods import Evacuation, Evictions, evacuation
@@ -17,6 +18,8 @@ from ..module_utils._kube.client import ApiError
 from ..plugin_utils._fleet_action import FleetAction
 from ..plugin_utils._rollout.opening import RUN_OPTIONS, run_settings
 
+_LONGEST_PAUSE = 2
+
 
 class ActionModule(FleetAction):
     options: ClassVar[dict[str, Any]] = {
@@ -25,7 +28,7 @@ class ActionModule(FleetAction):
         "owner": {"type": "str", "default": "ttfleet"},
         "kind": {"type": "str", "choices": [kind.name for kind in KINDS], "default": "driver"},
         "force": {"type": "bool", "default": False},
-        "delete_empty_dir": {"type": "bool", "default": True},
+        "delete_empty_dir": {"type": "bool", "default": False},
         "full_node": {"type": "bool", "default": True},
         "pod_selector_label": {"type": "str", "default": ""},
         "timeout": {"type": "int", "default": 600},
@@ -62,21 +65,27 @@ class ActionModule(FleetAction):
         return False
 
     def _drain(self) -> Json:
-        cordoned = False
+        cordoned, deadline = False, time.monotonic() + self._rules.timeout
         while not cordoned:
             node = self._node()
             if node.unschedulable and (self._is_anothers(node) or cordon.is_foreign(node, self._owners)):
                 return {"failed": True, "reason": Reason.EXTERNAL_CORDON.value, "msg": "someone else cordoned the node"}
             if cordon.is_set(node, self._owners):
                 break
+            if not self.check_mode and (refusals := self._evacuation(node).refusals):
+                if time.monotonic() > deadline:
+                    return {"changed": False, "evicted": [], **self._timed_out(refusals)}
+                time.sleep(_LONGEST_PAUSE)
+                continue
             patch = cordon.impose(node, self._owners, self._settings.gates, self._cluster.client.now(), by_task=True)
             cordoned = self.check_mode or self._cluster.patch_node(node, patch)
         if self.check_mode:
-            pods = [str(pod) for pod in self._evacuation(node).evict]
-            return {"changed": cordoned or bool(pods), "evicted": pods}
+            found = self._evacuation(node)
+            pods, refused = list(map(str, found.evict)), [f"{pod} ({why})" for pod, why in found.refused]
+            return {"changed": cordoned or bool(pods), "evicted": pods, "blocked_by": refused}
         evicted: set[str] = set()
         try:
-            remaining = self._evict(self._node(), evicted)
+            remaining = self._evict(self._node(), evicted, deadline)
         except FleetError:
             self._release()
             raise
@@ -84,24 +93,29 @@ class ActionModule(FleetAction):
         if not remaining:
             return result
         self._release()
-        message = f"drain timeout after {self._rules.timeout}s: {listing(remaining, 20)}"
-        return {**result, "failed": True, "reason": Reason.DRAIN_TIMEOUT.value, "msg": message}
+        return {**result, **self._timed_out(listing(remaining, 20))}
+
+    def _timed_out(self, remaining: str) -> Json:
+        message = f"drain timeout after {self._rules.timeout}s: {remaining}"
+        return {"failed": True, "reason": Reason.DRAIN_TIMEOUT.value, "msg": message}
 
     def _evacuation(self, node: Node) -> Evacuation:
         gates, namespace = self._settings.gates, self._settings.namespace
         pods = self._cluster.workloads.pods(node.name)
-        return evacuation(pods, [self._rules], gates=gates, namespace=namespace, cordoned_at=cordon.since(node))
+        found = evacuation(pods, [self._rules], gates=gates, namespace=namespace, cordoned_at=cordon.since(node))
+        return within_budgets(found)
 
-    def _evict(self, node: Node, evicted: set[str]) -> list[str]:
+    def _evict(self, node: Node, evicted: set[str], deadline: float) -> list[str]:
         """Returns what is still there at the deadline."""
-        evictions, pause, deadline = Evictions(), 0.05, time.monotonic() + self._rules.timeout
+        evictions, pause = Evictions(), 0.05
         while True:
             try:
                 pods = self._evacuation(node)
                 remaining = evictions.remaining(pods, time.monotonic())
                 if remaining:
-                    evictions = evictions.after(pods.evict, self._cluster.workloads.evict(pods.evict), time.monotonic())
-                    evicted.update(str(pod) for pod in pods.evict if pod.uid not in evictions.denied)
+                    evict = next_evictions(pods)
+                    evictions = evictions.after(evict, self._cluster.workloads.evict(evict), time.monotonic())
+                    evicted.update(str(pod) for pod in evict if pod.uid not in evictions.denied)
                     remaining = evictions.remaining(pods, time.monotonic())
             except ApiError as error:
                 if not error.is_transient:
@@ -110,4 +124,4 @@ class ActionModule(FleetAction):
             if not remaining or time.monotonic() > deadline:
                 return remaining
             time.sleep(pause)
-            pause = min(pause * 1.5, 2)
+            pause = min(pause * 1.5, _LONGEST_PAUSE)

@@ -8,7 +8,10 @@ description:
   - Cordons the node, signs the cordon and closes the deploy gates in one patch, then evicts in parallel until
     the pods are really gone. An eviction that a disruption budget refuses is tried again.
   - The first pass takes pods that reach a device by hostPath, C(tenstorrent.com/*) resource or ResourceClaim.
-    The second takes the rest. DaemonSet, static and finished pods stay.
+    The second takes the rest. DaemonSet, static and finished pods stay, and so do those that ask an autoscaler
+    not to evict them. The host is not asked, so a pod that opens a device without naming it is among the rest.
+  - A pod that only O(force) or O(delete_empty_dir) would evict stays. If it uses a device it is waited for, before
+    the cordon and before any eviction.
   - At the timeout it fails, names the pods and lifts its cordon. It never lifts or takes over another's.
   - It takes no slot. For a budget across nodes, use M(ttfleet.tenstorrent.rollout).
 options:
@@ -31,13 +34,13 @@ options:
     choices: [driver, firmware]
     default: driver
   force:
-    description: Also evict pods that have no owner. Without it, one that uses a device is waited for.
+    description: Also evict pods that have no controller, which nothing starts again.
     type: bool
     default: false
   delete_empty_dir:
-    description: Pods with an emptyDir may be evicted.
+    description: Also evict pods that have an emptyDir on disk, whose data is then lost.
     type: bool
-    default: true
+    default: false
   full_node:
     description: Run the second pass.
     type: bool
@@ -72,6 +75,11 @@ RETURN = r"""
 evicted:
   description: The pods that were evicted, as namespace/name.
   returned: when O(state=drained)
+  type: list
+  elements: str
+blocked_by:
+  description: The pods that must leave and may not be evicted, each with the cause.
+  returned: in check mode, when O(state=drained)
   type: list
   elements: str
 reason:

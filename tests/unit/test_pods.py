@@ -7,6 +7,8 @@ from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fleet.selecto
 from support.builders import GATE, NOW, pod
 
 FIRST_PASS, BOTH_PASSES = DrainRules(), DrainRules(others=Selector())
+REBOOT = replace(BOTH_PASSES, spares_none=True)
+PMIX = {"namespace": "operator", "labels": {"ttfleet.io/component": "pmix"}}
 
 
 def fate(one, *rules):
@@ -20,6 +22,10 @@ def fate(one, *rules):
         ({"volumes": [{"hostPath": {"path": "/dev/tenstorrent/0"}}]}, True),
         ({"volumes": [{"hostPath": {"path": "/dev/null"}}]}, False),
         ({"containers": [{"resources": {"limits": {"tenstorrent.com/n150": "1"}}}]}, True),
+        (
+            {"containers": [{"resources": {"limits": {"deviceclass.resource.kubernetes.io/tenstorrent.com": "1"}}}]},
+            True,
+        ),
         ({"initContainers": [{"resources": {"requests": {"tenstorrent.com/chip": "2"}}}]}, True),
         (
             {"containers": [{"resources": {"limits": {"tenstorrent.com/n150": "0", "nottenstorrent.com/x": "1"}}}]},
@@ -51,8 +57,15 @@ def test_device_pods(spec, expected):
         ({"owner_kind": ""}, FIRST_PASS, "refuse"),
         ({"owner_kind": ""}, DrainRules(force=True), "evict"),
         ({"owner_kind": "", "uses_device": False}, BOTH_PASSES, "stay"),
-        ({"has_empty_dir": True}, FIRST_PASS, "evict"),
-        ({"has_empty_dir": True}, DrainRules(delete_empty_dir=False), "refuse"),
+        ({"has_empty_dir": True}, FIRST_PASS, "refuse"),
+        ({"has_empty_dir": True}, DrainRules(delete_empty_dir=True), "evict"),
+        ({"has_empty_dir": True, "uses_device": False}, BOTH_PASSES, "stay"),
+        ({"has_empty_dir": True, "uses_device": False}, REBOOT, "refuse"),
+        ({"has_empty_dir": True, "uses_device": False, "terminating": True}, REBOOT, "await"),
+        ({"asks_to_stay": "x"}, FIRST_PASS, "evict"),
+        ({"asks_to_stay": "x", "uses_device": False}, replace(BOTH_PASSES, force=True), "stay"),
+        ({"asks_to_stay": "x", "uses_device": False}, REBOOT, "refuse"),
+        ({"asks_to_stay": "x", "has_empty_dir": True, "uses_device": False, **PMIX}, REBOOT, "evict"),
         ({"ignores_cordon": True, "created": NOW + 1}, BOTH_PASSES, "evict"),
         ({"ignores_cordon": True, "created": NOW + 1, "uses_device": False}, BOTH_PASSES, "stay"),
         ({"ignores_cordon": True, "created": NOW - 1, "uses_device": False}, BOTH_PASSES, "evict"),

@@ -10,7 +10,12 @@ from support.builders import patched, policy, slot, snapshot
 
 CHIPS = ("0000:01:00.0", "0000:02:00.0")
 POD = {
-    "metadata": {"namespace": "ml", "name": "job", "uid": "job", "ownerReferences": [{"kind": "Job"}]},
+    "metadata": {
+        "namespace": "ml",
+        "name": "job",
+        "uid": "job",
+        "ownerReferences": [{"kind": "Job", "controller": True}],
+    },
     "spec": {"volumes": [{"name": "device", "hostPath": {"path": "/dev/tenstorrent"}}]},
 }
 
@@ -38,3 +43,12 @@ def test_only_a_list_from_after_the_cordon_lets_work_begin(cache_version, stored
     seen = replace(seen, node=patched(seen.node, decide(seen).patch))
     workloads = Workloads(api := Api(cache_version, stored))
     assert (workloads.decided(workloads.added_to(seen), decide)[1].step, api.full_lists) == (step, full_lists)
+
+
+@pytest.mark.parametrize(("driver", "expected"), [("tenstorrent.com", True), ("nic.example", False)])
+def test_a_claim_that_the_scheduler_made_for_an_extended_resource_counts(driver, expected):
+    spec = {"containers": [{"resources": {"limits": {"example.com/accelerator": "1"}}}]}
+    api = Api(10, [{**POD, "spec": spec, "status": {"extendedResourceClaimStatus": {"resourceClaimName": "made"}}}])
+    claim = {"status": {"allocation": {"devices": {"results": [{"driver": driver}]}}}}
+    api.get = {"/apis/resource.k8s.io/v1/namespaces/ml/resourceclaims/made": claim}.get
+    assert [pod.uses_device for pod in Workloads(api).pods("n1")] == [expected]

@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from ....plugins.module_utils._fleet import cordon
-from ....plugins.module_utils._fleet.pods import Evacuation, Pod, budget_objections, tolerates_cordon
+from ....plugins.module_utils._fleet.disruptions import budget_objections
+from ....plugins.module_utils._fleet.pods import Evacuation, Pod, tolerates_cordon
 from ....plugins.module_utils._fleet.selectors import Selector
 from ....plugins.module_utils._fleet.vocabulary import Json, Reason, listing, seconds_of
 from .._evidence import SETTLING_SECONDS, Case, Fleet
@@ -29,7 +30,7 @@ def check(fleet: Fleet, case: Case) -> Iterator[Finding]:
         yield Finding(case.name, Code.EXTERNAL_CORDON, message, [fix])
     pods = case.drain.without_awaited(snapshot)
     for pod, why in pods.refused:
-        message = f"pod {pod} uses a device and may not be evicted: it {why}"
+        message = f"pod {pod}{' uses a device and' * pod.uses_device} may not be evicted: it {why}"
         yield Finding(case.name, Code.POD_NOT_EVICTABLE, message, [workloads.delete(fleet, pod)])
     for rule in (_budgets, _returning, _terminating, _endpoints):
         yield from rule(fleet, case, pods)
@@ -42,6 +43,8 @@ def _budgets(fleet: Fleet, case: Case, pods: Evacuation) -> Iterator[Finding]:
         if not objections or status.get("observedGeneration") != metadata.get("generation"):
             continue
         name, namespace = metadata["name"], metadata["namespace"]
+        if status.get("disruptionsAllowed"):  # it only slows the drain, unless a replacement fails to start
+            continue
         if healthy and healthy >= status.get("expectedPods", 0):
             message = f"{objections[0]}, and never will, for all {healthy} of its pods are healthy; let one go"
             relaxed = {"spec": {"minAvailable": healthy - 1, "maxUnavailable": None}}

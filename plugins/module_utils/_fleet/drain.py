@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from .._host.facts import Facts
 from .._host.holders import PROBE
 from . import cordon
+from .disruptions import within_budgets
 from .pods import Evacuation, Pod, evacuation
 from .policy import Policy
 from .selectors import Selector
@@ -43,7 +44,10 @@ class Drain:
         if self.reboot:
             rules = [replace(rule, others=Selector(), spares_none=True) for rule in rules]
         cordoned_at, run = cordon.since(snapshot.node) if is_cordoned(snapshot) else 0, snapshot.run
-        return evacuation(snapshot.pods or (), rules, gates=run.gates, namespace=run.namespace, cordoned_at=cordoned_at)
+        pods = _with_holders(snapshot)
+        return within_budgets(
+            evacuation(pods, rules, gates=run.gates, namespace=run.namespace, cordoned_at=cordoned_at)
+        )
 
     def awaited(self, snapshot: Snapshot) -> list[tuple[Pod, float]]:
         """The pods that may finish first, each with for how long."""
@@ -72,6 +76,13 @@ class Drain:
         if refusals := self.without_awaited(snapshot).refusals:
             return Status(State.PENDING, Reason.POD_NOT_EVICTABLE, f"waiting for {refusals}")
         return None
+
+
+def _with_holders(snapshot: Snapshot) -> list[Pod]:
+    """A privileged pod can open a device that its spec does not name. Only the host can tell."""
+    facts = snapshot.progress.facts
+    holding = {holder.pod_uid for holder in (facts.holders if facts else ()) if holder.command != PROBE}
+    return [replace(pod, uses_device=True) if pod.uid in holding else pod for pod in snapshot.pods or ()]
 
 
 def _disrupts(snapshot: Snapshot, policy: Policy) -> bool:

@@ -16,7 +16,7 @@ class DrainRules:
     """`others` selects the pods of the second pass; None means that there is no second pass."""
 
     force: bool = False
-    delete_empty_dir: bool = True
+    delete_empty_dir: bool = False
     timeout: int = _DEFAULT_DRAIN_SECONDS
     others: Selector | None = None
     spares_none: bool = False
@@ -31,7 +31,7 @@ class DrainRules:
         second_pass, wait = drain.get("fullNode") and not only_device_pods, drain.get("waitForCompletion", {})
         return cls(
             force=drain.get("force", False),
-            delete_empty_dir=drain["deleteEmptyDir"],
+            delete_empty_dir=drain.get("deleteEmptyDir", False),
             timeout=drain["timeoutSeconds"] if drain["timeoutSeconds"] > 0 else _DEFAULT_DRAIN_SECONDS,
             others=Selector.from_text(drain.get("podSelectorLabel", "")) if second_pass else None,
             awaited=Selector.from_either(wait["podSelector"]) if wait else None,

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 from . import cordon
 from .decision import Decision, Step, fail
+from .disruptions import next_evictions
 from .drain import Drain, is_cordoned
 from .policy import Policy
 from .snapshot import Fault, Snapshot
@@ -42,8 +43,9 @@ def next_step(snapshot: Snapshot, work: Triage, due: Sequence[Policy], drain: Dr
         return fail(snapshot, due, Fault(message, reason=Reason.DRAIN_TIMEOUT))
     message = f"waiting for {listing(remaining)}; gives up at {timestamp(deadline)}{advice}"
     status = Status(State.DRAINING, Reason.TRANSIENT_API_ERROR if snapshot.pods is None else reason, message)
-    evicts = pods.evict or (waited and not evictions.began and snapshot.pods is not None)
-    return Decision(Step.EVICT if evicts else Step.WAIT, work.verdicts(status), tuple(due), evict=pods.evict)
+    evict = next_evictions(pods)
+    evicts = evict or (waited and not evictions.began and snapshot.pods is not None)
+    return Decision(Step.EVICT if evicts else Step.WAIT, work.verdicts(status), tuple(due), evict=evict)
 
 
 def awaiting_completion(snapshot: Snapshot, drain: Drain) -> Status | None:

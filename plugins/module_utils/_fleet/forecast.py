@@ -10,11 +10,11 @@ from .._host.facts import Facts
 from .._versions import REMOTE, is_downgrade
 from . import admission, budget, canary, order, pace, records
 from .decision import Decision, Step
+from .disruptions import budget_objections
 from .drain import Drain, stubborn_holders
 from .history import History
 from .pace import Estimate
 from .planner import decide
-from .pods import budget_objections
 from .policy import Policy
 from .snapshot import Contender, Snapshot, Tier
 from .triage import Need, current_version, group_has_failed_before, halting_failures, need_of, triage

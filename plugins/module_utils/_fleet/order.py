@@ -9,11 +9,11 @@ from dataclasses import replace
 from . import budget, canary
 from .budget import Shortage
 from .decision import Decision, Step
+from .disruptions import budget_objections
 from .drain import Drain
-from .pods import budget_objections
 from .policy import Policy
 from .snapshot import Contender, Snapshot, Tier
-from .triage import group_has_failed_before
+from .triage import Need, group_has_failed_before, need_of
 from .vocabulary import Json, Reason, State, Status, listing
 
 
@@ -63,6 +63,12 @@ def _begun(snapshot: Snapshot) -> tuple[bool, bool, bool]:
     return is_out, canary.is_unproven(snapshot), group_has_failed_before(snapshot)
 
 
+def in_turn(snapshot: Snapshot, due: Iterable[Policy]) -> list[Policy]:
+    """Those that need a turn. A driver that unloads none is loaded when the node is prepared."""
+    is_out = snapshot.slot is not None or snapshot.goes_along
+    return [policy for policy in due if is_out or need_of(snapshot, policy) is not Need.LOAD]
+
+
 def contender(snapshot: Snapshot, decision: Decision, disruption_budgets: Sequence[Json] = ()) -> Contender | None:
     """None for a node that wants no slot."""
     facts, serves = snapshot.progress.facts, snapshot.slot.serves if snapshot.slot else ()
@@ -72,7 +78,7 @@ def contender(snapshot: Snapshot, decision: Decision, disruption_budgets: Sequen
     drain = Drain.for_work(snapshot, due)
     return Contender(
         snapshot.node.name,
-        frozenset(policy.key for policy in due),
+        frozenset(policy.key for policy in in_turn(snapshot, due)),
         tier(snapshot, blocked=is_blocked(snapshot, drain, disruption_budgets)),
         busy=is_busy(snapshot, drain) or any(mate.busy for mate in snapshot.mates.values()),
         traits=canary.traits(facts),

@@ -3,19 +3,23 @@
 from __future__ import annotations
 
 import math
+import time
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
-from .._fleet import cordon
+from .._fleet import cordon, disruptions
 from .._fleet.decision import Decision
+from .._fleet.disruption_budget import DisruptionBudgets
 from .._fleet.drain import is_cordoned, needs_volumes
-from .._fleet.pods import Evictions, Pod, gates_of, is_vendor_name
+from .._fleet.pods import Evictions, Pod, controller_of, gates_of, is_vendor_name
 from .._fleet.snapshot import Snapshot
 from .._fleet.vocabulary import Json
 from . import volumes
 from .client import ApiError, Client
 
+_BUDGETS = "/apis/policy/v1/poddisruptionbudgets"
+_BUDGETS_SECONDS = 3  # for which one list serves every node
 _CLAIM_VERSIONS = ("v1", "v1beta2", "v1beta1")
 _EVICTIONS_AT_ONCE = 8
 _MOST_REMEMBERED = 10_000
@@ -28,13 +32,14 @@ class Workloads:
         self.client = client
         self._claims_device: dict[str, bool] = {}
         self._fences: dict[str, tuple[float, int]] = {}
-        self._gates_by_owner: dict[str, frozenset[str]] = {}
+        self._gates_by_owner: dict[str, frozenset[str] | None] = {}
+        self._budgets = -math.inf, DisruptionBudgets()
 
     def pods(self, node: str) -> tuple[Pod, ...]:
         return self._parse_pods(self.client.items("/api/v1/pods", fieldSelector=f"spec.nodeName={node}"))
 
     def disruption_budgets(self) -> list[Json]:
-        return list(self.client.items("/apis/policy/v1/poddisruptionbudgets"))
+        return list(self.client.items(_BUDGETS))
 
     def added_to(self, snapshot: Snapshot) -> Snapshot:
         """With the node's pods, and its idle volumes if a reboot may follow.
@@ -80,12 +85,28 @@ class Workloads:
         for known in (self._claims_device, self._gates_by_owner):
             if len(known) > _MOST_REMEMBERED:
                 known.clear()
-        return tuple(
-            Pod.from_object(pod, claims_device=self._has_device_claim(pod), gates=self._gates(pod)) for pod in pods
-        )
+        parsed = tuple(map(self._parse_pod, pods))
+        may_be_evicted = any(pod.owner_kind not in ("DaemonSet", "Node") and not pod.finished for pod in parsed)
+        return disruptions.under(parsed, self._recent_budgets()) if may_be_evicted else parsed
+
+    def _parse_pod(self, pod: Json) -> Pod:
+        gates, claims_device = self._gates(pod), self._has_device_claim(pod)
+        return Pod.from_object(pod, claims_device=claims_device, gates=gates or frozenset(), orphaned=gates is None)
+
+    def _recent_budgets(self) -> DisruptionBudgets:
+        """They only foretell what the API server enforces, so a lagging list will do, or none for want of the right."""
+        if time.monotonic() > self._budgets[0] + _BUDGETS_SECONDS:
+            try:
+                found = self.client.call("GET", f"{_BUDGETS}?resourceVersion=0").get("items") or ()
+            except ApiError as error:
+                if error.status != 403:
+                    raise
+                found = ()
+            self._budgets = time.monotonic(), DisruptionBudgets(found)
+        return self._budgets[1]
 
     def rehearse(self, pods: Sequence[Pod], now: float) -> Evictions:
-        return Evictions(self.evict(pods, dry=True), began=now)
+        return Evictions(disruptions.rationed(pods) | self.evict(pods, dry=True), began=now)
 
     def evict(self, pods: Sequence[Pod], *, dry: bool = False) -> dict[str, str]:
         """Evict in parallel, and return the refusals by pod UID."""
@@ -101,8 +122,9 @@ class Workloads:
             # A StatefulSet's next pod has the same name, and may be on another node.
             "deleteOptions": {"preconditions": {"uid": pod.uid}, "dryRun": ["All"] * dry},
         }
+        # Admission webhooks are told of a dry run only by the query, and some act on what they take for an eviction.
+        path = f"/api/v1/namespaces/{pod.namespace}/pods/{pod.name}/eviction{'?dryRun=All' * dry}"
         try:
-            path = f"/api/v1/namespaces/{pod.namespace}/pods/{pod.name}/eviction"
             self.client.call("POST", path, eviction, attempts=1)
         except ApiError as error:
             if error.status == 0:
@@ -112,22 +134,24 @@ class Workloads:
                 return str(causes[0].get("message", error)).rstrip(".")
         return ""
 
-    def _gates(self, pod: Json) -> frozenset[str]:
-        metadata = pod["metadata"]
-        owner = next((one for one in metadata.get("ownerReferences", ()) if one["kind"] == "DaemonSet"), None)
-        if owner is None:
+    def _gates(self, pod: Json) -> frozenset[str] | None:
+        """None if its DaemonSet is gone."""
+        metadata, owner = pod["metadata"], controller_of(pod)
+        if (owner.get("apiVersion"), owner.get("kind")) != ("apps/v1", "DaemonSet"):
             return frozenset()
         if owner["uid"] not in self._gates_by_owner:
             found = self.client.get(f"/apis/apps/v1/namespaces/{metadata['namespace']}/daemonsets/{owner['name']}")
-            self._gates_by_owner[owner["uid"]] = gates_of(found) if found else frozenset()
+            self._gates_by_owner[owner["uid"]] = gates_of(found) if found else None
         return self._gates_by_owner[owner["uid"]]
 
     def _has_device_claim(self, pod: Json) -> bool:
         metadata, status = pod["metadata"], pod.get("status", {})
-        if not pod["spec"].get("resourceClaims"):
+        # For an extended resource that DRA serves, the scheduler makes a claim which only the status names.
+        claims = [*pod["spec"].get("resourceClaims", ()), *filter(None, [status.get("extendedResourceClaimStatus")])]
+        if not claims:
             return False
         if metadata["uid"] not in self._claims_device:
-            entries = (*pod["spec"]["resourceClaims"], *status.get("resourceClaimStatuses", ()))
+            entries = (*claims, *status.get("resourceClaimStatuses", ()))
             names = {entry["resourceClaimName"] for entry in entries if entry.get("resourceClaimName")}
             found = not names or any(self._is_device_claim(metadata["namespace"], name) for name in names)
             self._claims_device[metadata["uid"]] = found
