@@ -2,23 +2,23 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from .._host.facts import Facts
 from .._versions import REMOTE, is_downgrade
-from . import admission, budget, canary, order, pace, records
-from .decision import Decision, Step
+from . import admission, links, mates, order, pace, records
+from .decision import Decision, Step, fail
 from .disruptions import budget_objections
 from .drain import Drain, stubborn_holders
 from .history import History
 from .pace import Estimate
 from .planner import decide
 from .policy import Policy
-from .snapshot import Contender, Snapshot, Tier
-from .triage import Need, current_version, group_has_failed_before, halting_failures, need_of, triage
+from .snapshot import Fault, Snapshot
+from .triage import Need, current_version, need_of, triage
 from .vocabulary import DRIVER, UP_TO_DATE, Json, Kind, Reason, Status, listing
+from .waves import Waves
 
 _SHOWN_BY_THE_WAVES = (Reason.ROLLOUT_HALTED, Reason.WAITING_FOR_CANARY, Reason.EVICTION_BLOCKED)
 
@@ -37,6 +37,8 @@ class Outlook:
     """None if it would stay in service."""
     soak_seconds: int
     group: str = ""
+    notes: list[str] = field(default_factory=list)
+    """What the waves alone would not tell."""
 
     def to_dict(self) -> Json:
         return {
@@ -45,6 +47,7 @@ class Outlook:
             "steps": self.steps,
             "evicts": self.evicts,
             "blockedBy": self.blocked_by,
+            "notes": self.notes,
             "states": self.states,
             "group": self.group or None,
             "seconds": round(self.turn.seconds) if self.turn else 0,
@@ -52,15 +55,18 @@ class Outlook:
 
 
 def forecast(snapshots: Iterable[Snapshot], disruption_budgets: Sequence[Json]) -> list[Outlook]:
-    """Waves show the order if all nodes took equally long. A real run slides: it never waits for a whole wave."""
-    decided = [(snapshot, decide_as_if_prepared(snapshot)) for snapshot in in_order(snapshots, disruption_budgets)]
-    waves = _waves([(snapshot, decision) for snapshot, decision in decided if decision.step is not Step.REST])
+    """An outlook for each node that a policy selects, in the order of the waves."""
+    snapshots = list(snapshots)
+    loads = {snapshot.node.name: _loaded_at_once(snapshot) for snapshot in snapshots}
+    line = in_order(_after_preparing(snapshots, disruption_budgets), disruption_budgets)
+    decided = [(snapshot, _foreseen(snapshot, loads[snapshot.node.name])) for snapshot in line]
+    waves = Waves([(snapshot, decision) for snapshot, decision in decided if decision.step is not Step.REST])
     recorded = (pair for snapshot, _ in decided for pair in records.read_all(snapshot.node).items())
     measured = pace.measured_turns((kind, History.from_dict(record.history)) for kind, record in recorded)
     outlooks = [
-        _outlook(snapshot, decision, waves.get(snapshot.node.name), disruption_budgets, measured)
+        _outlook(snapshot, decision, waves, disruption_budgets, measured)
         for snapshot, decision in decided
-        if snapshot.claims.owners or snapshot.claims.conflicts or snapshot.node.name in waves
+        if snapshot.claims.owners or snapshot.claims.conflicts or snapshot.node.name in waves.of
     ]
     return sorted(outlooks, key=lambda outlook: (outlook.wave is None, outlook.wave))
 
@@ -83,103 +89,142 @@ def decide_as_if_prepared(snapshot: Snapshot) -> Decision:
     revisions = frozenset(policy.revision for policy in snapshot.claims.owners)
     snapshot = replace(snapshot, progress=replace(snapshot.progress, prepared=revisions))
     decision = decide(snapshot)
-    if decision.step is Step.FORGET and decision.ledger:
-        return decide(replace(snapshot, ledger=decision.ledger))
+    for bookkeeping in (Step.FORGET, Step.NOTE):
+        if decision.step is bookkeeping and decision.ledger and not (decision.soaking and bookkeeping is Step.NOTE):
+            snapshot = replace(snapshot, ledger=decision.ledger)
+            decision = decide(snapshot)
     return decision
 
 
-def _waves(going: Sequence[tuple[Snapshot, Decision]]) -> dict[str, int]:
-    waves: dict[str, int] = {}
-    used: Counter[tuple[str, int]] = Counter()
-    last: Counter[tuple[str, Tier]] = Counter()
-    units: dict[str, int] = {}
-    for snapshot, decision in going:
-        name, policies = snapshot.node.name, decision.policies
-        only_loads = [need_of(snapshot, one) for one in policies] == [Need.LOAD] and not snapshot.goes_along
-        if decision.soaking or (only_loads and not snapshot.slot):
-            waves[name] = 0
-            continue
-        if order.unit(snapshot) in units:
-            waves[name] = units[order.unit(snapshot)]
-            continue
-        wave, tier = 1, snapshot.peers.contenders.get(name, Contender(name)).tier
-        if not snapshot.slot:
-            earlier = [last[policy.key, lower] for policy in policies for lower in Tier if lower < tier]
-            wave += max([0, *earlier, *(waves.get(other, 0) for other in _awaited(snapshot, policies))])
-            limits = list(budget.limits(snapshot, policies))
-            while any(used[limit.name, wave] > max(0, limit.usable - limit.needed) for limit in limits):
-                wave += 1
-        selecting = [policy for policy in snapshot.policies if policy.key in snapshot.claims.keys and not policy.defect]
-        used.update({(limit.name, wave): limit.needed for limit in budget.limits(snapshot, selecting)})
-        for policy in policies:
-            last[policy.key, tier] = max(last[policy.key, tier], wave)
-        waves[name] = units[order.unit(snapshot)] = wave
-    return waves
+def _loaded_at_once(snapshot: Snapshot) -> tuple[Policy, ...]:
+    """The driver policy, if preparing the node is all that it takes."""
+    loads = tuple(policy for policy in snapshot.claims.owners if need_of(snapshot, policy) is Need.LOAD)
+    facts = _known_facts(snapshot)
+    if not loads or (facts and _preparing_fault(snapshot, loads[0], facts)):
+        return ()
+    decision = decide(snapshot)
+    return loads if decision.step is Step.PREPARE and loads[0] in decision.policies else ()
 
 
-def _awaited(snapshot: Snapshot, policies: Sequence[Policy]) -> Iterator[str]:
-    """The nodes that must have finished first."""
-    for policy in policies:
-        if not group_has_failed_before(snapshot):
-            yield from (failure.node for failure in halting_failures(snapshot, policy))
-        if not _is_canary(snapshot):
-            yield from (*canary.recorded(snapshot, policy), *snapshot.peers.favourites.get(policy.key, ()))
+def _foreseen(snapshot: Snapshot, loads: tuple[Policy, ...]) -> Decision:
+    """What holds back a turn does not hold back `loads`."""
+    decision = decide_as_if_prepared(snapshot)
+    if not loads or decision.step is not Step.REST:
+        return decision
+    return Decision(Step.PREPARE, tuple(verdict for verdict in decision.verdicts if verdict[0] not in loads), loads)
 
 
-def _is_canary(snapshot: Snapshot) -> bool:
-    return canary.is_unproven(snapshot) or canary.is_favourite(snapshot.peers.favourites, *snapshot.members)
+def _after_preparing(snapshots: list[Snapshot], disruption_budgets: Sequence[Json]) -> list[Snapshot]:
+    """With the failures that preparing is known to bring. They come before any turn, and halt like any other."""
+    ledger = None
+    for snapshot in snapshots:
+        facts = _known_facts(snapshot)
+        faults = {
+            one.key: why for one in snapshot.claims.owners if facts and (why := _preparing_fault(snapshot, one, facts))
+        }
+        if faults and (decision := decide(snapshot)).step is Step.PREPARE:
+            for policy in [one for one in decision.policies if one.key in faults][:1]:
+                so_far = replace(snapshot, ledger=ledger or snapshot.ledger)
+                ledger = fail(so_far, [policy], Fault(faults[policy.key], policy.kind.name)).ledger
+    if ledger is None:
+        return snapshots
+    known = dict(snapshots[0].peers.mates)
+    failed = [replace(one, ledger=ledger, peers=replace(one.peers, mates=known)) for one in snapshots]
+    for _ in range(2):
+        known |= {one.node.name: mates.standing(one, disruption_budgets) for one in failed if one.group}
+    return failed
+
+
+def _known_facts(snapshot: Snapshot) -> Facts | None:
+    facts = snapshot.progress.facts
+    return facts if facts and facts.kernel and not facts.busy else None  # those guessed from labels name no kernel
+
+
+def _in_prospect(snapshot: Snapshot, status: Status) -> str:
+    """A status tells of failures as past, which those of `_after_preparing` are not."""
+    is_foreseen = any(failure.at >= snapshot.now and not failure.retried for failure in snapshot.ledger.failures)
+    return status.message.replace(" failed on ", " would fail on ") if is_foreseen else status.message
+
+
+def _unguarded(snapshot: Snapshot, waves: Waves) -> Iterator[str]:
+    """A canary holds back only the nodes that need a turn under its own policy."""
+    turn = waves.policies.get(snapshot.node.name, ())
+    if any(map(waves.is_canary, snapshot.members)) or any(one.upgrade("canary") for one in turn):
+        return
+    why = f"its turn is for {' and '.join(map(str, turn))}, which has no canary" if turn else "it needs no turn"
+    for other in snapshot.claims.owners:
+        if canaries := waves.canaries.get(other.key):
+            yield f"does not wait for canary {listing(canaries)} of {other}: {why}"
 
 
 def _outlook(
     snapshot: Snapshot,
     decision: Decision,
-    wave: int | None,
+    waves: Waves,
     disruption_budgets: Sequence[Json],
     measured: Mapping[Kind, float],
 ) -> Outlook:
-    owners, facts = snapshot.claims.owners, snapshot.progress.facts
+    owners, facts, wave = snapshot.claims.owners, _known_facts(snapshot), waves.of.get(snapshot.node.name)
+    work = triage(snapshot)
     behind = [policy for policy in owners if need_of(snapshot, policy) in (Need.LOAD, Need.DISRUPT)]
     # A blocked node still shows what it would get once the block is lifted.
     policies = [policy for policy in (behind if wave is None else decision.policies) if not policy.defect]
-    drain = Drain.for_work(snapshot, policies)
-    evict = drain.pods(snapshot).evict
-    awaited = list(dict.fromkeys(str(pod) for pod, _ in drain.awaited(snapshot)))
-    changing = [policy for policy in policies if policy in behind or not snapshot.goes_along]
-    steps = [step for policy in changing for step in _changes(snapshot, policy)]
-    steps += ["wait for its group"] * bool(policies and not changing)
-    if drain and snapshot.node.in_cluster:
-        steps = ["cordon", *[f"wait for {listing(awaited)}"] * bool(awaited), "drain", *steps, "uncordon"]
-    elif drain and snapshot.progress.options.has_hooks:
-        steps = ["drain hooks", *steps, "resume hooks"]
-    elif wave is not None and not steps and not decision.soaking:
-        steps = ["return to service"]
-    if soaks := wave is not None and (decision.soaking or _is_canary(snapshot)):
-        steps += ["soak as a canary"]
+    changing = [policy for policy in policies if policy in work.due or not (wave and snapshot.goes_along)]
+    drain = Drain.for_work(snapshot, () if wave == 0 else policies)
+    rechecks = decision.soaking and bool(links.to_recheck(snapshot))
+    soaks = wave is not None and not rechecks and (decision.soaking or waves.is_canary(snapshot.node.name))
+    steps = _steps(snapshot, policies, changing, drain)
+    steps += ["return to service"] * (wave is not None and not steps and not decision.soaking)
+    steps += ["check its links again"] * rechecks + ["soak as a canary"] * soaks
 
-    verdicts = decision.verdicts or triage(snapshot).settled
-    blockers = [
-        f"{status.reason or status.state}: {status.message}"
+    verdicts = decision.verdicts or work.settled
+    holds = [
+        status
         for policy, status in verdicts
         if status.state not in UP_TO_DATE
         and not status.routine
         and (wave is None or policy not in decision.policies or status.reason not in _SHOWN_BY_THE_WAVES)
     ]
+    if wave is None and not snapshot.slot:  # behind a pause or a halt, too
+        holds += filter(None, [drain.blocker(snapshot)])
+    blockers = [f"{status.reason or status.state}: {_in_prospect(snapshot, status)}" for status in holds]
+    for policy in changing:
+        why = _preparing_fault(snapshot, policy, facts) if facts else ""
+        blockers += [f"{policy.failed}: {why}"] * bool(why and not any(why in one for one in blockers))
     objections = budget_objections(drain.without_awaited(snapshot).evict, disruption_budgets)
-    blockers += [f"{Reason.EVICTION_BLOCKED}: {text}" for text in objections]
-    if facts and facts.kernel and not facts.busy:  # facts guessed from labels name no kernel
-        blockers += _foreseen_failures(snapshot, changing, facts)
+    in_its_turn = [f"{Reason.EVICTION_BLOCKED}: {text}" for text in objections]
+    if facts and wave != 0 and (holders := stubborn_holders(snapshot, policies, facts)):
+        in_its_turn += [f"{policies[0].failed}: the devices are in use by {holders}"]
+
+    notes = list(_unguarded(snapshot, waves)) if policies and wave is not None else []
+    halting = [str(one) for one in policies if one.upgrade("haltOnFailure") or (soaks and one.upgrade("canary"))]
+    if wave and in_its_turn and halting:
+        notes += [f"if that lasts, its turn fails, which halts {' and '.join(halting)}"]
     return Outlook(
         name=snapshot.node.name,
         wave=wave,
         steps=steps,
-        evicts=[str(pod) for pod in evict],
-        blocked_by=list(dict.fromkeys(blockers)),
+        evicts=[str(pod) for pod in drain.pods(snapshot).evict],
+        blocked_by=list(dict.fromkeys([*blockers, *in_its_turn])),
         states=[_state(policy, status) for policy, status in verdicts if status.state in UP_TO_DATE],
         policies=[policy.key for policy in owners],
         turn=_turn(snapshot, policies, measured) if wave and policies else None,
         soak_seconds=max((policy.soak_seconds for policy in owners), default=0) if soaks else 0,
         group=snapshot.group,
+        notes=notes,
     )
+
+
+def _steps(snapshot: Snapshot, policies: Sequence[Policy], changing: Sequence[Policy], drain: Drain) -> list[str]:
+    early = [policy for policy in changing if need_of(snapshot, policy) is Need.LOAD]
+    steps = [step for policy in changing if policy not in early for step in _changes(snapshot, policy)]
+    steps += ["wait for its group"] * bool(policies and not steps and (drain or not early))
+    if drain and snapshot.node.in_cluster:
+        awaited = list(dict.fromkeys(str(pod) for pod, _ in drain.awaited(snapshot)))
+        steps = ["cordon", *[f"wait for {listing(awaited)}"] * bool(awaited), "drain", *steps, "uncordon"]
+    elif drain and snapshot.progress.options.has_hooks:
+        steps = ["drain hooks", *steps, "resume hooks"]
+    return [*(step for policy in early for step in _changes(snapshot, policy)), *steps]
 
 
 def _turn(snapshot: Snapshot, policies: Sequence[Policy], measured: Mapping[Kind, float]) -> Estimate:
@@ -207,25 +252,36 @@ def _changes(snapshot: Snapshot, policy: Policy) -> Iterator[str]:
         back = any(is_downgrade(version, policy.target, firmware=not is_driver) for version in before.split(","))
         yield f"{policy.kind.name} {before} -> {policy.target}{' (downgrade)' * back}"
     elif is_driver:
-        yield f"{'reload' if need_of(snapshot, policy) is Need.DISRUPT else 'install'} driver {before}"
+        yield _same_driver(snapshot, policy, facts)
+    elif facts.flash and facts.flash.needs_rewrite and not facts.busy:
+        yield f"write firmware {before} again (its last flash did not end well)"
+    elif policy.flash_rules.force_write and not (facts.flash and facts.flash.token == policy.revision):
+        yield f"write firmware {before} again to every chip (forceWrite)"
     else:
         yield f"firmware {before} again, unless every chip reads back"
     if is_driver and driver.dkms:
         yield "take over from DKMS" + (f" (removes package {driver.package})" if driver.package else "")
 
 
-def _foreseen_failures(snapshot: Snapshot, policies: Sequence[Policy], facts: Facts) -> Iterator[str]:
-    """What the facts already say that the prepare half or the holder check would find."""
-    # An n300's second chip is unknown until the prepare half asks tt-smi.
-    chips = {address: version for address, version in facts.firmware.items() if version or REMOTE not in address}
-    for policy in policies:
-        if not policy.needs_preparing:
-            continue
-        if policy.kind == DRIVER and facts.unsupported:
-            yield f"{policy.kind.failed}: {facts.unsupported}"
-        elif policy.kind == DRIVER and not facts.headers and not snapshot.progress.options.install_packages:
-            yield f"{policy.kind.failed}: kernel {facts.kernel} has no headers to build against"
-        if policy.kind != DRIVER and facts.bound and (refusal := policy.flash_rules.refusal(chips)):
-            yield f"{policy.kind.failed}: {refusal}"
-    if holders := stubborn_holders(snapshot, policies, facts):
-        yield f"{policies[0].failed}: the devices are in use by {holders}"
+def _same_driver(snapshot: Snapshot, policy: Policy, facts: Facts) -> str:
+    driver, parameters = facts.driver, snapshot.progress.options.parameters
+    if need_of(snapshot, policy) is not Need.DISRUPT:
+        return f"build and install driver {policy.target} (no reload)"
+    if parameters not in (None, driver.parameters):
+        return f"reload driver {policy.target} with new parameters"
+    if driver.unbound:
+        return f"reload driver {policy.target} (its last swap lost a device)"
+    return f"rebuild driver {policy.target} from another source, and reload it"
+
+
+def _preparing_fault(snapshot: Snapshot, policy: Policy, facts: Facts) -> str:
+    """What the facts already say that preparing the node would find."""
+    if not policy.needs_preparing or policy.defect:
+        return ""
+    if policy.kind != DRIVER:
+        # An n300's second chip is unknown until tt-smi is asked.
+        chips = {address: version for address, version in facts.firmware.items() if version or REMOTE not in address}
+        return (facts.bound and policy.flash_rules.refusal(chips)) or ""
+    if not (facts.unsupported or facts.headers or snapshot.progress.options.install_packages):
+        return f"kernel {facts.kernel} has no headers to build against"
+    return facts.unsupported or ""

@@ -27,6 +27,7 @@ def plan_table(outlooks: Sequence[Outlook], *, wide: bool = False) -> str:
                 *[f"with group {one.group}"] * bool(one.group and one.steps),
                 *(f"evicts {pod}" for pod in one.evicts),
                 *(f"blocked by {blocker}" for blocker in one.blocked_by),
+                *one.notes,
             ],
         )
         for one in outlooks
