@@ -62,7 +62,9 @@ class Reporter:
         return True
 
     def has_stale_mount(self) -> bool:
-        return any(map(is_stale_mount, map(self._host.path, _REMOVABLE)))
+        with suppress(PermissionError):  # the report says so
+            return any(map(is_stale_mount, map(self._host.path, _REMOVABLE)))
+        return False
 
     def read(self) -> Json:
         began, touched = uptime(), ""
@@ -70,11 +72,11 @@ class Reporter:
         with suppress(OSError):
             touched = str(self._host.path(STATE).stat().st_mtime_ns)
         try:
-            facts = gather(self._host)
+            facts = gather(self._host, with_holders=False)
         except (FleetError, OSError, ValueError) as error:
             return {"format": readings.FORMAT, "facts": None, "touched": touched, "error": str(error)}
         # Holders come and go, and the agent's read-only mounts say nothing of the host's.
-        facts = replace(facts, holders=(), unsupported="", driver=replace(facts.driver, use_count=0))
+        facts = replace(facts, unsupported="", driver=replace(facts.driver, use_count=0))
         return dict(
             json.loads(json.dumps({**readings.Reading(facts, began).to_dict(), "touched": touched, "error": None}))
         )
@@ -94,8 +96,8 @@ def agent(_: argparse.Namespace) -> int:
         reporter, trouble = Reporter(client, node, os.environ.get("TTFLEET_HOST_ROOT", HOST_MOUNT)), ""
         while not (stop.is_set() or reporter.has_stale_mount()):
             try:
-                if reporter.send(reporter.read()):
-                    log("info", "reported the host", node=node)
+                if reporter.send(spec := reporter.read()):
+                    log("error" if spec["error"] else "info", spec["error"] or "reported the host", node=node)
                 trouble = ""
             except ApiError as error:
                 if str(error) != trouble:

@@ -21,7 +21,7 @@ def discovery(args: argparse.Namespace) -> None:
         part = TopologyPart(client, node, "cards")
         for _ in service.every(args.interval):
             with service.surviving("report"):
-                if not host.path("/sys/bus").is_dir():
+                if not host.is_dir("/sys/bus"):
                     raise HostError(f"cannot see {PCI}: the host's /sys is not at {host.path('/sys')}")
                 cards = reports.cards_part(read_devices(host))
                 absences = absences + 1 if cards["count"] < (part.stored() or {}).get("count", 0) else 0

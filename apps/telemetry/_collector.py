@@ -1,4 +1,4 @@
-"""The readings that need an open device. It has one open only while it samples, and repeats nothing of sysfs."""
+"""The readings that need an open device. It samples only while no workload has one, and repeats nothing of sysfs."""
 
 from __future__ import annotations
 
@@ -34,7 +34,7 @@ _FAMILIES = {
     "current": sensors.CURRENT,
     "millivolts": sensors.VOLTAGE,
 }
-_SAMPLED = Family("ttfleet_collector_sampled", "1 if the last try to open the devices succeeded.")
+_SAMPLED = Family("ttfleet_collector_sampled", "1 if the last sample was taken; 0 while a workload has a device.")
 
 
 class Collector:

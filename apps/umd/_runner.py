@@ -22,6 +22,8 @@ from ...plugins.module_utils._host.system import STATE, Host
 from .._service import is_stale_mount
 
 _SECONDS = 120
+_TICK_SECONDS = 0.02
+_SIGHTINGS = 3
 
 
 @dataclass(frozen=True)
@@ -37,16 +39,18 @@ class CalledOffError(HostError):
         super().__init__("an upgrade or a workload wants the devices")
 
 
-def probe(host: Host, is_called_off: Callable[[], bool], *, readings: bool = False, alone: bool = False) -> Probed:
-    """With `alone`, it also gives way to whoever else opens a device."""
+def probe(host: Host, is_called_off: Callable[[], bool], *, readings: bool = False, alone: bool = True) -> Probed:
+    """With `alone`, it opens no device while another process has one, and gives way to one that comes."""
     with host.probe_lock() as lock, tempfile.TemporaryDirectory(prefix="ttfleet-") as scratch:
         if host.busy:  # asked only now: whoever takes the device lock later will wait for ours
+            raise CalledOffError
+        if alone and use_count(host):
             raise CalledOffError
         folder = Path(scratch)
         command = [sys.executable, "-P", "-m", f"{__package__}._probe", scratch, *["--readings"] * readings]
         with (folder / "log").open("wb") as log:
             child = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=log, stderr=log, pass_fds=[lock])
-        if _wait(host, child, lambda pid: is_called_off() or (alone and _has_company(host, pid))):
+        if _wait(host, child, is_called_off, alone=alone):
             said = (folder / "log").read_text(errors="replace").strip().splitlines()
             cause = next((line for line in reversed(said) if "rror" in line), f"exit code {child.returncode}")
             raise HostError(f"UMD failed: {cause[:300]}")
@@ -62,13 +66,16 @@ def has_stale_lock(host: Host) -> bool:
     return is_stale_mount(host.path(STATE))
 
 
-def _wait(host: Host, child: subprocess.Popen[bytes], must_stop: Callable[[int], bool]) -> int:
+def _wait(host: Host, child: subprocess.Popen[bytes], is_called_off: Callable[[], bool], *, alone: bool) -> int:
     deadline, ticks = time.monotonic() + _SECONDS, count(1)
+    sightings = 0
     try:
         while time.monotonic() < deadline:
             with suppress(subprocess.TimeoutExpired):
-                return child.wait(0.1)
-            if host.busy or (next(ticks) % 10 == 0 and must_stop(child.pid)):
+                return child.wait(_TICK_SECONDS)
+            # One sighting may be a file that the probe itself has opened and closed meanwhile.
+            sightings = sightings + 1 if alone and _has_company(host, child.pid) else 0
+            if host.busy or sightings >= _SIGHTINGS or (next(ticks) % 50 == 0 and is_called_off()):
                 raise CalledOffError
         raise HostError(f"UMD did not answer within {_SECONDS} s")
     finally:

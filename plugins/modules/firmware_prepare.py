@@ -7,12 +7,17 @@ short_description: Put a firmware bundle on a host and check that it can be flas
 description:
   - Checks the bundle's manifest against the version, its boards against the host's, the driver and the tools
     against the firmware's minimums, and that tt-flash would make this step.
-  - It opens no device, except to ask tt-smi about the second chip of an n300.
+  - It opens no device. An n300's second chip is left for M(ttfleet.tenstorrent.firmware_activate) to read.
   - Does nothing if every chip already runs that version.
 options:
   driver_version:
     description: The driver that will be loaded by the time of the flash. By default, the present one.
     type: str
+  removed_cards:
+    description: The PCI addresses of cards that did not return from the last flash and have been taken out.
+    type: list
+    elements: str
+    default: []
 author: The ttfleet developers
 extends_documentation_fragment:
   - ttfleet.tenstorrent._host
@@ -30,6 +35,7 @@ RETURN = r"""
 # Only the facts.
 """
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -40,17 +46,22 @@ from ..module_utils._flash_options import FLASH_OPTIONS, flash_from
 from ..module_utils._host import firmware
 from ..module_utils._host.system import Host
 
+OPTIONS = {
+    "driver_version": {"type": "str"},
+    "removed_cards": {"type": "list", "elements": "str", "default": []},
+}
+
 
 def prepare(host: Host, module: AnsibleModule) -> dict[str, Any]:
     params = module.params
     source = Path(params["remote_src"]) if params["remote_src"] else None
-    flash = flash_from(params)
+    flash = replace(flash_from(params), removed=tuple(params["removed_cards"]))
     staged = firmware.prepare(host, flash, source=source, sha256=params["sha256"], check_mode=module.check_mode)
     return {"changed": staged}
 
 
 def main() -> None:
-    _module.run({"driver_version": {"type": "str"}, **FLASH_OPTIONS, **_module.ARTIFACT_OPTIONS}, prepare)
+    _module.run({**OPTIONS, **FLASH_OPTIONS, **_module.ARTIFACT_OPTIONS}, prepare)
 
 
 if __name__ == "__main__":

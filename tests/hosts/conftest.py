@@ -1,3 +1,7 @@
+import shlex
+import subprocess
+from contextlib import ExitStack
+
 import pytest
 from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._host.system import Host, Outcome
 
@@ -21,6 +25,23 @@ def machine(rig):
 @pytest.fixture
 def host(rig, make_host):
     return make_host(rig)
+
+
+@pytest.fixture
+def mounted():
+    """Runs mount commands in a private mount namespace. Returns the prefix under which a path is seen with them."""
+
+    def start(*mounts):
+        script = "".join(f"mount {shlex.join(map(str, words))} && " for words in mounts) + "echo ready && exec cat"
+        command = ["unshare", "--map-root-user", "--mount", "sh", "-c", script]
+        keeper = stack.enter_context(subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE))
+        assert keeper.stdout.readline() == b"ready\n"
+        return f"/proc/{keeper.pid}/root"
+
+    if subprocess.run(["unshare", "--map-root-user", "--mount", "true"], capture_output=True).returncode:
+        pytest.skip("this machine allows no private mount namespace")
+    with ExitStack() as stack:
+        yield start
 
 
 @pytest.fixture

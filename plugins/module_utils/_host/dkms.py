@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from .._codec import TEXTS, Format, Maybe, Struct
 from .._errors import HostError
 from .._versions import numbers
-from . import kmd, platforms
+from . import kmd, platforms, space
 from .system import STATE, Host, Record
 
 BACKUP = f"{STATE}/dkms"
@@ -52,6 +52,12 @@ def check_removable(host: Host) -> None:
         outcome = host.run(family.remove[0], family.rehearse, *family.remove[1:], owner[0])
         if not outcome.ok:
             raise HostError(f"the package {owner[0]} cannot be removed by itself: {outcome.tail()}")
+
+
+def room(host: Host) -> dict[str, int]:
+    """What `retire` writes, for `space.require`."""
+    sources = _sources(host)
+    return {BACKUP: sum(space.size_of(host, tree) for tree in sources)} if sources else {}
 
 
 def retire(host: Host) -> list[str]:

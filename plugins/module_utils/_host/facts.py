@@ -161,7 +161,7 @@ def is_current(host: Host, wanted: kmd.Wanted) -> bool:
     return quick and read_driver(host).is_in_place(wanted)
 
 
-def gather(host: Host) -> Facts:
+def gather(host: Host, *, with_holders: bool = True) -> Facts:
     was_busy = host.busy
     flash = flash_record.load(host, writer_may_live=True)
     driver = read_driver(host)
@@ -177,7 +177,7 @@ def gather(host: Host) -> Facts:
         busy=busy,
         driver=driver,
         devices=devices,
-        holders=tuple(read_holders(host)),
+        holders=tuple(read_holders(host)) if with_holders else (),
         flash=flash if busy else flash_record.load(host, writer_may_live=False),
         stopped_services=tuple(services.stopped(host)),
         tt_smi=tools.linked_version(host, "tt-smi"),

@@ -10,7 +10,7 @@ from pathlib import Path
 from .._errors import ArtifactNeededError, HostError
 from .._files import sha256_of
 from .._versions import REMOTE, FlashRules
-from . import firmware_checks, flash_record, flash_writer, kmd, remote_chips, shutdown, tt_flash
+from . import firmware_checks, flash_record, flash_writer, kmd, remote_chips, shutdown, space, tt_flash
 from .bundle import read_bundle
 from .devices import wait_for_attributes
 from .flash_record import FlashRecord
@@ -30,6 +30,8 @@ class Flash:
     holder_grace: float = 10
     allow_reboot: bool = False
     driver: str = ""
+    removed: tuple[str, ...] = ()
+    """PCI addresses of cards that were taken out on purpose."""
 
     @property
     def bundle(self) -> str:
@@ -37,15 +39,17 @@ class Flash:
 
 
 def prepare(host: Host, flash: Flash, *, source: Path | None, sha256: str | None, check_mode: bool) -> bool:
-    """Returns whether anything had to be stored on the host."""
+    """Returns whether anything had to be stored on the host. It opens no device."""
+    amended = _write_off(host, flash, check_mode=check_mode)
     if not host.busy and not _is_due(host, flash):
-        return False
+        return amended
     record = _record(host)
-    looked = remote_chips.are_in_question(host) or (record is not None and record.state == flash_record.UNVERIFIED)
     # Chips come and go under another run's swap or flash, so take the lock for a steady view.
     with nullcontext() if check_mode else host.device_lock(flash.timeout):
-        if not (check_mode and looked) and not _is_due_and_possible(host, flash):
-            return looked
+        may_amend = amended or (record is not None and record.state == flash_record.UNVERIFIED)
+        if not (check_mode and may_amend) and not _is_due_and_possible(host, flash, drained=False):
+            return may_amend
+    space.require(host, *flash_writer.room(host))
     firmware_checks.check_programs(host, readback=flash.rules.readback, tt_flash=flash.executable, driver=flash.driver)
     staged = host.path(flash.bundle)
     bundle = source or staged
@@ -56,7 +60,7 @@ def prepare(host: Host, flash: Flash, *, source: Path | None, sha256: str | None
     contents = read_bundle(bundle, expected=flash.rules.readback)
     firmware_checks.check_boards(host, contents, may_reboot=flash.allow_reboot)
     if staged.is_file() and sha256_of(staged) == sha256_of(bundle):
-        return looked
+        return amended
     return check_mode or host.write(flash.bundle, bundle.read_bytes())
 
 
@@ -68,11 +72,12 @@ def activate(host: Host, flash: Flash, *, check_mode: bool) -> bool:
         return True
     deadline = time.monotonic() + flash.timeout
     with host.device_lock(flash.timeout) as lock:
-        if not _is_due_and_possible(host, flash):  # an earlier run's flash may just have ended well
+        if not _is_due_and_possible(host, flash, drained=True):  # an earlier run's flash may just have ended well
             return False
         if not host.is_file(flash.bundle):
             raise HostError(f"firmware {flash.version} is not on the host: prepare it first")
         read_bundle(host.path(flash.bundle), expected=flash.rules.readback)
+        space.require(host, *flash_writer.room(host))
         require_idle(host, grace=flash.holder_grace)
         flash_writer.start(host, _job(host, flash), lock)
     if not wait_until(lambda: not host.busy, deadline - time.monotonic()):
@@ -99,12 +104,26 @@ def _is_due(host: Host, flash: Flash) -> bool:
     return flash_record.is_due(remote_chips.every_chip(host), _record(host), flash.rules, flash.token)
 
 
-def _is_due_and_possible(host: Host, flash: Flash) -> bool:
+def _write_off(host: Host, flash: Flash, *, check_mode: bool) -> bool:
+    """Stop waiting for the chips that will not be back. Returns whether the last flash still counted on any."""
+    if not flash.removed:
+        return False
+    with nullcontext() if check_mode else host.device_lock(flash.timeout):
+        record, gone = _record(host), set(flash.removed) - set(remote_chips.every_chip(host))
+        kept = tuple(one for one in record.chips if one.partition(REMOTE)[0] not in gone) if record else ()
+        if not record or not record.owed_chips or kept == record.chips:
+            return False
+        if not check_mode:
+            flash_record.save(host, replace(record, chips=kept))
+    return True
+
+
+def _is_due_and_possible(host: Host, flash: Flash, *, drained: bool) -> bool:
     """False if there is nothing to do after all; raises if there is and it cannot be done."""
     if not flash.rules.continue_on_readback_failure:
         wait_for_attributes(host)
-    if remote_chips.are_in_question(host):
-        remote_chips.refresh(host)
+    if drained and remote_chips.in_question(host):
+        remote_chips.refresh(host, grace=flash.holder_grace)
     chips, record = remote_chips.every_chip(host), _record(host)
     if record and record.state == flash_record.UNVERIFIED and not flash_writer.strays(chips, record, record.chips):
         shutdown.permit(host)  # a reboot or a repair has done what the reset did not
@@ -113,13 +132,16 @@ def _is_due_and_possible(host: Host, flash: Flash) -> bool:
         return False
     lost = sorted(set(record.owed_chips if record else ()) - set(chips))
     if lost:
-        raise HostError(
-            f"{', '.join(lost)} did not return after the last flash; if that is expected, delete {flash_record.PATH}"
-        )
+        advice = "if a card was taken out, run the playbook or the role with its address in firmware_removed_cards"
+        raise HostError(f"{', '.join(lost)} did not return after the last flash; {advice}")
     if chips and not kmd.loaded_version(host):
         raise HostError("no driver is loaded, so the chips can be neither read nor flashed")
-    if refusal := flash.rules.refusal(chips):
-        raise HostError(refusal)
+    awaits_read_back = record is not None and record.state == flash_record.UNVERIFIED
+    later = remote_chips.in_question(host) if awaits_read_back else remote_chips.unread(host)
+    known = {address: version for address, version in chips.items() if drained or address not in later}
+    if refusal := flash.rules.refusal(known):
+        again = "; that chip is read again after a reboot, or a change of the driver or of tt-smi"
+        raise HostError(refusal + again * (REMOTE in refusal))
     return True
 
 

@@ -19,6 +19,7 @@ _MINIMUMS: tuple[tuple[tuple[int, ...], str | None, str, tuple[int, ...]], ...] 
     ((0,), "galaxy-blackhole-cf", "tt-flash", (4, 1, 0)),
     ((18, 2), "blackhole", "tt-kmd", (1, 33)),
     ((18, 4), "wormhole", "tt-kmd", (1, 33)),
+    ((0,), "n300", "tt-smi", (0,)),  # any that runs: nothing else reads the second chip
     ((18, 8), "n300", "tt-smi", (3, 0, 22)),
 )
 

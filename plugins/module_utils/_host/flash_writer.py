@@ -9,19 +9,22 @@ from __future__ import annotations
 import os
 import signal
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
 
 from .._errors import HostError
 from .._versions import REMOTE, same_firmware
-from . import flash_record, kmd, remote_chips, shutdown, tt_flash
+from . import flash_record, kmd, remote_chips, shutdown, space, tt_flash
 from .devices import ATTRIBUTE_SECONDS, BIND_SECONDS, bound_addresses, read_devices, running_firmware
 from .firmware_checks import is_galaxy
 from .flash_record import FlashRecord
 from .holders import require_idle
-from .system import Host, wait_until
+from .system import STATE, Host, wait_until
 from .tt_flash import Effect
 
 _RESET_SECONDS = 300
+# Given up if the disk fills during a flash, so that its result can still be stored.
+_RESERVE, _RESERVE_BYTES = f"{STATE}/flash.reserve", 16 * space.KIB
 
 
 @dataclass(frozen=True)
@@ -42,8 +45,18 @@ class _HungError(HostError):
     pass
 
 
+def room(host: Host) -> tuple[Mapping[str, int], ...]:
+    """What a flash writes, for `space.require`."""
+    return space.FOR_RECORDS, {STATE: _log_bytes(host), os.path.dirname(shutdown.MOTD): space.FOR_SETTINGS}
+
+
+def _log_bytes(host: Host) -> int:
+    return (8 + 4 * len(read_devices(host))) * space.KIB
+
+
 def start(host: Host, job: Job, lock: int) -> None:
     """Store the start marker and leave a writer behind that holds `lock`."""
+    host.write(_RESERVE, os.urandom(_RESERVE_BYTES))  # random, since a file system may compress
     flash_record.save(host, job.marker if job.command else job.written)
     child = os.fork()
     if child:
@@ -53,7 +66,9 @@ def start(host: Host, job: Job, lock: int) -> None:
         os.setsid()
         if os.fork() == 0:
             _detach(keep=lock)
-            flash_record.save(host, _see_through(host, job, lock))
+            result = _see_through(host, job, lock)
+            host.remove(_RESERVE)
+            flash_record.save(host, result)
     finally:
         os._exit(0)  # a crash leaves the marker alone, which reads as an interrupted flash
 
@@ -74,7 +89,6 @@ def _see_through(host: Host, job: Job, lock: int) -> FlashRecord:
     effect = Effect.AWAITS_RESET
     if job.command:
         shutdown.outlast_shutdown(host)
-        shutdown.forbid(host)
         effect, said = _write(host, job.command, lock)
         if effect is Effect.DAMAGED or (effect is Effect.NOTHING and job.rewrite):
             message = f"the flash may be damaged, so do not reset or power off the host (tt-flash said: {said})"
@@ -85,13 +99,13 @@ def _see_through(host: Host, job: Job, lock: int) -> FlashRecord:
             partly = len(job.marker.chips) > 1 and tt_flash.is_refusal(said)
             outcome = "a chip was refused, and others may hold the new image" if partly else "nothing was flashed"
             return replace(job.marker, state=flash_record.REFUSED, message=f"{outcome} (tt-flash said: {said})")
-        flash_record.save(host, job.written)  # from here on, a power cut must not cause another write
+        _save_written(host, job.written)
         shutdown.permit(host)
     try:
         if effect is Effect.AWAITS_RESET:
             _reset(host, job.written)
         _read_back(host, job.written)
-    except HostError as error:
+    except (HostError, OSError) as error:
         hung = isinstance(error, _HungError)
         if job.rebooted and not hung and _local(job.marker) <= bound_addresses(host):
             return replace(
@@ -101,15 +115,29 @@ def _see_through(host: Host, job: Job, lock: int) -> FlashRecord:
     return replace(job.written, state=flash_record.VERIFIED, message="")
 
 
-def _write(host: Host, command: Sequence[str], lock: int) -> tuple[Effect, str]:
-    log = host.path(flash_record.LOG)
+def _save_written(host: Host, record: FlashRecord) -> None:
+    """From here on, a power cut must not cause another write."""
     try:
-        with log.open("wb") as stream:
-            process = host.spawn(command, stream.fileno(), keep=[lock])
-    except OSError as error:
-        return Effect.NOTHING, str(error)
-    code = process.wait()
-    output = log.read_text(errors="replace")
+        flash_record.save(host, record)
+    except OSError:
+        host.remove(_RESERVE)
+        flash_record.save(host, record)
+
+
+def _write(host: Host, command: Sequence[str], lock: int) -> tuple[Effect, str]:
+    with ExitStack() as stack:
+        try:
+            shutdown.forbid(host)
+            log = stack.enter_context(host.path(flash_record.LOG).open("w+b", buffering=0))
+            os.posix_fallocate(log.fileno(), 0, _log_bytes(host))  # tt-flash would die of a print that fails
+            process = host.spawn(command, log.fileno(), keep=[lock])
+        except OSError as error:
+            return Effect.NOTHING, f"nothing, as it was not started: {error}"
+        code = process.wait()
+        with suppress(OSError):
+            log.truncate()  # at the offset that it shares with tt-flash
+        log.seek(0)
+        output = log.read().rstrip(b"\0").decode(errors="replace")
     return tt_flash.effect(output, code), tt_flash.complaint(output)
 
 

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import os
 import re
 from contextlib import suppress
 from dataclasses import dataclass
 
 from .._errors import HostError
-from .system import Host, wait_until
+from . import processes
+from .system import Host, ReadError, wait_until
 
 PIDS = "/proc/driver/tenstorrent"
 PROBE = "ttfleet-probe"  # the command of a device service's brief look, which gives way to any upgrade
@@ -37,11 +37,18 @@ def use_count(host: Host) -> int:
 
 
 def read_holders(host: Host) -> list[Holder]:
+    """The processes whose descriptors or maps show a device now.
+
+    The driver's list names whoever opened one, though that process may have forked and gone, and its pid be another's.
+    So the list counts only for a process that cannot be looked into.
+    """
     listings = (host.read(f"{PIDS}/{number}/pids") or "" for number in host.entries(PIDS))
-    pids = {int(pid) for listing in listings for pid in listing.split()}
-    if not pids and use_count(host):
-        pids = _scan_open_files(host)  # drivers before 2.5.0 list no holders
-    return [identify(host, pid) for pid in sorted(pids)]
+    listed = {int(pid) for listing in listings for pid in listing.split()}
+    if not listed and not use_count(host):
+        return []
+    numbers, running = processes.device_numbers(host), map(int, filter(str.isdigit, host.entries("/proc")))
+    seen = {pid: processes.has_device(host, pid, numbers) if pid else None for pid in {*listed, *running}}
+    return [identify(host, pid) for pid, has in sorted(seen.items()) if has or (has is None and pid in listed)]
 
 
 def require_idle(host: Host, *, grace: float, kill: bool = False) -> None:
@@ -52,31 +59,26 @@ def require_idle(host: Host, *, grace: float, kill: bool = False) -> None:
 
     if wait_until(idle, grace):
         return
-    pids = [str(holder.pid) for holder in read_holders(host) if holder.pid > 1]
+    pids = [holder.pid for holder in read_holders(host) if holder.pid > 1]
     if kill and pids:
-        host.run("kill", "-KILL", *pids)
+        numbers = processes.device_numbers(host)
+        for pid in pids:
+            processes.kill_if_holder(host, pid, numbers)
         if wait_until(idle, _SECONDS_TO_DIE):
             return
     holders = ", ".join(map(str, read_holders(host))) or f"{use_count(host)} users that the kernel does not name"
     raise HostError(f"the devices are in use by {holders}")
 
 
-def _scan_open_files(host: Host) -> set[int]:
-    pids = set()
-    for pid in filter(str.isdigit, host.entries("/proc")):
-        for descriptor in host.entries(f"/proc/{pid}/fd"):
-            with suppress(OSError):
-                if os.readlink(host.path(f"/proc/{pid}/fd") / descriptor).startswith("/dev/tenstorrent/"):
-                    pids.add(int(pid))
-    return pids
-
-
 def identify(host: Host, pid: int) -> Holder:
-    command = host.read(f"/proc/{pid}/comm") or "unknown"
-    match = _POD_IN_CGROUP.search(host.read(f"/proc/{pid}/cgroup") or "")
+    """As far as may be read: a holder with no name is a holder all the same."""
+    command, match, logs = "unknown", None, None
+    with suppress(ReadError):
+        command = host.read(f"/proc/{pid}/comm") or command
+        match = _POD_IN_CGROUP.search(host.read(f"/proc/{pid}/cgroup") or "")
     if not match:
         return Holder(pid, command)
     uid = match.group(1).replace("_", "-")
-    # The kubelet names a pod's log folder namespace_name_uid.
-    logs = next((name for name in host.entries("/var/log/pods") if name.endswith(f"_{uid}")), None)
+    with suppress(ReadError):  # the kubelet names a pod's log folder namespace_name_uid
+        logs = next((name for name in host.entries("/var/log/pods") if name.endswith(f"_{uid}")), None)
     return Holder(pid, command, uid, "/".join(logs.split("_")[:2]) if logs else None)

@@ -10,11 +10,12 @@ from weakref import WeakKeyDictionary
 from .._errors import InputError
 from .._versions import numbers
 from .kmd_records import BUILD, BuildRecord
-from .system import NOT_FOUND, Host, Record
+from .system import NOT_FOUND, Host, ReadError, Record
 
 MODULE = "tenstorrent"
 CACHE = "/var/cache/tt-kmd"  # the vendor operator's layout, so either tool can use the other's builds
 FOLDER = "ttfleet"  # under /lib/modules/<kernel>
+SHIPPED_RULES = "udev-50-tenstorrent.rules"  # in the source, and beside each build
 OPTIONS_FILE = "/etc/modprobe.d/ttfleet.conf"
 
 
@@ -149,6 +150,8 @@ def _modinfo(host: Host, module: str, kernel: str) -> ModuleFile | None:
     outcome = host.run("modinfo", "-k", kernel, module)
     if outcome.code == NOT_FOUND and module == MODULE:
         return _indexed(host, kernel)
+    if not outcome.ok and "Permission denied" in outcome.output:
+        raise ReadError(f"the module {module}", outcome.tail(1), denied=True)
     if not outcome.ok:
         return None
     lines = [(key, value.strip()) for key, _, value in (line.partition(":") for line in outcome.output.splitlines())]

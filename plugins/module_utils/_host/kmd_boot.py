@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import os
 import shlex
+from collections import Counter
 
 from .._errors import HostError
 from .._files import write_atomically
-from . import kmd, kmd_build, kmd_origin, platforms, signing
+from . import kmd, kmd_origin, platforms, signing, space
 from .system import STATE, Host
 
 UDEV_RULES = "/etc/udev/rules.d/50-tenstorrent.rules"
@@ -37,10 +39,26 @@ rm -rf "$work"
 """
 
 
+def room(host: Host, version: str) -> dict[str, int]:
+    """What an installation writes, for `space.require`. depmod and the initramfs tools write beside the old files."""
+    family = platforms.family(host)
+    settings = (UDEV_RULES, kmd.OPTIONS_FILE, *BOOT_FILES, *(family.kernel_hooks if family else ()))
+    needs = Counter({os.path.dirname(name): space.FOR_SETTINGS for name in settings})
+    for kernel in {host.kernel, *kmd.installed_kernels(host)}:
+        tree, module = f"/lib/modules/{kernel}", kmd.cached_module(kernel, version)
+        if kernel == host.kernel or host.is_file(module):
+            indexes = (f"{tree}/{name}" for name in host.entries(tree) if name.startswith("modules."))
+            needs[tree] += sum(space.size_of(host, name) for name in (module, *indexes))
+            if image := _initramfs_with_copy(host, kernel):  # one at a time
+                folder = os.path.dirname(image)
+                needs[folder] = max(needs[folder], space.size_of(host, image))
+    return needs
+
+
 def install_udev_rules(host: Host, version: str) -> None:
     """Rules that someone else put there stay."""
     shipped, rules = (
-        host.path(f"{kmd.cache_folder(host.kernel, version)}/{kmd_build.UDEV_RULES}"),
+        host.path(f"{kmd.cache_folder(host.kernel, version)}/{kmd.SHIPPED_RULES}"),
         host.path(UDEV_RULES),
     )
     ours = not rules.exists() or rules.read_bytes().startswith(UDEV_MARK)
@@ -83,10 +101,16 @@ def reindex(host: Host, kernel: str) -> None:
     """After a copy came or went. One in the initramfs would load before any on the disk."""
     host.check("depmod", "-a", kernel)
     family = platforms.family(host)
-    image = family.initramfs.format(kernel=kernel) if family else ""
-    if family and host.is_file(image) and f"/{kmd.MODULE}.ko" in host.run(family.list_initramfs, image).output:
+    if family and _initramfs_with_copy(host, kernel):
         host.check(*(word.format(kernel=kernel) for word in family.rebuild_initramfs), timeout=_INITRAMFS_SECONDS)
     host.run("sync", "--file-system", f"/lib/modules/{kernel}")
+
+
+def _initramfs_with_copy(host: Host, kernel: str) -> str:
+    family = platforms.family(host)
+    if not family or not host.is_file(image := family.initramfs.format(kernel=kernel)):
+        return ""
+    return image if f"/{kmd.MODULE}.ko" in host.run(family.list_initramfs, image).output else ""
 
 
 def _install_hook(host: Host, version: str) -> None:

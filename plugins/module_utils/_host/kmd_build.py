@@ -9,14 +9,13 @@ from pathlib import Path
 
 from .._errors import ArtifactNeededError, HostError
 from .._files import locked, sha256_of
-from . import dkms, kmd, kmd_origin, platforms, signing, toolchain
+from . import dkms, kmd, kmd_boot, kmd_origin, platforms, signing, space, toolchain
 from .archives import unpack
 from .devices import read_devices
 from .facts import is_current
 from .kmd_records import BuildRecord
 from .system import Host
 
-UDEV_RULES = "udev-50-tenstorrent.rules"
 _BUILD_SECONDS = 1800
 _WORK = f"{kmd.CACHE}/build"
 
@@ -39,6 +38,7 @@ def prepare(host: Host, build: Build, *, check_mode: bool, warn: Callable[[str],
     if not read_devices(host):
         raise HostError("the host has no Tenstorrent PCI device")
     dkms.check_removable(host)
+    space.require(host, space.FOR_RECORDS, {kmd.CACHE: space.FOR_SETTINGS})
     builder = _Builder(host, build, check_mode)
     changed = builder.ensure(running, install=wanted.install_packages)
     for kernel in kmd.installed_kernels(host):
@@ -58,6 +58,7 @@ def prepare(host: Host, build: Build, *, check_mode: bool, warn: Callable[[str],
     loaded = kmd.loaded_version(host)
     if loaded not in (None, wanted.version) and not kmd.fallback(host, wanted.version):
         warn(f"no file of tt-kmd {loaded} is on disk, so a failed load cannot be rolled back")
+    space.require(host, space.FOR_RECORDS, dkms.room(host), kmd_boot.room(host, wanted.version))
     if not check_mode:
         _check_loadable(host, wanted)
     return changed
@@ -158,7 +159,7 @@ class _Builder:
         way_back = kmd.fallback(host, self._version)
         if way_back and host.path(way_back.path) == host.path(kmd.cached_module(kernel, self._version)):
             host.write(kmd.displaced_module(kernel, self._version), host.path(way_back.path).read_bytes())
-        for name in (f"{kmd.MODULE}.ko", UDEV_RULES):
+        for name in (f"{kmd.MODULE}.ko", kmd.SHIPPED_RULES):
             if host.is_file(f"{tree}/{name}"):
                 host.write(f"{folder}/{name}", host.path(f"{tree}/{name}").read_bytes())
         # Last, so that a crash leaves an entry that does not count.

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 
 from .._errors import HostError
 from .._files import sha256_of
-from . import dkms, kmd, kmd_boot, signing
+from . import dkms, kmd, kmd_boot, signing, space
 from .devices import ATTRIBUTE_SECONDS, BIND_SECONDS, bound_addresses, running_firmware
 from .facts import is_current, read_driver
 from .holders import require_idle
@@ -42,6 +42,7 @@ def activate(host: Host, swap: Swap, *, check_mode: bool) -> bool:
         if not _is_due(host, swap):  # another run did it while we waited
             return False
         wanted, module = swap.wanted, _prepared_module(host, swap.wanted)
+        space.require(host, space.FOR_RECORDS)  # the drain may have taken hours
         kmd_boot.install_udev_rules(host, wanted.version)  # before the load, so that the new nodes get their mode
         driver = read_driver(host)
         unloads = driver.needs_unload(wanted)

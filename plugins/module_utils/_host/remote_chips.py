@@ -9,18 +9,25 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 from .._codec import TEXT, Format, Maybe, Named, Struct
+from .._errors import HostError
 from .._versions import REMOTE
-from . import tt_smi
+from . import kmd, tools, tt_smi
 from .devices import Device, firmware_by_address, read_devices
+from .holders import require_idle
 from .system import STATE, Host, Record
 
 
 @dataclass(frozen=True)
 class Reading:
     boards: Mapping[str, str | None]
+    occasion: str = ""
+    """While this is the same, tt-smi would say the same again."""
 
 
-RECORD = Record(f"{STATE}/remote-chips.json", Format(Struct(Reading, {"boards": Named(Maybe(TEXT))})))
+RECORD = Record(
+    f"{STATE}/remote-chips.json",
+    Format(Struct(Reading, {"boards": Named(Maybe(TEXT)), "occasion": TEXT}, since={"occasion": 1})),
+)
 
 
 def with_remote(host: Host) -> list[Device]:
@@ -38,19 +45,40 @@ def chips_of(devices: list[Device] | tuple[Device, ...]) -> dict[str, str | None
     return {**firmware_by_address(devices), **remote}
 
 
-def are_in_question(host: Host) -> bool:
-    """Never read, or last seen behind the local chip, which a reboot may have mended."""
-    return any(
-        one.board == "n300" and one.firmware and one.remote_firmware != one.firmware for one in with_remote(host)
-    )
+def in_question(host: Host) -> set[str]:
+    """Never read, or last seen to differ from the local chip, which a reboot may have mended."""
+    return {f"{one.address}{REMOTE}" for one in _in_question(host)}
 
 
-def refresh(host: Host) -> None:
+def unread(host: Host) -> set[str]:
+    """Those in question of which tt-smi might now say something new. Only that is worth a drain."""
+    reading = RECORD.load(host)
+    asked = reading.boards if reading and reading.occasion == _occasion(host) else {}
+    return {f"{one.address}{REMOTE}" for one in _in_question(host) if _key(one) not in asked}
+
+
+def refresh(host: Host, *, grace: float = 10) -> None:
+    """Only after a drain: a workload may have been given a device that it has yet to open."""
     boards = [device for device in read_devices(host) if device.board == "n300" and device.serial]
-    if boards:
-        host.remove(RECORD.path)  # a reading that fails must not leave the last one standing
-        remote = {chip.board_id: chip.firmware for chip in tt_smi.read(host) if chip.remote}
-        RECORD.save(host, Reading({_key(one): remote.get(int(one.serial or "0", 16)) for one in boards}))
+    if not boards:
+        return
+    try:
+        require_idle(host, grace=grace)
+    except HostError as error:
+        raise HostError(f"an n300's second chip can be read only while nobody has a device, and {error}") from None
+    host.remove(RECORD.path)  # a reading that fails must not leave the last one standing
+    remote = {chip.board_id: chip.firmware for chip in tt_smi.read(host) if chip.remote}
+    versions = {_key(one): remote.get(int(one.serial or "0", 16)) for one in boards}
+    RECORD.save(host, Reading(versions, _occasion(host)))
+
+
+def _in_question(host: Host) -> list[Device]:
+    boards = (one for one in with_remote(host) if one.board == "n300" and one.firmware and one.serial)
+    return [one for one in boards if one.remote_firmware != one.firmware]
+
+
+def _occasion(host: Host) -> str:
+    return f"boot {host.boot_id}, tt-kmd {kmd.loaded_version(host)}, tt-smi {tools.linked_version(host, 'tt-smi')}"
 
 
 def _key(device: Device) -> str:

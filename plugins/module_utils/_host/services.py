@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from .._codec import TEXTS, Format, Struct
 from .._errors import HostError
+from . import space
 from .system import STATE, Host, Record
 
 _STOP_SECONDS = 900
@@ -27,6 +28,8 @@ def stopped(host: Host) -> list[str]:
 
 def stop(host: Host, names: Sequence[str], *, check_mode: bool) -> list[str]:
     running = [name for name in names if _is_running(host, name)]
+    if running:
+        space.require(host, space.FOR_RECORDS)
     if running and not check_mode:
         # Stored first, so that a killed run cannot forget one.
         RECORD.save(host, Stopped(tuple(dict.fromkeys([*stopped(host), *running]))))

@@ -10,7 +10,7 @@ from .holders import require_idle
 from .system import STATE, Host
 
 MARK = f"{STATE}/do-not-reboot"
-_MOTD = "/etc/motd.d/ttfleet"
+MOTD = "/etc/motd.d/ttfleet"
 _INHIBITOR = "ttfleet-do-not-reboot"
 _WHY = "A Tenstorrent firmware write is running or has failed. A reboot now may leave a board unable to start."
 _OUTWAIT_MICROSECONDS = 3600 * 1_000_000
@@ -19,7 +19,7 @@ _SYSTEMD = ("org.freedesktop.systemd1", "/org/freedesktop/systemd1", "org.freede
 
 def forbid(host: Host) -> None:
     """A file for tools such as kured, a login message for people, and a lock for logind where there is one."""
-    for name in (MARK, _MOTD):
+    for name in (MARK, MOTD):
         host.write(name, f"DO NOT REBOOT. {_WHY}\nSee {STATE}/flash.log, and run the rollout again.\n".encode())
     inhibit = ("systemd-inhibit", "--what=shutdown:sleep", "--who=ttfleet", f"--why={_WHY}", "sleep", "infinity")
     host.run("systemd-run", "--collect", f"--unit={_INHIBITOR}", *inhibit, timeout=30)
@@ -27,7 +27,7 @@ def forbid(host: Host) -> None:
 
 def permit(host: Host) -> None:
     host.run("systemctl", "stop", _INHIBITOR, timeout=30)
-    for name in (_MOTD, MARK):
+    for name in (MOTD, MARK):
         host.remove(name)
 
 

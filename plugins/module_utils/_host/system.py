@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 import json
 import os
 import shutil
@@ -31,6 +32,22 @@ _ADMIN_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 _Value = TypeVar("_Value")
 
 
+class ReadError(HostError):
+    """A file may well be there, and cannot be read."""
+
+    def __init__(self, name: str, cause: str, *, denied: bool) -> None:
+        advice = "; this needs root (become: true), and SELinux or AppArmor must allow it" * denied
+        super().__init__(f"cannot read {name}: {cause}{advice}")
+
+
+def raise_unless_absent(name: str, error: OSError) -> None:
+    """A file of the kernel's that fails to read, as during a reset, is as good as absent. A denied one never is."""
+    denied = isinstance(error, PermissionError)
+    is_absent = error.errno in (errno.ENOENT, errno.ENOTDIR, errno.ELOOP) or name.startswith(("/sys/", "/proc/"))
+    if denied or not is_absent:
+        raise ReadError(name, error.strerror or str(error), denied=denied) from None
+
+
 @dataclass(frozen=True)
 class Outcome:
     code: int
@@ -45,7 +62,8 @@ class Outcome:
 
 
 class Host:
-    """Every path given to a method, or in a command, is absolute as the host sees it."""
+    """Every path given to a method, or in a command, is absolute as the host sees it. What may not be read raises
+    ReadError, and never counts as missing."""
 
     def __init__(
         self, root: str = "/", prefix: Sequence[str] = (), environment: Mapping[str, str] | None = None
@@ -86,10 +104,11 @@ class Host:
         return Path("/".join((root, *done)))
 
     def read(self, name: str) -> str | None:
-        """A small text file, or None. A sysfs file that exists can still fail to read, as during a reset."""
+        """A small text file, or None if there is none."""
         try:
             return self.path(name).read_text(errors="replace").strip()
-        except OSError:
+        except OSError as error:
+            raise_unless_absent(name, error)
             return None
 
     def exists(self, name: str) -> bool:
@@ -104,7 +123,8 @@ class Host:
     def _status(self, name: str) -> os.stat_result | None:
         try:
             return self.path(name).stat()
-        except OSError:
+        except OSError as error:
+            raise_unless_absent(name, error)
             return None
 
     def stamp(self, name: str) -> tuple[int, ...] | None:
@@ -115,7 +135,8 @@ class Host:
     def entries(self, folder: str) -> list[str]:
         try:
             return sorted(os.listdir(self.path(folder)))
-        except OSError:
+        except OSError as error:
+            raise_unless_absent(folder, error)
             return []
 
     def write(self, name: str, content: bytes) -> bool:
@@ -123,7 +144,10 @@ class Host:
         path = self.path(name)
         if path.is_file() and path.read_bytes() == content:
             return False
-        write_atomically(path, content)
+        try:
+            write_atomically(path, content)
+        except OSError as error:  # which names a temporary file, or none
+            raise OSError(error.errno, error.strerror, name) from None
         return True
 
     def remove(self, name: str) -> None:
@@ -217,7 +241,8 @@ class Record(Generic[_Value]):
         """None if there is none. One that is damaged, or of a newer release, raises UnreadableError."""
         try:
             return self.format.loads(host.path(self.path).read_bytes(), self.path)
-        except (FileNotFoundError, NotADirectoryError):
+        except OSError as error:
+            raise_unless_absent(self.path, error)
             return None
 
     def save(self, host: Host, value: _Value) -> None:

@@ -45,7 +45,7 @@ def parse(text: str) -> list[Chip]:
 
 
 def read(host: Host) -> list[Chip]:
-    """This opens the devices for a moment, which workloads tolerate."""
+    """This opens every device, which can hang a host where a workload has one. Call it only after a drain."""
     outcome = host.run("tt-smi", "-s", "--snapshot_no_tty")
     try:
         return parse(outcome.output)

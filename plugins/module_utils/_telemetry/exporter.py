@@ -13,7 +13,7 @@ from .._fabric.pulse import Pulse
 from .._fabric.sysfs import motherboard, topology_of
 from .._host import holders
 from .._host.devices import PCI, Device, read_devices
-from .._host.system import Host
+from .._host.system import Host, ReadError
 from .sensors import Files, read
 from .series import Family, Page
 
@@ -62,12 +62,23 @@ class Exporter:
 
     def scrape(self) -> bytes:
         with self._lock:
-            self._survey()
-            page, identity = Page(), self._identity()
-            shares = [self._add_readings(page, identity, one) for one in self._watched]
-            self._add_holders(page, identity)
-            self._add_host(page, identity, shares)
+            identity = self._identity()
+            try:
+                page, trouble = self._page(identity), ""
+            except ReadError as error:  # no count at all, since a zero would say that there are no chips
+                page, trouble, self._survey_at = Page(), str(error), 0
+                page.add(_EXPORTER, identity, 1, version=self._version)
+                page.add(_ALL_ACCESSIBLE, identity, False)
+            self._warn("host", trouble)
         return page.text()
+
+    def _page(self, identity: Mapping[str, str]) -> Page:
+        self._survey()
+        page = Page()
+        shares = [self._add_readings(page, identity, one) for one in self._watched]
+        self._add_holders(page, identity)
+        self._add_host(page, identity, shares)
+        return page
 
     def _survey(self) -> None:
         functions = self._host.entries(PCI)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from .._host.devices import PCI, Device
 from .._host.holders import PIDS
-from .._host.system import Host
+from .._host.system import Host, ReadError
 from .series import Family
 
 ALL_ONES = (0xFFFF, 0xFFFFFFFF)  # the firmware's way to say that it has no reading
@@ -107,5 +107,7 @@ def _sensors(pci: str, own: str) -> Iterator[Sensor]:
 def _listing(folder: str) -> list[str]:
     try:
         return sorted(os.listdir(folder))
+    except PermissionError as error:
+        raise ReadError(folder, "Permission denied", denied=True) from error
     except OSError:
         return []

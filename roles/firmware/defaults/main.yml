@@ -11,4 +11,5 @@ firmware_allow_major_downgrade: false
 firmware_tt_flash: tt-flash
 firmware_timeout: 900
 firmware_allow_reboot: false
+firmware_removed_cards: []
 firmware_driver_version: ""

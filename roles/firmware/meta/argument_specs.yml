@@ -53,6 +53,11 @@ argument_specs:
         description: Reboot the host if a reset does not start the new firmware.
         type: bool
         default: false
+      firmware_removed_cards:
+        description: The PCI addresses of cards that did not return from the last flash and have been taken out.
+        type: list
+        elements: str
+        default: []
       firmware_driver_version:
         description: The driver that will be loaded by the time of the flash. By default, the present one.
         type: str

@@ -13,4 +13,5 @@
     tt_flash: "{{ firmware_tt_flash }}"
     timeout: "{{ firmware_timeout }}"
     allow_reboot: "{{ firmware_allow_reboot }}"
+    removed_cards: "{{ firmware_removed_cards }}"
     driver_version: "{{ firmware_driver_version }}"
