@@ -28,6 +28,7 @@ from ._announcer import Announcer
 from ._election import Election
 from ._metrics import Metrics
 from ._playbook import PlaybookRun, reap_orphans
+from ._stall import Stall
 from ._vendor import Vendor
 
 RUN_PREFIX = "controller-"
@@ -35,6 +36,8 @@ _STUCK_SECONDS = 300
 _LONGEST_PAUSE = 60
 _IDLE_GATE_SECONDS = 5
 _FIRST_STATUS_SECONDS = 1
+_SOUND_RUN_SECONDS = 30  # a run that lasts this long has at least started
+_MOST_FALSE_STARTS = 3
 
 
 class Controller:
@@ -52,6 +55,8 @@ class Controller:
         self._herald = Herald(view, self.fleet, self._journal)
         self._prompt = Client(settings.connection, str(folder), timeout=3)
         self.election = Election(self._prompt, settings.run.namespace, log, view.ring)
+        self.stall = Stall(view)
+        self._false_starts: list[str] = []
         self._run: PlaybookRun | None = None
         self._due: set[str] = set()
         self._permit: object = None
@@ -94,6 +99,7 @@ class Controller:
         self.metrics.leader.set(lease.is_held)
         if not lease.is_held:
             self.metrics.reconciled_at = 0
+            self._false_starts.clear()
             self._start_afresh()
         if self._announcer and (objection or not lease.is_held):
             self._announcer.stand_by()
@@ -113,11 +119,12 @@ class Controller:
                 if lease.is_held:
                     self._look()
             self._say_once("error", "error", "")
-        except (FleetError, OSError) as error:
-            self._say_once("error", "error", str(error))
+        except Exception as error:  # a crash would leave every policy saying that it moves
+            self._say_once("error", "error", str(error) if isinstance(error, FleetError | OSError) else repr(error))
             self.metrics.count("error", stage="status")
             self.fleet.review_all()
             time.sleep(1)
+        self._explain_stall(is_standing_down=bool(objection))
 
     def close(self, *, block_for: int = 0) -> None:
         if self._run:
@@ -125,6 +132,22 @@ class Controller:
         self.election.close(block_for=block_for)
         if self._announcer:
             self._announcer.close()
+
+    def _explain_stall(self, *, is_standing_down: bool) -> None:
+        blindness = self.view.problem and f"cannot watch the cluster: {self.view.problem}"
+        self.stall.note(blindness or self.election.trouble or self._said.get("error") or self._run_trouble)
+        if is_standing_down or not self.stall.is_due:
+            return
+        try:
+            if self.election.lease.is_held or self.election.is_vacant():
+                self.stall.publish()
+        except FleetError as error:
+            self._say_once("stall", "error", f"cannot tell the policies why nothing moves: {error}")
+
+    @property
+    def _run_trouble(self) -> str:
+        is_lasting = len(self._false_starts) >= _MOST_FALSE_STARTS
+        return f"every run fails as it starts: {self._false_starts[-1]}" if is_lasting else ""
 
     # Between runs
 
@@ -146,13 +169,20 @@ class Controller:
                 self._herald.publish_error(name, error)
                 self.fleet.recheck(name)
             if time.monotonic() > began + _FIRST_STATUS_SECONDS:  # a large fleet takes a while
-                self._herald.flush()
-        if (self._due or self.view.jobs.copy()) and time.monotonic() >= self._no_run_before:
-            self._herald.flush(now=True)
+                self._flush()
+        has_work = bool(self._due or self.view.jobs.copy())
+        if not has_work:
+            self._false_starts.clear()
+        if has_work and time.monotonic() >= self._no_run_before:
+            self._flush(now=True)
             self._start()
         else:
-            self._herald.flush()
+            self._flush()
         self.metrics.reconciled_at, self._has_looked = time.time(), True
+
+    def _flush(self, *, now: bool = False) -> None:
+        if not self._run_trouble:  # the planner knows nothing of that stall, and would say that the nodes move
+            self._herald.flush(now=now)
 
     def _look_at(self, name: str) -> None:
         self._due.discard(name)
@@ -202,6 +232,8 @@ class Controller:
     def _watch_over(self, run: PlaybookRun) -> None:
         self._renew_permit()
         self._relay(run)
+        if time.monotonic() > run.began + _SOUND_RUN_SECONDS:
+            self._false_starts.clear()
         if not self.election.lease.is_held:
             self._end(run, "the controller no longer leads")
         elif run.has_ended or run.lateness():
@@ -219,6 +251,7 @@ class Controller:
         said = f"the run was ended: {run.error}" if run.error else "the run has ended"
         self._log("error" if run.error and not self.stopping else "info", said, run=run.id, seconds=seconds)
         self.metrics.runs.labels("failed" if run.error else "success").inc()
+        self._false_starts = [*self._false_starts[-_MOST_FALSE_STARTS:], run.error] if run.error and not why else []
         # Runs that do nothing must not follow each other at full speed.
         self._vain_runs = 0 if self._run_has_spoken and not run.error else self._vain_runs + 1
         self._no_run_before = time.monotonic() + min(2 ** min(self._vain_runs, 10) / 4, _LONGEST_PAUSE)

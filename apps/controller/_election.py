@@ -3,34 +3,59 @@
 from __future__ import annotations
 
 import os
+import re
 import socket
 import threading
 import uuid
 from collections.abc import Callable
 from contextlib import suppress
 
+from ...plugins.module_utils._fleet.vocabulary import Json, seconds_of
 from ...plugins.module_utils._kube.client import ApiError, Client
-from ...plugins.module_utils._kube.lease import SECONDS, Lease
+from ...plugins.module_utils._kube.lease import NAME, PROCESS, SECONDS, Lease
 from ...plugins.plugin_utils._rollout import processes
 from .._logs import Log
 
 _PERIOD_SECONDS = 2
+_OUR_HOLDER = re.compile(r".*_[0-9a-f]{8}")  # the vendor's controller ends its name with a whole UUID
+
+
+def is_led_by_ttfleet(client: Client, namespace: str) -> bool:
+    """Whether one of our controllers has the Lease, or died with it. A hook that only keeps others out is none."""
+    stored = _stored(client, namespace)
+    is_ours = _OUR_HOLDER.fullmatch(stored["spec"].get("holderIdentity", ""))
+    return bool(is_ours and stored["metadata"].get("annotations", {}).get(PROCESS))
+
+
+def _stored(client: Client, namespace: str) -> Json:
+    path = f"/apis/coordination.k8s.io/v1/namespaces/{namespace}/leases/{NAME}"
+    return {"metadata": {}, "spec": {}, **(client.get(path) or {})}
 
 
 class Election:
     def __init__(self, client: Client, namespace: str, log: Log, on_change: Callable[[], None]) -> None:
         holder = f"{socket.gethostname()}_{uuid.uuid4().hex[:8]}"
         self.lease = Lease(client, namespace, holder, processes.identity(os.getpid()), processes.is_known_dead)
-        self._log, self._on_change = log, on_change
+        self._client, self._namespace, self._log, self._on_change = client, namespace, log, on_change
         self._wanted = self._force = self._closed = False
         self._lock, self._bell = threading.Lock(), threading.Event()
-        self._trouble = ""
+        self.trouble = ""
+        """Why the Lease cannot be read or written."""
         threading.Thread(target=self._campaign, name="lease", daemon=True).start()
 
     def want(self, wanted: bool, *, force: bool = False) -> None:
         if wanted != self._wanted:
             self._wanted, self._force = wanted, force
             self._bell.set()
+
+    def is_vacant(self) -> bool:
+        """Whether no leader can be seen. It asks the API server, since one that does not campaign has no other news."""
+        try:
+            spec = _stored(self._client, self._namespace)["spec"]
+        except ApiError as error:
+            return not error.is_transient
+        ends = seconds_of(spec.get("renewTime")) + spec.get("leaseDurationSeconds", SECONDS)
+        return not spec.get("holderIdentity") or bool(self._client.now() > ends)
 
     def close(self, *, block_for: int = 0) -> None:
         """Hand the Lease on at once, or keep every other controller out for some seconds more."""
@@ -59,12 +84,12 @@ class Election:
                 lease.renew(force=self._force)
             else:
                 lease.release()
-            self._trouble = ""
+            self.trouble = ""
         except ApiError as error:
-            if str(error) != self._trouble:
-                self._trouble = str(error)
-                advice = "; does OPERATOR_NAMESPACE exist?" * (error.status == 404)
-                self._log("error", f"cannot keep the Lease: {error}{advice}")
+            advice = "; does OPERATOR_NAMESPACE exist?" * (error.status == 404)
+            if (trouble := f"cannot keep the Lease: {error}{advice}") != self.trouble:
+                self.trouble = trouble
+                self._log("error", trouble)
         if before != (lease.is_held, lease.leader):
             self._log("info", "leading" if lease.is_held else "standing by", leader=lease.leader)
             self._on_change()

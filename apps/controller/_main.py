@@ -1,4 +1,4 @@
-"""`ttfleet controller`, and `ttfleet wind-down`, which is a controller that starts nothing and then leaves."""
+"""`ttfleet controller`; and `wind-down` and `stop-controller`, which start nothing and then leave."""
 
 from __future__ import annotations
 
@@ -18,18 +18,22 @@ from ...plugins.module_utils import _http
 from ...plugins.module_utils._errors import FleetError
 from ...plugins.module_utils._fleet import job_manifest, readings
 from ...plugins.module_utils._fleet.job_states import NodeJob
+from ...plugins.module_utils._fleet.ledger import Ledger
 from ...plugins.module_utils._kube import lease
+from ...plugins.module_utils._kube.client import ApiError, Client
+from ...plugins.module_utils._kube.ledger_store import ClusterLedgerStore
 from ...plugins.plugin_utils._fleet_run.settings import Settings
 from ...plugins.plugin_utils._fleet_run.view import View
 from ...plugins.plugin_utils._webhook import Receiver
 from .. import _own_ansible
 from .._logs import Log
 from ._controller import RUN_PREFIX, Controller
+from ._election import is_led_by_ttfleet
 from ._observer import Observer
 
 _WEBHOOK = "TTFLEET_WEBHOOK_URL"
 _BLIND_SECONDS = 60
-_UNINSTALL_SECONDS = 30  # for Helm to delete the controller, before it could take the Lease back
+_HELM_SECONDS = 30  # for Helm to delete or disarm the controller, before it could take the Lease back
 
 
 def controller(args: argparse.Namespace) -> int:
@@ -58,22 +62,50 @@ def controller(args: argparse.Namespace) -> int:
 def wind_down(args: argparse.Namespace) -> int:
     log = Log(args.log_level)
     with _running(args, log) as running:
-        view, seen_at = running.view, time.monotonic()
-        while not _has_wound_down(running):
-            running.tick(winding_down=True)
-            seen_at = seen_at if view.problem else time.monotonic()
-            if running.stopping or time.monotonic() > seen_at + _BLIND_SECONDS:
-                raise FleetError(f"nodes may still be cordoned: {view.problem or 'it was told to stop'}")
-        for name, slot in view.ledger()[0].slots.items():
-            log(
-                "warning",
-                f"the node stays out of service because {slot.parked or 'a playbook is at work on it'}",
-                node=name,
-            )
-        _tidy(view)
-        running.close(block_for=_UNINSTALL_SECONDS)
+        _finish_turns(running, log)
+        _tidy(running.view)
+        running.close(block_for=_HELM_SECONDS)
     log("info", "no node is left in mid-turn; the drivers stay loaded")
     return 0
+
+
+def stop_controller(args: argparse.Namespace) -> int:
+    """It runs before each upgrade of an observer too, which must write nothing and leave the vendor its Lease."""
+    log = Log(args.log_level)
+    if not _has_been_acting(Settings.load(vars(args), version("ttfleet"))):
+        log("info", "no controller of ttfleet acts here, and none has left a node in mid-turn")
+        return 0
+    with _running(args, log) as running:
+        _finish_turns(running, log)
+        running.close(block_for=_HELM_SECONDS)
+    log("info", "no node is left in mid-turn")
+    return 0
+
+
+def _has_been_acting(settings: Settings) -> bool:
+    with tempfile.TemporaryDirectory(prefix="ttfleet-") as scratch:
+        client = Client(settings.connection, scratch)
+        if is_led_by_ttfleet(client, settings.run.namespace):
+            return True
+        try:
+            return _has_open_turns(ClusterLedgerStore(client).read()[0])
+        except ApiError:
+            raise
+        except FleetError:  # with no record, no turn could be finished
+            return False
+
+
+def _finish_turns(running: Controller, log: Log) -> None:
+    able_at = time.monotonic()
+    while not _has_wound_down(running):
+        running.tick(winding_down=True)
+        obstacle = running.view.problem or running.election.trouble or running.stall.cause
+        able_at = able_at if obstacle else time.monotonic()
+        if running.stopping or time.monotonic() > able_at + _BLIND_SECONDS:
+            raise FleetError(f"nodes may still be cordoned: {obstacle or 'it was told to stop'}")
+    for name, slot in running.view.ledger()[0].slots.items():
+        why = slot.parked or "a playbook is at work on it"
+        log("warning", f"the node stays out of service because {why}", node=name)
 
 
 @contextmanager
@@ -96,7 +128,11 @@ def _has_wound_down(running: Controller) -> bool:
     """Not before the controller that it deposed must have stopped."""
     if not running.is_idle or time.monotonic() < running.election.lease.seized_at + lease.ACTING_SECONDS:
         return False
-    return all(slot.parked or not slot.run.startswith(RUN_PREFIX) for slot in running.view.ledger()[0].slots.values())
+    return not _has_open_turns(running.view.ledger()[0])
+
+
+def _has_open_turns(ledger: Ledger) -> bool:
+    return any(not slot.parked and slot.run.startswith(RUN_PREFIX) for slot in ledger.slots.values())
 
 
 def _tidy(view: View) -> None:

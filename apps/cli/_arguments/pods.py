@@ -29,7 +29,10 @@ def _add_controller(commands: Commands) -> None:
         controller.add_argument(f"--zap-{name}", nargs="?", help=argparse.SUPPRESS)
 
     about = "Depose the controller, finish the nodes in mid-turn and lift its cordons. `helm uninstall` runs it."
-    for command in (controller, add_command(commands, "wind-down", "controller._main:wind_down", about)):
+    wind_down = add_command(commands, "wind-down", "controller._main:wind_down", about)
+    about = "As wind-down, if a controller acts, but keep the reports. An upgrade that stops the controller runs it."
+    stop = add_command(commands, "stop-controller", "controller._main:stop_controller", about)
+    for command in (controller, wind_down, stop):
         text = "end a playbook run after this long; the next one carries on (default: 21600)"
         command.add_argument("--run-deadline", type=seconds, default=21600, metavar="SECONDS", help=text)
         command.add_argument("--log-level", "--zap-log-level", type=_level, choices=LEVELS, default="info")

@@ -1,0 +1,52 @@
+"""Says on every policy why the controller can decide nothing, which no node's status could."""
+
+from __future__ import annotations
+
+import time
+
+from ...plugins.module_utils._errors import FleetError
+from ...plugins.module_utils._fleet import status
+from ...plugins.plugin_utils._fleet_run.view import View
+
+_PATIENCE_SECONDS = 15  # Flux takes Stalled for a failure, so a trouble that may pass is given time
+_PERIOD_SECONDS = 2
+_LONGEST_MESSAGE = 1000
+
+
+class Stall:
+    def __init__(self, view: View) -> None:
+        self._view = view
+        self._calm_at = self._next = time.monotonic()
+        self._reason = self.cause = ""
+
+    def note(self, trouble: str) -> None:
+        """Once for each look, with what has spoilt it, or nothing."""
+        now = time.monotonic()
+        self._calm_at = self._calm_at if trouble else now
+        self._reason, self.cause = "ControllerBlocked", trouble if now > self._calm_at + _PATIENCE_SECONDS else ""
+        try:
+            self._view.ledger()
+        except FleetError as error:
+            self._reason, self.cause = "SlotRecordUnreadable", str(error)
+
+    @property
+    def is_due(self) -> bool:
+        return bool(self.cause) and time.monotonic() >= self._next
+
+    def publish(self) -> None:
+        """Raises the first FleetError once all have been tried. The next status that is worked out replaces it."""
+        self._next, errors = time.monotonic() + _PERIOD_SECONDS, []
+        cluster, message = self._view.cluster, f"no node can be moved: {self.cause}"[:_LONGEST_MESSAGE]
+        for stored in self._view.policies():
+            policy, now = stored.policy, self._view.client.now()
+            said = {(one["type"], one["reason"], one["message"]) for one in stored.status.get("conditions", ())}
+            if ("Stalled", self._reason, message) in said:
+                continue
+            try:
+                if manifest := cluster.manifest(policy.kind, policy.name):
+                    new = status.with_stall(manifest.get("status", {}), self._reason, message, now)
+                    cluster.replace_status(policy.kind, manifest, new)
+            except FleetError as error:
+                errors.append(error)
+        if errors:
+            raise errors[0]
