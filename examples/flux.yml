@@ -26,10 +26,15 @@ metadata: {name: ttfleet, namespace: ttfleet-system}
 spec:
   interval: 1h
   chartRef: {kind: OCIRepository, name: ttfleet}
-  # Leave the hooks on: one installs the CRDs, and one lifts the cordons before an uninstall.
+  # Leave the hooks on: one installs the CRDs, and the others lift the cordons before the controller is stopped.
+  timeout: 1h  # they wait for a flash
+  # Helm's wait wants each DaemonSet's pod on every node, so one node that is down would fail the release.
+  install:
+    disableWait: true
   upgrade:
+    disableWait: true
     remediation: {retries: 2}
-  uninstall:
-    timeout: 1h  # longer than a flash
+  rollback:
+    disableWait: true
   values:
     observeOnly: false  # true shows what a rollout would do, and does nothing

@@ -1,5 +1,6 @@
 ---
 # Each value may also stand under the key `tt-k8s-driver-manager`, as in the vendor's umbrella chart. There it wins.
+# A new key also needs its line in files/keys.yaml.
 
 # Where `make push REGISTRY=...` put the images. It goes before each repository, in place of the repository's own host.
 registry: ""
@@ -108,7 +109,7 @@ metrics:
     enabled: false
     additionalLabels: {}
 
-# The device services, under the keys of the vendor's umbrella chart.
+# The device services, under the keys of the vendor's umbrella chart. files/keys.yaml has those for their pods.
 node-feature-discovery:
   enabled: true  # ttfleet's own discovery sets the presence label, on nodes where NFD itself does not run
   alwaysLabel: false

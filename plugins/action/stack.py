@@ -40,13 +40,13 @@ class ActionModule(FleetAction):
                 raise InputError(f"{option}: {args[option]!r} must be up to 53 lower-case letters, digits and dashes")
         values, installer, outcomes = read_values(args["values"]), self._installer(args), {}
         with tempfile.TemporaryDirectory(dir=constants.DEFAULT_LOCAL_TMP) as scratch:
-            releases = []
+            releases, own = [], dict(values)
             for chart in wanted(values, {NFD: args["nfd"], JOBSET: args["jobset"]}):
                 if elsewhere := installer.runs_elsewhere(chart):
                     outcomes[chart.name] = f"left alone, as it runs in {elsewhere}"
                 else:
                     releases.append(Release(chart.name, str(chart.fetch(Path(scratch))), values_for(chart, values)))
-            own = {key: value for key, value in values.items() if key != JOBSET.name}
+                    own[chart.name] = _also_ours(values.get(chart.name) or {}) if chart == NFD else {}
             releases.append(Release(args["release"], os.path.expanduser(args["chart"] or own_chart()), own))
             for release in releases:  # all of them, before anything changes
                 installer.check(release)
@@ -65,3 +65,11 @@ class ActionModule(FleetAction):
         }
         client = Client(connection, constants.DEFAULT_LOCAL_TMP)
         return Installer(client, args["namespace"], environment, dry=self.check_mode)
+
+
+def _also_ours(nfd: Json) -> Json:
+    """Those of NFD's values that our own discovery follows. Our chart would name the others as not used."""
+    ours: Json = {key: nfd[key] for key in ("enabled", "alwaysLabel") if key in nfd}
+    if isinstance(worker := nfd.get("worker"), dict):
+        ours["worker"] = {key: worker[key] for key in ("nodeSelector", "affinity", "tolerations") if key in worker}
+    return ours

@@ -56,7 +56,7 @@ def test_each_has_the_umbrellas_switch(values, left, labels):
 
 
 def test_they_stay_without_the_controller_and_dra_goes_without_its_api():
-    assert workloads(off("tt-k8s-driver-manager")).keys() == {*SERVICES, "crds"}
+    assert workloads(off("tt-k8s-driver-manager")).keys() == {*SERVICES, "crds", "stop-controller"}
     assert workloads(None, "--kube-version", "1.32.4").keys() & SERVICES == SERVICES - {"dra"}
     assert "dra" in workloads(None, "--kube-version", "v1.34.0-rke2r1")
 

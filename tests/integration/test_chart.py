@@ -8,9 +8,10 @@ import yaml
 from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fleet.pods import DEFAULT_NAMESPACE
 from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fleet.vocabulary import PRESENCE_LABEL
 from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._kube.client import ApiError, Client
+from support import vendor_keys
 from support.builders import manifest
 from support.chart import CHART, Rendered, helm, refusal
-from support.lab import ROOT, Rig, eventually
+from support.lab import LINGERS, NEW, OLD, ROOT, Rig, eventually
 from support.prometheus import promtool
 
 VERSION = yaml.safe_load((ROOT / "galaxy.yml").read_text())["version"]
@@ -99,8 +100,9 @@ def test_the_chart_and_the_flux_example_have_the_collections_version():
 
 
 def test_kubernetes_1_27_is_the_oldest(default):
-    assert Rendered(None, "--kube-version", "v1.27.0-rke2r1").objects == default.objects
-    assert not default.all("ValidatingAdmissionPolicy", "ValidatingAdmissionPolicyBinding", "CustomResourceDefinition")
+    others = [item for item in default.objects if not item["kind"].startswith("ValidatingAdmissionPolicy")]
+    assert Rendered(None, "--kube-version", "v1.27.0-rke2r1").objects == others
+    assert not default.all("CustomResourceDefinition")
     assert "kubeVersion" in refusal(None, "--kube-version", "1.26.15")
 
 
@@ -192,7 +194,8 @@ def test_the_presence_label_is_required_by_a_string_or_a_boolean(given):
 
 
 def test_the_umbrellas_switches_turn_everything_off():
-    assert Rendered({NESTED: {"enabled": False}}, *HAS_ADMISSION_POLICIES).objects == []
+    objects = Rendered({NESTED: {"enabled": False}}, *HAS_ADMISSION_POLICIES).objects
+    assert {item["metadata"]["annotations"]["helm.sh/hook"] for item in objects} == {"pre-upgrade,pre-rollback"}
 
 
 @pytest.mark.parametrize(
@@ -401,12 +404,38 @@ def test_an_observer_has_no_wind_down():
     assert "wind-down" not in chart.workloads
 
 
+@pytest.mark.parametrize(
+    "values",
+    [
+        {"observeOnly": True},
+        {"enabled": False},
+        {NESTED: {"enabled": False}},
+        {"controller": {"replicas": 0}},
+        {"controller": {"extraArgs": ["--observe-only"]}},
+    ],
+)
+def test_values_that_stop_the_controller_bring_a_hook_with_its_rights(default, values):
+    chart = Rendered(values)
+    hook = chart.workloads["stop-controller"]["metadata"]["annotations"]["helm.sh/hook"]
+    assert (hook, "stop-controller" in default.workloads) == ("pre-upgrade,pre-rollback", False)
+    assert chart.env("stop-controller") == default.env()
+
+    def rules(rendered, command):
+        account = rendered.pod(command)["serviceAccountName"]
+        bindings = rendered.all("RoleBinding", "ClusterRoleBinding")
+        bound = {one["roleRef"]["name"] for one in bindings if one["subjects"][0]["name"] == account}
+        roles = (one for one in rendered.all("Role", "ClusterRole") if one["metadata"]["name"] in bound)
+        return {one["metadata"].get("namespace"): one["rules"] for one in roles}
+
+    assert rules(chart, "stop-controller") == rules(default, "controller")
+
+
 # On a cluster
 
 
 @pytest.fixture(scope="module")
 def rig(tmp_path_factory):
-    rig = Rig(tmp_path_factory.mktemp("chart"), nodes=2)
+    rig = Rig(tmp_path_factory.mktemp("chart"), nodes=2, instant=True)
     yield rig
     rig.close()
 
@@ -548,17 +577,48 @@ def test_the_api_server_accepts_the_longest_release_name(rig):
     assert len(created.split()) == len(names)
 
 
-def test_the_notes_say_what_was_not_taken_as_given(release):
-    def notes(values):
-        return json.loads(release("install", "--dry-run=client", "-o", "json", values=values))["info"]["notes"]
+@pytest.fixture
+def notes(release):
+    return lambda values: json.loads(release("install", "--dry-run=client", "-o", "json", values=values))["info"][
+        "notes"
+    ]
 
+
+def test_each_key_of_the_vendors_is_either_honoured_or_named_in_the_notes(rig, notes):
+    values = vendor_keys.values()
+    named = notes(values).partition("Not used:\n")[2].split()
+    chart = Rendered(values, "--namespace", "default", devices=True)
+    rendered = json.dumps(chart.objects)
+    honoured = {key for key in vendor_keys.KEYS if vendor_keys.mark(key) in rendered}
+    unused = {
+        key
+        for key in vendor_keys.KEYS
+        if any(f"{one}.".startswith(f"{key.removeprefix(f'{NESTED}.')}.") for one in named)
+    }
+    assert (honoured | unused, honoured & unused) == (set(vendor_keys.KEYS), set())
+
+    settings = ("nodeSelector", "affinity", "tolerations", "priorityClassName", "resources", "ecurityContext")
+    for section, command in (
+        ("tt-feature-discovery.", "discovery"),
+        ("tt-telemetry.daemonset.", "telemetry"),
+        ("tt-fabric-manager.agent.", "fabric-agent"),
+        ("tt-fabric-manager.controller.", "labeller"),
+        ("tt-dra-driver.kubeletPlugin.", "dra-plugin"),
+    ):
+        own = [key for key in vendor_keys.KEYS if key.startswith(section) and key.endswith(settings)]
+        assert [vendor_keys.mark(key) in json.dumps(chart.pod(command)) for key in own] == [True] * 7
+    rig.kubectl("create", "--dry-run=server", "-f", "-", stdin=yaml.dump_all(chart.all("Deployment", "DaemonSet")))
+
+
+def test_the_notes_say_what_was_not_taken_as_given(notes):
     switched = notes({"controller": VENDOR_VALUES["controller"], "jobset": {"enabled": True}})
     plain = notes({"registry": "r.example"})
     for phrase in (
         f"controller.image: {VENDOR} is the vendor's",
         "256Mi is too little",
         "make push",
-        "Ignored: jobset",
+        "Not used:",
+        "jobset.enabled",
     ):
         assert phrase in switched
         assert phrase not in plain
@@ -609,3 +669,32 @@ def test_install_upgrade_rollback_and_uninstall_on_a_cordoned_cluster(rig, relea
         assert all(map(rig.is_cordoned, ("tt-0001", "tt-0002"))), "these cordons are not ttfleet's to lift"
     finally:
         rig.kubectl("uncordon", "tt-0001", "tt-0002")
+
+
+def test_an_observers_hook_leaves_the_vendor_its_lease(rig):
+    rig.kubectl("delete", "leases", "--all", "--namespace", DEFAULT_NAMESPACE)
+    path = f"/apis/coordination.k8s.io/v1/namespaces/{DEFAULT_NAMESPACE}/leases"
+    metadata = {"name": "tt-k8s-driver-manager.tenstorrent.com", "annotations": {"ttfleet.io/process": "long ago"}}
+    spec = {"holderIdentity": "manager-6d5f_0b9f6c52-7c0e-4d0a-9d55-1c0a9e7b3d24"}
+    before = rig.api.call("POST", path, {"metadata": metadata, "spec": spec})
+    rig.start("ttfleet", "stop-controller").wait()
+    assert rig.api.get(f"{path}/{metadata['name']}") == before
+    rig.api.call("DELETE", f"{path}/{metadata['name']}")
+
+
+def test_turning_observe_only_on_finishes_a_flash_and_gives_up_a_drain(rig, release):
+    release("install", "--no-hooks")
+    rig.kubectl("delete", "ttdp", "--all")
+    rig.add_pod("job", "tt-0001", metadata=LINGERS)
+    rig.fault("tt-0002", "slow-flash=8")
+    rig.apply(manifest("firmware", upgrade={"maxParallel": 2}))
+    controller = rig.start("ttfleet", "controller", "--metrics-bind-address=0", "--health-probe-bind-address=0")
+    busy = {"tt-0001": "Draining/Draining", "tt-0002": "Flashing/Flashing"}
+    eventually(lambda: rig.states("firmware") == busy, "both nodes")
+
+    release("upgrade", values={"observeOnly": True})
+    controller.kill()  # as its Deployment would
+
+    assert [rig.is_cordoned(node) for node in busy] == [False, False]
+    assert (rig.slots(), rig.versions("tt-0001"), rig.versions("tt-0002")) == ({}, OLD, (OLD[0], NEW[1]))
+    assert "stop-controller" not in rig.kubectl("get", "clusterroles", "-o", "name")

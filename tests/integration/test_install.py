@@ -57,10 +57,12 @@ def test_the_stack_comes_from_a_mirror_once_and_what_runs_already_is_left_alone(
     assert "/jobset:v0.12.0" in (rig.folder / "mirror/images.txt").read_text()
     rig.kubectl("create", "deployment", "nfd", "--image=example.com/node-feature-discovery:v1", "--replicas=0")
     values = {"registry": "example.com/tt", "imagePullSecrets": [{"name": "key"}], "jobset": {"note": "{{ 1 }}"}}
+    values["node-feature-discovery"] = {"master": {"replicaCount": 2}}
     env = {"TTFLEET_MIRROR": str(rig.folder / "mirror")}
 
     said = install(rig, values, env=env).output
     assert "node-feature-discovery: left alone, as it runs in default/nfd" in said
+    assert ("node-feature-discovery.master.replicaCount" in said, "jobset.note" in said) == (True, False)
     assert "The PMIx port has no authentication" in said
 
     image = {"repository": "example.com/tt/jobset", "pullSecrets": [{"name": "key"}]}
@@ -69,5 +71,6 @@ def test_the_stack_comes_from_a_mirror_once_and_what_runs_already_is_left_alone(
     assert install(rig, values, env=env).changed == 0
 
     rig.kubectl("delete", "deployment", "nfd")
-    assert "ttfleet: unchanged" in install(rig, values, ttfleet_jobset=False).output
+    said = install(rig, values, ttfleet_jobset=False).output
+    assert ("node-feature-discovery.master.replicaCount" in said, "jobset.note" in said) == (False, True)
     assert values_of(rig, "node-feature-discovery")["worker"]["config"]["core"]["labelSources"] == ["pci"]

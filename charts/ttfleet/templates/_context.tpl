@@ -1,27 +1,44 @@
 {{/*
 What each manifest is rendered with, as JSON: .Release and .Chart as usual, .Values in one spelling and checked, and
-  .Names    the name of each object
-  .Images   controller, driver and flasher, each with `name` and `pullPolicy`
-  .Changes  what was not taken as given, for the notes
-  .On       which parts are installed
-It is empty if none is, so that a `with` around a manifest then leaves it out.
+  .Names     the name of each object
+  .Images    controller, driver and flasher, each with `name` and `pullPolicy`
+  .Pods      by component, the settings that were given for its pod
+  .Changes   what was not taken as given, for the notes
+  .Unused    the keys that were not taken at all
+  .On        which parts are installed
+  .Observes  whether the controller only observes
 */}}
-{{- define "ttfleet.stack" -}}
-  {{- $values := dict }}
-  {{- include "ttfleet.overlay" (list $values (omit .Values "tt-k8s-driver-manager")) }}
-  {{- include "ttfleet.overlay" (list $values (index .Values "tt-k8s-driver-manager")) }}
-  {{- $context := dict }}
-  {{- $on := include "ttfleet.parts" (list $ $values) | fromJson }}
-  {{- if has true (values $on) }}
-    {{- $chart := dict "Name" .Chart.Name "Version" .Chart.Version "AppVersion" .Chart.AppVersion }}
-    {{- $context = dict "Values" $values "Release" .Release "Chart" $chart "Changes" list "On" $on }}
-    {{- include "ttfleet.completeValues" $values }}
-    {{- include "ttfleet.checkValues" $values }}
-    {{- include "ttfleet.setNames" $context }}
-    {{- include "ttfleet.setImages" $context }}
-    {{- include "ttfleet.raiseMemoryLimit" $context }}
+{{- define "ttfleet.settings" -}}
+  {{- if not (hasKey . "ttfleetSettings") }}
+    {{- $_ := set . "ttfleetSettings" (include "ttfleet.workOutSettings" .) }}
   {{- end }}
+  {{- .ttfleetSettings }}
+{{- end }}
+
+{{- define "ttfleet.workOutSettings" -}}
+  {{- $given := dict }}
+  {{- include "ttfleet.overlay" (list $given (omit .Values "tt-k8s-driver-manager")) }}
+  {{- include "ttfleet.overlay" (list $given (index .Values "tt-k8s-driver-manager")) }}
+  {{- $on := include "ttfleet.parts" (list $ $given) | fromJson }}
+  {{- $chart := dict "Name" .Chart.Name "Version" .Chart.Version "AppVersion" .Chart.AppVersion }}
+  {{- $context := dict "Release" .Release "Chart" $chart "Changes" list "On" $on }}
+  {{- include "ttfleet.takeValues" (list $context $given (.Files.Get "files/keys.yaml" | fromYaml)) }}
+  {{- $values := $context.Values }}
+  {{- include "ttfleet.completeValues" $values }}
+  {{- if has true (values $on) }}
+    {{- include "ttfleet.checkValues" $values }}
+  {{- end }}
+  {{- $_ := set $context "Observes" (or $values.observeOnly (has "--observe-only" ($values.controller.extraArgs | default list))) }}
+  {{- include "ttfleet.setNames" $context }}
+  {{- include "ttfleet.setImages" $context }}
+  {{- include "ttfleet.raiseMemoryLimit" (list $context "controller.resources" $values.controller.resources 384) }}
   {{- toJson $context }}
+{{- end }}
+
+{{/* The same, but empty if no part is installed, so that a `with` around a manifest then leaves it out. */}}
+{{- define "ttfleet.stack" -}}
+  {{- $settings := include "ttfleet.settings" . | fromJson }}
+  {{- has true (values $settings.On) | ternary $settings dict | toJson }}
 {{- end }}
 
 {{/* The same for the manifests of the controller and the agent, and so empty without them. */}}
@@ -41,17 +58,6 @@ It is empty if none is, so that a `with` around a manifest then leaves it out.
   {{- end }}
   {{- $_ := set $on "dra" (and $on.dra (ne (include "ttfleet.draVersion" $root) "")) }}
   {{- toJson $on }}
-{{- end }}
-
-{{/* Takes the root. It is empty on a cluster with no DRA, or one older than 1.33. */}}
-{{- define "ttfleet.draVersion" -}}
-  {{- $found := "" }}
-  {{- range list "v1beta1" "v1beta2" "v1" }}
-    {{- if $.Capabilities.APIVersions.Has (print "resource.k8s.io/" .) }}
-      {{- $found = print "resource.k8s.io/" . }}
-    {{- end }}
-  {{- end }}
-  {{- semverCompare ">=1.33.0-0" .Capabilities.KubeVersion.Version | ternary $found "" }}
 {{- end }}
 
 {{/*
@@ -116,15 +122,24 @@ false, "" and [] count as values. Sprig's merge functions do neither reliably.
   {{- end }}
 {{- end }}
 
-{{/* A values file written for the vendor's Go controller would have ours killed in its first rollout. */}}
+{{/*
+Takes the context, the key of some resources, those, and the least limit in MiB. One that was written for the vendor's
+compiled programs would have ours killed.
+*/}}
 {{- define "ttfleet.raiseMemoryLimit" -}}
-  {{- $limits := (.Values.controller.resources).limits }}
+  {{- $context := index . 0 }}
+  {{- $limits := (index . 2 | default dict).limits }}
   {{- with ($limits).memory }}
     {{- $unit := regexFind "[A-Za-z]*$" (toString .) }}
     {{- $bytesPer := dict "" 1 "k" 1e3 "M" 1e6 "G" 1e9 "T" 1e12 "P" 1e15 "E" 1e18 "Ki" 0x1p10 "Mi" 0x1p20 "Gi" 0x1p30 "Ti" 0x1p40 "Pi" 0x1p50 "Ei" 0x1p60 }}
-    {{- if lt (mulf (trimSuffix $unit (toString .)) (get $bytesPer $unit)) (mulf 384 $bytesPer.Mi) }}
-      {{- $_ := set $limits "memory" "384Mi" }}
-      {{- $_ := set $ "Changes" (append $.Changes (printf "controller.resources.limits.memory: %v is too little for Ansible, so it is 384Mi." .)) }}
+    {{- if lt (mulf (trimSuffix $unit (toString .)) (get $bytesPer $unit)) (mulf (last $) $bytesPer.Mi) }}
+      {{- $_ := set $limits "memory" (printf "%dMi" (last $)) }}
+      {{- include "ttfleet.noteChange" (list $context (printf "%s.limits.memory: %v is too little for ttfleet, so it is %dMi." (index $ 1) . (last $))) }}
     {{- end }}
   {{- end }}
+{{- end }}
+
+{{/* Takes the context and a sentence for the notes. */}}
+{{- define "ttfleet.noteChange" -}}
+  {{- $_ := set (first .) "Changes" (append (first .).Changes (last .) | uniq) }}
 {{- end }}

@@ -9,6 +9,10 @@ A device service's DaemonSet. It takes the context, a component, and one or more
   pod, container, labels    what else those get
 */}}
 {{- define "ttfleet.deviceService" -}}
+{{- include "ttfleet.withPodSettings" (list (index . 0) (index . 1) (include "ttfleet.deviceDaemonSet" .)) }}
+{{- end }}
+
+{{- define "ttfleet.deviceDaemonSet" -}}
 {{- $context := index . 0 }}
 {{- $component := index . 1 }}
 {{- $own := dict }}
@@ -97,8 +101,14 @@ writes:
 {{- define "ttfleet.factory" -}}
   {{- $vendors := index .Values "tt-fabric-manager" }}
   {{- $volume := dig "factoryDescriptor" "volume" dict .Values.devices }}
-  {{- if and (not $volume) $vendors.scaleoutConfigsHostPath }}
-    {{- $volume = dict "hostPath" (dict "path" $vendors.scaleoutConfigsHostPath "type" "DirectoryOrCreate") }}
+  {{- $folder := $vendors.scaleoutConfigsHostPath }}
+  {{- if ($vendors.controller).factorySystemDescriptorSearchPath }}
+    {{- $folder = $folder | default "/data/scaleout_configs" }}
+  {{- end }}
+  {{- if $vendors.scaleoutConfigsImage }}
+    {{- $volume = dict "image" (dict "reference" $vendors.scaleoutConfigsImage) }}
+  {{- else if and (not $volume) $folder }}
+    {{- $volume = dict "hostPath" (dict "path" $folder "type" "DirectoryOrCreate") }}
   {{- end }}
   {{- $path := dig "factoryDescriptor" "path" "" .Values.devices | default ($vendors.controller).factorySystemDescriptorSearchPath | default "" }}
   {{- $args := list (print "--factory=" (trimPrefix "/scaleout_configs" $path | print "/scaleout_configs/" | clean)) }}

@@ -1,4 +1,4 @@
-{{/* The environment of the controller and the wind-down hook. */}}
+{{/* The environment of the controller and of the hooks that take over from it. */}}
 {{- define "ttfleet.managerEnv" -}}
   {{- $controller := .Values.controller }}
   {{- $settings := dict

@@ -11,7 +11,7 @@
 
     {{- if hasPrefix "ghcr.io/tenstorrent/" ($image.repository | default "") }}
       {{- $change := printf "%s.image: %s is the vendor's, so %s runs in its place." $image.key $image.repository $ours }}
-      {{- $_ := set $ "Changes" (append $.Changes $change | uniq) }}
+      {{- include "ttfleet.noteChange" (list $ $change) }}
       {{- $image = omit $image "repository" "tag" }}
     {{- end }}
 

@@ -4,7 +4,7 @@
   {{- $full := contains $app .Release.Name | ternary .Release.Name (printf "%s-%s" .Release.Name $app) }}
   {{- $full = .Values.fullnameOverride | default $full | replace "." "-" }}
   {{- $names := dict "app" ($app | trunc 63 | trimSuffix "-") }}
-  {{- range list "agent" "controller" "collector" "crds" "discovery" "dra" "fabric" "installer" "labeller" "own-node" "pmix" "telemetry" "manager" "manager-events" "manager-slots" "metrics" "wind-down" }}
+  {{- range list "agent" "controller" "collector" "crds" "discovery" "dra" "fabric" "installer" "labeller" "own-node" "pmix" "telemetry" "manager" "manager-events" "manager-slots" "metrics" "wind-down" "stop-controller" "stop-events" "stop-slots" }}
     {{- $stem := $full | trunc (sub 62 (len .) | int) | trimSuffix "-" }}
     {{- $_ := set $names (camelcase . | untitle) (printf "%s-%s" $stem .) }}
   {{- end }}

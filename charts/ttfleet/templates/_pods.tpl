@@ -34,10 +34,9 @@ affinity: {{- toYaml . | nindent 2 }}
 {{- end }}
 {{- end }}
 
-{{/* The pod that runs rollouts, less its container: the controller's, and the wind-down hook's, which takes over. */}}
+{{/* The pod that runs rollouts, less its account and container: the controller's, and those of the hooks that take over. */}}
 {{- define "ttfleet.managerPod" -}}
 {{- $downloads := include "ttfleet.downloads" . | fromYaml -}}
-serviceAccountName: {{ .Names.controller }}
 priorityClassName: system-cluster-critical
 {{ include "ttfleet.pod" . }}
 {{ include "ttfleet.placement" . }}

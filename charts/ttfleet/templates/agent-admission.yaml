@@ -1,5 +1,5 @@
 {{- with include "ttfleet.context" . | fromJson }}
-{{- if and .Values.agent.enabled ($.Capabilities.APIVersions.Has "admissionregistration.k8s.io/v1/ValidatingAdmissionPolicy") }}
+{{- if and .Values.agent.enabled (include "ttfleet.hasAdmissionPolicies" $) }}
 # All agents share one service account, so RBAC alone would let each write the report of any node.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy

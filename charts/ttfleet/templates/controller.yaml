@@ -13,6 +13,7 @@ spec:
     metadata:
       labels: {{- include "ttfleet.labels" (list . "controller") | nindent 8 }}
     spec:
+      serviceAccountName: {{ .Names.controller }}
       {{- include "ttfleet.managerPod" . | nindent 6 }}
       containers:
         - name: manager

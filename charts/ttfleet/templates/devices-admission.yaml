@@ -1,5 +1,5 @@
 {{- with include "ttfleet.stack" . | fromJson }}
-{{- if and (or .On.presence .On.cards .On.fabric .On.dra) ($.Capabilities.APIVersions.Has "admissionregistration.k8s.io/v1/ValidatingAdmissionPolicy") }}
+{{- if and (or .On.presence .On.cards .On.fabric .On.dra) (include "ttfleet.hasAdmissionPolicies" $) }}
 {{- $accounts := list }}
 {{- range list .Names.discovery .Names.fabric .Names.dra }}
   {{- $accounts = append $accounts (printf "system:serviceaccount:%s:%s" $.Release.Namespace .) }}

@@ -1,9 +1,11 @@
 {{- define "ttfleet.draPlugin" -}}
 {{- $values := (index .Values "tt-dra-driver").kubeletPlugin }}
-{{- $kubelet := clean $values.kubeletDir -}}
+{{- $plugins := $values.kubeletPluginsDirectoryPath | default (print $values.kubeletDir "/plugins") | clean }}
+{{- $registrar := $values.kubeletRegistrarDirectoryPath | default (print $values.kubeletDir "/plugins_registry") | clean -}}
 args:
   - dra-plugin
-  - {{ print "--kubelet-dir=" $kubelet | quote }}
+  - {{ print "--plugins-dir=" $plugins | quote }}
+  - {{ print "--registrar-dir=" $registrar | quote }}
   - --cdi-root=/cdi
   - --health-probe-bind-address=:51515
   - {{ print "--fabric-agent=" (.On.fabric | ternary "unix:/run/ttfleet/fabric.sock" ($values.fabricManagerAgentAddress | default "")) | quote }}
@@ -11,8 +13,8 @@ reads: [sys, dev]
 writes:
   /cdi: {{ quote $values.cdiRoot }}
   {{- /* The kubelet is told the socket's path, so it must be the same on both sides. */}}
-  {{- range list "plugins/tenstorrent.com" "plugins_registry" }}
-  {{ printf "%s/%s" $kubelet . | quote }}: {{ printf "%s/%s" $kubelet . | quote }}
+  {{- range list (print $plugins "/tenstorrent.com") $registrar }}
+  {{ quote . }}: {{ quote . }}
   {{- end }}
   {{- if .On.fabric }}
   /run/ttfleet: /run/ttfleet
@@ -51,6 +53,9 @@ metadata:
   name: tenstorrent.com
   labels: {{- include "ttfleet.labels" (list . "dra") | nindent 4 }}
 spec:
+  {{- if semverCompare ">=1.34.0-0" $.Capabilities.KubeVersion.Version }}
+  extendedResourceName: tenstorrent.com/chip
+  {{- end }}
   selectors:
     - cel: {expression: device.driver == 'tenstorrent.com'}
 {{- end }}

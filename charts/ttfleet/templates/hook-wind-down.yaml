@@ -1,5 +1,5 @@
 {{- with include "ttfleet.context" . | fromJson }}
-{{- if not .Values.observeOnly }}
+{{- if not .Observes }}
 # Takes the Lease from the controller, lets the nodes in flight finish, and lifts our cordons and gates.
 # It has no deadline, because it waits for flashes.
 apiVersion: batch/v1
@@ -19,6 +19,7 @@ spec:
       labels: {{- include "ttfleet.labels" (list . "hook") | nindent 8 }}
     spec:
       restartPolicy: Never
+      serviceAccountName: {{ .Names.controller }}
       {{- include "ttfleet.managerPod" . | nindent 6 }}
       containers:
         - name: wind-down

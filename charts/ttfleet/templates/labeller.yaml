@@ -4,15 +4,11 @@
 - {apiGroups: [ttfleet.io], resources: [nodetopologies/status], verbs: [patch]}
 {{- end }}
 
-{{- with include "ttfleet.stack" . | fromJson }}
-{{- $kinds := list }}
-{{- range $kind, $wanted := dict (dig "node-feature-discovery" "alwaysLabel" false .Values | ternary "presence-always" "presence") .On.presence "cards" .On.cards "fabric" .On.fabric }}
-  {{- $kinds = append $kinds ($wanted | ternary $kind "") | compact }}
-{{- end }}
-{{- if $kinds }}
-{{- $factory := include "ttfleet.factory" . | fromJson }}
-{{ include "ttfleet.account" (list . "labeller" (include "ttfleet.labellerRules" .)) }}
----
+{{/* Takes the context and the kinds of label. */}}
+{{- define "ttfleet.labeller" -}}
+{{- $kinds := last . }}
+{{- with first . }}
+{{- $factory := include "ttfleet.factory" . | fromJson -}}
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -21,7 +17,10 @@ metadata:
   labels: {{- include "ttfleet.labels" (list . "labeller") | nindent 4 }}
 spec:
   replicas: 1
-  strategy: {type: Recreate} {{- /* two with different settings would undo each other's labels */}}
+  {{- /* Two with different settings would undo each other's labels. Recreate would wait for a pod on a dead node. */}}
+  strategy:
+    type: RollingUpdate
+    rollingUpdate: {maxSurge: 0, maxUnavailable: 1}
   selector:
     matchLabels: {{- include "ttfleet.selector" (list . "labeller") | nindent 6 }}
   template:
@@ -46,5 +45,17 @@ spec:
         {{- range $factory.volumes }}
         - {{ merge (dict "name" "factory") . | toJson }}
         {{- end }}
+{{- end }}
+{{- end }}
+
+{{- with include "ttfleet.stack" . | fromJson }}
+{{- $kinds := list }}
+{{- range $kind, $wanted := dict (dig "node-feature-discovery" "alwaysLabel" false .Values | ternary "presence-always" "presence") .On.presence "cards" .On.cards "fabric" .On.fabric }}
+  {{- $kinds = append $kinds ($wanted | ternary $kind "") | compact }}
+{{- end }}
+{{- if $kinds }}
+{{ include "ttfleet.account" (list . "labeller" (include "ttfleet.labellerRules" .)) }}
+---
+{{ include "ttfleet.withPodSettings" (list . "labeller" (include "ttfleet.labeller" (list . $kinds))) }}
 {{- end }}
 {{- end }}

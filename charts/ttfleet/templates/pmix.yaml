@@ -6,6 +6,58 @@
 {{- end }}
 {{- end }}
 
+{{- define "ttfleet.pmix" -}}
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: {{ .Names.pmix }}
+  namespace: {{ quote .Release.Namespace }}
+  labels: {{- include "ttfleet.labels" (list . "pmix") | nindent 4 }}
+spec:
+  replicas: 1 {{- /* all ranks of a job must reach the same one */}}
+  strategy:
+    rollingUpdate: {maxSurge: 1, maxUnavailable: 0}
+  selector:
+    matchLabels: {{- include "ttfleet.selector" (list . "pmix") | nindent 6 }}
+  template:
+    metadata:
+      labels: {{- include "ttfleet.labels" (list . "pmix") | nindent 8 }}
+      annotations: {cluster-autoscaler.kubernetes.io/safe-to-evict: "false"}
+    spec:
+      serviceAccountName: {{ .Names.pmix }}
+      priorityClassName: system-cluster-critical
+      # A rank does not survive the loss of its server, so a pod that is replaced stays until its jobs have ended.
+      terminationGracePeriodSeconds: {{ int .Values.kubepmix.lingerSeconds }}
+      {{- include "ttfleet.pod" . | nindent 6 }}
+      {{- $placement := include "ttfleet.placement" . | fromYaml }}
+      {{- /* It must not return to a node that it has left for a reboot. */}}
+      {{- set $placement "tolerations" (.Values.controller.tolerations | default list) | toYaml | nindent 6 }}
+      containers:
+        - name: pmix
+          args:
+            - pmix
+            - --name={{ .Names.pmix }}
+            - --namespace={{ .Release.Namespace }}
+            - --health-probe-bind-address=:8081
+            {{- if dig "certManager" "enabled" false .Values.kubepmix }}
+            - --certificate-secret={{ .Names.pmix }}-tls
+            {{- end }}
+          {{- include "ttfleet.container" . | nindent 10 }}
+          ports:
+            - {name: pmix, containerPort: 3333}
+            - {name: webhook, containerPort: 8443}
+            - {name: probes, containerPort: 8081}
+          readinessProbe:
+            httpGet: {path: /readyz, port: probes}
+            periodSeconds: 2
+            timeoutSeconds: 5
+            failureThreshold: 15
+          volumeMounts:
+            - {name: tmp, mountPath: /tmp}
+      volumes:
+        - {name: tmp, emptyDir: {}}
+{{- end }}
+
 {{- with include "ttfleet.stack" . | fromJson }}
 {{- if .On.pmix }}
 {{- $values := .Values.kubepmix }}
@@ -31,56 +83,7 @@ metadata:
   labels: {{- include "ttfleet.labels" (list . "pmix") | nindent 4 }}
 {{ include "ttfleet.grant" (list . "Role" .Names.pmix .Names.pmix) }}
 ---
-apiVersion: apps/v1
-kind: Deployment
-metadata:
-  name: {{ .Names.pmix }}
-  namespace: {{ quote .Release.Namespace }}
-  labels: {{- include "ttfleet.labels" (list . "pmix") | nindent 4 }}
-spec:
-  replicas: 1 {{- /* all ranks of a job must reach the same one */}}
-  strategy:
-    rollingUpdate: {maxSurge: 1, maxUnavailable: 0}
-  selector:
-    matchLabels: {{- include "ttfleet.selector" (list . "pmix") | nindent 6 }}
-  template:
-    metadata:
-      labels: {{- include "ttfleet.labels" (list . "pmix") | nindent 8 }}
-      annotations: {cluster-autoscaler.kubernetes.io/safe-to-evict: "false"}
-    spec:
-      serviceAccountName: {{ .Names.pmix }}
-      priorityClassName: system-cluster-critical
-      # A rank does not survive the loss of its server, so a pod that is replaced stays until its jobs have ended.
-      terminationGracePeriodSeconds: {{ int $values.lingerSeconds }}
-      {{- include "ttfleet.pod" . | nindent 6 }}
-      {{- $placement := include "ttfleet.placement" . | fromYaml }}
-      {{- /* It must not return to a node that it has left for a reboot. */}}
-      {{- set $placement "tolerations" (.Values.controller.tolerations | default list) | toYaml | nindent 6 }}
-      containers:
-        - name: pmix
-          args:
-            - pmix
-            - --name={{ .Names.pmix }}
-            - --namespace={{ .Release.Namespace }}
-            - --health-probe-bind-address=:8081
-            {{- if $managed }}
-            - --certificate-secret={{ $secret }}
-            {{- end }}
-          {{- include "ttfleet.container" . | nindent 10 }}
-          ports:
-            - {name: pmix, containerPort: 3333}
-            - {name: webhook, containerPort: 8443}
-            - {name: probes, containerPort: 8081}
-          readinessProbe:
-            httpGet: {path: /readyz, port: probes}
-            periodSeconds: 2
-            timeoutSeconds: 5
-            failureThreshold: 15
-          resources: {{- $values.resources | default dict | toYaml | nindent 12 }}
-          volumeMounts:
-            - {name: tmp, mountPath: /tmp}
-      volumes:
-        - {name: tmp, emptyDir: {}}
+{{ include "ttfleet.withPodSettings" (list . "pmix" (include "ttfleet.pmix" .)) }}
 ---
 apiVersion: v1
 kind: Service
