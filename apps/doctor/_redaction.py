@@ -14,6 +14,8 @@ from contextlib import suppress
 from typing import Any
 from urllib.parse import quote, unquote
 
+from ...plugins.module_utils import _urls
+
 HIDDEN = "REDACTED"
 _SHORTEST = 6  # a shorter value would be found all over ordinary text
 
@@ -98,6 +100,8 @@ class Redactor:
             with suppress(ValueError, RecursionError):
                 return json.dumps(self.data(json.loads(value)))
         if re.match(r"(?i)https?://\S*\s.*@", value):  # a password with a space in it
+            return self._hide(value)
+        if key in ("url", "bundleURL") and _urls.shown(value) == _urls.HIDDEN:  # no pattern can find its secret
             return self._hide(value)
         return self.text(value)
 

@@ -58,6 +58,10 @@ def test_no_output_has_a_secret(make_rig):
         variables = rig.write("variables.yml", {"ttfleet_webhook_url": url("hook"), "ttfleet_gate_timeout": 0})
         args = ["-vvv", "--limit=tt-0002,tt-0003", "-e", f"@{variables}"]
         rig.rollout(ok=False, args=args, ttfleet_report="report.html")
+        values = rig.write("values.yml", {"mirror": {"url": f"htp://me:{SECRET} x@files.example"}})
+        stack = {"ttfleet.tenstorrent.stack": {"values": values, "jobset": False, "nfd": False}}
+        rig.env["PATH"] += f":{rig.lab.bin}"
+        assert "does not match pattern" in " ".join(rig.play(stack, args=["-vvv"], ok=False).output.lower().split())
         for command in (["plan", "--from-labels", "-o", "json"], ["status", "-o", "json"], ["report"]):
             rig.ttfleet(*command)
         rig.ttfleet("doctor", "--from-labels", "--try-downloads", ok=False)

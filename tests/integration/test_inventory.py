@@ -64,4 +64,5 @@ def test_device_nodes_become_grouped_hosts_that_a_rollout_takes(make_rig):
 
     assert hosts(env=credential, label_selector="rack").endswith("hosts (1): tt-0002")
     assert "did you mean label_selector" in hosts(ok=False, labelselector="rack")
+    assert "label_selector: has no value" in hosts(ok=False, env=credential, label_selector=None)
     assert "no cluster is configured" in hosts(ok=False)

@@ -12,6 +12,7 @@ import traceback
 from functools import partial
 
 import pytest
+from ansible_collections.ttfleet.tenstorrent.apps.doctor._redaction import Redactor
 from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._errors import FleetError
 from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fleet.manifests import read_policies
 from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fleet.vocabulary import DRIVER
@@ -200,3 +201,16 @@ def test_a_slip_in_a_kubeconfig_or_in_the_charts_values(value, tmp_path):
     (tmp_path / "file").write_text(f"token: {value.format(SECRET)}\n")
     check(lambda: call({"kubeconfig": str(tmp_path / "file")}, tmp_path), must_fail=True)
     check(lambda: _releases.read_values(str(tmp_path / "file")), must_fail=True)
+
+
+def test_what_must_gather_makes_of_it(url):
+    def pod(name, value):
+        return {"env": [{"name": name, "value": value}]}
+
+    gate = {"healthGates": [{"prometheus": {"url": url}}]}
+    for item in (
+        *({"spec": spec} for spec in ({"bundleURL": url}, {"source": {"url": url}}, gate)),
+        *(pod(name, url) for name in ("TTFLEET_MIRROR", "HTTPS_PROXY", "TTFLEET_WEBHOOK_URL")),
+        pod("TTFLEET_ORDER", json.dumps({"inputs": {"url": url}})),
+    ):
+        check(lambda item=item: Redactor().data(item))
