@@ -6,7 +6,7 @@ import os
 import shlex
 import time
 import uuid
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterable
 from contextlib import suppress
 from dataclasses import asdict
 from functools import partial
@@ -111,11 +111,10 @@ class ActionModule(FleetAction):
             self.arguments(), run_id=uuid.uuid4().hex[:12], pid=os.getppid(), job=self._awx_job(), login=_login()
         )
         session = open_run(run_workspace(), setup, self, writes=not self.check_mode)
-        served = [policy for policy in session.policies() if policy.served]
-        session.setup.left_out = _left_out(variables, strict=any(policy.upgrade("groupBy") for policy in served))
+        session.setup.left_out = _left_out(session, variables, variables.outside_the_play())
         session.workspace.save_setup(session.setup)
         watchdog.start(session.workspace, setup)
-        return {"policies": [policy.key for policy in served]}
+        return {"policies": [policy.key for policy in session.policies() if policy.served]}
 
     def _observe(self, *, hooks: bool | None) -> Json:
         workspace, host = run_workspace(), _inventory_host({key: self.variable(key) for key in _HOST_VARIABLES})
@@ -157,6 +156,8 @@ class ActionModule(FleetAction):
         first = not session.setup.rounds
         if first and not session.setup.reads_hosts and not session.workspace.entries():
             self._enter_unread(session, hooks)
+        if first:
+            self._leave_out_unobserved(session)
         left_out = session.setup.approval.check(session, Survey(session)) if session.setup.approval else []
         survey = plan_round(session, forks=self.variable("ansible_forks", 0), dry=self.check_mode, left_out=left_out)
         if session.setup.queue and not self.check_mode:
@@ -170,6 +171,13 @@ class ActionModule(FleetAction):
             session.setup.stats = {"ttfleet_plan": {"format": 1, "nodes": plan}, **_to_approve(session, survey)}
             session.workspace.save_setup(session.setup)
         return {"plan": plan}
+
+    def _leave_out_unobserved(self, session: Session) -> None:
+        """In a playbook of the user's, a host may have failed since the step load."""
+        observed = {entry.host.name for entry in session.workspace.entries()}
+        missing = (name for name in self.variable("ansible_play_hosts_all") if name not in observed)
+        known = {name: node for name, node in session.setup.left_out.items() if name not in observed}
+        session.setup.left_out = known | _left_out(session, PlayVariables(self._task, self._templar, ()), missing)
 
     def _enter_unread(self, session: Session, hooks: bool | None) -> None:
         """One task for all hosts, in place of the step observe for each."""
@@ -245,15 +253,15 @@ def _has_hooks(host: str, variables: Json, declared: bool | None, setup: Setup) 
     return not setup.run.maintenance
 
 
-def _left_out(variables: PlayVariables, *, strict: bool) -> dict[str, Node]:
+def _left_out(session: Session, variables: PlayVariables, names: Iterable[str]) -> dict[str, Node]:
     """Their labels matter only to groups, so otherwise a slip in them is no reason to refuse the other hosts."""
     nodes = {}
-    for name in variables.outside_the_play():
+    for name in names:
         try:
             if found := variables.of_host(name, ("inventory_hostname", "ttfleet_labels"), if_set="ttfleet_labels"):
                 nodes[name] = bare_node(_inventory_host(found), None)
         except InputError:
-            if strict:
+            if any(policy.served and policy.upgrade("groupBy") for policy in session.policies()):
                 raise
     return nodes
 

@@ -44,10 +44,10 @@ class Action(ActionBase):
     def run(self, tmp: None = None, task_vars: Json | None = None) -> Json:
         self.variables = task_vars or {}
         self.learnt: Json = {}
-        super().run(tmp, task_vars)
         if "timeout" not in (self._task.get_ds() or ()):
             # Ansible's task_timeout would cut a drain, a build or a flash, each of which has a deadline of its own.
             signal.alarm(0)
+        super().run(tmp, task_vars)
         try:
             result = self.perform(self.arguments())
         except FleetError as error:

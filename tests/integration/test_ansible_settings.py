@@ -93,6 +93,18 @@ def test_a_group_with_a_member_that_is_left_out_is_blocked(make_rig):
     assert (TWO in run.row(ONE), rig.versions(ONE)) == (True, OLD)
 
 
+def test_a_group_whose_member_fails_before_the_plan_is_blocked(rig):
+    member = {"ttfleet_labels": {KEY: "a"}}
+    load = {"step": "load", "policy": rig.write("grouped.yml", grouped("driver"))}
+    tasks = [
+        {"ttfleet.tenstorrent.rollout": load, "run_once": True},
+        {"fail": None, "when": f"inventory_hostname == '{TWO}'"},
+        *({"ttfleet.tenstorrent.rollout": {"step": step}} for step in ("observe", "plan")),
+    ]
+    run = rig.play(*tasks, hosts="all", args=["--check", *with_variables(rig, one=member, two=member)], ok=False)
+    assert "blocked by GroupBlocked" in run.output
+
+
 def test_a_playbook_that_would_not_run_the_hooks_is_refused(rig):
     steps = [{"step": "load", "policy": "fleet.yml", "maintenance": True}, {"step": "observe"}, {"step": "plan"}]
     tasks = [{"ttfleet.tenstorrent.rollout": one, "run_once": one["step"] != "observe"} for one in steps]

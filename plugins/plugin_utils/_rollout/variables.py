@@ -54,6 +54,7 @@ _NOT_SECRET = (
 )
 _CONVERTERS = {"bool": check_type_bool, "int": check_type_int, "list": check_type_list}
 _READ_ANY_VARIABLE = {"template", "vars", "varnames"}
+_HOST_LISTS = ("ansible_play_hosts_all", "ansible_play_hosts", "ansible_play_batch", "play_hosts")
 _PROBE = object()
 _UNSET: Any = object()
 
@@ -79,6 +80,7 @@ class PlayVariables:
         self._manager = task.get_variable_manager()
         self._inventory = self._manager._inventory  # Ansible gives an action no other way to a Host
         self._hosts = list(hosts)
+        self._host_lists: Json = {}
         self._raw = {host: self._read(host) for host in self._hosts}
         self._evaluated: dict[tuple[str, ...], _Value] = {}
 
@@ -139,7 +141,8 @@ class PlayVariables:
             play=self._task.get_play(), host=self._inventory.get_host(host), task=self._task
         )
         del raw["vars"]  # a copy of all the rest
-        return raw
+        # Ansible makes these anew for each host, so keeping them all would take memory by the square of the fleet.
+        return raw | {name: self._host_lists.setdefault(name, raw[name]) for name in _HOST_LISTS if name in raw}
 
     def _value(self, host: str, name: str) -> _Value:
         """Evaluated once for all hosts that give it the same inputs: it may ask a secret store, or the clock."""
