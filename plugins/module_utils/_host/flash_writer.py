@@ -9,7 +9,6 @@ from __future__ import annotations
 import os
 import signal
 from collections.abc import Iterable, Mapping, Sequence
-from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
 
 from .._errors import HostError
@@ -125,19 +124,16 @@ def _save_written(host: Host, record: FlashRecord) -> None:
 
 
 def _write(host: Host, command: Sequence[str], lock: int) -> tuple[Effect, str]:
-    with ExitStack() as stack:
-        try:
-            shutdown.forbid(host)
-            log = stack.enter_context(host.path(flash_record.LOG).open("w+b", buffering=0))
-            os.posix_fallocate(log.fileno(), 0, _log_bytes(host))  # tt-flash would die of a print that fails
-            process = host.spawn(command, log.fileno(), keep=[lock])
-        except OSError as error:
-            return Effect.NOTHING, f"nothing, as it was not started: {error}"
-        code = process.wait()
-        with suppress(OSError):
-            log.truncate()  # at the offset that it shares with tt-flash
-        log.seek(0)
-        output = log.read().rstrip(b"\0").decode(errors="replace")
+    log = host.path(flash_record.LOG)
+    try:
+        shutdown.forbid(host)
+        with log.open("wb") as stream:
+            space.set_aside(stream.fileno(), _log_bytes(host))  # tt-flash would die of a print that fails
+            process = host.spawn(command, stream.fileno(), keep=[lock])
+    except OSError as error:
+        return Effect.NOTHING, f"nothing, as it was not started: {error}"
+    code = process.wait()
+    output = log.read_text(errors="replace")
     return tt_flash.effect(output, code), tt_flash.complaint(output)
 
 

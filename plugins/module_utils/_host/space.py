@@ -15,6 +15,7 @@ KIB = 1 << 10
 FOR_SETTINGS = 8 * KIB  # a small file, and its successor beside it
 FOR_RECORDS = {STATE: 48 * KIB}
 _FILES = 6
+_KEEP_SIZE = 1
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EROFS)
 
 
@@ -33,6 +34,16 @@ def require(host: Host, *needs: Mapping[str, int]) -> None:
                     raise
                 wanted = sum(need.get(folder, 0) for need in needs) // KIB
                 raise HostError(f"{folder} has no room for the {wanted} KiB to be written: {error.strerror}") from None
+
+
+def set_aside(descriptor: int, size: int) -> None:
+    """Room for a file to grow into, where its file system can do that. posix_fallocate would pad a log with zeros."""
+    import ctypes  # late: only a flash comes here
+
+    libc = ctypes.CDLL(None, use_errno=True)
+    failed = libc.fallocate(descriptor, _KEEP_SIZE, ctypes.c_int64(0), ctypes.c_int64(size))
+    if failed and (number := ctypes.get_errno()) in _NO_ROOM:
+        raise OSError(number, os.strerror(number))
 
 
 def size_of(host: Host, name: str) -> int:
