@@ -90,6 +90,8 @@ def test_the_plan_says_why_a_driver_at_its_version_is_worked_on():
     not_ours = replace(FLASHED, driver=replace(FLASHED.driver, ours=False))
     tuned = {"host": FLASHED, "options": HostOptions(parameters=("a=1",))}
     assert steps(policy("driver"), host=not_ours) == ["build and install driver 2.8.0 (no reload)"]
+    patched = policy("driver", source={"url": "https://example.com/kmd.tar.gz", "sha256": "a" * 64})
+    assert steps(patched, host=FLASHED) == ["rebuild driver 2.8.0 from another source, and reload it"]
     assert steps(policy("driver"), **tuned) == ["reload driver 2.8.0 with new parameters"]
 
 
