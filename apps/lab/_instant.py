@@ -93,6 +93,10 @@ def _flash(host: _InProcess, flash: firmware.Flash) -> None:
     chips = tuple(sorted(remote_chips.every_chip(host)))
     with host.device_lock(flash.timeout):
         require_idle(host, grace=flash.holder_grace)
+        remote_chips.refresh(host)
+        last = flash_record.load(host, writer_may_live=False)
+        if not flash_record.is_due(remote_chips.every_chip(host), last, flash.rules, flash.token):
+            return
         machine.dawdle("slow-flash")
         if machine.fault("flash-fails") is not None or machine.fault("flash-skips") is not None:
             raise HostError("nothing was flashed")

@@ -122,7 +122,7 @@ key = signing.Key(host.path("/etc/keys/mok.crt").read_bytes(), {key})
 build = kmd_build.Build(kmd.Wanted("2.8.0"), host.path("/tmp/source.tar.gz"), key=key)
 kmd_build.prepare(host, build, check_mode=False, warn=print)
 module = kmd.cached_module(host.kernel, "2.8.0")
-report(kmd.build_record(host, host.kernel, "2.8.0"), host.check("modinfo", module).output)
+report(vars(kmd.build_record(host.kernel, "2.8.0").load(host)), host.check("modinfo", module).output)
 """)
     fields = {name: value.strip() for name, _, value in (line.partition(":") for line in info.splitlines())}
     assert SUITES[suite][1] in record["compiler"]
