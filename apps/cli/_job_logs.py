@@ -14,6 +14,7 @@ import urllib3
 from ...plugins.module_utils._errors import InputError
 from ...plugins.module_utils._fleet import job_manifest
 from ...plugins.module_utils._fleet.job_orders import ORDER_VARIABLE, Order
+from ...plugins.module_utils._fleet.job_states import own_container
 from ...plugins.module_utils._fleet.selectors import label_value
 from ...plugins.module_utils._fleet.vocabulary import Json, Kind, seconds_of
 from ...plugins.module_utils._kube.client import WATCH_SECONDS, ApiError, Client
@@ -38,7 +39,7 @@ class WorkPod:
     @classmethod
     def from_object(cls, pod: Json) -> WorkPod | None:
         """By its order, since not every kind of work has a label for its policy."""
-        container, status, metadata = pod["spec"]["containers"][0], pod.get("status", {}), pod["metadata"]
+        container, status, metadata = own_container(pod["spec"]), pod.get("status", {}), pod["metadata"]
         variables = {one["name"]: one.get("value", "") for one in container.get("env", ())}
         try:
             order = Order.loads(variables.get(ORDER_VARIABLE, ""))

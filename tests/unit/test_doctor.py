@@ -168,7 +168,7 @@ UNWELL = {
     ),
     (Code.DEVICE_IN_USE, "kill 42"): lambda: found(DRIVER, host=facts(holders=HOLDER)),
     (Code.DEVICE_IN_USE, "kubectl delete pod -n ml job"): lambda: found(
-        FIRMWARE, host=facts(holders=(Holder(9, "x", "job"),)), pods=(pod(uses_device=False),)
+        FIRMWARE, host=facts(holders=(Holder(9, "x", "job"),)), pods=(pod(uses_device=False, owner_kind="DaemonSet"),)
     ),
     (Code.TOOL_BROKEN, "-m ttfleet.tenstorrent.tools"): lambda: found(
         shell=OVER_SSH, programs=Programs(broken={"tt-smi": "tt-smi --version failed: GLIBC_2.38 not found"})

@@ -12,7 +12,7 @@ from .decision import Decision, Step, fail
 from .ledger import Canary, Ledger
 from .policy import Policy
 from .snapshot import Contender, Fault, Snapshot
-from .triage import Need, Triage, current_version, group_has_failed_before, is_retried, need_of, own_failure
+from .triage import Need, Triage, current_version, group_has_failed_before, is_retried, need_of, own_failure, triage
 from .vocabulary import DRIVER, Reason, State, Status, listing, timestamp
 
 BLIP_SECONDS = 20
@@ -118,7 +118,7 @@ def enlisted(snapshot: Snapshot, policies: Sequence[Policy], ledger: Ledger) -> 
     facts, muster = snapshot.progress.facts, ledger.musters.get(ledger.slots[snapshot.node.name].group)
     for policy in policies:
         own = recorded(snapshot, policy).get(snapshot.node.name)
-        is_behind = need_of(snapshot, policy) in (Need.LOAD, Need.DISRUPT)
+        is_behind = policy in triage(snapshot).due  # a member that only goes along would never soak
         is_wanted = is_behind and policy.key in muster.canary_for if muster else places(snapshot, policy)
         if facts and (not own.passed if own else is_wanted):
             chips = {*(own.chips if own else ()), *facts.bound.difference(facts.stalled)}

@@ -28,7 +28,7 @@ class NodeJobs:
             earlier = self.read(manifest["metadata"]["name"])
             if earlier and not earlier.read:  # perhaps this very one, if the answer to its creation was lost
                 return earlier
-            if earlier and earlier.order.work is Work.ACTIVATE and not earlier.finished:
+            if earlier and earlier.order.work is Work.ACTIVATE and not self.has_ended(earlier):
                 break
             if earlier:
                 self.delete(earlier)
@@ -41,6 +41,10 @@ class NodeJobs:
     def pod(self, job: NodeJob) -> JobPod | None:
         pods = self._client.items(self.pods_path, labelSelector=f"{job_manifest.ATTEMPT}={job.order.attempt}")
         return next(map(JobPod.from_object, pods), None)
+
+    def has_ended(self, job: NodeJob) -> bool:
+        """An injected sidecar can keep a Job unfinished long after our container has ended."""
+        return job.finished or bool((pod := self.pod(job)) and pod.answer)
 
     def cue(self, pod: JobPod, cue: Cue) -> Json | None:
         """None if the pod has changed since it was read."""
