@@ -43,9 +43,9 @@ def test_a_bad_policy(rig, policy, message):
 
 
 def test_a_misspelt_service(rig):
-    assert "no service named typo" in rig.rollout(manifest("driver"), ok=False, ttfleet_services=["typo"]).row(
-        "tt-0001"
-    )
+    run = rig.rollout(manifest("driver"), ok=False, ttfleet_services=["typo"])
+    rig.ttfleet("retry", "tt-0001")  # the failure would outlive this test
+    assert "no service named typo" in run.row("tt-0001")
 
 
 def test_plan_obeys_the_variables_of_the_run(rig):

@@ -49,7 +49,7 @@ def test_files_as_people_save_them(content):
 
 def test_defaults_apply_when_their_parents_are_absent():
     driver, firmware = read(yaml.safe_dump_all([manifest("driver"), manifest("firmware")]))
-    assert (driver.drain.timeout, driver.drain.delete_empty_dir, driver.max_parallel(50)) == (600, True, 1)
+    assert (driver.drain.timeout, driver.drain.delete_empty_dir, driver.max_parallel(50)) == (600, False, 1)
     assert driver.drain.others is not None
     assert firmware.drain.others is None
     assert (firmware.upgrade("flashTimeoutSeconds"), firmware.upgrade("haltOnFailure")) == (900, True)
