@@ -16,6 +16,7 @@ rules:
   # For allowReboot. Add get and list for the kinds that your health gates name.
   - {apiGroups: [storage.k8s.io], resources: [volumeattachments], verbs: [list]}
   - {apiGroups: [""], resources: [persistentvolumeclaims], verbs: [get]}
+  # If a policy names a Secret, for signing or for a gate, also grant get on it with a Role in its namespace.
   # For groupBy.
   - {apiGroups: [ttfleet.io], resources: [nodetopologies], verbs: [get]}
   # Optional. Without it, every pod that has a claim counts as a device pod.

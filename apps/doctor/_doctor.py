@@ -46,7 +46,7 @@ def examined(args: argparse.Namespace, *, download: bool = False, repeat_args: b
                 no_cluster=args.no_cluster,
                 inventories=tuple(inventories),
                 limit=(args.limit or "") if inventories else "",
-                policy_file=args.filename or "",
+                policy_file="" if args.filename in (None, "-") else args.filename,
                 ansible_args=tuple(map(Redactor().text, args.ansible_args)) if repeat_args else (),
                 slots_at=_slots_at(session.setup),
             )

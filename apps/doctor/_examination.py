@@ -8,7 +8,6 @@ import time
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from urllib.parse import urlsplit
 
 from ...plugins.module_utils._errors import InputError
 from ...plugins.module_utils._fleet.drain import needs_pods
@@ -149,7 +148,7 @@ def _downloads(fleet: Fleet, *, everywhere: bool) -> Iterator[tuple[str, str]]:
     for policy in fleet.policies:
         is_ours = bool(fleet.shell.inventories) and (policy.file or not fleet.has_controller)
         if policy.served and policy.needs_preparing and fleet.waiting(policy):
-            is_local = urlsplit(_artifacts.location_of(policy)).scheme not in ("http", "https")
+            is_local = not _artifacts.is_remote(_artifacts.location_of(policy))
             if everywhere or (is_ours and is_local):
                 yield policy.key, _try(policy)
 

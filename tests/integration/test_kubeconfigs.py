@@ -186,7 +186,6 @@ def test_a_proxy_in_the_environment(desk, host, is_used, scheme):
 
 
 def test_socks5(desk):
-    pytest.importorskip("socks")
     with Socks() as proxy:
         desk.configure(
             {"server": f"https://api.example:{desk.api.port}", "proxy-url": f"socks5://{LOGIN}@127.0.0.1:{proxy.port}"}

@@ -101,7 +101,7 @@ def _fetch_artifacts(session: Session, survey: Survey) -> bool:
             setup.artifacts[revision] = str(_artifacts.fetch_for(policy, session.workspace.folder / "downloads"))
         except InputError as error:
             if setup.from_file is not None and not setup.rounds:
-                raise InputError(f"{setup.from_file[0].file}: {policy}: {error}") from None
+                raise InputError(f"{policy.origin}: {policy}: {error}") from None
             setup.defects[revision], usable = str(error), False
     return usable
 

@@ -88,7 +88,8 @@ class Session:
         return self.cluster.workloads.decided(snapshot, decide) if self.cluster else (snapshot, decide(snapshot))
 
     def gate_watch(self) -> GateWatch:
-        return GateWatch(self.workspace.folder, self.cluster.client if self.cluster else None, self.store.now)
+        client = self.cluster.client if self.cluster else None
+        return GateWatch(self.workspace.folder, client, self.store.now, namespace=self.setup.run.namespace)
 
 
 def dead_runs(ledger: Ledger) -> frozenset[str]:
