@@ -686,9 +686,10 @@ def test_turning_observe_only_on_finishes_a_flash_and_gives_up_a_drain(rig, rele
     release("install", "--no-hooks")
     rig.kubectl("delete", "ttdp", "--all")
     rig.add_pod("job", "tt-0001", metadata=LINGERS)
-    rig.fault("tt-0002", "slow-flash=8")
+    rig.fault("tt-0002", "slow-flash=14")
     rig.apply(manifest("firmware", upgrade={"maxParallel": 2}))
-    controller = rig.start("ttfleet", "controller", "--metrics-bind-address=0", "--health-probe-bind-address=0")
+    flags = ("--agent-wait=0", "--metrics-bind-address=0", "--health-probe-bind-address=0")
+    controller = rig.start("ttfleet", "controller", *flags)
     busy = {"tt-0001": "Draining/Draining", "tt-0002": "Flashing/Flashing"}
     eventually(lambda: rig.states("firmware") == busy, "both nodes")
 
