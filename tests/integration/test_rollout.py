@@ -27,7 +27,10 @@ def test_a_mixed_fleet_converges_with_one_drain_each_and_then_rests(make_rig):
         ]
         assert "2.7.0 / 19.6.0.0 2.8.0 / 19.8.0.0" in run.row(host)
     counts, most = rig.cordons()
-    assert (counts, most) == (dict.fromkeys(NODES, 1), 2)
+    assert (counts, most <= 2) == (dict.fromkeys(NODES, 1), True)
+    # Two go at once. Whether two nodes do depends on where the pods landed, so this looks at the bare host.
+    at_first = run.output.partition("firmware Done")[0]
+    assert ("Cordoning" in at_first, "bare-0001: driver Upgrading" in at_first) == (True, True)
     assert "Skipped" in run.row("cpu-0001")
     assert "ActiveState=active" in rig.on_host("bare-0001", "systemctl", "show", "tt-workload")
     for node in rig.history:
