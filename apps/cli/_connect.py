@@ -6,10 +6,10 @@ import argparse
 import os
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 from ...plugins.module_utils._fleet.pods import DEFAULT_NAMESPACE
-from ...plugins.module_utils._kube import lease
+from ...plugins.module_utils._kube import installation, lease
 from ...plugins.module_utils._kube.client import ApiError, Client
 from ...plugins.plugin_utils._rollout.opening import connection_for
 
@@ -21,7 +21,7 @@ def connected(args: argparse.Namespace) -> Iterator[Client]:
 
 
 def operator_namespace(client: Client, given: str | None = None) -> str:
-    """Where the controller runs: as given, or else where its Lease was last renewed."""
+    """Where the controller runs: as given, or else where its Lease was last renewed, or where its pods are."""
     if named := given or os.environ.get("TT_OPERATOR_NAMESPACE") or os.environ.get("OPERATOR_NAMESPACE"):
         return named
     try:
@@ -31,4 +31,8 @@ def operator_namespace(client: Client, given: str | None = None) -> str:
             raise
         raise ApiError(f"cannot look for the controller's namespace; name it with --namespace: {error}", 403) from None
     newest = max(leases, key=lambda one: one.get("spec", {}).get("renewTime", ""), default=None)
-    return str(newest["metadata"]["namespace"]) if newest else DEFAULT_NAMESPACE
+    if newest:
+        return str(newest["metadata"]["namespace"])
+    with suppress(ApiError):  # a reader of the status need not be allowed to list pods
+        return next(iter(installation.namespaces(client)), DEFAULT_NAMESPACE)
+    return DEFAULT_NAMESPACE

@@ -18,7 +18,7 @@ from ...plugins.module_utils._fleet.vocabulary import DRIVER, FAILED, FIRMWARE, 
 from ...plugins.module_utils._kube.client import Client
 from ...plugins.module_utils._kube.cluster import Cluster
 from ...plugins.module_utils._kube.ledger_store import ClusterLedgerStore
-from ...plugins.plugin_utils._rollout.session import update_ledger
+from ...plugins.plugin_utils._rollout.remembering_store import update_ledger
 from ...plugins.plugin_utils._rollout.tables import table
 from . import _job_logs
 from ._connect import connected, operator_namespace

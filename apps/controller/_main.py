@@ -139,7 +139,7 @@ def _tidy(view: View) -> None:
     """Nothing owns these, so Helm would leave them."""
     for stored in view.client.items(view.node_jobs.path, labelSelector=job_manifest.SELECTOR):
         job = NodeJob.from_object(stored)
-        if job and (job.finished or not job.order.is_flash):
+        if job and (not job.order.is_flash or view.node_jobs.has_ended(job)):
             view.node_jobs.delete(job)
     for name in view.reports.copy():
         view.client.call_unless((404,), "DELETE", f"{readings.PATH}/{name}")

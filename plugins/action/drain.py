@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import time
+from dataclasses import replace
 from typing import Any, ClassVar
 
 from ..module_utils._errors import FleetError, InputError
@@ -16,7 +17,7 @@ from ..module_utils._fleet.vocabulary import KINDS, Json, Reason, kind_named, li
 from ..module_utils._kube import connection
 from ..module_utils._kube.client import ApiError
 from ..plugin_utils._fleet_action import FleetAction
-from ..plugin_utils._rollout.opening import RUN_OPTIONS, run_settings
+from ..plugin_utils._rollout.opening import RUN_OPTIONS, operator_namespace, run_settings
 
 _LONGEST_PAUSE = 2
 
@@ -44,6 +45,8 @@ class ActionModule(FleetAction):
             raise InputError(f"pod_selector_label: {error}") from None
         self._rules = DrainRules(args["force"], args["delete_empty_dir"], args["timeout"], others)
         self._settings, self._name, self._cluster = run_settings(args), args["name"], self.cluster(args)
+        if args["state"] == "drained":
+            self._settings = replace(self._settings, namespace=operator_namespace(args, self._cluster.client))
         self._owners = [(kind_named(args["kind"]), args["owner"])]
         return {"changed": self._release()} if args["state"] == "released" else self._drain()
 

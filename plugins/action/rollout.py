@@ -8,7 +8,7 @@ import time
 import uuid
 from collections.abc import Callable, Collection, Iterable
 from contextlib import suppress
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from functools import partial
 from typing import Any, ClassVar
 
@@ -21,6 +21,7 @@ from ..module_utils._fleet.inventory import InventoryHost, assumed_facts, bare_n
 from ..module_utils._fleet.nodes import Node
 from ..module_utils._fleet.snapshot import HostOptions, Progress
 from ..module_utils._fleet.vocabulary import Json, listing
+from ..module_utils._host import certificates
 from ..module_utils._host.facts import Facts
 from ..module_utils._host.kmd import parameter_words
 from ..module_utils._host.programs import Programs
@@ -133,7 +134,10 @@ class ActionModule(FleetAction):
         )
         now = time.time() + setup.clock_offset
         try:
-            progress = Progress(self._reader(setup)(), observed_at=now, options=options)
+            facts = self._reader(setup)()
+            if options.signed and facts.devices and not setup.run.maintenance:
+                options = replace(options, certificate=self._signing_certificate())
+            progress = Progress(facts, observed_at=now, options=options)
         except HostError as error:
             self.warn(f"{host.name}: {error}")
             progress = Progress(obstacle=unreachable(error), observed_at=now, options=options)
@@ -141,6 +145,15 @@ class ActionModule(FleetAction):
         workspace.save(Entry(host, progress, progress.facts, bare_node(host, progress.facts), programs=programs))
         # A fact cache may still have those of an earlier run.
         return {"ansible_facts": {"ttfleet_turn": orders.NONE, "ttfleet": self.learnt.get("ttfleet", {})}}
+
+    def _signing_certificate(self) -> str:
+        """Its identity. Empty if it cannot be read, which the prepare half then says of the hosts that need it."""
+        path = str(self.variable("ttfleet_signing_cert") or "")
+        if path and self._flag("ttfleet_signing_on_host"):
+            return str(self.run_module("host_facts", {"certificate": path}).get("certificate", ""))
+        with suppress(InputError):
+            return certificates.identity(self.read_signing_file(path))
+        return ""
 
     def _programs(self) -> Programs | None:
         with suppress(HostError):

@@ -84,6 +84,6 @@ options:
   operator_namespace:
     description:
       - Pods in this namespace are never evicted.
-      - By default E(OPERATOR_NAMESPACE), then V(tt-k8s-driver-manager-system).
+      - By default E(OPERATOR_NAMESPACE), then where the chart's pods are, then V(tt-k8s-driver-manager-system).
     type: str
 """

@@ -16,6 +16,9 @@ options:
     description: The flasher that O(programs) tries.
     type: str
     default: tt-flash
+  certificate:
+    description: The path of a signing certificate on the host, to identify.
+    type: str
 author: The ttfleet developers
 extends_documentation_fragment:
   - ttfleet.tenstorrent._host
@@ -76,6 +79,10 @@ ansible_facts:
       type: list
       elements: str
     tt_smi: {description: The version of tt-smi that ttfleet installed. Empty if none., type: str}
+certificate:
+  description: The SHA-256 fingerprint of O(certificate).
+  returned: if that file exists
+  type: str
 programs:
   description: What is wrong with the host's programs.
   returned: with O(programs), if the host has a device
@@ -91,17 +98,24 @@ from typing import Any
 from ansible.module_utils.basic import AnsibleModule
 
 from ..module_utils import _module
-from ..module_utils._host import programs
+from ..module_utils._host import certificates, programs
 from ..module_utils._host.devices import read_devices
 from ..module_utils._host.system import Host
 
-_OPTIONS = {"programs": {"type": "bool", "default": False}, "tt_flash": {"type": "str", "default": "tt-flash"}}
+_OPTIONS = {
+    "programs": {"type": "bool", "default": False},
+    "tt_flash": {"type": "str", "default": "tt-flash"},
+    "certificate": {"type": "str"},
+}
 
 
 def look(host: Host, module: AnsibleModule) -> dict[str, Any]:
+    result: dict[str, Any] = {"changed": False}
     if module.params["programs"] and read_devices(host):
-        return {"changed": False, "programs": asdict(programs.examine(host, module.params["tt_flash"]))}
-    return {"changed": False}
+        result["programs"] = asdict(programs.examine(host, module.params["tt_flash"]))
+    if (path := module.params["certificate"]) and host.is_file(path):
+        result["certificate"] = certificates.identity(host.path(path).read_bytes())
+    return result
 
 
 def main() -> None:

@@ -85,6 +85,13 @@ class Action(ActionBase):
         self.learnt |= result.get("ansible_facts", {})  # the discovered Python too, so that it is found once
         return result
 
+    def read_signing_file(self, name: str) -> bytes:
+        """From the control node. It may be encrypted with ansible-vault."""
+        path = Path(name).expanduser().absolute()
+        if not path.is_file():
+            raise InputError(f"the signing key or certificate {name} is not on the control node")
+        return Path(self._loader.get_real_file(str(path))).read_bytes()
+
     def read_host(self) -> Facts:
         result = self.run_module("host_facts", {})
         if result.get("failed"):

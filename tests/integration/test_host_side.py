@@ -63,6 +63,19 @@ def test_take_over_within_one_drain(make_rig):
     assert rig.node("tt-0001")["metadata"]["labels"]["driver.tenstorrent.com/install-mode"] == "container"
 
 
+@pytest.mark.parametrize("on_host", [False, True], ids=["on the control node", "on the host"])
+def test_a_new_certificate_makes_a_driver_due_with_no_drain(make_rig, on_host):
+    rig, policy = make_rig(cluster=False, bare_hosts=1), manifest("driver", version="2.7.0")
+    folder = rig.lab.machine("bare-0001").root if on_host else rig.folder
+    paths = {f"ttfleet_signing_{part}": f"{'' if on_host else folder}/mok.{part}" for part in ("key", "cert")}
+    (folder / "mok.key").write_text("key")
+    for certificate in ("first", "second"):
+        (folder / "mok.cert").write_text(certificate)
+        rig.rollout(policy, ttfleet_signing_on_host=on_host, **paths)
+    (module,) = rig.lab.folder.glob("hosts/*/lib/modules/*/ttfleet/tenstorrent.ko")
+    assert (b"second".hex() in module.read_text(), rig.happened("bare-0001", "rmmod")) == (True, [])
+
+
 def test_a_key_from_a_secret_signs_the_module_and_is_left_nowhere(make_rig):
     rig = make_rig(nodes=1)
     machine = rig.lab.machine("tt-0001")

@@ -37,9 +37,9 @@ class LossyWorld(World):
         self._were_deleted = set()
 
     def meddle(self):
-        name = self.random.choice(list(self.nodes))
+        name = self.random.choice([*self.nodes, *sorted(self.ledger.named) * 3])
         node = self.nodes[name]
-        match self.random.choice(("uncordon", "label", "node", "record")) if node.in_cluster else None:
+        match self.random.choice(("uncordon", "label", "label", "node", "record")) if node.in_cluster else None:
             case _ if node.deleted:
                 self.nodes[name] = self._registered[name]
             case "uncordon":

@@ -53,6 +53,7 @@ def test_no_loss_lets_a_fault_spread(groups, seed):
         (upkeep, "lost_cordon", Patch()),
         (protection, "impose", Patch()),
     ],
+    ids=["a label", "the slot record", "a cordon", "the autoscaler"],
 )
 def test_a_planner_that_forgets_is_caught(monkeypatch, module, name, nothing):
     monkeypatch.setattr(module, name, lambda *_: nothing)

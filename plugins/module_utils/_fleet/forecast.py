@@ -217,7 +217,7 @@ def _outlook(
 
 def _steps(snapshot: Snapshot, policies: Sequence[Policy], changing: Sequence[Policy], drain: Drain) -> list[str]:
     early = [policy for policy in changing if need_of(snapshot, policy) is Need.LOAD]
-    steps = [step for policy in changing if policy not in early for step in _changes(snapshot, policy)]
+    steps = [*dict.fromkeys(step for one in changing if one not in early for step in _changes(snapshot, one))]
     steps += ["wait for its group"] * bool(policies and not steps and (drain or not early))
     if drain and snapshot.node.in_cluster:
         awaited = list(dict.fromkeys(str(pod) for pod, _ in drain.awaited(snapshot)))

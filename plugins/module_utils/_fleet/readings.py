@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
-from .._host.facts import Facts
+from .._codec import NUMBER, Format, Struct, UnreadableError
+from .._host.facts import FACTS, Facts
 from .nodes import Node
 from .vocabulary import Json
 
@@ -21,15 +22,18 @@ class Reading:
     """The host's own clock, the only one that orders the agent's readings and a Job's."""
 
     def to_dict(self) -> Json:
-        return {"format": FORMAT, "facts": self.facts.to_dict(), "uptime": self.uptime}
+        return _STORED.to_dict(self)
 
     @classmethod
     def from_dict(cls, data: Json) -> Reading | None:
         """None for one that cannot be read: a Job then looks for itself."""
         try:
-            return cls(Facts.from_dict(data["facts"]), float(data["uptime"])) if data["format"] == FORMAT else None
-        except (KeyError, TypeError, ValueError, AttributeError):
+            return _STORED.from_dict(data, "the report")
+        except UnreadableError:
             return None
+
+
+_STORED = Format(Struct(Reading, {"facts": FACTS, "uptime": NUMBER}), newest=FORMAT, skips_unknown=True)
 
 
 @dataclass(frozen=True)

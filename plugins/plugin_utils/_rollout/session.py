@@ -24,8 +24,6 @@ from .outbox import Outbox
 from .remembering_store import LedgerStore, RememberingStore, update_ledger
 from .workspace import Workspace
 
-__all__ = ["Console", "Session", "dead_runs", "update_ledger"]
-
 _POLICY_CACHE_SECONDS = 0.5
 
 

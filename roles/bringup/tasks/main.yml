@@ -1,6 +1,5 @@
 ---
 - name: Read the host
-  when: ansible_facts.ttfleet is undefined
   ttfleet.tenstorrent.host_facts:
 
 - name: Refuse a host that cannot take a driver
