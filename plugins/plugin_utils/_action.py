@@ -13,7 +13,7 @@ from typing import Any, ClassVar
 from ansible.errors import AnsibleConnectionFailure
 from ansible.plugins.action import ActionBase
 
-from ..module_utils._errors import FleetError, HostError
+from ..module_utils._errors import FleetError, HostError, InputError
 from ..module_utils._fleet.vocabulary import Json, Kind
 from ..module_utils._host.facts import Facts
 

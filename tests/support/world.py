@@ -72,6 +72,9 @@ def play(seed, *, meddling, groups=False):
 
 
 class World:
+    least_storm = 0
+    """Steps of chaos that every schedule has."""
+
     def __init__(self, seed, *, meddling, groups):
         self.random = rng = random.Random(seed)
         self.meddling = meddling
@@ -103,7 +106,7 @@ class World:
     def play(self):
         """Chaos, and then one undisturbed run."""
         self.start_run()
-        for _ in range(self.random.randint(0, 250) * (3 if self.meshes.rule else 1)):
+        for _ in range(self.random.randint(0, 250) * (3 if self.meshes.rule else 1) + self.least_storm):
             chance = self.random.random() * (3 if self.meshes.rule else 1)  # a group's turn has more steps
             if chance < 0.02 and len(self.runs) < 3:
                 self.start_run()

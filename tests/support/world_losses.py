@@ -29,9 +29,12 @@ class _HostWithRecords(Host):
 
 
 class LossyWorld(World):
+    least_storm = 200  # so that there is a failure to lose
+
     def __init__(self, seed, *, groups):
         super().__init__(seed, meddling=True, groups=groups)
         self.hosts = {name: _HostWithRecords(**vars(host)) for name, host in self.hosts.items()}
+        self.hosts["n0"].fate = self.random.choice([self.hosts["n0"].fate, "fails", "breaks"])
         self._registered = dict(self.nodes)
         self._failed = {kind: set() for kind in self.limits}
         self._were_deleted = set()

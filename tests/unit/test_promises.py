@@ -45,6 +45,10 @@ def test_no_loss_lets_a_fault_spread(groups, seed):
     world_losses.play(seed, groups=groups)
 
 
+def test_a_canary_that_has_passed_outlives_the_slot_record():
+    assert world_losses.play(12).steps
+
+
 @pytest.mark.parametrize(
     ("module", "name", "nothing"),
     [

@@ -27,7 +27,7 @@ def part_of(ledger: Ledger, name: str) -> Ledger:
         rollouts={
             key: replace(one, canaries={name: canary}, turns=(), returned_at=0)
             for key, one in ledger.rollouts.items()
-            if (canary := one.canaries.get(name)) and not canary.passed
+            if (canary := one.canaries.get(name))
         },
         holds=ledger.holds,
         released={name: ledger.released[name]} if name in ledger.released else {},
@@ -55,7 +55,8 @@ def is_outdated(node: Node, part: Ledger) -> bool:
 def _gist(part: Ledger) -> object:
     slots = [(one.parked, one.phase >= Phase.WORKING) for one in part.slots.values() if one.touched or one.parked]
     failures = [(one.policy, one.revision, one.at, one.retried) for one in part.failures]
-    return slots, failures, {*part.holds}, {*part.released}, {*part.rollouts}
+    canaries = {(one.stamp, canary.passed) for one in part.rollouts.values() for canary in one.canaries.values()}
+    return slots, failures, {*part.holds}, {*part.released}, canaries
 
 
 def rebuilt(nodes: Iterable[Node], now: float) -> Ledger:
