@@ -32,8 +32,8 @@ def test_no_output_has_a_secret(make_rig):
             on(1, "driver", "works", source={"url": url("ttkmd-2.8.0.tar.gz")}),
             on(2, "firmware", "missing", bundleURL=url("fw")),
             on(3, "driver", "gated", upgrade={"healthGates": gates}),
-            # Its node is done, so that nothing is fetched and nothing is wrong.
-            on(4, "driver", "done", version="2.7.0", source={"url": f"http://me:{SECRET}@files.example/a"}),
+            # Its node has the version, but only a download could tell from which source.
+            on(4, "driver", "plain", version="2.7.0", source={"url": f"http://me:{SECRET}@files.example/a"}),
         ]
         broken = on(4, "firmware", "broken", bundleURL=f"http://me:Ab3x/{SECRET}@127.0.0.1:{site.port}/fw")
         rig.apply(*usable, broken)
@@ -44,11 +44,11 @@ def test_no_output_has_a_secret(make_rig):
             ("firmware", "missing"): {"tt-0002": "Pending/InvalidPolicy"},
             ("driver", "gated"): {"tt-0003": "Pending/HealthGateClosed"},
             ("firmware", "broken"): {"tt-0004": "Pending/InvalidPolicy"},
-            ("driver", "done"): {"tt-0004": "Done/Ready"},
+            ("driver", "plain"): {"tt-0004": "Pending/InvalidPolicy"},
         }
         for (kind, name), states in wanted.items():
             controller.until(lambda: rig.states(kind, name) == states, f"{states} under {name}")  # noqa: B023
-        assert rig.condition("driver", "done")["status"] == "True"
+        assert rig.condition("driver", "plain")["reason"] == "InvalidPolicy"
         outputs = {"metrics": controller.page("metrics")}
         controller.stop(quiet=True)
 

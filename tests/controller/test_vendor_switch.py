@@ -93,7 +93,10 @@ def test_the_switch_loses_no_workload(make_rig):
     plan = observer.page("plan")
     assert "would stand down at present: the vendor's controller runs" in plan
     assert [entry["evicts"] for entry in observer.said("a rollout would do this")[-3:]] == [[]] * 3
-    assert (rig.status("driver"), rig.kubectl("get", "leases", "-n", DEFAULT_NAMESPACE, "-o", "name")) == ({}, "")
+    assert (rig.status("driver"), rig.kubectl("get", "leases", "-n", DEFAULT_NAMESPACE, "-o", "name")) == (
+        {"observedGeneration": -1},
+        "",
+    )
     observer.stop()
 
     controller = Controller(rig)

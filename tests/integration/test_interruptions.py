@@ -1,11 +1,13 @@
 """Runs that are killed, race each other, or lose their policy or their API."""
 
+import json
 import os
 import re
 import shlex
 import signal
 
 import pytest
+from support import losses
 from support.builders import manifest
 from support.lab import LINGERS, NEW, NEW_DRIVER, OLD, ROOT, eventually
 
@@ -160,9 +162,12 @@ def test_a_run_that_lost_its_slot_in_a_hook_does_no_more(make_rig):
     run = rig.start_rollout(manifest("driver"), ttfleet_drain_tasks=rig.write("drain.yml", [wait]))
     eventually(lambda: "/drain.yml" in run.output.partition("within the budget")[2], "the hook")
     # As another run leaves things, which has taken the slot over and finished under a pause.
-    rig.kubectl("delete", "configmap", "-n", "kube-system", "ttfleet-slots")
-    rig.kubectl("label", "node", "tt-0001", "driver.tenstorrent.com/skip=true")
-    rig.kubectl("uncordon", "tt-0001")
+    finished = {"format": 1, "slots": {}, "failures": [], "holds": {"*": 1}}
+    rig.api.call("PATCH", losses.SLOT_RECORD, {"data": {"ledger.json": json.dumps(finished)}})
+    marks = dict.fromkeys(["ttfleet.io/cordon", "driver.tenstorrent.com/cordoned-by"])
+    rig.api.call(
+        "PATCH", "/api/v1/nodes/tt-0001", {"metadata": {"annotations": marks}, "spec": {"unschedulable": None}}
+    )
 
     (rig.folder / "go").touch()
 

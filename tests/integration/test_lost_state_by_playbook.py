@@ -44,6 +44,19 @@ def test_a_turn_outlives_its_slot_record_and_its_cordon_and_a_failed_hook_keeps_
     assert (rig.is_cordoned("tt-0001"), rig.cordons()) == (True, ({"tt-0001": 2}, 1))
 
 
+def test_a_flash_that_fails_while_its_node_is_deleted_is_in_the_closing_table(make_rig):
+    rig = make_rig(nodes=2)
+    rig.fault("tt-0001", "chip-lost")
+    rig.fault("tt-0001", "slow-flash=2")
+    run = rig.start_rollout(manifest("firmware"))
+    eventually(lambda: rig.happened("tt-0001", "write-begins"), "the flash")
+
+    losses.delete_node(rig.api, "tt-0001")
+
+    assert "Failed FlashJobFailed its Node was deleted" in run.wait(ok=False).row("tt-0001")
+    assert ("RolloutHalted" in run.row("tt-0002"), rig.versions("tt-0002")) == (True, OLD)
+
+
 def test_bare_hosts_rebuild_a_lost_slot_record_from_their_own_files(make_rig):
     rig = make_rig(cluster=False, bare_hosts=2)
     rig.fault("bare-0001", "chip-lost")

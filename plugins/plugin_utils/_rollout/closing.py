@@ -8,9 +8,10 @@ from dataclasses import asdict, dataclass
 
 from ...module_utils._fleet import matching, notices
 from ...module_utils._fleet.decision import Step
+from ...module_utils._fleet.ledger import Ledger
 from ...module_utils._fleet.planner import decide
 from ...module_utils._fleet.snapshot import Snapshot
-from ...module_utils._fleet.triage import Verdict, triage
+from ...module_utils._fleet.triage import Verdict, failed, triage
 from ...module_utils._fleet.vocabulary import FAILED, UP_TO_DATE, Json, Reason, State, Status
 from ...module_utils._host.facts import Facts
 from . import keeper
@@ -43,7 +44,7 @@ def close_run(session: Session) -> list[Result]:
     survey = Survey(session)
     survey.publish(is_last=True)
     present = [(entry, survey.snapshots[name]) for name, entry in survey.entries.items() if name in survey.snapshots]
-    results = [_result(entry, snapshot) for entry, snapshot in present]
+    results = [_result(entry, survey, session.store.now()) for entry in survey.entries.values()]
     _announce(session, survey, [snapshot for _, snapshot in present])
     if session.setup.report:
         # Late, because Ansible compiles a collection's sources anew in every playbook.
@@ -91,15 +92,21 @@ def _verdicts(snapshot: Snapshot) -> tuple[Verdict, ...]:
     return verdicts or triage(snapshot).verdicts(_UNREACHED)
 
 
-def _result(entry: Entry, snapshot: Snapshot) -> Result:
-    seconds = entry.seconds_out + (snapshot.now - entry.out_since if entry.out_since else 0)
-    return Result(
-        entry.host.name,
-        _versions(entry.before),
-        _versions(entry.progress.facts),
-        round(seconds, 1),
-        *_outcome(snapshot),
-    )
+def _result(entry: Entry, survey: Survey, now: float) -> Result:
+    name, before, after = entry.node.name, _versions(entry.before), _versions(entry.progress.facts)
+    snapshot = survey.snapshots.get(name)
+    result, reason, message = _outcome(snapshot) if snapshot else _deleted(survey.ledger, name)
+    if result == _SKIPPED and entry.seconds_out and before != after:
+        result, message = State.DONE, f"since its turn, {message}"
+    seconds = entry.seconds_out + (now - entry.out_since if entry.out_since else 0)
+    return Result(entry.host.name, before, after, round(seconds, 1), result, reason, message)
+
+
+def _deleted(ledger: Ledger, name: str) -> tuple[str, str, str]:
+    for failure in ledger.failures_of(name):
+        status = failed(failure, ledger.slots.get(name))
+        return status.state, status.reason, f"its Node was deleted; {status.message}"
+    return _SKIPPED, "NodeDeleted", "its Node was deleted"
 
 
 def _outcome(snapshot: Snapshot) -> tuple[str, str, str]:

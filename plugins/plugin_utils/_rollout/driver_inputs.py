@@ -39,11 +39,11 @@ def _fetch_signing_key(session: Session, policy: Policy) -> str:
         raise InputError(f"{field}: there is no cluster; without one, use ttfleet_signing_key")
     try:
         data = session.cluster.secret(namespace, reference["name"])
-        if not data.keys() >= {"tls.key", "tls.crt"}:
-            raise InputError("it must exist and hold tls.key and tls.crt")
-        identity = certificates.identity(data["tls.crt"])
+        identity = certificates.identity(data.get("tls.crt", b""))
     except (ApiError, InputError) as error:
         raise InputError(f"{field}: {error}") from None
+    if not data.keys() >= {"tls.key", "tls.crt"}:
+        raise InputError(f"{field} must exist and hold tls.key and tls.crt")
     key, certificate = (session.workspace.folder / f"{policy.revision}.{name}" for name in ("key", "crt"))
     for path in (key, certificate):
         write_atomically(path, data[f"tls{path.suffix}"], mode=0o600, durable=False)

@@ -83,6 +83,7 @@ class Survey:
         for snapshot in bare:
             ledger = host_evidence.added(snapshot, ledger) if snapshot.node.name in self.entries else ledger
         bare = [replace(one, ledger=ledger) for one in bare] if bare and ledger is not bare[0].ledger else bare
+        self.ledger = ledger
         # First what is due in each group, which says whose pods matter.
         self.mates |= {one.node.name: mates.standing(one) for one in bare if one.group}
         self.snapshots = {one.node.name: session.with_pods(one) for one in bare}
