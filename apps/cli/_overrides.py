@@ -6,13 +6,13 @@ import argparse
 import sys
 import tempfile
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 
 from ...plugins.module_utils._errors import InputError
-from ...plugins.module_utils._fleet import overrides
+from ...plugins.module_utils._fleet import backup, overrides
 from ...plugins.module_utils._fleet.ledger import EVERY_POLICY, Ledger
-from ...plugins.module_utils._fleet.vocabulary import listing
-from ...plugins.module_utils._kube.client import Client
+from ...plugins.module_utils._fleet.vocabulary import PRESENCE_LABEL, listing
+from ...plugins.module_utils._kube.client import ApiError, Client
 from ...plugins.module_utils._kube.cluster import Cluster
 from ...plugins.module_utils._kube.ledger_store import ClusterLedgerStore
 from ...plugins.plugin_utils._rollout.file_store import FileLedgerStore, default_state_dir
@@ -26,8 +26,19 @@ def pause(args: argparse.Namespace) -> None:
         known = {name for policy in cluster.policies() for name in (policy.name, policy.key)} if cluster else None
         if known is not None and (unknown := [name for name in args.policies if name not in known]):
             print(f"warning: the cluster has no policy {listing(unknown)}; one from a file is held", file=sys.stderr)
-        update_ledger(store, lambda ledger: overrides.paused(ledger, args.policies or [EVERY_POLICY], store.now()))
+        names = args.policies or [EVERY_POLICY]
+        _, paused = update_ledger(store, lambda ledger: overrides.paused(ledger, names, store.now()))
+        if cluster:
+            _back_up(cluster, paused)
     print(f"Paused {listing(args.policies) or 'every policy'} {where}. Nodes in mid-turn finish; no other begins.")
+
+
+def _back_up(cluster: Cluster, ledger: Ledger) -> None:
+    """On a node, so that the pause outlives the slot record even if no run sees it first."""
+    with suppress(ApiError):  # the right to pause does not include the right to write a node
+        for node in (node for node in cluster.nodes() if PRESENCE_LABEL in node.labels):
+            if cluster.patch_node(node, backup.patch(node, backup.part_of(ledger, node.name))):
+                return
 
 
 def resume(args: argparse.Namespace) -> None:

@@ -16,14 +16,15 @@ from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fleet.links i
 from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fleet.nodes import Node, Patch
 from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fleet.planner import decide
 from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fleet.roster import Roster
-from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fleet.snapshot import Fault, Links, Peers
+from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fleet.snapshot import Fault, Links, Peers, Run
 from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fleet.vocabulary import (
     FABRIC_GROUP_LABEL,
     PRESENCE_LABEL,
     timestamp,
 )
-from support.builders import GATE, NOW, facts, failure, node, patched, policy, slot, snapshot
+from support.builders import GATE, NOW, facts, failure, node, patched, pod, policy, slot, snapshot
 from support.losses import PROTECTIONS
+from support.turns import say
 
 POOL = {"matchLabels": {"pool": "a"}}
 DRIVER = policy("driver", nodeAffinity=POOL)
@@ -157,7 +158,7 @@ def test_the_nodes_copies_add_up_to_the_slot_record():
     rollouts = {DRIVER.job: Rollout(DRIVER.stamp, {name: Canary((), ("a",)) for name in slots})}
     ledger = Ledger(slots, (failure(DRIVER, "n3"),), rollouts, {"*": NOW}, musters={"g": muster})
     ledger = overrides.released(ledger, "n4", NOW, in_cluster=True)
-    nodes = [kept_up(snapshot(DRIVER, node=node(f"n{number}"), ledger=ledger)) for number in range(1, 6)]
+    nodes = [kept_up(snapshot(DRIVER, node=node(f"n{number}", {"pool": "a"}), ledger=ledger)) for number in range(1, 6)]
     assert backup.rebuilt(nodes, NOW) == ledger
 
 
@@ -185,3 +186,98 @@ def test_a_member_that_loses_its_label_before_its_groups_turn_rests():
     lost = patched(node(), Patch({PRESENCE_LABEL: None}))
     seen = snapshot(rule, node=lost, ledger=ledger, peers=Peers(roster=Roster([("n1", "a"), ("n2", "a")])))
     assert decide(seen).step is Step.REST
+
+
+@pytest.mark.parametrize("in_cluster", [True, False])
+@pytest.mark.parametrize("maintenance", [False, True])
+def test_a_policy_keeps_no_node_of_a_file_policy_with_its_name(in_cluster, maintenance):
+    theirs, own = policy("driver", file="", version="2.9.0", nodeAffinity=POOL), policy("driver")
+    slots = {"n1": slot(touched=True, maintenance=maintenance, in_cluster=in_cluster)}
+    host = node(in_cluster=False) if not in_cluster else node() if maintenance else say(node(), 0, "Upgrading", own)
+    both = tuple(replace(one, maintenance=maintenance) for one in (replace(theirs, served=False), own))
+    assert [one.version for one in snapshot(*both, node=host, slots=slots).claims.owners] == ["2.8.0"]
+    assert snapshot(theirs, node=host, slots=slots).claims.owners == ()
+
+
+def test_the_controller_leaves_a_playbooks_request_to_check_links():
+    lost = failure(DRIVER, "n1", EARLIER, "LinksLost")
+    asked = patched(member(), Patch(annotations={REQUEST: timestamp(NOW)}))
+    seen = snapshot(DRIVER, node=asked, host=facts("2.8.0"), failures=[lost], run=Run("controller", retry=False))
+    assert REQUEST in kept_up(seen).annotations
+    assert REQUEST not in kept_up(replace(seen, ledger=Ledger())).annotations
+
+
+def test_the_links_of_a_member_whose_driver_dkms_owns_are_checked_again():
+    lost = failure(DRIVER, "n1", EARLIER, "LinksLost")
+    assert decide(snapshot(DRIVER, node=member(), host=facts(dkms=("x",)), failures=[lost])).step is Step.PROBE
+
+
+def on_trial(rule, **canary):
+    return Ledger(rollouts={rule.job: Rollout(rule.stamp, {"n1": Canary((), ("0000:01:00.0",), **canary)})})
+
+
+CANARY = policy("driver", nodeAffinity=POOL, upgrade={"canary": {"soakSeconds": 600}})
+
+
+def test_a_failed_canary_that_is_taken_out_of_its_policy_is_forgotten_for_good():
+    host = replace(facts(), driver=replace(facts().driver, failed_version="2.8.0"))
+    assert decide(snapshot(CANARY, host=host, ledger=on_trial(CANARY))).step is Step.REST
+
+
+def test_a_typo_in_the_policy_clears_no_canarys_failure():
+    ledger = replace(on_trial(CANARY), failures=(failure(CANARY, "n1", EARLIER, "CanaryUnhealthy"),))
+    seen = snapshot(CANARY.invalid("a typo"), node=member(), host=facts("2.8.0"), ledger=ledger)
+    assert decide(seen).step is not Step.FORGET
+
+
+def test_a_soaking_canary_stays_with_its_policy_when_it_is_relabelled_into_another():
+    seen = snapshot(CANARY, policy("driver", "others"), ledger=on_trial(CANARY, since=NOW))
+    assert seen.claims.owners == (CANARY,)
+
+
+def test_canaries_are_chosen_anew_only_for_an_archive_that_is_known_to_differ():
+    unread = policy("driver", source={"url": "/a.tar.gz"}, upgrade={"canary": {}})
+    first, second = (replace(unread, digest=digit * 64) for digit in "12")
+    for stored, asking, kept in ((unread, first, 1), (first, unread, 1), (first, first, 1), (first, second, 0)):
+        assert len(on_trial(stored).rollout(asking.job, asking.stamp).canaries) == kept
+
+
+def test_a_sick_canary_whose_node_is_deleted_has_failed():
+    (found,) = on_trial(CANARY, since=NOW, sick_since=NOW).without_deleted([]).failures
+    assert (found.reason, CANARY.is_subject_of(found)) == ("CanaryUnhealthy", True)
+    assert on_trial(CANARY, since=NOW).without_deleted([]).failures == ()
+
+
+def test_a_parked_slot_outlives_its_node_though_no_policy_is_left_to_fail():
+    ledger = Ledger({"n1": slot(touched=True, parked="why")})
+    assert ledger.without_deleted([]) == ledger
+
+
+def test_a_node_that_registers_again_in_its_maintenance_is_cordoned_until_it_is_returned():
+    run, rule = Run("me", maintenance=True), replace(DRIVER, maintenance=True)
+    seen = snapshot(rule, node=member(), slots={"n1": slot(touched=True, drained=True, maintenance=True)}, run=run)
+    out = kept_up(seen, Step.ACTIVATE)
+    back = kept_up(replace(seen, node=out), Step.UNCORDON, patch=cordon.lift(out, OWNERS))
+    assert (out.unschedulable, bool(upkeep.lost_cordon(back, seen.slot, (), NOW))) == (True, False)
+    assert kept_up(replace(seen, node=back, ledger=Ledger())).annotations == {}
+
+
+def test_a_tool_that_keeps_lifting_the_cordon_does_not_make_the_drain_endless():
+    lifted = patched(patched(member(), cordon.impose(member(), OWNERS, (), NOW)), Patch(unschedulable=False))
+    seen = snapshot(DRIVER, node=lifted, slots={"n1": slot()}, pods=(pod(),), now=NOW + 500)
+    assert cordon.since(patched(lifted, upkeep.of(seen, decide(seen)).due)) == NOW
+
+
+def test_the_later_of_two_failures_counts_when_the_record_is_rebuilt():
+    old, new = replace(failure(DRIVER, at=EARLIER), retried=True), failure(DRIVER)
+    assert backup.merged(Ledger(failures=(new,)), Ledger(failures=(old,))).failures == (new,)
+
+
+def test_a_pause_is_written_only_on_nodes_that_it_holds_or_that_have_a_copy():
+    paused = Ledger(holds={"*": NOW})
+    held, done = (
+        kept_up(snapshot(DRIVER, node=member(), host=facts(one), ledger=paused)) for one in ("2.7.0", "2.8.0")
+    )
+    assert (backup.read(held), backup.read(done)) == (paused, None)
+    assert backup.read(kept_up(snapshot(DRIVER, node=held, host=facts("2.8.0"), ledger=paused))) == paused
+    assert backup.read(kept_up(snapshot(DRIVER, node=held))) is None

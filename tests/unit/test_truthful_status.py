@@ -48,6 +48,8 @@ def test_a_hitch_is_a_stall_only_once_it_lasts(rule, said, at_first, later):
     reports = {"n1": Report(rule, Status(State(said.split("/")[0]), said.split("/")[1], "why"))}
     first = status.updated(rule, {}, reports, None, NOW)
     assert kstatus(first) == at_first
+    is_reconciling = first["conditions"][3] == {**first["conditions"][3], "type": "Reconciling", "status": "True"}
+    assert is_reconciling == (at_first == "InProgress" and said != "Pending/Paused")
     assert (status.stalls_at(rule, first) == NOW + stall.LASTING_SECONDS) == (at_first != later)
     assert kstatus(status.updated(rule, first, reports, None, NOW + stall.LASTING_SECONDS)) == later
     assert kstatus(status.updated(rule, first, reports, None, NOW, is_last=True)) == later

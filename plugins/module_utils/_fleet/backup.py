@@ -19,7 +19,7 @@ _UNTOUCHED = (State.CORDONING, State.DRAINING)
 
 
 def part_of(ledger: Ledger, name: str) -> Ledger:
-    """What concerns one node. The holds go with every part, since they belong to no node."""
+    """What concerns one node. The holds belong to no node, and may go with any."""
     slot = ledger.slots.get(name)
     return Ledger(
         slots={name: replace(slot, heartbeat=0)} if slot else {},
@@ -70,7 +70,7 @@ def rebuilt(nodes: Iterable[Node], now: float) -> Ledger:
 
 
 def merged(ledger: Ledger, newer: Ledger) -> Ledger:
-    """All that either says. Where both speak of one thing, `newer` counts."""
+    """All that either says. Where both speak of one thing, `newer` counts; of two failures, the later."""
     rollouts = {
         key: replace(one, canaries={**ledger.rollout(key, one.stamp).canaries, **one.canaries})
         for key, one in newer.rollouts.items()
@@ -78,7 +78,7 @@ def merged(ledger: Ledger, newer: Ledger) -> Ledger:
     ended = {group: one for group, one in ledger.musters.items() if one.over}
     return Ledger(
         {**ledger.slots, **newer.slots},
-        ledger.with_failures(newer.failures).failures,
+        Ledger().with_failures(sorted((*ledger.failures, *newer.failures), key=lambda one: one.at)).failures,
         {**ledger.rollouts, **rollouts},
         {**ledger.holds, **newer.holds},
         {**ledger.released, **newer.released},

@@ -9,6 +9,8 @@ from . import cordon
 from .decision import Decision, Step, fail
 from .disruptions import next_evictions
 from .drain import Drain, is_cordoned
+from .ledger import Slot
+from .nodes import Node
 from .policy import Policy
 from .snapshot import Fault, Snapshot
 from .triage import Triage
@@ -21,7 +23,8 @@ def next_step(snapshot: Snapshot, work: Triage, due: Sequence[Policy], drain: Dr
     if not drain or not node.in_cluster:
         return None
     if not is_cordoned(snapshot) and not cordon.is_foreign(node, snapshot.cordon_owners):
-        patch = cordon.impose(node, [(policy.kind, policy.name) for policy in drain.policies], snapshot.run.gates, now)
+        owners = [(policy.kind, policy.name) for policy in drain.policies]
+        patch = cordon.impose(node, owners, snapshot.run.gates, cordon_time(node, snapshot.slot, now))
         return Decision(Step.CORDON, work.verdicts(Status(State.CORDONING, Reason.CORDONING)), tuple(due), patch=patch)
     if waiting := awaiting_completion(snapshot, drain):
         return Decision(Step.WAIT, work.verdicts(waiting), tuple(due))
@@ -46,6 +49,12 @@ def next_step(snapshot: Snapshot, work: Triage, due: Sequence[Policy], drain: Dr
     evict = next_evictions(pods)
     evicts = evict or (waited and not evictions.began and snapshot.pods is not None)
     return Decision(Step.EVICT if evicts else Step.WAIT, work.verdicts(status), tuple(due), evict=evict)
+
+
+def cordon_time(node: Node, slot: Slot | None, now: float) -> float:
+    """A cordon that is put back in mid-drain keeps its time, and so the drain its deadline."""
+    since = cordon.since(node) if cordon.receipt(node) and slot and not slot.touched else 0
+    return since if slot and since >= int(slot.since) else now
 
 
 def awaiting_completion(snapshot: Snapshot, drain: Drain) -> Status | None:

@@ -10,7 +10,7 @@ from . import records
 from .ledger import Failure, Ledger, Slot
 from .policy import Policy
 from .snapshot import Snapshot
-from .triage import Need, damage, need_of, own_failure
+from .triage import Need, damage, need_of, own_failure, why_deselected
 from .vocabulary import DRIVER
 
 _FAILED_FLASHES = (flash_record.DAMAGED, flash_record.UNVERIFIED, flash_record.REFUSED)
@@ -33,7 +33,8 @@ def added(snapshot: Snapshot, ledger: Ledger) -> Ledger:
     failures = [
         Failure(node.name, node.in_cluster, policy.job, policy.revision, now, policy.failed, message, retried=True)
         for policy in (behind if (trouble or is_unmarked) and not facts.busy else ())
-        if not own_failure(snapshot, policy) and (message := _failure(policy, facts))
+        if not (own_failure(snapshot, policy) or why_deselected(snapshot, policy))
+        and (message := _failure(policy, facts))
     ]
     if trouble:
         serves, keys = tuple(policy.key for policy in behind), tuple(sorted(snapshot.claims.keys))

@@ -12,8 +12,10 @@ from enum import IntEnum
 from functools import cached_property
 
 from .._codec import FLAG, NUMBER, TEXT, TEXTS, Format, Many, Maybe, Named, NewerFormatError, Struct, UnreadableError
+from .vocabulary import Reason
 
 HEARTBEAT_SECONDS = 10
+REVISION_LENGTH = 16
 SILENCE_SECONDS = 60
 _MESSAGES_KEPT = 100  # the record must fit in a ConfigMap even when a whole fleet fails
 _MESSAGE_LENGTH = 1500
@@ -156,8 +158,12 @@ class Ledger:
     musters: Mapping[str, Muster] = field(default_factory=dict)
 
     def rollout(self, policy: str, stamp: str) -> Rollout:
+        """A stamp may end in a slash and its source's digest. That counts only where both know it."""
         known = self.rollouts.get(policy, Rollout(stamp))
-        return known if known.stamp == stamp else Rollout(stamp, returned_at=known.returned_at)
+        shorter, longer = sorted((known.stamp, stamp), key=len)
+        if shorter not in (longer, longer.partition("/")[0]):
+            return Rollout(stamp, returned_at=known.returned_at)
+        return known if known.stamp == longer else replace(known, stamp=longer)
 
     def with_rollout(self, policy: str, rollout: Rollout) -> Ledger:
         others = [(key, one) for key, one in self.rollouts.items() if key != policy]
@@ -184,11 +190,17 @@ class Ledger:
 
     @property
     def cluster_nodes(self) -> set[str]:
-        """Those with a slot, a failure or a release that are no bare hosts."""
+        """Those with a slot, a failure, a release or a sick canary that are no bare hosts."""
         return {
             *(name for name, slot in self.slots.items() if slot.in_cluster),
             *(name for name, release in self.released.items() if release.in_cluster),
             *(failure.node for failure in self.failures if failure.in_cluster),
+            *(
+                name
+                for one in self.rollouts.values()
+                for name, it in one.canaries.items()
+                if it.in_cluster and it.sick_since
+            ),
         }
 
     @property
@@ -228,15 +240,32 @@ class Ledger:
         gone = {name for name in self.cluster_nodes if name not in nodes}
         if not gone:
             return self
-        standing = {one.node for one in self.failures if not (one.retried or one.node in self.released)}
+        ledger = self._with_dead_canaries(gone)
+        standing = {one.node for one in ledger.failures if not (one.retried or one.node in self.released)}
+        lifted = {one.node for one in ledger.failures} - standing
         slots = {
             name: replace(slot, parked=slot.parked or "its Node was deleted") if name in gone else slot
             for name, slot in self.slots.items()
-            if name not in gone or (name in standing and slot.touched)
+            if name not in gone or (slot.touched and (name in standing or (slot.parked and name not in lifted)))
         }
-        failures = tuple(one for one in self.failures if one.node not in gone or one.node in standing)
+        failures = tuple(one for one in ledger.failures if one.node not in gone or one.node in standing)
         released = {name: one for name, one in self.released.items() if name not in gone}
-        return replace(self.with_slots(slots), failures=failures, released=released)
+        return replace(ledger.with_slots(slots), failures=failures, released=released)
+
+    def _with_dead_canaries(self, gone: Collection[str]) -> Ledger:
+        """A cloud deletes the Node of a host that has died, perhaps before its canary's grace is over."""
+        ledger, message = self, "this canary turned unhealthy, and then its Node was deleted"
+        for policy, rollout in self.rollouts.items():
+            sick = {name: one for name, one in rollout.canaries.items() if name in gone and one.sick_since}
+            revision = rollout.stamp[:REVISION_LENGTH]
+            ledger = ledger.with_failures(
+                Failure(name, True, policy, revision, one.sick_since, Reason.CANARY_UNHEALTHY, message)
+                for name, one in sick.items()
+            )
+            afresh = {name: Canary(one.traits, one.chips) for name, one in sick.items()}
+            rollouts = {**ledger.rollouts, policy: replace(rollout, canaries={**rollout.canaries, **afresh})}
+            ledger = replace(ledger, rollouts=rollouts)
+        return ledger
 
     def with_heartbeat(self, run: str, now: float) -> Ledger:
         beating = {name: slot for name, slot in self.slots.items() if slot.run == run and not slot.parked}

@@ -48,8 +48,17 @@ def to_recheck(snapshot: Snapshot) -> list[tuple[Policy, Failure]]:
         (policy, failure)
         for policy in snapshot.claims.owners
         if (failure := own_failure(snapshot, policy)) and failure.reason == Reason.LINKS_LOST
-        if is_retried(snapshot, failure) and need_of(snapshot, policy) is Need.NOTHING
+        if is_retried(snapshot, failure) and need_of(snapshot, policy) in (Need.NOTHING, Need.HOST_MANAGED)
     ]
+
+
+def is_requested_again(snapshot: Snapshot) -> bool:
+    """By any run: one that retries nothing must not withdraw the request of one that does."""
+    asked, failures = (
+        seconds_of(snapshot.node.annotations.get(REQUEST)),
+        snapshot.ledger.failures_of(snapshot.node.name),
+    )
+    return any(one.reason == Reason.LINKS_LOST and asked >= int(one.at) for one in failures)
 
 
 def recheck(snapshot: Snapshot, work: Triage) -> Decision | None:

@@ -6,7 +6,8 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from .ledger import Ledger
+from . import records
+from .ledger import Canary, Ledger
 from .nodes import Node
 from .policy import Policy
 from .selectors import label_value
@@ -51,12 +52,28 @@ def keeps(policy: Policy, node: Node, ledger: Ledger) -> bool:
     """
     slot = ledger.slots.get(node.name)
     in_turn = slot is not None and policy.key in (*slot.serves, *slot.counts_for)
+    canary = _canary(policy, node, ledger)
+    has_failed = any(map(policy.is_subject_of, ledger.failures_of(node.name)))
+    if not (in_turn or canary or has_failed) or not (node.in_cluster or policy.bare_hosts):
+        return False
     if is_skipped(policy, node) or node.name in ledger.released:
         return slot is not None and in_turn and slot.touched and not slot.parked
-    rollout = ledger.rollouts.get(policy.job)
-    canary = rollout.canaries.get(node.name) if rollout and rollout.stamp == policy.stamp else None
-    on_trial = canary is not None and not canary.passed and bool(policy.upgrade("canary"))
-    return in_turn or on_trial or any(map(policy.is_subject_of, ledger.failures_of(node.name)))
+    if not exclusion(policy, node, require_presence=False):
+        return True
+    # The ledger knows a policy by its name, which one in a file may share with one in the cluster.
+    record = records.read(node, policy.kind)
+    if record and (record.policy, record.from_file) == (policy.name, not policy.file):
+        return False
+    is_own_turn = slot is not None and slot.maintenance == policy.maintenance and bool(record or not slot.parked)
+    return (in_turn and is_own_turn) or has_failed or bool(canary and canary.since)
+
+
+def _canary(policy: Policy, node: Node, ledger: Ledger) -> Canary | None:
+    """The node's record as a canary that has yet to pass."""
+    if policy.job not in ledger.rollouts or not policy.upgrade("canary"):
+        return None
+    canary = ledger.rollout(policy.job, policy.stamp).canaries.get(node.name)
+    return canary if canary and not canary.passed else None
 
 
 def includes(policy: Policy, node: Node, ledger: Ledger, *, require_presence: bool) -> bool:
@@ -72,8 +89,9 @@ def claims(policies: Sequence[Policy], node: Node, ledger: Ledger = _NO_LEDGER, 
     slot = ledger.slots.get(node.name)
 
     def rank(one: Policy) -> tuple[bool, bool, bool, bool, str]:
-        is_at_work = slot is not None and one.key in slot.serves and not slot.parked
-        has_let_go = not is_at_work and bool(exclusion(one, node, require_presence=False))
+        is_at_work = (slot is not None and one.key in slot.serves and not slot.parked) or _canary(one, node, ledger)
+        has_namesake = sum(other.key == one.key for other in selecting) > 1
+        has_let_go = (has_namesake or not is_at_work) and bool(exclusion(one, node, require_presence=False))
         return has_let_go, bool(one.file), not is_incumbent(one, node), bool(one.defect), one.created
 
     owners, conflicts = [], []

@@ -12,7 +12,7 @@ from .._versions import FlashRules
 from . import schema
 from .drain_rules import DrainRules
 from .health_gates import Gate
-from .ledger import Failure
+from .ledger import REVISION_LENGTH, Failure
 from .selectors import Selector
 from .spec_checks import spec_problems
 from .vocabulary import DRIVER, Json, Kind, Reason, State, Status, seconds_of
@@ -96,12 +96,12 @@ class Policy:
     @cached_property
     def revision(self) -> str:
         target = json.dumps([self.job, *(self.spec.get(name) for name in _TARGET_FIELDS)], sort_keys=True)
-        return hashlib.sha256(target.encode()).hexdigest()[:16]
+        return hashlib.sha256(target.encode()).hexdigest()[:REVISION_LENGTH]
 
     @property
     def stamp(self) -> str:
         """Of one rollout. A policy that is deleted and applied again has new canaries, as has a new archive."""
-        return f"{self.revision}{self.uid[:8]}{self.digest[:8]}"
+        return f"{self.revision}{self.uid[:8]}" + f"/{self.digest[:8]}" * bool(self.digest)
 
     @property
     def awaits_digest(self) -> bool:

@@ -167,6 +167,7 @@ def _stands(snapshot: Snapshot, policy: Policy, failure: Failure) -> bool:
     is_mended &= not any(mate.behind for mate in snapshot.mates.values())  # or its group would be drained again
     if failure.reason == Reason.CANARY_UNHEALTHY:
         canary = snapshot.rollout(policy).canaries.get(failure.node)
+        is_mended &= not policy.defect  # which hides its canary rule
         is_mended &= (
             (canary is not None and canary.passed) if policy.upgrade("canary") else is_retried(snapshot, failure)
         )

@@ -5,14 +5,15 @@ So a cordon that another tool lifts is put back, and a Node that registers anew 
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
-from . import backup, cordon, links, protection, records
+from . import backup, cordon, draining, links, protection, records
 from .decision import Decision, Step
 from .ledger import Slot
 from .nodes import Node, Patch
 from .snapshot import Snapshot
-from .vocabulary import kind_named
+from .triage import triage
+from .vocabulary import Reason, kind_named
 
 _RETURNING = (Step.UNCORDON, Step.RELEASE)
 
@@ -40,10 +41,18 @@ def of(snapshot: Snapshot, decision: Decision) -> Upkeep:
         due |= records.orphaned(node, snapshot.claims.keys, slot.parked, snapshot.now)
     elif not (snapshot.slot or snapshot.run.maintenance):
         due |= records.disown(node, snapshot.policies, snapshot.claims.keys, is_half_written=is_half_written)
-        due |= Patch() if links.to_recheck(snapshot) else links.withdrawal(node)
-    part = backup.part_of(ledger, node.name)
+        due |= Patch() if links.is_requested_again(snapshot) else links.withdrawal(node)
+    # A maintenance run leaves no status, so only its copy tells a node that it has returned from one that is new.
+    part = backup.part_of(snapshot.ledger if snapshot.run.maintenance else ledger, node.name)
+    part = part if not part.holds or _carries_pause(snapshot) else replace(part, holds={})
     copy = backup.patch(node, part)
     return Upkeep(due | own | (copy if copy and backup.is_outdated(node, part) else Patch()), copy)
+
+
+def _carries_pause(snapshot: Snapshot) -> bool:
+    """Only some nodes do, so that `ttfleet pause` does not cost a write to every node in the cluster."""
+    copy = backup.read(snapshot.node)
+    return bool(copy and copy.holds) or any(status.reason == Reason.PAUSED for _, status in triage(snapshot).settled)
 
 
 def lost_cordon(node: Node, slot: Slot, gates: tuple[str, ...], now: float) -> Patch:
@@ -54,8 +63,8 @@ def lost_cordon(node: Node, slot: Slot, gates: tuple[str, ...], now: float) -> P
     if receipt:
         names = {} if receipt.by_task else receipt.owners
     else:
-        is_new = not (slot.maintenance or records.read_all(node))
+        is_new = not (backup.ANNOTATION in node.annotations or records.read_all(node))
         keys = (slot.serves or slot.counts_for) if slot.drained and (slot.parked or is_new) else ()
         names = dict(key.split("/", 1) for key in keys)
     owners = [(kind_named(kind), name) for kind, name in names.items()]
-    return cordon.impose(node, owners, gates, now) if owners else Patch()
+    return cordon.impose(node, owners, gates, draining.cordon_time(node, slot, now)) if owners else Patch()

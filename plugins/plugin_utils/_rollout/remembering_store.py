@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Protocol
@@ -28,12 +28,16 @@ class RememberingStore:
 
     def __init__(self, store: LedgerStore, folder: Path, run_id: str) -> None:
         self._store, self._folder, self._run_id = store, folder, run_id
+        self._holds: Mapping[str, float] = {}
 
     def now(self) -> float:
         return self._store.now()
 
     def read(self) -> tuple[Ledger, str]:
+        asked = time.monotonic_ns()
         ledger, version = self._store.read()
+        if version and ledger.holds != self._holds:  # a person's, which may be the only change for a long time
+            self._remember(ledger, asked)
         if version or not (last := self._last()):
             return ledger, version
         # Another run's nodes have moved on since, and say so themselves.
@@ -42,13 +46,16 @@ class RememberingStore:
 
     def swap(self, ledger: Ledger, version: str) -> bool:
         # Of two writes that succeed, the later began after the earlier had been made.
-        own = self._folder / f"{time.monotonic_ns():020}"
-        if not self._store.swap(ledger, version):
-            return False
-        write_atomically(own, ledger.dumps().encode(), durable=False)
+        asked = time.monotonic_ns()
+        if is_written := self._store.swap(ledger, version):
+            self._remember(ledger, asked)
+        return is_written
+
+    def _remember(self, ledger: Ledger, asked: int) -> None:
+        self._holds = ledger.holds
+        write_atomically(self._folder / f"{asked:020}", ledger.dumps().encode(), durable=False)
         for older in self._copies()[:-1]:
             older.unlink(missing_ok=True)
-        return True
 
     def _copies(self) -> list[Path]:
         return sorted(self._folder.glob("[0-9]*"))

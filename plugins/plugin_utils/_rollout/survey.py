@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 
@@ -11,7 +11,7 @@ from ...module_utils._fleet import host_evidence, matching, mates, records, upke
 from ...module_utils._fleet.decision import Decision, Step
 from ...module_utils._fleet.forecast import Outlook, forecast, in_order
 from ...module_utils._fleet.inventory import NodeFinder, facts_from_labels
-from ...module_utils._fleet.ledger import Ledger
+from ...module_utils._fleet.ledger import SILENCE_SECONDS, Ledger
 from ...module_utils._fleet.nodes import Node
 from ...module_utils._fleet.planner import decide
 from ...module_utils._fleet.records import Report
@@ -62,7 +62,7 @@ class Survey:
         if not setup.rounds:  # from then on the keeper reads them
             session.gate_watch().read_now(self.served)
         gates = _gates.load(session.workspace.folder)
-        ledger, now = ledger.without_deleted(nodes), session.store.now()
+        ledger, now = self._without_deleted(ledger, nodes), session.store.now()
 
         reports = session.cluster.reports() if session.cluster and trust_labels else {}
 
@@ -89,6 +89,13 @@ class Survey:
         self.snapshots = {one.node.name: session.with_pods(one) for one in bare}
         grouped = {name: one for name, one in self.snapshots.items() if one.group}
         self.mates |= {name: mates.standing(one, self._disruption_budgets) for name, one in grouped.items()}
+
+    def _without_deleted(self, ledger: Ledger, nodes: Iterable[str]) -> Ledger:
+        """Another run that is at work on a host sees it through, though its Node is gone."""
+        now, over = self._session.store.now(), {self._session.setup.run.id, *dead_runs(ledger)}
+        slots = (item for item in ledger.slots.items() if item[1].touched and not item[1].parked)
+        at_work = (name for name, slot in slots if slot.run not in over and now < slot.heartbeat + SILENCE_SECONDS)
+        return ledger.without_deleted({*nodes, *at_work})
 
     def _roster(self, fleet: Sequence[Node], ledger: Ledger) -> Roster:
         if not any(policy.upgrade("groupBy") for policy in self.served):
@@ -139,8 +146,8 @@ class Survey:
 
         self._session.update_ledger(tidied)
         ledger = self._session.store.read()[0]
-        if cluster and ledger.without_deleted(self.snapshots) != ledger:
-            self._session.update_ledger(lambda now: now.without_deleted({node.name for node in cluster.nodes()}))
+        if cluster and self._without_deleted(ledger, self.snapshots) != ledger:
+            self._session.update_ledger(lambda now: self._without_deleted(now, [one.name for one in cluster.nodes()]))
         for name, snapshot in self.snapshots.items():
             self.snapshots[name] = replace(snapshot, ledger=snapshot.ledger.without_failures(lapsed))
 
