@@ -8,14 +8,16 @@ from functools import cached_property
 
 from ...plugins.module_utils._fleet import records
 from ...plugins.module_utils._fleet.drain import Drain
+from ...plugins.module_utils._fleet.failures import lapsed_failures
 from ...plugins.module_utils._fleet.inventory import InventoryHost
 from ...plugins.module_utils._fleet.job_manifest import COMPONENT
 from ...plugins.module_utils._fleet.ledger import Failure, Ledger
+from ...plugins.module_utils._fleet.needs import Need, need_of
 from ...plugins.module_utils._fleet.pods import DEFAULT_NAMESPACE
 from ...plugins.module_utils._fleet.policy import Policy
 from ...plugins.module_utils._fleet.records import Record
 from ...plugins.module_utils._fleet.snapshot import Snapshot
-from ...plugins.module_utils._fleet.triage import UNOBSERVED, Need, Triage, lapsed_failures, need_of, triage
+from ...plugins.module_utils._fleet.triage import UNOBSERVED, Triage, triage
 from ...plugins.module_utils._fleet.vocabulary import PRESENCE_LABEL, Json, Kind, Reason, State, seconds_of
 from ...plugins.module_utils._host.facts import Facts
 from ...plugins.module_utils._host.programs import Programs

@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 from ansible_collections.ttfleet.tenstorrent.apps.lab import _lifecycle, _mirror
 from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._errors import HostError
-from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fleet.triage import doubt
+from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fleet.damage import doubt
 from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._host import cleanup, firmware, flash_writer, shutdown
 from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._host.facts import gather
 from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._versions import FlashRules

@@ -5,8 +5,8 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
+from ....plugins.module_utils._fleet.failures import own_failure
 from ....plugins.module_utils._fleet.ledger import Failure
-from ....plugins.module_utils._fleet.triage import own_failure
 from ....plugins.module_utils._fleet.vocabulary import Reason, timestamp
 from ....plugins.module_utils._host import flash_record
 from .._evidence import Case, Fleet

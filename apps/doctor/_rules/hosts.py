@@ -7,8 +7,8 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from ....plugins.module_utils._fleet import records
+from ....plugins.module_utils._fleet.needs import Need, need_of
 from ....plugins.module_utils._fleet.selectors import label_value
-from ....plugins.module_utils._fleet.triage import Need, need_of
 from ....plugins.module_utils._fleet.vocabulary import DRIVER, FIRMWARE, PRESENCE_LABEL, Reason, listing
 from ....plugins.module_utils._host import flash_record
 from ....plugins.module_utils._host.facts import Facts

@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 
 from ....plugins.module_utils._fleet import admission, budget, canary, cordon
+from ....plugins.module_utils._fleet.failures import halting_failures
 from ....plugins.module_utils._fleet.health_gates import Gate
 from ....plugins.module_utils._fleet.ledger import EVERY_POLICY, SILENCE_SECONDS, Slot
 from ....plugins.module_utils._fleet.mates import cut_off
 from ....plugins.module_utils._fleet.policy import Policy
 from ....plugins.module_utils._fleet.selectors import Selector
-from ....plugins.module_utils._fleet.triage import halting_failures
 from ....plugins.module_utils._fleet.vocabulary import FABRIC_GROUP_LABEL, Reason, listing, timestamp
 from ....plugins.module_utils._host import flash_record
 from .._evidence import SETTLING_SECONDS, Case, Fleet

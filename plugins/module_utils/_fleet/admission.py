@@ -9,11 +9,12 @@ from dataclasses import replace
 from . import budget, canary, order, windows
 from .budget import Shortage
 from .drain import Drain
+from .failures import culprits, has_failed_before
 from .health_gates import Gate
 from .ledger import Ledger, Slot
 from .policy import Policy
 from .snapshot import Snapshot
-from .triage import culprits, has_failed_before, hold
+from .triage import hold
 from .vocabulary import Reason, State, Status, timestamp
 
 _TURNS_KEPT = 5

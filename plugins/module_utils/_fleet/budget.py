@@ -6,11 +6,11 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from . import cordon
+from .failures import group_has_failed_before, halting_failures
 from .ledger import SILENCE_SECONDS, Slot
 from .nodes import Node
 from .policy import Policy, share
 from .snapshot import Snapshot
-from .triage import group_has_failed_before, halting_failures
 from .vocabulary import Reason, State, Status, listing, timestamp
 
 

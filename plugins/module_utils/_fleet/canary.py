@@ -9,10 +9,12 @@ from dataclasses import replace
 from .._host.facts import Facts
 from .budget import Shortage
 from .decision import Decision, Step, fail
+from .failures import group_has_failed_before, is_retried, own_failure
 from .ledger import Canary, Ledger
+from .needs import Need, current_version, need_of
 from .policy import Policy
 from .snapshot import Contender, Fault, Snapshot
-from .triage import Need, Triage, current_version, group_has_failed_before, is_retried, need_of, own_failure, triage
+from .triage import Triage, triage
 from .vocabulary import DRIVER, Reason, State, Status, listing, timestamp
 
 BLIP_SECONDS = 20

@@ -9,11 +9,12 @@ from .._host.facts import Facts
 from .._host.holders import PROBE
 from . import cordon
 from .disruptions import within_budgets
+from .needs import Need, need_of
 from .pods import Evacuation, Pod, evacuation
 from .policy import Policy
 from .selectors import Selector
 from .snapshot import Snapshot
-from .triage import Need, need_of, triage
+from .triage import triage
 from .vocabulary import Reason, State, Status, listing
 
 

@@ -12,11 +12,12 @@ from .decision import Decision, Step, fail
 from .disruptions import budget_objections
 from .drain import Drain, stubborn_holders
 from .history import History
+from .needs import Need, current_version, need_of
 from .pace import Estimate
 from .planner import decide
 from .policy import Policy
 from .snapshot import Fault, Snapshot
-from .triage import Need, current_version, need_of, triage
+from .triage import triage
 from .vocabulary import DRIVER, UP_TO_DATE, Json, Kind, Reason, Status, listing
 from .waves import Waves
 

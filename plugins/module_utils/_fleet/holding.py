@@ -7,23 +7,15 @@ from dataclasses import replace
 
 from .._host.facts import Facts
 from . import admission, canary, cordon, draining, links, muster
+from .damage import doubt
 from .decision import Decision, Step, fail
 from .drain import Drain, is_cordoned, stubborn_holders
+from .failures import has_failed, own_failure, why_deselected
 from .ledger import Phase, Slot
+from .needs import Need, current_version, need_of
 from .policy import Policy
 from .snapshot import Fault, Snapshot
-from .triage import (
-    RESUME_FAILED,
-    Need,
-    Triage,
-    current_version,
-    doubt,
-    has_failed,
-    need_of,
-    own_failure,
-    unprepared,
-    why_deselected,
-)
+from .triage import RESUME_FAILED, Triage, unprepared
 from .vocabulary import DRIVER, Reason, State, Status
 
 HOLDER_GRACE_SECONDS = 10  # a monitoring probe that has a device open for a moment fails nothing

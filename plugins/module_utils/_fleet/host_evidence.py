@@ -7,10 +7,12 @@ from dataclasses import replace
 from .._host import flash_record
 from .._host.facts import Facts
 from . import records
+from .damage import damage
+from .failures import own_failure, why_deselected
 from .ledger import Failure, Ledger, Slot
+from .needs import Need, need_of
 from .policy import Policy
 from .snapshot import Snapshot
-from .triage import Need, damage, need_of, own_failure, why_deselected
 from .vocabulary import DRIVER
 
 _FAILED_FLASHES = (flash_record.DAMAGED, flash_record.UNVERIFIED, flash_record.REFUSED)

@@ -9,9 +9,9 @@ from . import records
 from .decision import Decision, Step
 from .job_orders import Answer, Order, Work
 from .job_states import JobPod, NodeJob
+from .needs import Need, need
 from .policy import Policy
 from .snapshot import Fault, Progress, Snapshot
-from .triage import Need, need
 from .vocabulary import Reason, State, Status, timestamp
 
 START_SECONDS = 300  # only a prepare Job can wait for its image as long as it takes

@@ -9,11 +9,13 @@ import re
 from dataclasses import replace
 
 from .decision import Decision, Step, fail
+from .failures import is_retried, own_failure
 from .ledger import Failure, Phase, Slot
+from .needs import Need, need_of
 from .nodes import Node, Patch
 from .policy import Policy
 from .snapshot import Fault, Snapshot
-from .triage import Need, Triage, is_retried, need_of, own_failure
+from .triage import Triage
 from .vocabulary import Reason, State, Status, listing, seconds_of, timestamp
 
 REQUEST = "ttfleet.io/check-links"

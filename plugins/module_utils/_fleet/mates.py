@@ -12,10 +12,12 @@ from dataclasses import replace
 from . import admission, budget, canary, links, order, records
 from .budget import Shortage
 from .drain import Drain
+from .failures import lapsed_failures
 from .ledger import Ledger, Muster, Slot
+from .needs import Need, need_of
 from .policy import Policy
 from .snapshot import Mate, Snapshot
-from .triage import UNOBSERVED, Need, Triage, hold, lapsed_failures, may_leave_parking, need_of, triage, unprepared
+from .triage import UNOBSERVED, Triage, hold, may_leave_parking, triage, unprepared
 from .vocabulary import FABRIC_GROUP_LABEL, FAILED, Json, Reason, State, Status, listing
 
 _STOPPED = (Reason.ROLLOUT_HALTED, Reason.GROUP_MEMBER_FAILED)

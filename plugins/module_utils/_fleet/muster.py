@@ -13,10 +13,11 @@ from dataclasses import replace
 
 from . import links
 from .decision import Decision, Step
+from .failures import failed_mates, has_failed
 from .ledger import Phase, Slot
 from .policy import Policy
 from .snapshot import Snapshot
-from .triage import Triage, failed_mates, has_failed
+from .triage import Triage
 from .vocabulary import UP_TO_DATE, Reason, State, Status, listing
 
 _AWAITED = {

@@ -11,9 +11,10 @@ from .budget import Shortage
 from .decision import Decision, Step
 from .disruptions import budget_objections
 from .drain import Drain
+from .failures import group_has_failed_before
+from .needs import Need, need_of
 from .policy import Policy
 from .snapshot import Contender, Snapshot, Tier
-from .triage import Need, group_has_failed_before, need_of
 from .vocabulary import Json, Reason, State, Status, listing
 
 

@@ -19,22 +19,15 @@ from dataclasses import replace
 from .._host.devices import firmware_by_address
 from .._host.facts import Facts
 from . import admission, budget, canary, cordon, holding, host_evidence, links, mates, muster, order, overrides, records
+from .damage import doubt
 from .decision import Decision, Step, fail
 from .drain import Drain
+from .failures import lapsed_failures
 from .ledger import Phase, Slot
+from .needs import Need, need_of
 from .policy import Policy
 from .snapshot import Snapshot
-from .triage import (
-    Need,
-    Triage,
-    Verdict,
-    doubt,
-    lapsed_failures,
-    may_leave_parking,
-    need_of,
-    triage,
-    unprepared,
-)
+from .triage import Triage, Verdict, may_leave_parking, triage, unprepared
 from .vocabulary import UP_TO_DATE, Reason, State, Status, timestamp
 
 _REHEARSAL_SECONDS = 10

@@ -4,16 +4,22 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from enum import Enum, auto
 
-from .._host import flash_record
 from .._host.facts import Facts
-from .._host.kmd import Wanted
-from .._versions import REMOTE
-from . import cordon, matching
+from . import cordon
+from .damage import doubt
+from .failures import (
+    culprits,
+    failed_mates,
+    has_failed_before,
+    is_retried,
+    own_failure,
+    why_deselected,
+)
 from .ledger import EVERY_POLICY, Failure, Slot
+from .needs import Need, need_of
 from .policy import Policy
-from .snapshot import HostOptions, Snapshot
+from .snapshot import Snapshot
 from .vocabulary import DRIVER, FAILED, Reason, State, Status, listing, timestamp
 
 Verdict = tuple[Policy, Status]
@@ -21,14 +27,6 @@ Verdict = tuple[Policy, Status]
 UNOBSERVED = Status(State.PENDING, message="not part of the last run; run the playbook on its host")
 CHECKING = Status(State.PENDING, message="checking the policy's download", routine=True)
 RESUME_FAILED = "its resume hook failed"
-
-
-class Need(Enum):
-    NOTHING = auto()
-    HOST_MANAGED = auto()
-    LOAD = auto()
-    """Load or install a driver without unloading one, which disturbs nobody."""
-    DISRUPT = auto()
 
 
 @dataclass(frozen=True)
@@ -40,35 +38,6 @@ class Triage:
 
     def verdicts(self, status: Status) -> tuple[Verdict, ...]:
         return (*self.settled, *((policy, status) for policy in self.due))
-
-
-def need(policy: Policy, facts: Facts, options: HostOptions) -> Need:
-    if policy.kind != DRIVER:
-        due = flash_record.is_due(facts.firmware, facts.flash, policy.flash_rules, policy.revision)
-        return Need.DISRUPT if due else Need.NOTHING
-    if facts.driver.dkms and (policy.unmanages or not policy.spec.get("takeOver")):
-        return Need.HOST_MANAGED
-    if policy.unmanages:
-        return Need.DISRUPT if facts.driver.is_managed else Need.NOTHING
-    wanted = Wanted(
-        policy.version, options.parameters, options.install_packages, options.signed or bool(policy.spec.get("signing"))
-    )
-    if facts.kernel:  # facts that are guessed from labels know only the version
-        source, certificate = policy.sha256 or policy.digest, policy.certificate or options.certificate
-        wanted = replace(wanted, source_sha256=source, certificate=certificate, stock=not (policy.url or source))
-    if facts.driver.needs_unload(wanted):
-        return Need.DISRUPT
-    return Need.NOTHING if facts.driver.is_in_place(wanted) and facts.bound else Need.LOAD
-
-
-def need_of(snapshot: Snapshot, policy: Policy) -> Need | None:
-    """None if the host has not been seen."""
-    progress = snapshot.progress
-    if progress.facts is None:
-        return None
-    if policy.maintenance:
-        return Need.NOTHING if policy.revision in progress.attempted else Need.DISRUPT
-    return need(policy, progress.facts, progress.options)
 
 
 def triage(snapshot: Snapshot) -> Triage:
@@ -107,74 +76,6 @@ def _driverless(snapshot: Snapshot, due: list[Policy]) -> Status | None:
     return None
 
 
-def halting_failures(snapshot: Snapshot, policy: Policy) -> list[Failure]:
-    """A canary's always does: that is what it is for."""
-    canaries = snapshot.rollout(policy).canaries if policy.upgrade("canary") else {}
-    unproven, spared = {name for name, one in canaries.items() if not one.passed}, snapshot.ledger.released
-    others = (one for one in _failures(snapshot, policy) if one.node != snapshot.node.name and one.node not in spared)
-    return [failure for failure in others if policy.upgrade("haltOnFailure") or failure.node in unproven]
-
-
-def culprits(snapshot: Snapshot, policy: Policy) -> list[str]:
-    return [failure.culprit for failure in halting_failures(snapshot, policy) if not is_retried(snapshot, failure)]
-
-
-def own_failure(snapshot: Snapshot, policy: Policy) -> Failure | None:
-    return next(filter(policy.is_subject_of, snapshot.ledger.failures_of(snapshot.node.name)), None)
-
-
-def has_failed_before(snapshot: Snapshot) -> bool:
-    return any(own_failure(snapshot, policy) for policy in snapshot.claims.owners)
-
-
-def has_failed(snapshot: Snapshot) -> bool:
-    """And gets no other try in this run."""
-    failures = (own_failure(snapshot, policy) for policy in snapshot.claims.owners)
-    return any(failure and not is_retried(snapshot, failure) for failure in failures)
-
-
-def group_has_failed_before(snapshot: Snapshot) -> bool:
-    return any(one.node in snapshot.members for policy in snapshot.claims.owners for one in _failures(snapshot, policy))
-
-
-def failed_mates(snapshot: Snapshot) -> list[Failure]:
-    if not (snapshot.group and snapshot.ledger.failures):
-        return []
-    failures, mates = (one for policy in snapshot.claims.owners for one in _failures(snapshot, policy)), snapshot.mates
-    return [failure for failure in failures if failure.node in mates and not is_retried(snapshot, failure)]
-
-
-def is_retried(snapshot: Snapshot, failure: Failure) -> bool:
-    """Whether this run gives the failed node another try."""
-    in_run = failure.node == snapshot.node.name or failure.node in snapshot.peers.unfinished
-    return in_run and (failure.retried or (snapshot.run.retry and failure.at < snapshot.run.started))
-
-
-def lapsed_failures(snapshot: Snapshot) -> list[Failure]:
-    """The node's failures that no longer say anything: it was mended, or the policy was edited or skips it."""
-    served = {policy.job: policy for policy in snapshot.policies if policy.served}
-    own = (failure for failure in snapshot.ledger.failures_of(snapshot.node.name) if failure.policy in served)
-    return [failure for failure in own if not _stands(snapshot, served[failure.policy], failure)]
-
-
-def _stands(snapshot: Snapshot, policy: Policy, failure: Failure) -> bool:
-    if not policy.is_subject_of(failure) or policy.key not in snapshot.claims.keys:
-        return False
-    is_owner = any(policy.key == owner.key for owner in snapshot.claims.owners)
-    if not is_owner or (failure.retried and why_deselected(snapshot, policy)):
-        return not failure.retried  # nothing here can try it again, so only a person ends its halt
-    is_mended = need_of(snapshot, policy) in (Need.NOTHING, Need.HOST_MANAGED) and not policy.awaits_digest
-    is_mended &= not any(mate.behind for mate in snapshot.mates.values())  # or its group would be drained again
-    if failure.reason == Reason.CANARY_UNHEALTHY:
-        canary = snapshot.rollout(policy).canaries.get(failure.node)
-        is_mended &= not policy.defect  # which hides its canary rule
-        is_mended &= (
-            (canary is not None and canary.passed) if policy.upgrade("canary") else is_retried(snapshot, failure)
-        )
-    # Only the check of the links clears LinksLost.
-    return not is_mended or failure.at >= snapshot.run.started or failure.reason == Reason.LINKS_LOST
-
-
 def may_leave_parking(snapshot: Snapshot, work: Triage, slot: Slot) -> bool:
     """Once for `ttfleet retry` or a later run that retries; else if the node is mended or has new work."""
     facts, muster = snapshot.progress.facts, snapshot.muster
@@ -191,46 +92,6 @@ def may_leave_parking(snapshot: Snapshot, work: Triage, slot: Slot) -> bool:
     if snapshot.run.retry:
         return slot.heartbeat < snapshot.run.started
     return not facts.busy and (bool(work.due) or not (doubt(facts, slot) or slot.parked == RESUME_FAILED))
-
-
-def doubt(facts: Facts, slot: Slot) -> str:
-    """Why the host's devices cannot be trusted with workloads; empty if they can."""
-    if facts.busy:
-        return "a flash or a driver swap is still running"
-    if trouble := damage(facts):
-        return trouble
-    if lost := sorted(set(slot.bound) - facts.bound):
-        return f"{listing(lost)} did not come back"
-    if mute := sorted(address for address in slot.readable if not facts.firmware.get(address)):
-        return f"the firmware of {listing(mute)} cannot be read"
-    if stalled := sorted(set(facts.stalled) - set(slot.stalled)):
-        return f"the heartbeat of {listing(stalled)} stands still"
-    return ""
-
-
-def damage(facts: Facts) -> str:
-    """What the host's own records say that unfinished work has left wrong; empty if nothing."""
-    flash = facts.flash
-    if flash and flash.needs_rewrite:
-        return "its last flash did not end well and must be written again"
-    if flash and flash.hung and flash.boot_id == facts.boot_id:
-        return "a reset of its chips never returned"
-    owed = [address for address in (flash.owed_chips if flash else ()) if not address.endswith(REMOTE)]
-    lost = sorted({*owed, *facts.driver.unbound} - facts.bound)
-    return f"{listing(lost)} did not come back" if lost else ""
-
-
-def current_version(policy: Policy, facts: Facts | None) -> str:
-    """For firmware, every version that the chips run."""
-    if facts is None:
-        return ""
-    if policy.kind == DRIVER:
-        return facts.driver.loaded or ""
-    return ",".join(sorted(set(filter(None, facts.firmware.values()))))
-
-
-def _failures(snapshot: Snapshot, policy: Policy) -> list[Failure]:
-    return list(filter(policy.is_subject_of, snapshot.ledger.failures))
 
 
 def _standing(snapshot: Snapshot, policy: Policy) -> Status | None:
@@ -273,11 +134,6 @@ def _standing(snapshot: Snapshot, policy: Policy) -> Status | None:
     if snapshot.run.winding_down and not (under_way and slot and slot.touched):
         return Status(State.PENDING, message="the controller has stopped; the node goes ahead once one runs again")
     return None if under_way else hold(snapshot, policy)
-
-
-def why_deselected(snapshot: Snapshot, policy: Policy) -> str:
-    """Empty unless the policy only keeps the node, and a person may have meant to take it out."""
-    return matching.exclusion(policy, snapshot.node, require_presence=False) or ""
 
 
 def failed(failure: Failure, slot: Slot | None) -> Status:

@@ -7,9 +7,10 @@ from collections.abc import Iterator, Sequence
 
 from . import budget, canary, order
 from .decision import Decision, Step
+from .failures import group_has_failed_before, halting_failures
 from .policy import Policy
 from .snapshot import Contender, Snapshot, Tier
-from .triage import group_has_failed_before, halting_failures, triage
+from .triage import triage
 
 Turn = Sequence[tuple[Snapshot, Decision]]
 

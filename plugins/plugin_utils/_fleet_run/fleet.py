@@ -14,12 +14,13 @@ from ...module_utils._fleet.drain import needs_pods
 from ...module_utils._fleet.forecast import decide_as_if_prepared
 from ...module_utils._fleet.health_gates import GateReading
 from ...module_utils._fleet.ledger import Ledger
+from ...module_utils._fleet.needs import Need, current_version, need_of
 from ...module_utils._fleet.nodes import Node
 from ...module_utils._fleet.planner import decide
 from ...module_utils._fleet.pods import Pod
 from ...module_utils._fleet.policy import Policy
 from ...module_utils._fleet.snapshot import Progress, Snapshot
-from ...module_utils._fleet.triage import CHECKING, Need, current_version, need_of, triage
+from ...module_utils._fleet.triage import CHECKING, triage
 from ...module_utils._fleet.vocabulary import PRESENCE_LABEL, Reason, State, Status
 from .. import _gates
 from .census import Census

@@ -14,10 +14,10 @@ from typing import TYPE_CHECKING
 
 from ...module_utils._errors import InputError
 from ...module_utils._files import sha256_of
+from ...module_utils._fleet.needs import Need, current_version, need_of
 from ...module_utils._fleet.nodes import Node
 from ...module_utils._fleet.policy import Policy
 from ...module_utils._fleet.snapshot import Snapshot
-from ...module_utils._fleet.triage import Need, current_version, need_of
 from ...module_utils._fleet.vocabulary import listing
 from .. import _artifacts
 

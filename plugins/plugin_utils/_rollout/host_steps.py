@@ -9,8 +9,8 @@ from ...module_utils._errors import InputError
 from ...module_utils._fleet.decision import Decision, Step
 from ...module_utils._fleet.drain import Drain
 from ...module_utils._fleet.ledger import Phase
+from ...module_utils._fleet.needs import Need, need
 from ...module_utils._fleet.snapshot import Fault, Snapshot
-from ...module_utils._fleet.triage import Need, need
 from ...module_utils._fleet.vocabulary import Json, Reason
 from ...module_utils._host.facts import Facts
 from . import orders

@@ -7,11 +7,11 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from ...module_utils._fleet import records, status
 from ...module_utils._fleet.decision import Decision, Step
 from ...module_utils._fleet.matching import is_incumbent
+from ...module_utils._fleet.needs import current_version
 from ...module_utils._fleet.nodes import Node
 from ...module_utils._fleet.policy import Policy
 from ...module_utils._fleet.records import Report
 from ...module_utils._fleet.snapshot import Snapshot
-from ...module_utils._fleet.triage import current_version
 from ...module_utils._fleet.upkeep import Upkeep
 from ...module_utils._fleet.vocabulary import FIRMWARE, Json, Reason, Status
 from ...module_utils._kube.client import ApiError

@@ -9,6 +9,7 @@ from functools import cached_property
 
 from ...module_utils._fleet import host_evidence, matching, mates, records, upkeep
 from ...module_utils._fleet.decision import Decision, Step
+from ...module_utils._fleet.failures import lapsed_failures
 from ...module_utils._fleet.forecast import Outlook, forecast, in_order
 from ...module_utils._fleet.inventory import NodeFinder, facts_from_labels
 from ...module_utils._fleet.ledger import SILENCE_SECONDS, Ledger
@@ -17,7 +18,7 @@ from ...module_utils._fleet.planner import decide
 from ...module_utils._fleet.records import Report
 from ...module_utils._fleet.roster import Roster, fabric_of, group_of
 from ...module_utils._fleet.snapshot import Mate, Peers, Progress, Snapshot
-from ...module_utils._fleet.triage import UNOBSERVED, lapsed_failures
+from ...module_utils._fleet.triage import UNOBSERVED
 from ...module_utils._fleet.vocabulary import PRESENCE_LABEL, Json, Reason, State, Status
 from .. import _gates
 from . import driver_inputs

@@ -11,12 +11,12 @@ from typing import Any
 from ...module_utils._errors import FleetError, HostError
 from ...module_utils._fleet import cordon, mates, notices, order, records, upkeep
 from ...module_utils._fleet.decision import Decision, Step
+from ...module_utils._fleet.failures import own_failure
 from ...module_utils._fleet.ledger import Ledger
 from ...module_utils._fleet.nodes import Node
 from ...module_utils._fleet.pods import Evictions
 from ...module_utils._fleet.records import Report
 from ...module_utils._fleet.snapshot import Snapshot, Tier
-from ...module_utils._fleet.triage import own_failure
 from ...module_utils._fleet.vocabulary import Reason, State, Status
 from ...module_utils._host.facts import Facts
 from ...module_utils._kube.client import ApiError
