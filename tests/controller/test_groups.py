@@ -42,7 +42,7 @@ def test_groups_go_one_after_another_and_return_when_their_links_have(make_rig):
 
 
 @pytest.mark.slow
-def test_a_link_that_stays_down_halts_the_rollout_until_a_person_retries(make_rig):
+def test_a_link_that_stays_down_halts_the_rollout_until_it_is_mended_and_retried(make_rig):
     rig = make_rig(nodes=3, instant=True)
     join(rig, "a", *A)
     rig.add_pod("rank", A[1], metadata=LINGERS)
@@ -56,6 +56,7 @@ def test_a_link_that_stays_down_halts_the_rollout_until_a_person_retries(make_ri
     controller.reaches("driver", {A[0]: "Failed/LinksLost", A[1]: "Done/Ready", "tt-0003": "Pending/RolloutHalted"})
     assert cordon_changes(rig, A) == "++--"
     assert "LinksLost" in rig.ttfleet("doctor", ok=False)
+    cable(rig, A[0], 6, 7)
     rig.ttfleet("retry")
     controller.reaches("driver", everywhere("Done/Ready", 3))
     assert cordon_changes(rig, A) == "++--"
