@@ -13,6 +13,7 @@ from ...plugins.module_utils._fleet.readings import Reading
 from ...plugins.module_utils._fleet.snapshot import Fault
 from ...plugins.module_utils._fleet.vocabulary import DRIVER, Json
 from ...plugins.module_utils._host import (
+    bundle_record,
     cleanup,
     dkms,
     firmware,
@@ -63,7 +64,7 @@ def _work(host: _InProcess, order: Order, scratch: Path) -> None:
     if order.kind == DRIVER.name:
         _driver(host, inputs, source)
     elif order.kind:
-        flash = flash_from({**inputs, "tt_flash": "tt-flash"})
+        flash = flash_from({"bundle_sha256": "", "stock_bundle": False, **inputs, "tt_flash": "tt-flash"})
         firmware.prepare(host, flash, source=source, sha256=None, check_mode=False)
         if order.is_flash:
             _flash(host, flash)
@@ -95,7 +96,8 @@ def _flash(host: _InProcess, flash: firmware.Flash) -> None:
         require_idle(host, grace=flash.holder_grace)
         remote_chips.refresh(host)
         last = flash_record.load(host, writer_may_live=False)
-        if not flash_record.is_due(remote_chips.every_chip(host), last, flash.rules, flash.token):
+        written = bundle_record.RECORD.load(host)
+        if not flash_record.is_due(remote_chips.every_chip(host), last, written, flash.rules, flash.token):
             return
         machine.dawdle("slow-flash")
         if machine.fault("flash-fails") is not None or machine.fault("flash-skips") is not None:
@@ -107,4 +109,5 @@ def _flash(host: _InProcess, flash: firmware.Flash) -> None:
         remote_chips.refresh(host)
         whole = remote_chips.every_chip(host) == dict.fromkeys(chips, readback)
         state = flash_record.VERIFIED if whole else flash_record.UNVERIFIED
+        bundle_record.RECORD.save(host, firmware.staged_bundle(host, flash))
         flash_record.save(host, flash_record.FlashRecord(state, readback, flash.token, chips, host.boot_id))

@@ -50,6 +50,14 @@ options:
   readback_version:
     description: What every chip must report afterwards. By default O(version) with C(.0) added.
     type: str
+  bundle_sha256:
+    description: The chips must hold this very bundle. If ttfleet last wrote another of the same version, write again.
+    type: str
+    default: ""
+  stock_bundle:
+    description: The bundle is the release's own. If ttfleet last wrote one with O(bundle_sha256), write again.
+    type: bool
+    default: false
   force_write:
     description: Write even at the target version, once for each O(force_id). A downgrade needs it.
     type: bool

@@ -11,6 +11,8 @@ from ._versions import FlashRules, release
 FLASH_OPTIONS = {
     "version": {"type": "str", "required": True},
     "readback_version": {"type": "str"},
+    "bundle_sha256": {"type": "str", "default": ""},
+    "stock_bundle": {"type": "bool", "default": False},
     "force_write": {"type": "bool", "default": False},
     "force_id": {"type": "str", "default": ""},
     "homogenize": {"type": "bool", "default": False},
@@ -30,6 +32,8 @@ def flash_from(params: Mapping[str, Any]) -> Flash:
         homogenize=params["homogenize"],
         continue_on_readback_failure=params["continue_on_readback_failure"],
         allow_major_downgrade=params["allow_major_downgrade"],
+        bundle_sha256=params["bundle_sha256"],
+        stock=params["stock_bundle"],
     )
     return Flash(
         version,

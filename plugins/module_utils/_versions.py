@@ -61,6 +61,10 @@ class FlashRules:
     homogenize: bool = False
     continue_on_readback_failure: bool = False
     allow_major_downgrade: bool = False
+    bundle_sha256: str = ""
+    """Of a bundle that is named in place of the release's own."""
+    stock: bool = False
+    """The release's own bundle is wanted."""
 
     def strays(self, chips: Mapping[str, str | None]) -> dict[str, str | None]:
         return {address: version for address, version in chips.items() if not same_firmware(version, self.readback)}

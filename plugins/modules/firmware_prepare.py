@@ -8,7 +8,7 @@ description:
   - Checks the bundle's manifest against the version, its boards against the host's, the driver and the tools
     against the firmware's minimums, and that tt-flash would make this step.
   - It opens no device. An n300's second chip is left for M(ttfleet.tenstorrent.firmware_activate) to read.
-  - Does nothing if every chip already runs that version.
+  - Does nothing if every chip already runs that version, unless it is known to be from another bundle.
 options:
   driver_version:
     description: The driver that will be loaded by the time of the flash. By default, the present one.

@@ -69,6 +69,11 @@ ansible_facts:
       description: The processes with a device open, each with C(pid), C(command), C(pod) and C(pod_uid).
       type: list
       elements: dict
+    bundle:
+      description:
+        - The bundle that ttfleet last wrote, or null.
+        - Its C(readback) version and C(sha256), and in C(custom) whether it was named in place of the release's.
+      type: dict
     flash:
       description:
         - The last flash by ttfleet, or null.

@@ -29,7 +29,7 @@ def prepare(rig, host, flash):
 
 def is_due(host, flash):
     facts = gather(host)
-    return flash_record.is_due(facts.firmware, facts.flash, flash.rules, "")
+    return flash_record.is_due(facts.firmware, facts.flash, facts.bundle, flash.rules, "")
 
 
 def test_nothing_before_the_drain_opens_a_chip_and_nothing_after_it_beside_a_holder(rig, host):

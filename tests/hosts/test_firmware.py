@@ -5,6 +5,7 @@ from dataclasses import replace
 import pytest
 from ansible_collections.ttfleet.tenstorrent.apps.lab import _lifecycle, _mirror
 from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._errors import HostError
+from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._files import sha256_of
 from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fleet.damage import doubt
 from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._host import cleanup, firmware, flash_writer, shutdown
 from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._host.facts import gather
@@ -50,6 +51,30 @@ def test_f19_a_downgrade_needs_force_and_a_forced_write_happens_once(rig, flash)
     forced = wanted("18.12.1", "first", force_write=True, allow_major_downgrade=True)
     assert (flash(forced), flash(forced), rig.versions(NAME)[1]) == (True, False, "18.12.1.0")
     assert flash(replace(forced, token="second"))
+
+
+def test_another_bundle_of_the_same_version_is_written_once(rig, host, flash):
+    path, stock = rig.lab.mirror / "fw_pack-19.8.0.fwbundle", wanted(stock=True)
+    release = path.read_bytes()
+    assert flash(wanted(bundle_sha256=sha256_of(path).upper()))
+    assert (flash(stock), gather(host).bundle.custom) == (False, False)  # the same bytes under another name
+
+    path.write_bytes(_mirror.firmware_bundle("19.8.0", ("NEBULA_X1",)))
+    patched = wanted(bundle_sha256=sha256_of(path))
+    with pytest.raises(HostError, match="prepare it again"):
+        firmware.activate(host, patched, check_mode=False)
+    rig.fault(NAME, "flash-fails")
+    with pytest.raises(HostError, match="nothing was flashed"):
+        flash(patched)
+    rig.fault(NAME, "flash-fails", clear=True)
+    assert (flash(patched), flash(patched), flash(wanted())) == (True, False, False)
+
+    path.write_bytes(release)
+    assert (flash(stock), flash(stock), writes(rig)) == (True, False, 6)
+
+
+def test_chips_that_ttfleet_never_wrote_are_known_by_their_version_alone(rig, flash):
+    assert (flash(wanted("19.6.0", bundle_sha256="a" * 64)), writes(rig)) == (False, 0)
 
 
 def test_a_bundle_without_the_hosts_board_is_refused(rig, flash):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from . import matching
 from .ledger import Failure
-from .needs import Need, need_of
+from .needs import Need, hangs_on_digest, need_of
 from .policy import Policy
 from .snapshot import Snapshot
 from .vocabulary import Reason
@@ -66,7 +66,8 @@ def _stands(snapshot: Snapshot, policy: Policy, failure: Failure) -> bool:
     is_owner = any(policy.key == owner.key for owner in snapshot.claims.owners)
     if not is_owner or (failure.retried and why_deselected(snapshot, policy)):
         return not failure.retried  # nothing here can try it again, so only a person ends its halt
-    is_mended = need_of(snapshot, policy) in (Need.NOTHING, Need.HOST_MANAGED) and not policy.awaits_digest
+    is_mended = need_of(snapshot, policy) in (Need.NOTHING, Need.HOST_MANAGED)
+    is_mended &= not hangs_on_digest(policy, snapshot.progress.facts)
     is_mended &= not any(mate.behind for mate in snapshot.mates.values())  # or its group would be drained again
     if failure.reason == Reason.CANARY_UNHEALTHY:
         canary = snapshot.rollout(policy).canaries.get(failure.node)

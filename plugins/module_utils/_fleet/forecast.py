@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
+from .._host.bundle_record import is_another
 from .._host.facts import Facts
 from .._versions import REMOTE, is_downgrade
 from . import admission, links, mates, order, pace, records
@@ -256,6 +257,8 @@ def _changes(snapshot: Snapshot, policy: Policy) -> Iterator[str]:
         yield _same_driver(snapshot, policy, facts)
     elif facts.flash and facts.flash.needs_rewrite and not facts.busy:
         yield f"write firmware {before} again (its last flash did not end well)"
+    elif is_another(facts.bundle, policy.flash_rules):
+        yield f"write firmware {before} again from another bundle"
     elif policy.flash_rules.force_write and not (facts.flash and facts.flash.token == policy.revision):
         yield f"write firmware {before} again to every chip (forceWrite)"
     else:

@@ -23,7 +23,7 @@ class Need(Enum):
 
 def need(policy: Policy, facts: Facts, options: HostOptions) -> Need:
     if policy.kind != DRIVER:
-        due = flash_record.is_due(facts.firmware, facts.flash, policy.flash_rules, policy.revision)
+        due = flash_record.is_due(facts.firmware, facts.flash, facts.bundle, policy.flash_rules, policy.revision)
         return Need.DISRUPT if due else Need.NOTHING
     if facts.driver.dkms and (policy.unmanages or not policy.spec.get("takeOver")):
         return Need.HOST_MANAGED
@@ -48,6 +48,11 @@ def need_of(snapshot: Snapshot, policy: Policy) -> Need | None:
     if policy.maintenance:
         return Need.NOTHING if policy.revision in progress.attempted else Need.DISRUPT
     return need(policy, progress.facts, progress.options)
+
+
+def hangs_on_digest(policy: Policy, facts: Facts | None) -> bool:
+    """Whether a host at the version may yet prove wrong. Chips that ttfleet never wrote have only their version."""
+    return policy.awaits_digest and (policy.kind == DRIVER or (facts is not None and facts.bundle is not None))
 
 
 def current_version(policy: Policy, facts: Facts | None) -> str:

@@ -105,8 +105,8 @@ class Policy:
 
     @property
     def awaits_digest(self) -> bool:
-        """Whether no host can be called right until its source has been downloaded."""
-        return self.kind == DRIVER and self.needs_preparing and bool(self.url) and not (self.sha256 or self.digest)
+        """Whether its source or bundle must be downloaded before a host can be compared with it."""
+        return self.needs_preparing and bool(self.url) and not (self.sha256 or self.digest)
 
     @cached_property
     def selector(self) -> Selector | None:
@@ -202,6 +202,8 @@ class Policy:
             homogenize=flasher.get("homogenizeFirmwareVersions", False),
             continue_on_readback_failure=flasher.get("continueOnReadbackFailure", False),
             allow_major_downgrade=flasher.get("allowMajorDowngrade", False),
+            bundle_sha256=self.sha256 or self.digest,
+            stock=not (self.url or self.sha256),
         )
 
     @property

@@ -17,7 +17,7 @@ from .failures import (
     why_deselected,
 )
 from .ledger import EVERY_POLICY, Failure, Slot
-from .needs import Need, need_of
+from .needs import Need, hangs_on_digest, need_of
 from .policy import Policy
 from .snapshot import Snapshot
 from .vocabulary import DRIVER, FAILED, Reason, State, Status, listing, timestamp
@@ -116,7 +116,7 @@ def _standing(snapshot: Snapshot, policy: Policy) -> Status | None:
         advice = "" if policy.unmanages else "; set spec.takeOver to move it to ttfleet"
         message = f"DKMS owns the driver, {driver.loaded or 'not loaded'} ({source}){advice}"
         return Status(State.HOST_MANAGED, Reason.HOST_MANAGED_KMD, message)
-    if wanted is Need.NOTHING and policy.awaits_digest:
+    if wanted is Need.NOTHING and hangs_on_digest(policy, progress.facts):
         return policy.defect or CHECKING
     if wanted is Need.NOTHING:
         if slot and slot.parked and not has_failed_before(snapshot) and (trouble := doubt(progress.facts, slot)):

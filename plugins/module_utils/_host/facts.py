@@ -8,7 +8,8 @@ from typing import Any
 
 from .._codec import FLAG, NUMBER, TEXT, TEXTS, Many, Maybe, Struct, UnreadableError
 from .._files import sha256_of
-from . import dkms, flash_record, kmd, kmd_origin, platforms, remote_chips, services, tools
+from . import bundle_record, dkms, flash_record, kmd, kmd_origin, platforms, remote_chips, services, tools
+from .bundle_record import WrittenBundle
 from .devices import Device, bound_addresses, read_devices, stalled_addresses
 from .flash_record import FlashRecord
 from .holders import Holder, read_holders, use_count
@@ -32,6 +33,7 @@ class Facts:
     devices: tuple[Device, ...] = ()
     holders: tuple[Holder, ...] = ()
     flash: FlashRecord | None = None
+    bundle: WrittenBundle | None = None
     stopped_services: tuple[str, ...] = ()
     tt_smi: str = ""
     stalled: tuple[str, ...] = ()
@@ -115,6 +117,7 @@ FACTS = Struct(
         "devices": Many(_DEVICE),
         "holders": Many(_HOLDER),
         "flash": Maybe(flash_record.FLASH),
+        "bundle": Maybe(bundle_record.BUNDLE),
         "stopped_services": TEXTS,
         "tt_smi": TEXT,
         "stalled": TEXTS,
@@ -179,6 +182,7 @@ def gather(host: Host, *, with_holders: bool = True) -> Facts:
         devices=devices,
         holders=tuple(read_holders(host)) if with_holders else (),
         flash=flash if busy else flash_record.load(host, writer_may_live=False),
+        bundle=bundle_record.RECORD.load(host),
         stopped_services=tuple(services.stopped(host)),
         tt_smi=tools.linked_version(host, "tt-smi"),
         stalled=() if busy else stalled_addresses(host, devices),

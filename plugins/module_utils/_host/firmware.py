@@ -10,8 +10,9 @@ from pathlib import Path
 from .._errors import ArtifactNeededError, HostError
 from .._files import sha256_of
 from .._versions import REMOTE, FlashRules
-from . import firmware_checks, flash_record, flash_writer, kmd, remote_chips, shutdown, space, tt_flash
+from . import bundle_record, firmware_checks, flash_record, flash_writer, kmd, remote_chips, shutdown, space, tt_flash
 from .bundle import read_bundle
+from .bundle_record import WrittenBundle
 from .devices import wait_for_attributes
 from .flash_record import FlashRecord
 from .holders import require_idle
@@ -59,6 +60,8 @@ def prepare(host: Host, flash: Flash, *, source: Path | None, sha256: str | None
         raise HostError(f"the bundle's SHA-256 is {sha256_of(bundle)}, not {sha256}")
     contents = read_bundle(bundle, expected=flash.rules.readback)
     firmware_checks.check_boards(host, contents, may_reboot=flash.allow_reboot)
+    if not check_mode and _recognise_stock(host, flash, bundle):
+        amended = True
     if staged.is_file() and sha256_of(staged) == sha256_of(bundle):
         return amended
     return check_mode or host.write(flash.bundle, bundle.read_bytes())
@@ -96,12 +99,33 @@ def awaits_reboot(host: Host) -> bool:
     return record is not None and record.awaits_reboot(host.boot_id)
 
 
+def staged_bundle(host: Host, flash: Flash) -> WrittenBundle:
+    """What a flash would write. Raises if that is not the bundle that is asked for."""
+    digest, wanted = sha256_of(host.path(flash.bundle)), flash.rules.bundle_sha256.lower()
+    if wanted and digest != wanted:
+        raise HostError(f"the bundle on the host has the SHA-256 {digest}, not {wanted}: prepare it again")
+    return WrittenBundle(flash.rules.readback, digest, custom=bool(wanted))
+
+
 def _record(host: Host) -> FlashRecord | None:
     return flash_record.load(host, writer_may_live=False)
 
 
 def _is_due(host: Host, flash: Flash) -> bool:
-    return flash_record.is_due(remote_chips.every_chip(host), _record(host), flash.rules, flash.token)
+    chips, written = remote_chips.every_chip(host), bundle_record.RECORD.load(host)
+    return flash_record.is_due(chips, _record(host), written, flash.rules, flash.token)
+
+
+def _recognise_stock(host: Host, flash: Flash, bundle: Path) -> bool:
+    """A bundle that a policy named may turn out to be the release's own, which then needs no second write."""
+    if not flash.rules.stock:
+        return False
+    with host.device_lock(flash.timeout):
+        written = bundle_record.RECORD.load(host)
+        if not (written and written.custom and written.sha256 == sha256_of(bundle)):
+            return False
+        bundle_record.RECORD.save(host, replace(written, custom=False))
+    return True
 
 
 def _write_off(host: Host, flash: Flash, *, check_mode: bool) -> bool:
@@ -148,13 +172,15 @@ def _is_due_and_possible(host: Host, flash: Flash, *, drained: bool) -> bool:
 def _job(host: Host, flash: Flash) -> flash_writer.Job:
     chips, earlier, rules = remote_chips.every_chip(host), _record(host), flash.rules
     marker = FlashRecord(flash_record.RUNNING, rules.readback, flash.token, tuple(sorted(chips)), host.boot_id)
+    bundle = staged_bundle(host, flash)
+    replaces = bundle_record.is_another(bundle_record.RECORD.load(host), rules)
     rewrite = earlier is not None and earlier.needs_rewrite
     same = earlier is not None and (earlier.readback, earlier.token) == (marker.readback, marker.token)
     copy_failed = all(address.endswith(REMOTE) for address in rules.strays(chips))
-    if earlier and same and earlier.state == flash_record.UNVERIFIED and not copy_failed:
-        return flash_writer.Job(None, marker, rebooted=earlier.boot_id != marker.boot_id)
-    force = rewrite or rules.forces(chips) or rules.would_be_skipped(chips)
+    if earlier and same and earlier.state == flash_record.UNVERIFIED and not (copy_failed or replaces):
+        return flash_writer.Job(None, marker, bundle, rebooted=earlier.boot_id != marker.boot_id)
+    force = rewrite or replaces or rules.forces(chips) or rules.would_be_skipped(chips)
     command = tt_flash.command(
         flash.executable, flash.bundle, force=force, allow_major_downgrade=rules.allow_major_downgrade
     )
-    return flash_writer.Job(command, marker, rewrite)
+    return flash_writer.Job(command, marker, bundle, rewrite)

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 
 from .._codec import FLAG, TEXT, TEXTS, Format, NewerFormatError, Struct
 from .._versions import FlashRules
+from .bundle_record import WrittenBundle, is_another
 from .system import STATE, Host, Record
 
 PATH = f"{STATE}/flash.json"
@@ -56,9 +57,15 @@ FLASH = Struct(
 RECORD = Record(PATH, Format(FLASH))
 
 
-def is_due(chips: Mapping[str, str | None], record: FlashRecord | None, rules: FlashRules, token: str) -> bool:
+def is_due(
+    chips: Mapping[str, str | None],
+    record: FlashRecord | None,
+    written: WrittenBundle | None,
+    rules: FlashRules,
+    token: str,
+) -> bool:
     """The one test of "done", for the planner and the host alike. Zero chips never pass."""
-    if not chips or rules.strays(chips):
+    if not chips or rules.strays(chips) or is_another(written, rules):
         return True
     if record and record.state not in (VERIFIED, REFUSED):
         return True

@@ -13,7 +13,8 @@ from dataclasses import dataclass, replace
 
 from .._errors import HostError
 from .._versions import REMOTE, same_firmware
-from . import flash_record, kmd, remote_chips, shutdown, space, tt_flash
+from . import bundle_record, flash_record, kmd, remote_chips, shutdown, space, tt_flash
+from .bundle_record import WrittenBundle
 from .devices import ATTRIBUTE_SECONDS, BIND_SECONDS, bound_addresses, read_devices, running_firmware
 from .firmware_checks import is_galaxy
 from .flash_record import FlashRecord
@@ -31,6 +32,7 @@ class Job:
     command: Sequence[str] | None
     """None if an earlier write only needs its reset."""
     marker: FlashRecord
+    bundle: WrittenBundle
     rewrite: bool = False
     rebooted: bool = False
     """Since that earlier write. If the chips still do not run it, it never reached their flash."""
@@ -98,7 +100,7 @@ def _see_through(host: Host, job: Job, lock: int) -> FlashRecord:
             partly = len(job.marker.chips) > 1 and tt_flash.is_refusal(said)
             outcome = "a chip was refused, and others may hold the new image" if partly else "nothing was flashed"
             return replace(job.marker, state=flash_record.REFUSED, message=f"{outcome} (tt-flash said: {said})")
-        _save_written(host, job.written)
+        _save_written(host, job)
         shutdown.permit(host)
     try:
         if effect is Effect.AWAITS_RESET:
@@ -114,13 +116,18 @@ def _see_through(host: Host, job: Job, lock: int) -> FlashRecord:
     return replace(job.written, state=flash_record.VERIFIED, message="")
 
 
-def _save_written(host: Host, record: FlashRecord) -> None:
+def _save_written(host: Host, job: Job) -> None:
     """From here on, a power cut must not cause another write."""
+
+    def save() -> None:
+        bundle_record.RECORD.save(host, job.bundle)
+        flash_record.save(host, job.written)
+
     try:
-        flash_record.save(host, record)
+        save()
     except OSError:
         host.remove(_RESERVE)
-        flash_record.save(host, record)
+        save()
 
 
 def _write(host: Host, command: Sequence[str], lock: int) -> tuple[Effect, str]:

@@ -46,6 +46,8 @@ def role_inputs(policy: Policy, url: str, sha256: str, signing: tuple[str, str])
     return {
         **common,
         "readback_version": rules.readback,
+        "bundle_sha256": rules.bundle_sha256,
+        "stock_bundle": rules.stock,
         "force_write": rules.force_write,
         "force_id": policy.revision,
         "homogenize": rules.homogenize,

@@ -68,7 +68,7 @@ class Session:
         return tuple(map(self._as_found, policies))
 
     def _as_found(self, policy: Policy) -> Policy:
-        digest, certificate = self.setup.driver_inputs.get(policy.revision, ("", ""))
+        digest, certificate = self.setup.references.get(policy.revision, ("", ""))
         if digest or certificate:
             policy = replace(policy, digest=digest, certificate=certificate)
         defect = self.setup.defects.get(policy.revision)

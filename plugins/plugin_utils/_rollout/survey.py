@@ -21,7 +21,7 @@ from ...module_utils._fleet.snapshot import Mate, Peers, Progress, Snapshot
 from ...module_utils._fleet.triage import UNOBSERVED
 from ...module_utils._fleet.vocabulary import PRESENCE_LABEL, Json, Reason, State, Status
 from .. import _gates
-from . import driver_inputs
+from . import references
 from .publisher import Publisher, as_recorded, reports_of
 from .session import Session, dead_runs
 from .workspace import Entry, Stage
@@ -34,7 +34,7 @@ class Survey:
         """With `trust_labels`, a node with no inventory host runs what its agent, or else its labels, say."""
         self._session = session
         setup = session.setup
-        driver_inputs.look_up(session)
+        references.look_up(session)
         self.policies = session.policies()
         self.served = [policy for policy in self.policies if policy.served]
         ledger, version = session.store.read()

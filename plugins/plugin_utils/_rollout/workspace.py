@@ -74,7 +74,7 @@ class Setup:
     """Like `artifacts`, by policy revision: the downloaded file, or why there is none."""
     signing: dict[str, tuple[str, str]] = field(default_factory=dict)
     """Likewise, the files that hold a Secret's key and certificate."""
-    driver_inputs: dict[str, tuple[str, str]] = field(default_factory=dict)
+    references: dict[str, tuple[str, str]] = field(default_factory=dict)
     """Likewise, `Policy.digest` and `Policy.certificate`."""
     failed: Mapping[str, str] = field(default_factory=dict)
     stats: Mapping[str, Any] = field(default_factory=dict)

@@ -14,7 +14,7 @@ argument_specs:
         type: str
         default: ""
       firmware_sha256:
-        description: The SHA-256 that the download must have.
+        description: The SHA-256 that the download must have. If ttfleet last wrote another bundle, this one is written.
         type: str
         default: ""
       firmware_readback_version:

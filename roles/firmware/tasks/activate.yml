@@ -3,6 +3,8 @@
   ttfleet.tenstorrent.firmware_activate:
     version: "{{ firmware_version }}"
     readback_version: "{{ firmware_readback_version }}"
+    bundle_sha256: "{{ _firmware_bundle_sha256 }}"
+    stock_bundle: "{{ _firmware_stock_bundle }}"
     force_write: "{{ firmware_force_write }}"
     force_id: "{{ firmware_force_id }}"
     homogenize: "{{ firmware_homogenize }}"

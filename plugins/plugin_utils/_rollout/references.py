@@ -1,4 +1,4 @@
-"""What a driver policy only points at: the bytes behind its URL, and the certificate in its Secret.
+"""What a policy only points at: the bytes behind its URL, and the certificate in its Secret.
 
 A host is compared with both, so they are looked up before anything is decided.
 """
@@ -18,12 +18,12 @@ def look_up(session: Session) -> None:
     """For the policies that the run has not met yet. One that cannot be looked up gets a defect."""
     setup = session.setup
     for policy in session.policies():
-        if not (policy.served and policy.needs_preparing) or policy.defect or policy.revision in setup.driver_inputs:
+        if not (policy.served and policy.needs_preparing) or policy.defect or policy.revision in setup.references:
             continue
         try:
             downloads = session.workspace.folder / "downloads"
             digest = sha256_of(_artifacts.fetch_for(policy, downloads)) if policy.awaits_digest else ""
-            setup.driver_inputs[policy.revision] = digest, _fetch_signing_key(session, policy)
+            setup.references[policy.revision] = digest, _fetch_signing_key(session, policy)
         except InputError as error:
             setup.defects[policy.revision] = str(error)
 
