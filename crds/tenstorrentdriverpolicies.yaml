@@ -45,9 +45,9 @@ spec:
                   message: set exactly one of nodeAffinity and nodeSelector
               properties:
                 version:
-                  description: The tt-kmd release, as in its tag ttkmd-<version>.
+                  description: The tt-kmd release, as in its tag ttkmd-<version>, such as 2.8.0, 2.8.0-rc1 or "1.34".
                   type: string
-                  pattern: '^[0-9]+\.[0-9]+\.[0-9]+$'
+                  pattern: '^(1\.[0-9]+|[0-9]+\.[0-9]+\.[0-9]+(-[a-z][a-z0-9]*)?)$'
                 nodeAffinity:
                   description: A label selector for the nodes. An empty one selects them all. It or nodeSelector is required.
                   type: object

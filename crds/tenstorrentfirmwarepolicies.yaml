@@ -45,9 +45,9 @@ spec:
                   message: set exactly one of nodeAffinity and nodeSelector
               properties:
                 version:
-                  description: The firmware bundle's version, in three parts.
+                  description: The firmware bundle's version, such as 19.8.0, 19.8.0-rc1 or 80.17.0.0.
                   type: string
-                  pattern: '^[0-9]+\.[0-9]+\.[0-9]+$'
+                  pattern: '^[0-9]+\.[0-9]+\.[0-9]+(\.[0-9]+|-rc[0-9]+)?$'
                 nodeAffinity:
                   description: A label selector for the nodes. An empty one selects them all. It or nodeSelector is required.
                   type: object

@@ -15,13 +15,16 @@ import yaml
 from ...plugins.module_utils._errors import InputError
 from ...plugins.module_utils._files import write_atomically
 from ...plugins.module_utils._host import kmd_boot
-from ...plugins.module_utils._host.kmd import FOLDER
+from ...plugins.module_utils._host.kmd import FOLDER, SHIPPED_RULES
+from ...plugins.module_utils._versions import readback_of
 from ._layout import Lab
 from ._sim import commands, containers, holders, kmod, modinfo, system
 from ._sim.faults import FAULTS
 from ._sim.machine import KERNEL, Chip, Machine, replace_file
 
 _CHIPS = 2
+_HANGS = ("chip-hung", "chip-dead")
+_DKMS_RULES = 'KERNEL=="tenstorrent*", MODE="0666"'
 
 
 def create(lab: Lab, name: str, *, in_cluster: bool, kmd: str | None, firmware: str | None, board: str) -> None:
@@ -32,14 +35,13 @@ def create(lab: Lab, name: str, *, in_cluster: bool, kmd: str | None, firmware: 
     machine.write("/proc/sys/kernel/osrelease", KERNEL)
     machine.write("/etc/os-release", 'ID=ubuntu\nVERSION_ID="24.04"\nID_LIKE=debian')
     machine.write("/proc/sys/kernel/arch", "x86_64")
-    machine.write("/sys/devices/system/node/node0/hugepages/hugepages-1048576kB/nr_hugepages", "0")
     (machine.hardware / "board").write_text(board)
     kmod.add_kernel(machine, KERNEL)
     machine.path("/sys/bus/pci/devices").mkdir(parents=True)
     if in_cluster:
         machine.path("/var/lib/kubelet/pods").mkdir(parents=True)
     for number in range(_CHIPS if firmware else 0):
-        Chip(machine, number).manufacture(f"{firmware}.0")
+        Chip(machine, number).manufacture(readback_of(firmware or ""))
     if kmd:
         machine.write(f"{kmod.TREE}/{FOLDER}/tenstorrent.ko", kmod.module_file(kmd))
         for path, text in kmd_boot.BOOT_FILES.items():
@@ -90,8 +92,12 @@ def connect(lab: Lab, flasher: Path) -> None:
 
 def set_fault(machine: Machine, text: str, *, clear: bool) -> None:
     kind, value = _parse_fault(text, clear=clear)
+    if kind.startswith(("chip-", "card-")) and not machine.chips:
+        raise InputError(f"{machine.name} has no card")
     path = machine.hardware / "faults" / kind
     with machine.lock():
+        if kind in _HANGS:
+            _note_firmware(machine.chips[0])
         if clear:
             path.unlink(missing_ok=True)
         else:
@@ -142,19 +148,57 @@ def _apply(machine: Machine, kind: str, *, clear: bool) -> None:
         machine.remove(f"{kmod.TREE}/build")
         if clear:
             kmod.add_headers(machine, KERNEL)
-    elif kind == "device-held" and clear:
+    elif kind in ("device-held", "device-inherited") and clear:
         holders.end(machine, kind)
-    elif kind == "device-held":
-        holders.hold(machine, kind, "train-model")
+        holders.end(machine, f"{kind}.opener")
+    elif kind in ("device-held", "device-inherited"):
+        holders.hold(machine, kind, "train-model", opener="bystander" * (kind == "device-inherited"))
     elif kind == "dkms":
         _install_by_dkms(machine, undo=clear)
     elif kind in ("no-heartbeat", "heartbeat-stops") and clear:
         machine.remove(machine.chips[0].heartbeat)
     elif kind == "no-heartbeat" and machine.driver:
         machine.write(machine.chips[0].heartbeat, "1")
-    elif kind == "chip-lost" and clear:
-        for chip in machine.chips[len(machine.live_chips) :]:
-            chip.plug()
+    elif kind in (*_HANGS, "chip-lost", "chip-off-bus", "card-vfio"):
+        _apply_to_chip(machine.chips[0 if kind in _HANGS else -1], kind, clear=clear)
+    for path, text in _files_of(machine, kind).items():
+        if clear:
+            machine.remove(path)
+        else:
+            machine.write(path, text)
+
+
+def _files_of(machine: Machine, kind: str) -> dict[str, str]:
+    """Of the faults that are no more than files."""
+    return {
+        "blacklisted": {"/etc/modprobe.d/blacklist-tenstorrent.conf": "blacklist tenstorrent"},
+        "vendor-hugepages": dict.fromkeys(system.VENDOR_HUGEPAGE_FILES, "# from tenstorrent-tools"),
+        "iommu": {f"{chip.pci}/iommu_group/type": "DMA-FQ" for chip in machine.chips},
+    }.get(kind, {})
+
+
+def _note_firmware(chip: Chip) -> None:
+    """Before sysfs stops telling it."""
+    chip.running = chip.running
+
+
+def _apply_to_chip(chip: Chip, kind: str, *, clear: bool) -> None:
+    machine = chip.machine
+    if kind == "card-vfio":
+        chip.unbind()
+        machine.write(f"{chip.pci}/driver_override", "(null)" if clear else "vfio-pci")
+        machine.remove(f"{chip.pci}/driver")
+        if not clear:
+            machine.path("/sys/bus/pci/drivers/vfio-pci").mkdir(parents=True, exist_ok=True)
+            machine.link(f"{chip.pci}/driver", "/sys/bus/pci/drivers/vfio-pci")
+    if clear and kind in _HANGS:
+        chip.show_nothing()
+    if clear and not (chip.is_taken or chip.is_lost):
+        chip.plug()
+    elif kind in _HANGS:
+        chip.hang()
+    elif kind == "chip-off-bus":
+        chip.unplug()
 
 
 def _install_by_dkms(machine: Machine, *, undo: bool) -> None:
@@ -167,6 +211,8 @@ def _install_by_dkms(machine: Machine, *, undo: bool) -> None:
     if not undo:
         machine.write(f"/usr/src/tenstorrent-{machine.driver}/dkms.conf", 'PACKAGE_NAME="tenstorrent"')
         machine.path(f"/var/lib/dkms/tenstorrent/{machine.driver}").mkdir(parents=True)
+        for path in (f"/usr/src/tenstorrent-{machine.driver}/{SHIPPED_RULES}", kmd_boot.UDEV_RULES):
+            machine.write(path, _DKMS_RULES)
     kmod.depmod(machine, [])
 
 

@@ -9,6 +9,7 @@ import sys
 from dataclasses import dataclass
 
 from ...plugins.module_utils._errors import InputError
+from ...plugins.module_utils._versions import numbers
 from . import _agents, _hosts, _kubelet, _mirror, _programs
 from ._control_plane import ControlPlane
 from ._layout import Lab, kill, progress
@@ -99,7 +100,7 @@ def reboot(lab: Lab, host: str) -> None:
 
 
 def _check(lab: Lab, fleet: Fleet) -> None:
-    if any(int(part) > 255 for part in fleet.firmware.split(".")):
+    if max(numbers(fleet.firmware)) > 255:
         raise InputError("--firmware: each part must be at most 255")
     if lab.running():
         raise InputError(f"a lab is already running in {lab.folder}; stop it with: ttfleet lab down {lab.folder}")

@@ -10,11 +10,12 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from ...plugins.module_utils._fleet.vocabulary import DRIVER, FIRMWARE
+from ...plugins.module_utils._versions import numbers, readback_of
 from ...plugins.plugin_utils._mirror_index import file_name
 from ._sim.machine import VERSION_OFFSET
 
-DRIVERS = ("2.7.0", "2.8.0", "2.9.0", "2.10.0")
-FIRMWARES = ("18.12.1", "19.6.0", "19.7.0", "19.8.0", "19.9.0")
+DRIVERS = ("1.34", "2.1.0", "2.7.0", "2.8.0", "2.9.0", "2.10.0")
+FIRMWARES = ("80.17.0.0", "18.12.1", "19.6.0", "19.7.0", "19.8.0", "19.9.0")
 
 _MAKEFILE = """\
 obj-m += tenstorrent.o
@@ -45,9 +46,9 @@ def driver_source(version: str) -> bytes:
 
 
 def firmware_bundle(version: str, boards: tuple[str, ...] = ("NEBULA_X1", "NEBULA_X2")) -> bytes:
-    parts = [*map(int, version.split(".")), 0]
+    parts = numbers(readback_of(version))
     manifest = {
-        "version": "2.0.0" if parts[0] >= 19 else "1.0.0",
+        "version": "2.0.0" if 19 <= parts[0] < 80 else "1.0.0",
         "bundle_version": dict(zip(("fwId", "releaseId", "patch", "debug"), parts, strict=False)),
     }
     files = {"./manifest.json": json.dumps(manifest)}

@@ -10,9 +10,8 @@ from pathlib import Path
 
 from ...plugins.module_utils._errors import FleetError, InputError
 from ...plugins.module_utils._files import locked, sha256_of, write_atomically
-from ...plugins.module_utils._fleet.vocabulary import KINDS
 from ...plugins.plugin_utils import _mirror_index
-from ...plugins.plugin_utils._mirror_index import Index, file_name
+from ...plugins.plugin_utils._mirror_index import RELEASE_PATTERNS, Index
 
 
 class Folder:
@@ -70,8 +69,8 @@ class Folder:
 
     def _list_strays(self) -> None:
         """Releases that were put there by hand, which a complete index would otherwise shut out."""
-        for kind in KINDS:
-            for path in sorted(self.path.glob(file_name(kind, "[0-9]*"))):
+        for pattern in RELEASE_PATTERNS:
+            for path in sorted(self.path.glob(pattern)):
                 if path.name not in self.index.sums and path.is_file() and path.name.isprintable():
                     self._list(path.name)
                     self.say(f"{'found':9}{path.name}")

@@ -22,3 +22,7 @@
 - name: Reboot, where a reset was not enough
   when: _turn.reboot
   ansible.builtin.include_tasks: reboot.yml
+
+- name: Upgrade the driver, where it needed the new firmware
+  when: _turn.driver is truthy and not _turn.reboot
+  ansible.builtin.include_tasks: driver_last.yml

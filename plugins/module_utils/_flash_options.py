@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from ._host.firmware import Flash
-from ._versions import FlashRules, release
+from ._versions import FlashRules, firmware_release, readback_of
 
 FLASH_OPTIONS = {
     "version": {"type": "str", "required": True},
@@ -25,9 +25,9 @@ FLASH_OPTIONS = {
 
 
 def flash_from(params: Mapping[str, Any]) -> Flash:
-    version = release(params["version"])
+    version = firmware_release(params["version"])
     rules = FlashRules(
-        readback=params["readback_version"] or f"{version}.0",
+        readback=params["readback_version"] or readback_of(version),
         force_write=params["force_write"],
         homogenize=params["homogenize"],
         continue_on_readback_failure=params["continue_on_readback_failure"],

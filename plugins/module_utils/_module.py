@@ -13,7 +13,7 @@ from ._host import dkms
 from ._host.facts import gather
 from ._host.kmd import Wanted, loaded_version, parameter_words
 from ._host.system import Host
-from ._versions import release
+from ._versions import driver_release
 
 HOST_OPTIONS = {
     "host_root": {"type": "path", "default": "/"},
@@ -63,4 +63,4 @@ def is_host_managed(host: Host, params: Mapping[str, Any]) -> bool:
 
 
 def wanted_from(params: Mapping[str, Any]) -> Wanted:
-    return Wanted(release(params["version"]), parameter_words(params["parameters"]), params["install_packages"])
+    return Wanted(driver_release(params["version"]), parameter_words(params["parameters"]), params["install_packages"])

@@ -12,8 +12,30 @@ REMOTE = "/remote"  # after the PCI address of a board, names its chip that is n
 _FIRMWARE = re.compile(r"[0-9]{1,9}(\.[0-9]{1,9}){2,3}")
 
 
-def release(text: str) -> str:
-    """A version as it appears in paths and URLs."""
+def driver_release(text: str) -> str:
+    """A version as in tt-kmd's tags, and as the loaded module gives it."""
+    match = re.fullmatch(r"v?(1\.[0-9]+|[0-9]+\.[0-9]+\.[0-9]+(-[a-z][a-z0-9]*)?)", text)
+    if not match:
+        raise InputError(f"version {text!r} must be a release of tt-kmd, such as 2.8.0, 2.8.0-rc1 or 1.34")
+    return match.group(1)
+
+
+def firmware_release(text: str) -> str:
+    """A version as the vendor names a bundle, or as a chip gives it."""
+    match = re.fullmatch(r"v?([0-9]+\.[0-9]+\.[0-9]+(\.[0-9]+|-rc[0-9]+)?)", text)
+    if not match:
+        raise InputError(f"version {text!r} must be a firmware release, such as 19.8.0, 19.8.0-rc1 or 80.17.0.0")
+    return match.group(1)
+
+
+def readback_of(firmware: str) -> str:
+    """What a chip reports of a release: 19.6.0.0 of 19.6.0, and 19.6.0.1 of 19.6.0-rc1."""
+    dotted = firmware.replace("-rc", ".")
+    return dotted if dotted.count(".") > 2 else f"{dotted}.0"
+
+
+def tool_release(text: str) -> str:
+    """A version of tt-smi or tt-flash, as it appears in paths."""
     match = re.fullmatch(r"v?([0-9]+\.[0-9]+\.[0-9]+)", text)
     if not match:
         raise InputError(f"version {text!r} must have three parts, such as 2.8.0")
@@ -42,9 +64,15 @@ def numbers(version: str) -> tuple[int, ...]:
 
 def is_downgrade(running: str, target: str, *, firmware: bool) -> bool:
     if not firmware:
-        return numbers(running)[:3] > numbers(target)
+        return _driver_order(running) > _driver_order(target)
     old, new = firmware_order(running) or (), firmware_order(target) or ()
     return old > new and not _is_candidate_for(old, new)
+
+
+def _driver_order(version: str) -> tuple[tuple[int, ...], bool, tuple[int, ...]]:
+    """A suffix, as in 2.8.0-rc1, comes before the release."""
+    number, _, suffix = version.partition("-")
+    return numbers(number), not suffix, numbers(suffix)
 
 
 def _is_candidate_for(running: tuple[int, ...], target: tuple[int, ...]) -> bool:

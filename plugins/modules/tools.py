@@ -62,7 +62,7 @@ from ansible.module_utils.basic import AnsibleModule
 from ..module_utils import _module
 from ..module_utils._host import tools
 from ..module_utils._host.system import Host
-from ..module_utils._versions import release
+from ..module_utils._versions import tool_release
 
 OPTIONS = {
     "tt_smi": {"type": "str"},
@@ -77,7 +77,7 @@ OPTIONS = {
 
 def install(host: Host, module: AnsibleModule) -> dict[str, Any]:
     params = module.params
-    versions = {name: release(text) for name in tools.NAMES if (text := params[name.replace("-", "_")])}
+    versions = {name: tool_release(text) for name in tools.NAMES if (text := params[name.replace("-", "_")])}
     how = {"install_packages": params["install_packages"], "check_mode": module.check_mode}
     due = {name: version for name, version in versions.items() if not tools.is_installed(host, name, version)}
     offline = {name: version for name, version in due.items() if name in (params["offline"] or ())}

@@ -19,7 +19,7 @@ from ..module_utils._fleet.vocabulary import DRIVER, Kind
 from ..module_utils._host.archives import regular_files
 from ..module_utils._host.bundle import read_bundle
 from . import _mirror_index, _web
-from ._mirror_index import Index, artifact_name, file_name
+from ._mirror_index import Index, artifact_name, file_name, spellings, vendor_url
 
 MIRROR_VARIABLE = "TTFLEET_MIRROR"
 MAX_BYTES = 256 << 20
@@ -78,6 +78,11 @@ class Mirror:
             raise InputError(f"the mirror {redacted(self.root)} has no {name}; add it with `ttfleet mirror`")
         return Source(_join(self.root, name), self.index.sums.get(name, ""))
 
+    def release(self, kind: Kind, version: str) -> str:
+        """The name under which it holds a release, or would."""
+        names = spellings(kind, version)
+        return next((name for name in names if name in self.index.sums or is_at_hand(_join(self.root, name))), names[0])
+
     def copy_of(self, kind: Kind, version: str, url: str) -> str | None:
         """The name under which it lists a user's own URL, which may also point into the mirror itself."""
         own = (name for name in self.index.sums if _join(self.root, name) == url)
@@ -120,7 +125,7 @@ def locate(kind: Kind, version: str, url: str, folder: Path) -> Source:
         if not url:
             raise
         mirror = None
-    if mirror and (name := mirror.copy_of(kind, version, url) if url else file_name(kind, version)):
+    if mirror and (name := mirror.copy_of(kind, version, url) if url else mirror.release(kind, version)):
         return mirror.source(name)
     return Source(url or default_location(kind, version), is_own=bool(url))
 
@@ -139,8 +144,7 @@ def refusal(policy: Policy, folder: Path) -> str:
 def default_location(kind: Kind, version: str) -> str:
     if mirror := os.environ.get(MIRROR_VARIABLE):
         return _join(mirror, file_name(kind, version))
-    folder = "tt-kmd/archive/refs/tags" if kind == DRIVER else f"tt-system-firmware/releases/download/v{version}"
-    return f"https://github.com/tenstorrent/{folder}/{file_name(kind, version)}"
+    return vendor_url(kind, version)
 
 
 def location_of(policy: Policy) -> str:

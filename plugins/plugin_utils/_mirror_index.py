@@ -9,9 +9,11 @@ from urllib.parse import urlsplit
 
 from ..module_utils._errors import InputError
 from ..module_utils._fleet.vocabulary import DRIVER, Kind
+from ..module_utils._versions import readback_of
 
 NAME = "SHA256SUMS"
 WHEELS = "wheels"
+RELEASE_PATTERNS = ("ttkmd-[0-9]*.tar.gz", "fw_pack-[0-9]*.fwbundle")
 _HEADER, _FORMAT = "# ttfleet mirror, format ", "1"
 _LINE = re.compile(r"([0-9a-fA-F]{64}) [ *]?(?:\./)?(.+)")
 
@@ -44,7 +46,32 @@ class Index:
 
 
 def file_name(kind: Kind, version: str) -> str:
-    return f"ttkmd-{version}.tar.gz" if kind == DRIVER else f"fw_pack-{version}.fwbundle"
+    return f"ttkmd-{version}.tar.gz" if kind == DRIVER else f"fw_pack-{_published(version)}.fwbundle"
+
+
+def spellings(kind: Kind, version: str) -> list[str]:
+    """The names that a release's file may have in a mirror: the vendor's, and then the policy's own."""
+    own = [f"fw_pack-{version}.fwbundle"] * (kind != DRIVER)
+    return list(dict.fromkeys([file_name(kind, version), *own]))
+
+
+def vendor_url(kind: Kind, version: str) -> str:
+    if kind == DRIVER:
+        folder = "tt-kmd/archive/refs/tags"
+    elif (name := _published(version)).count(".") == 3:  # these were files of a repository, and no release's assets
+        folder = f"tt-firmware/raw/v{name if name.startswith('80.') else name.removesuffix('.0')}"
+    else:
+        folder = f"tt-system-firmware/releases/download/v{name}"
+    return f"https://github.com/tenstorrent/{folder}/{file_name(kind, version)}"
+
+
+def _published(firmware: str) -> str:
+    """The version as in the name of the vendor's bundle, which has four parts up to 18.2.0."""
+    readback = readback_of(firmware)
+    if readback.startswith("80.") or readback == "18.2.0.0":
+        return readback
+    release, _, candidate = readback.rpartition(".")
+    return release if candidate == "0" else f"{release}-rc{candidate}"
 
 
 def artifact_name(kind: Kind, version: str, url: str) -> str:
@@ -56,7 +83,7 @@ def artifact_name(kind: Kind, version: str, url: str) -> str:
         anonymous = parts._replace(netloc=parts.netloc.rpartition("@")[2]).geturl()
     except ValueError:  # whose text would quote the login
         raise InputError("the URL cannot be read") from None
-    return f"by-url/{hashlib.sha256(anonymous.encode()).hexdigest()[:16]}/{file_name(kind, version)}"
+    return f"by-url/{hashlib.sha256(anonymous.encode()).hexdigest()[:16]}/{spellings(kind, version)[-1]}"
 
 
 def wheel_list_name(tool: str, version: str, python: str, arch: str) -> str:

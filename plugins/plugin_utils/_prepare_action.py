@@ -8,8 +8,8 @@ from typing import ClassVar
 from ansible import constants
 
 from ..module_utils._errors import InputError
-from ..module_utils._fleet.vocabulary import Json, Kind
-from ..module_utils._versions import release
+from ..module_utils._fleet.vocabulary import DRIVER, Json, Kind
+from ..module_utils._versions import driver_release, firmware_release
 from . import _artifacts
 from ._action import HostAction
 
@@ -27,6 +27,7 @@ class PrepareAction(HostAction):
         location = args.pop("url", None)
         if args.get("remote_src") or args.get("version") is None:
             return self.run_own_module(args)
+        release = driver_release if self.kind == DRIVER else firmware_release
         version, folder = release(str(args["version"])), downloads_folder()
         try:
             path = _artifacts.locate(self.kind, version, location or "", folder).fetch(args.get("sha256"), folder)

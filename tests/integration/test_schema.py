@@ -41,10 +41,13 @@ GOOD = [
         upgrade={"perDomain": {"topologyKey": "rack"}},
         drain={"waitForCompletion": {"podSelector": SELECTOR}},
     ),
+    *(manifest("driver", version=version) for version in ("1.34", "2.8.0-rc1")),
+    *(manifest("firmware", version=version) for version in ("80.17.0.0", "19.8.0-rc1")),
 ]
 BAD = [
     manifest("driver", version=2.8),
-    manifest("driver", version="2.8.0-rc1"),
+    manifest("driver", version="2.8"),
+    manifest("firmware", version="19.8.0-pre"),
     manifest("driver", nodeSelector={"pool": "a"}),
     manifest("driver", nodeSelector={}, nodeAffinity={}),
     manifest("driver", nodeAffinity=None),

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import argparse
+from collections.abc import Callable
 
 from ....plugins.module_utils._errors import InputError
-from ....plugins.module_utils._versions import release
+from ....plugins.module_utils._versions import driver_release, firmware_release
 from ...lab._sim.faults import FAULTS
 from .common import Commands, add_command
 
@@ -32,8 +33,8 @@ def add(commands: Commands) -> None:
     up.add_argument("--nodes", type=_count, default=4, help="cluster nodes with devices (default: 4)")
     up.add_argument("--plain-nodes", type=_count, default=0, help="cluster nodes with none")
     up.add_argument("--bare-hosts", type=_count, default=0, help="hosts with devices, outside the cluster")
-    up.add_argument("--kmd", type=_release, default="2.7.0", help="the driver they start with (default: 2.7.0)")
-    up.add_argument("--firmware", type=_release, default="19.6.0", help="and the firmware (default: 19.6.0)")
+    up.add_argument("--kmd", type=_kmd, default="2.7.0", help="the driver they start with (default: 2.7.0)")
+    up.add_argument("--firmware", type=_firmware, default="19.6.0", help="and the firmware (default: 19.6.0)")
     up.add_argument("--board", choices=["n150", "n300"], default="n150", help="two in each host (default: n150)")
     up.add_argument("--instant", action="store_true", help="apply a Job's effect without Ansible, for large fleets")
 
@@ -44,8 +45,14 @@ def _count(text: str) -> int:
     return int(text)
 
 
-def _release(text: str) -> str:
-    try:
-        return release(text)
-    except InputError as error:
-        raise argparse.ArgumentTypeError(str(error)) from None
+def _as_argument(release: Callable[[str], str]) -> Callable[[str], str]:
+    def check(text: str) -> str:
+        try:
+            return release(text)
+        except InputError as error:
+            raise argparse.ArgumentTypeError(str(error)) from None
+
+    return check
+
+
+_kmd, _firmware = _as_argument(driver_release), _as_argument(firmware_release)

@@ -7,10 +7,12 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from ....plugins.module_utils._fleet import records
+from ....plugins.module_utils._fleet.damage import ours
 from ....plugins.module_utils._fleet.needs import Need, need_of
 from ....plugins.module_utils._fleet.selectors import label_value
 from ....plugins.module_utils._fleet.vocabulary import DRIVER, FIRMWARE, PRESENCE_LABEL, Reason, listing
-from ....plugins.module_utils._host import flash_record
+from ....plugins.module_utils._host import broker, flash_record
+from ....plugins.module_utils._host.devices import unreadable
 from ....plugins.module_utils._host.facts import Facts
 from ....plugins.module_utils._host.holders import PROBE, Holder
 from ....plugins.module_utils._host.platforms import FAMILIES, Family
@@ -34,7 +36,7 @@ def check(fleet: Fleet, case: Case) -> Iterator[Finding]:
     if not facts or not facts.devices or case.is_in_turn or facts.busy:
         return
     if case.snapshot.claims.owners or not any(policy.served for policy in fleet.policies):
-        for rule in (_dkms, _build, _tools, _holders):
+        for rule in (_dkms, _build, _tools, _setup, _holders):
             yield from rule(fleet, case, facts)
     if not case.is_in_flux:
         for rule in (_chips, _firmware, _labels):
@@ -91,7 +93,7 @@ def _presence(fleet: Fleet, case: Case) -> Iterator[Finding]:
     if not node.in_cluster:
         return
     if node.labels.get(PRESENCE_LABEL) == "true":
-        if facts and not facts.devices and not (case.is_in_flux or case.snapshot.slot):
+        if facts and not (facts.devices or facts.other_cards or case.is_in_flux or case.snapshot.slot):
             message = f"it has the label {PRESENCE_LABEL} but no device on its PCI bus; reseat the card, or unlabel it"
             steps = [fleet.shell.kubectl("label", "node", case.name, f"{PRESENCE_LABEL}-")]
             yield Finding(case.name, Code.NO_DEVICE, message, steps)
@@ -167,6 +169,23 @@ def _tools(fleet: Fleet, case: Case, _: Facts) -> Iterator[Finding]:
             yield Finding(case.name, Code.TOOL_BROKEN, trouble, [reinstall_tools(fleet, case)])
 
 
+def _setup(fleet: Fleet, case: Case, facts: Facts) -> Iterator[Finding]:
+    policy = case.owner(DRIVER)
+    if facts.driver.ban and not (policy and policy.unmanages):
+        yield Finding(case.name, Code.DRIVER_BLACKLISTED, facts.driver.ban, [fleet.on_host(case, "modprobe", "-c")])
+    if facts.hugepages:
+        again = fleet.shell.rollout(playbook="bringup", host=case.name)
+        step = fleet.shell.module(case.host, "ttfleet.tenstorrent.hugepages") if case.host else again
+        yield Finding(case.name, Code.HUGEPAGES_UNUSABLE, f"workloads cannot count on hugepages: {facts.hugepages}", [step])
+    if facts.broker:
+        message = (
+            "tt-device-mcp's broker is installed. It resets chips and reboots the host by itself, with no drain and"
+            f" even during a flash; remove it, or set {' and '.join(broker.OPT_OUTS)} in its unit"
+        )
+        step = fleet.on_host(case, "systemctl", "cat", broker.UNIT)
+        yield Finding(case.name, Code.DEVICE_BROKER_INSTALLED, message, [step])
+
+
 def _is_left_to_jobs(fleet: Fleet, case: Case) -> bool:
     return fleet.has_controller and case.snapshot.node.in_cluster and not fleet.shell.policy_file
 
@@ -215,11 +234,13 @@ def _chips(fleet: Fleet, case: Case, facts: Facts) -> Iterator[Finding]:
             message = "no driver is loaded, so the chips cannot be read or flashed; load one, or apply a driver policy"
             yield Finding(case.name, Code.DRIVER_NOT_LOADED, message, [fleet.on_host(case, "modprobe", "tenstorrent")])
         return
-    expected = {*(slot.bound if slot else ()), *(flash.owed_chips if flash else ())}
-    expected |= {device.address for device in facts.devices if device.architecture != "grayskull"}
+    expected = ours(facts, [*(slot.bound if slot else ()), *(flash.owed_chips if flash else ()), *facts.firmware])
     lost = sorted(address for address in expected - facts.bound if not address.endswith(REMOTE))
     troubles = [f"chip {listing(lost)} is gone from the bus, or the driver does not bind it"] * bool(lost)
-    troubles += [f"the heartbeat of chip {listing([*facts.stalled])} stands still"] * bool(facts.stalled)
+    blank = [device.address for device in facts.devices if device.blank]
+    stalled = [address for address in facts.stalled if address not in blank]
+    troubles += [f"chip {listing(unreadable(facts.devices))}"] * bool(blank)
+    troubles += [f"the heartbeat of chip {listing(stalled)} stands still"] * bool(stalled)
     if flash and flash.hung and flash.boot_id == facts.boot_id:
         troubles += ["a reset of its chips never returned"]
     elif flash and flash.awaits_reboot(facts.boot_id) and not troubles and firmware in case.behind:
@@ -233,6 +254,11 @@ def _chips(fleet: Fleet, case: Case, facts: Facts) -> Iterator[Finding]:
 
 
 def _firmware(fleet: Fleet, case: Case, facts: Facts) -> Iterator[Finding]:
+    if held := [one for one in case.work.settled if one[1].reason == Reason.INCOMPATIBLE_VERSIONS]:
+        yield Finding(case.name, Code.INCOMPATIBLE_VERSIONS, held[0][1].message, [fleet.shell.edit(held[0][0], None)])
+        return
+    if unreadable(facts.devices):  # no field of a policy mends that
+        return
     policy = case.owner(FIRMWARE)
     # An n300's second chip is unknown until a run asks tt-smi.
     chips = {address: version for address, version in facts.firmware.items() if version or REMOTE not in address}

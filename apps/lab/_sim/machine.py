@@ -5,6 +5,7 @@ from __future__ import annotations
 import fcntl
 import json
 import os
+import re
 import stat
 import time
 from collections.abc import Iterator
@@ -17,6 +18,15 @@ BOARDS = {"n150": 0x18, "n300": 0x14}  # Wormholes, which the real tt-flash can 
 HOST_ENVIRONMENT = {"PATH": os.environ.get("PATH", os.defpath)}  # a process of the host's is in no container
 HARMLESS_MINORS = (3, 5)  # those of /dev/null and /dev/zero
 VERSION_OFFSET = 0x20  # of the bundle version in the flash
+_ALL_ONES = {
+    "tt_card_type": "unknown",
+    "tt_serial": "F" * 16,
+    "tt_asic_id": "F" * 16,
+    "tt_aiclk": "4294967295",
+    "tt_heartbeat": "4294967295",
+    "tt_fw_bundle_ver": "255.255.255.255",
+}
+_ALL_ONES_SCALED = {"temp1_input": "65535999", "power1_input": "4293967296", "curr1_input": "4294966296"}
 
 
 class Machine:
@@ -85,33 +95,42 @@ class Machine:
 
     @property
     def live_chips(self) -> list[Chip]:
-        return [chip for chip in self.chips if self.path(chip.pci).exists()]
+        """Those that the driver can bind."""
+        return [chip for chip in self.chips if self.path(chip.pci).exists() and not chip.is_taken]
 
     def load_driver(self, version: str) -> None:
         self.write("/sys/module/tenstorrent/refcnt", "0")
         for chip in self.live_chips:
-            chip.bind()
+            chip.bind(version)
+            if chip.is_hung and self.fault("chip-dead") is None:
+                chip.show_nothing()  # the driver cannot find its telemetry
         self.write("/sys/module/tenstorrent/version", version)
 
     def unload_driver(self) -> None:
         self.remove("/sys/module/tenstorrent/version")
         for chip in self.live_chips:
             chip.unbind()
+            chip.stale.unlink(missing_ok=True)
         self.remove("/sys/module/tenstorrent")
 
     def reset_chips(self, *, power: bool = False) -> None:
         """Each chip starts what its flash holds."""
         self.log("reset", holders=int(self.read("/sys/module/tenstorrent/refcnt") or 0))
-        chips = self.chips
+        chips = [chip for chip in self.chips if not chip.is_taken]
+        goes_stale = self.fault("stale-attributes") is not None and () < _numbers(self.driver) < (2, 9)
         for chip in chips:
             chip.unplug()
+            if goes_stale and not chip.stale.exists():
+                chip.stale.write_text(chip.running)
+        for ended in ("chip-hung", *["chip-off-bus"] * power):
+            (self.hardware / "faults" / ended).unlink(missing_ok=True)
         if self.fault("renumbers") is not None:
             (self.hardware / "reversed").touch()
-        for chip in self.chips:
+        for chip in (self.chips[one.number] for one in chips):  # anew, for their numbers
             if power or self.fault("needs-reboot") is None:
                 chip.running = chip.stored
                 chip.remote_flash.with_suffix(".running").write_bytes(chip.remote_flash.read_bytes())
-            if chip.number < len(chips) - 1 or self.fault("chip-lost") is None:
+            if not chip.is_lost:
                 chip.plug()
 
 
@@ -126,8 +145,26 @@ class Chip:
         self.heartbeat = f"{self.entry}/tt_heartbeat"
         """There only when it stands still, since a plain file cannot count."""
         self.flash = machine.hardware / f"chip{number}.flash"
+        self.stale = self.flash.with_suffix(".stale")
+        """What sysfs goes on showing, though the chip runs something else."""
         self.remote_flash = machine.hardware / f"remote{number}.stored"
         self.board_id = BOARDS[machine.board] << 36 | int.from_bytes(machine.name.encode()[-3:], "big") << 8 | number
+
+    @property
+    def is_hung(self) -> bool:
+        return not self.number and any(self.machine.fault(name) is not None for name in ("chip-hung", "chip-dead"))
+
+    @property
+    def is_lost(self) -> bool:
+        is_last = self.number == len(self.machine.chips) - 1
+        return is_last and any(self.machine.fault(name) is not None for name in ("chip-lost", "chip-off-bus"))
+
+    @property
+    def is_taken(self) -> bool:
+        """By another driver, now or from its next bind."""
+        override = self.machine.read(f"{self.pci}/driver_override") or "(null)"
+        is_promised = override not in ("(null)", "tenstorrent") and not self.machine.path(self.entry).exists()
+        return is_promised or self.machine.path(f"{self.pci}/driver").resolve().name not in ("driver", "tenstorrent")
 
     @property
     def stored(self) -> str:
@@ -136,11 +173,15 @@ class Chip:
     @property
     def running(self) -> str:
         # sysfs first, so that editing it is a way to make a chip drift.
-        return self.machine.read(f"{self.entry}/tt_fw_bundle_ver") or self.flash.with_suffix(".running").read_text()
+        shown = None if self.stale.exists() or self.is_hung else self.machine.read(f"{self.entry}/tt_fw_bundle_ver")
+        return shown or self.flash.with_suffix(".running").read_text()
 
     @running.setter
     def running(self, version: str) -> None:
         replace_file(self.flash.with_suffix(".running"), version)
+
+    def predates(self, firmware: tuple[int, int]) -> bool:
+        return _numbers(self.running.removeprefix("80.")) < firmware
 
     def store(self, firmware: str) -> None:
         self.flash.write_bytes(bytes(VERSION_OFFSET) + bytes(map(int, firmware.split(".")))[::-1])
@@ -161,6 +202,8 @@ class Chip:
         }.items():
             self.machine.write(f"{self.pci}/{name}", value)
         self.machine.link(f"/sys/bus/pci/devices/{self.address}", self.pci)
+        if self.machine.fault("iommu") is not None:
+            self.machine.write(f"{self.pci}/iommu_group/type", "DMA-FQ")
         if self.machine.driver:
             self.bind()
 
@@ -169,15 +212,17 @@ class Chip:
         self.machine.remove(f"/sys/bus/pci/devices/{self.address}")
         self.machine.remove(self.pci)
 
-    def bind(self) -> None:
+    def bind(self, driver: str | None = None) -> None:
         machine = self.machine
         attributes = {
             "tt_card_type": machine.board,
             "tt_serial": f"{self.board_id:016X}",
             "tt_asic_id": f"{self.board_id ^ 0xA51C << 48:016X}",
             "tt_aiclk": "500",
-            "tt_fw_bundle_ver": self.running,
+            "tt_fw_bundle_ver": self.stale.read_text() if self.stale.exists() else self.running,
         }
+        if _numbers(driver or machine.driver) >= (2, 2) and self.predates((18, 4)):
+            attributes = {}  # such a driver knows only the newer telemetry
         delay = machine.fault("late-attributes")
         for name, value in attributes.items():
             machine.write(f"{self.entry}/{'.' if delay else ''}{name}", value)
@@ -186,6 +231,8 @@ class Chip:
             spawn(["sh", "-c", script, delay, *attributes], machine.path(self.entry))
         if not self.number and any(machine.fault(name) is not None for name in ("no-heartbeat", "heartbeat-stops")):
             machine.write(self.heartbeat, "1")
+        if self.is_hung:
+            self.hang()
         machine.link(f"{self.entry}/device", self.pci)
         machine.link(f"/sys/class/tenstorrent/tenstorrent!{self.minor}", self.entry)
         machine.write(node := f"/dev/tenstorrent/{self.minor}", "")
@@ -194,11 +241,29 @@ class Chip:
             os.mknod(machine.path(node), stat.S_IFCHR | 0o666, os.makedev(1, HARMLESS_MINORS[self.number]))
         machine.write(f"/proc/driver/tenstorrent/{self.minor}/pids", "")
 
+    def hang(self) -> None:
+        """Its files stay, and show what the driver makes of all ones."""
+        if self.machine.path(self.entry).exists():
+            for name, value in _ALL_ONES.items():
+                self.machine.write(f"{self.entry}/{name}", value)
+            for name, value in _ALL_ONES_SCALED.items():
+                self.machine.write(f"{self.pci}/hwmon/hwmon{self.number}/{name}", value)
+
+    def show_nothing(self) -> None:
+        for path in self.machine.path(self.entry).glob("tt_*"):
+            path.unlink()
+        self.machine.remove(f"{self.pci}/hwmon")
+
     def unbind(self) -> None:
         self.running = self.running
         for name in ("/sys/class/tenstorrent/tenstorrent!", "/dev/tenstorrent/", "/proc/driver/tenstorrent/"):
             self.machine.remove(f"{name}{self.minor}")
         self.machine.remove(f"{self.pci}/tenstorrent")
+        self.machine.remove(f"{self.pci}/hwmon")
+
+
+def _numbers(version: str | None) -> tuple[int, ...]:
+    return tuple(map(int, re.findall(r"[0-9]+", version or "")))
 
 
 def spawn(command: list[str], folder: Path | None = None) -> int:

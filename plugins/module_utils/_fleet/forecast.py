@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from .._host.bundle_record import is_another
 from .._host.facts import Facts
 from .._versions import REMOTE, is_downgrade
-from . import admission, links, mates, order, pace, records
+from . import admission, links, mates, order, pace, records, sequence
 from .decision import Decision, Step, fail
 from .disruptions import budget_objections
 from .drain import Drain, stubborn_holders
@@ -172,6 +172,7 @@ def _outlook(
     # A blocked node still shows what it would get once the block is lifted.
     policies = [policy for policy in (behind if wave is None else decision.policies) if not policy.defect]
     changing = [policy for policy in policies if policy in work.due or not (wave and snapshot.goes_along)]
+    changing = sequence.in_order(snapshot.progress.facts, changing)
     drain = Drain.for_work(snapshot, () if wave == 0 else policies)
     rechecks = decision.soaking and bool(links.to_recheck(snapshot))
     soaks = wave is not None and not rechecks and (decision.soaking or waves.is_canary(snapshot.node.name))

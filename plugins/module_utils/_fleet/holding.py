@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from .._host.facts import Facts
-from . import admission, canary, cordon, draining, links, muster
+from . import admission, canary, cordon, draining, links, muster, sequence
 from .damage import doubt
 from .decision import Decision, Step, fail
 from .drain import Drain, is_cordoned, stubborn_holders
@@ -37,6 +37,7 @@ def next_step(snapshot: Snapshot, work: Triage, slot: Slot) -> Decision:
         awaits_reboot = facts.flash is not None and facts.flash.awaits_reboot(facts.boot_id)
         reboot = _reboot(snapshot, work, slot, undone, facts) if awaits_reboot else None
         return reboot or fail(snapshot, due, _not_read_back(undone[0], facts))
+    due = sequence.possible(facts, due)  # this turn may serve only one of them
     turn = muster.serving(snapshot, slot) if slot.group else due
     drain, untouched = Drain.for_work(snapshot, turn), not slot.touched and not is_cordoned(snapshot)
     is_through = muster.is_through(snapshot, slot, due) if slot.group else not due

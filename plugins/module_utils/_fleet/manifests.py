@@ -146,7 +146,7 @@ def _explain(problem: Problem, base: FieldPath, document: Document, name: str) -
 def _cause(problem: Problem, spelt: str) -> str:
     """The schema's verdict, or better advice for the mistakes that people really make."""
     match problem, problem.path:
-        case NotText(), ("spec", "version"):
+        case NotText(), ("spec", "version") if not spelt.startswith("1."):  # tt-kmd 1.x has two parts
             return f'{spelt} is read as a number; write text with three parts, such as "2.8.0"'
         case NotText(), _:
             return f'must be text, and YAML reads {spelt} as a number or a boolean; write "{spelt}"'

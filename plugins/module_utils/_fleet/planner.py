@@ -2,7 +2,7 @@
 
     in service ── PREPARE ── WAIT ── REHEARSE ── TAKE_SLOT ─┐    another run's slot ── WAIT, or if silent ── ADOPT ─┐
         ┌───────────────────────────────────────────────────┴───────────────────────────────────────────────────────┘
-    OBSERVE ── CORDON ── EVICT ── BEGIN ── ACTIVATE (driver, firmware) ── RESUME ── UNCORDON ── RELEASE
+    OBSERVE ── CORDON ── EVICT ── BEGIN ── ACTIVATE (by `sequence`) ── RESUME ── UNCORDON ── RELEASE
         any of these ── FAIL ──► on to RESUME if the host is healthy, else REBOOT if allowed, else PARK
     the members of a group wait for each other at every step (`muster`); the steps with a slot are in `holding`
     a canary then soaks in service: WAIT and OBSERVE, until it passes (NOTE) or turns unhealthy (FAIL)

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
-from .._versions import FlashRules
+from .._versions import FlashRules, readback_of
 from . import schema
 from .drain_rules import DrainRules
 from .health_gates import Gate
@@ -197,7 +197,7 @@ class Policy:
     def flash_rules(self) -> FlashRules:
         flasher = self.spec.get("flasher", {})
         return FlashRules(
-            readback=self.spec.get("readbackVersion") or f"{self.version}.0",
+            readback=self.spec.get("readbackVersion") or readback_of(self.version),
             force_write=flasher.get("forceWrite", False),
             homogenize=flasher.get("homogenizeFirmwareVersions", False),
             continue_on_readback_failure=flasher.get("continueOnReadbackFailure", False),

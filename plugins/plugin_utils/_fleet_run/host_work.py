@@ -12,9 +12,9 @@ from ...module_utils._fleet.job_states import JobPod, NodeJob
 from ...module_utils._fleet.policy import Policy
 from ...module_utils._fleet.readings import Baseline
 from ...module_utils._fleet.snapshot import Snapshot
-from ...module_utils._fleet.vocabulary import DRIVER, FIRMWARE, Json
+from ...module_utils._fleet.vocabulary import FIRMWARE, Json
 from ...module_utils._kube.cache import Cache
-from .._rollout.orders import role_inputs
+from .._rollout.orders import driver_at_flash, role_inputs
 from .sources import Sources
 from .view import View
 
@@ -102,7 +102,7 @@ class HostWork:
         signing = job_manifest.SIGNING_FILES if policy.spec.get("signing", {}).get("secretRef") else ("", "")
         inputs = role_inputs(policy, url, digest or policy.sha256, signing)
         if policy.kind == FIRMWARE:
-            inputs["driver_version"] = next((one.version for one in decision.policies if one.kind == DRIVER), "")
+            inputs["driver_version"] = driver_at_flash(decision.policies)
         return inputs
 
     def _pod_changed(self, attempt: str, before: JobPod | None, after: JobPod | None) -> None:

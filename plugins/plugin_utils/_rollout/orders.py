@@ -10,6 +10,7 @@ from .workspace import Setup
 
 NONE: Json = {
     **dict.fromkeys(("granted", "load", "drain", "reboot", "resume", "drained", "waiting"), False),
+    "driver_last": False,
     **{kind.name: {} for kind in KINDS},
 }
 
@@ -24,8 +25,13 @@ def for_policies(policies: Sequence[Policy], setup: Setup) -> Json:
         if not one.maintenance
     }
     if FIRMWARE.name in work:
-        work[FIRMWARE.name]["driver_version"] = work.get(DRIVER.name, {}).get("version", "")
-    return work
+        work[FIRMWARE.name]["driver_version"] = driver_at_flash(policies)
+    return {**work, "driver_last": list(work) == [FIRMWARE.name, DRIVER.name]}
+
+
+def driver_at_flash(policies: Sequence[Policy]) -> str:
+    """The version that the first of the policies loads; empty if the flash comes under the present driver."""
+    return policies[0].version if policies[0].kind == DRIVER else ""
 
 
 def role_inputs(policy: Policy, url: str, sha256: str, signing: tuple[str, str]) -> Json:
