@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 import os
 import shlex
 import signal
@@ -19,7 +18,7 @@ from ...plugins.module_utils._host.kmd import FOLDER, SHIPPED_RULES
 from ...plugins.module_utils._versions import readback_of
 from ._layout import Lab
 from ._sim import commands, containers, holders, kmod, modinfo, system
-from ._sim.faults import FAULTS
+from ._sim.faults import parse_fault
 from ._sim.machine import KERNEL, Chip, Machine, replace_file
 
 _CHIPS = 2
@@ -91,7 +90,7 @@ def connect(lab: Lab, flasher: Path) -> None:
 
 
 def set_fault(machine: Machine, text: str, *, clear: bool) -> None:
-    kind, value = _parse_fault(text, clear=clear)
+    kind, value = parse_fault(text, clear=clear)
     if kind.startswith(("chip-", "card-")) and not machine.chips:
         raise InputError(f"{machine.name} has no card")
     path = machine.hardware / "faults" / kind
@@ -128,18 +127,6 @@ def _cut_flash(machine: Machine) -> None:
             if any(target.startswith(f"{machine.root}/") for target in held):
                 os.kill(parent, signal.SIGKILL)
             os.killpg(pid, signal.SIGKILL)
-
-
-def _parse_fault(text: str, *, clear: bool) -> tuple[str, str]:
-    kind, equals, value = text.partition("=")
-    if f"{kind}=SECONDS" not in FAULTS:
-        if kind not in FAULTS or equals:
-            raise InputError(f"{text} is not a fault; the faults are {', '.join(FAULTS)}")
-        return kind, ""
-    with suppress(ValueError):
-        if clear or 0 <= float(value) < math.inf:
-            return kind, value
-    raise InputError(f"{kind} needs a number of seconds, as in {kind}=20")
 
 
 def _apply(machine: Machine, kind: str, *, clear: bool) -> None:

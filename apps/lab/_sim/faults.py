@@ -1,5 +1,12 @@
 """What can be made to go wrong on a simulated host."""
 
+from __future__ import annotations
+
+import math
+from contextlib import suppress
+
+from ....plugins.module_utils._errors import InputError
+
 FAULTS = {
     "no-headers": "the running kernel's headers are gone",
     "no-compiler": "the compiler that built the kernel is gone",
@@ -40,3 +47,20 @@ FAULTS = {
     "slow-load=SECONDS": "the load takes that long",
     "slow-flash=SECONDS": "the write takes that long",
 }
+OF_CARDS = (
+    *("chip-hung", "chip-dead", "chip-off-bus", "no-heartbeat", "late-attributes", "flash-corrupts", "needs-reboot"),
+)
+"""Those that the guest's emulated cards have too."""
+
+
+def parse_fault(text: str, *, clear: bool) -> tuple[str, str]:
+    """Its name and its value."""
+    kind, equals, value = text.partition("=")
+    if f"{kind}=SECONDS" not in FAULTS:
+        if kind not in FAULTS or equals:
+            raise InputError(f"{text} is not a fault; the faults are {', '.join(FAULTS)}")
+        return kind, ""
+    with suppress(ValueError):
+        if clear or 0 <= float(value) < math.inf:
+            return kind, value
+    raise InputError(f"{kind} needs a number of seconds, as in {kind}=20")
