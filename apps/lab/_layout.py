@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import json
 import os
+import shlex
+import shutil
 import signal
 import subprocess
 import sys
@@ -17,6 +19,9 @@ from ...plugins.module_utils._errors import InputError
 from ...plugins.module_utils._kube.client import Client
 from ...plugins.plugin_utils._rollout import processes
 from ._sim.machine import Machine
+
+GUEST = "guest"
+_OWN_FOLDERS = ("bin", "control-plane", GUEST, "hosts", "mirror", "sim", "state")
 
 
 @dataclass(frozen=True)
@@ -52,6 +57,11 @@ class Lab:
         return self.folder / "control-plane"
 
     @property
+    def guest(self) -> Path:
+        """Its disk and its console, in a lab that has one."""
+        return self.folder / GUEST
+
+    @property
     def marker(self) -> Path:
         return self.folder / ".ttfleet-lab"
 
@@ -67,6 +77,27 @@ class Lab:
     def require(self) -> None:
         if not self.marker.exists():
             raise InputError(f"{self.folder} is not a lab")
+
+    def check_free(self) -> None:
+        if self.running():
+            raise InputError(f"a lab is already running in {self.folder}; stop it with: ttfleet lab down {self.folder}")
+        taken = [
+            name for name in (*_OWN_FOLDERS, "env", "kubeconfig", "inventory.yml") if (self.folder / name).exists()
+        ]
+        if taken and not self.marker.exists():
+            raise InputError(f"{self.folder} is not a lab, and a lab would overwrite its {', '.join(taken)}")
+
+    def clear(self, mark: str) -> None:
+        """Delete an earlier lab here, and mark the folder as a new one's."""
+        for name in _OWN_FOLDERS if self.marker.exists() else ():
+            shutil.rmtree(self.folder / name, ignore_errors=True)
+        self.folder.mkdir(parents=True, exist_ok=True)
+        self.marker.write_text(mark)
+
+    def write_env(self, **more: str | Path) -> None:
+        exports = {"ANSIBLE_INVENTORY": self.inventory, "TTFLEET_STATE_DIR": self.folder / "state", **more}
+        lines = [f"export {name}={shlex.quote(str(value))}" for name, value in exports.items()]
+        self.env.write_text("\n".join([*lines, f'export PATH={shlex.quote(str(self.bin))}:"$PATH"', ""]))
 
     def machines(self) -> list[Machine]:
         return [Machine(self.folder, path.name) for path in sorted(self.folder.glob("hosts/*"))]
@@ -97,6 +128,9 @@ class Lab:
         record = [process.pid, processes.identity(process.pid)]
         (self.control_plane / f"{name}.pid").write_text(json.dumps(record))
         return process
+
+    def pid(self, name: str) -> int:
+        return int(json.loads((self.control_plane / f"{name}.pid").read_text())[0])
 
     def running(self) -> list[tuple[int, str]]:
         records = (json.loads(path.read_text()) for path in self.control_plane.glob("*.pid"))

@@ -2,19 +2,13 @@
 
 from __future__ import annotations
 
-import shlex
-import shutil
 import socket
 import sys
 from dataclasses import dataclass
 
-from ...plugins.module_utils._errors import InputError
-from ...plugins.module_utils._versions import numbers
 from . import _agents, _hosts, _kubelet, _mirror, _programs
 from ._control_plane import ControlPlane
 from ._layout import Lab, kill, progress
-
-_OWN_FOLDERS = ("bin", "control-plane", "hosts", "mirror", "sim", "state")
 
 
 @dataclass(frozen=True)
@@ -30,7 +24,7 @@ class Fleet:
 
 
 def up(lab: Lab, fleet: Fleet) -> None:
-    _check(lab, fleet)
+    lab.check_free()
     programs = _programs.find_programs()
     make_hosts(lab, fleet)
     progress("Starting the control plane...")
@@ -43,14 +37,7 @@ def up(lab: Lab, fleet: Fleet) -> None:
         raise
     for name in ("kubectl", "helm"):
         (lab.bin / name).symlink_to(programs[name])
-    exports = {
-        "KUBECONFIG": lab.kubeconfig,
-        "ANSIBLE_INVENTORY": lab.inventory,
-        "TTFLEET_MIRROR": lab.mirror,
-        "TTFLEET_STATE_DIR": lab.folder / "state",
-    }
-    lines = [f"export {name}={shlex.quote(str(path))}" for name, path in exports.items()]
-    lab.env.write_text("\n".join([*lines, f'export PATH={shlex.quote(str(lab.bin))}:"$PATH"', ""]))
+    lab.write_env(KUBECONFIG=lab.kubeconfig, TTFLEET_MIRROR=lab.mirror)
 
 
 def _start_kubelet(lab: Lab) -> None:
@@ -67,10 +54,7 @@ def _start_kubelet(lab: Lab) -> None:
 def make_hosts(lab: Lab, fleet: Fleet) -> None:
     """All of a lab but its cluster."""
     flasher = _programs.flasher_python(fleet.tt_flash)
-    for name in _OWN_FOLDERS if lab.marker.exists() else ():
-        shutil.rmtree(lab.folder / name, ignore_errors=True)
-    lab.folder.mkdir(parents=True, exist_ok=True)
-    lab.marker.write_text("instant" if fleet.instant else "")
+    lab.clear("instant" if fleet.instant else "")
     _mirror.fill(lab.mirror)
     for prefix, count in (("tt", fleet.nodes), ("cpu", fleet.plain_nodes), ("bare", fleet.bare_hosts)):
         kmd, firmware = (None, None) if prefix == "cpu" else (fleet.kmd, fleet.firmware)
@@ -97,13 +81,3 @@ def reboot(lab: Lab, host: str) -> None:
     _hosts.power_cycle(machine)
     if _kubelet.is_node(machine) and lab.running():
         _agents.report_boot(lab.client(), machine)
-
-
-def _check(lab: Lab, fleet: Fleet) -> None:
-    if max(numbers(fleet.firmware)) > 255:
-        raise InputError("--firmware: each part must be at most 255")
-    if lab.running():
-        raise InputError(f"a lab is already running in {lab.folder}; stop it with: ttfleet lab down {lab.folder}")
-    taken = [name for name in (*_OWN_FOLDERS, "env", "kubeconfig", "inventory.yml") if (lab.folder / name).exists()]
-    if taken and not lab.marker.exists():
-        raise InputError(f"{lab.folder} is not a lab, and a lab would overwrite its {', '.join(taken)}")

@@ -135,3 +135,11 @@ def test_no_proxy_is_read_as_go_reads_it(monkeypatch, server, no_proxy, is_direc
 def test_an_empty_option_does_not_mean_the_default_cluster(option):
     with pytest.raises(InputError, match=f"{option} is empty"):
         connection.resolve({option: ""})
+
+
+def test_dev_null_means_no_cluster_though_there_is_a_default_one(tmp_path, monkeypatch):
+    (tmp_path / ".kube").mkdir()
+    (tmp_path / ".kube/config").touch()
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.setenv("KUBECONFIG", "/dev/null")
+    assert connection.resolve({}) == {}

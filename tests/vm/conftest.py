@@ -1,48 +1,42 @@
-import shlex
-import shutil
+import os
 import tempfile
 
 import pytest
 import yaml
+from ansible_collections.ttfleet.tenstorrent.apps.lab._guest.guest import boot_and_save
+from ansible_collections.ttfleet.tenstorrent.apps.lab._layout import Lab, kill
 from support.lab import ControlNode
-from support.vm import Guest, boot_and_save
-from support.vm_image import Image
+from support.vm import HandledGuest
+from support.vm_image import StandIns
 
 
 @pytest.fixture(scope="session")
 def image():
-    built = Image()
-    built.build(boot_and_save)
-    return built
+    return StandIns(os.environ.get("DEBIAN", "12"), boot_and_save)
 
 
 @pytest.fixture
-def guest(image, tmp_path):
+def board():
+    return "n150"
+
+
+@pytest.fixture
+def guest(image, board, tmp_path):
     """Freshly booted, with two cards and no driver."""
-    shutil.copy(image.folder / "disk.qcow2", tmp_path)
-    started = Guest(image, tmp_path)
+    started = HandledGuest(Lab.at(tmp_path / "lab"), image)
+    started.fit_cards(board, "19.6.0.0")
     try:
-        started.start()
+        started.resume()
         yield started
     finally:
-        started.stop()
-        (tmp_path / "disk.qcow2").unlink()
+        kill(started.lab.running())
+        (started.lab.guest / "disk.qcow2").unlink()
 
 
 @pytest.fixture
 def control(image, guest, tmp_path):
-    """Logs in as an ordinary user, who has sudo."""
-    connection = {
-        "ansible_host": "127.0.0.1",
-        "ansible_port": guest.port,
-        "ansible_user": "admin",
-        "ansible_ssh_common_args": shlex.join(guest.ssh_options),
-        "ansible_python_interpreter": "/usr/bin/python3",
-        "ansible_pipelining": True,
-        "ansible_timeout": 60,
-    }
-    (tmp_path / "hosts.yml").write_text(yaml.safe_dump({"all": {"hosts": {"guest": connection}}}))
-    node = ControlNode(tmp_path, tmp_path / "hosts.yml", image.mirror)
+    guest.lab.inventory.write_text(yaml.safe_dump(guest.inventory))
+    node = ControlNode(tmp_path, guest.lab.inventory, image.mirror)
     with tempfile.TemporaryDirectory() as sockets:  # a socket's path must be short
         node.env["ANSIBLE_SSH_CONTROL_PATH_DIR"] = sockets
         yield node

@@ -6,7 +6,7 @@ import pytest
 from support import chips
 from support.builders import manifest
 from support.lab import eventually
-from support.vm_image import COMPILED
+from support.vm_image import COMPILED, TT_FLASH
 
 FILES = "find /etc /opt /usr/local /var/cache /var/lib /lib/modules/ | grep -v -e /apt/ -e /dpkg/ -e /var/lib/systemd -e /sudo | sort"
 PAGES = "/sys/devices/system/node/node0/hugepages/hugepages-1048576kB/nr_hugepages"
@@ -27,7 +27,7 @@ def test_a_first_install_with_a_real_build_and_a_clean_that_leaves_no_trace(gues
     run = control.playbook("bringup", *policies, **options)
 
     assert f"none / ? {COMPILED} / 19.8.0.0" in run.row("guest")
-    assert guest.sh("tt-flash --version") == "3.10.0"
+    assert guest.sh("tt-flash --version") == TT_FLASH
     assert control.playbook("bringup", *policies, **options).changed == 0
     guest.power_cycle()
     assert guest.sh(f"cat {PAGES}; stat -c %a /dev/tenstorrent/0 /dev/hugepages-1G").split() == ["2", "666", "777"]

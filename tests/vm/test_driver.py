@@ -42,7 +42,7 @@ def test_a_held_device_is_refused_and_its_holder_named(guest, control):
 
 @pytest.mark.parametrize(
     ("version", "cause"),
-    [("2.9.0", "Input/output error"), pytest.param("2.9.1", "does not bind 0001:00:01.0", marks=pytest.mark.slow)],
+    [("2.9.0", "Input/output error"), pytest.param("2.9.1", "does not bind 0000:00:11.0", marks=pytest.mark.slow)],
 )
 def test_a_bad_release_is_rolled_back_for_the_next_boot_too(guest, control, version, cause):
     guest.install_by_hand("2.7.0")

@@ -6,7 +6,7 @@ import argparse
 from collections.abc import Callable
 
 from ....plugins.module_utils._errors import InputError
-from ....plugins.module_utils._versions import driver_release, firmware_release
+from ....plugins.module_utils._versions import driver_release, firmware_release, numbers
 from ...lab._sim.faults import FAULTS
 from .common import Commands, add_command
 
@@ -17,6 +17,7 @@ def add(commands: Commands) -> None:
     about = "Rehearse on a real control plane and simulated hosts."
     lab = add_command(commands, "lab", "cli._lab:lab", about).add_subparsers(dest="action", required=True)
     up = lab.add_parser("up", help="start a lab")
+    guest = lab.add_parser("guest", help="start a lab that is one real Debian under QEMU, with emulated cards")
     fault = lab.add_parser(
         "fault",
         help="break a host, or mend it",
@@ -24,7 +25,7 @@ def add(commands: Commands) -> None:
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     reboot = lab.add_parser("reboot", help="power-cycle a host")
-    for action in (up, fault, reboot, lab.add_parser("down", help="stop a lab, keeping its files")):
+    for action in (up, guest, fault, reboot, lab.add_parser("down", help="stop a lab, keeping its files")):
         action.add_argument("dir", metavar="DIR")
     for action in (fault, reboot):
         action.add_argument("host", metavar="HOST")
@@ -37,6 +38,10 @@ def add(commands: Commands) -> None:
     up.add_argument("--firmware", type=_firmware, default="19.6.0", help="and the firmware (default: 19.6.0)")
     up.add_argument("--board", choices=["n150", "n300"], default="n150", help="two in each host (default: n150)")
     up.add_argument("--instant", action="store_true", help="apply a Job's effect without Ansible, for large fleets")
+    guest.add_argument("--board", choices=["n150", "p150"], default="n150", help="of its cards (default: n150)")
+    guest.add_argument("--cards", type=int, choices=[1, 2, 3], default=2, help="how many (default: 2)")
+    guest.add_argument("--firmware", type=_firmware, default="19.6.0", help="what they start with (default: 19.6.0)")
+    guest.add_argument("--debian", choices=["12", "13"], default="12", help="its release (default: 12)")
 
 
 def _count(text: str) -> int:
@@ -55,4 +60,10 @@ def _as_argument(release: Callable[[str], str]) -> Callable[[str], str]:
     return check
 
 
-_kmd, _firmware = _as_argument(driver_release), _as_argument(firmware_release)
+def _chip_firmware(text: str) -> str:
+    if max(numbers(release := firmware_release(text))) > 255:
+        raise InputError("each part must be at most 255")
+    return release
+
+
+_kmd, _firmware = _as_argument(driver_release), _as_argument(_chip_firmware)

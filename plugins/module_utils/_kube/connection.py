@@ -60,6 +60,8 @@ def resolve(given: Mapping[str, Any]) -> dict[str, Any]:
             options[name] = text.split(",") if spec["type"] == "list" else text
     if "kubeconfig" in options or ("host" in options and options.keys() & {"api_key", "username", "client_cert"}):
         return options
+    if os.environ.get("KUBECONFIG") == os.devnull and "context" not in options:
+        return options if "host" in options else {}
     if os.environ.get("KUBECONFIG") or "context" in options or Path(_DEFAULT_KUBECONFIG).expanduser().exists():
         return {**options, "kubeconfig": os.environ.get("KUBECONFIG") or _DEFAULT_KUBECONFIG}
     if "host" not in options and os.path.exists(f"{kubeconfig.SERVICE_ACCOUNT}/token"):

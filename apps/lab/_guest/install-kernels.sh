@@ -1,9 +1,9 @@
 #!/bin/sh
-# An mmdebstrap hook. Gives the root $1 the two newest kernels of Debian's main series that still have headers.
+# An mmdebstrap hook. Gives the root $1 the two newest kernels of the series $2 that still have headers.
 set -eu
 root=$1
 export APT_CONFIG="$MMDEBSTRAP_APT_CONFIG"
-kernels=$(apt-cache pkgnames linux-headers-6.1.0- | sed -n 's/^linux-headers-\(6[-.0-9]*-amd64\)$/\1/p' | sort -V | tail -n 2)
+kernels=$(apt-cache pkgnames "linux-headers-$2." | sed -En 's/^linux-headers-([-.0-9]+(\+deb[0-9]+)?(\+[0-9]+)?-amd64)$/\1/p' | sort -V | tail -n 2)
 echo "$kernels" >"$root/kernels"
 
 mkdir -p "$root/opt/repository"

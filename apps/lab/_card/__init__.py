@@ -1,0 +1,1 @@
+"""An emulated PCI card, on which the vendor's own driver and tools run."""

@@ -1,0 +1,1 @@
+"""The guest: a real Debian under QEMU, with emulated cards."""

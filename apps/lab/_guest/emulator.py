@@ -1,0 +1,61 @@
+"""QEMU and the cards' processes. The guest is emulated in software, and its only network is SSH from loopback."""
+
+from __future__ import annotations
+
+import socket
+import sys
+from collections.abc import Sequence
+from contextlib import ExitStack, closing
+from subprocess import Popen
+
+from .._card import proxy
+from .._layout import GUEST, Lab
+from .._sim.hardware import Hardware
+from . import debian
+from .image import Image
+
+SAVED = "ready"
+_BOOT = "root=/dev/vda rw console=ttyS0 quiet mitigations=off net.ifnames=0 fsck.mode=skip panic=-1 cryptomgr.notests"
+_MACHINE = (
+    # The cards' windows need the 2 GiB below 4 GiB. tt-smi needs AVX2. Most of the memory is hugepages, never touched.
+    *("-accel", "tcg", "-machine", "pc,max-ram-below-4g=2G,memory-backend=ram", "-cpu", "max,la57=off", "-smp", "2"),
+    *("-m", "12G", "-object", "memory-backend-ram,id=ram,size=12G,reserve=off", "-nodefaults", "-display", "none"),
+    *("-serial", "file:guest/console.log", "-monitor", "unix:guest/monitor,server,nowait"),
+    *("-drive", "file=guest/disk.qcow2,if=none,id=disk,format=qcow2,cache=unsafe"),
+    *("-device", "virtio-blk-pci,drive=disk,addr=2", "-device", "virtio-net-pci,netdev=net,romfile=,addr=3"),
+    *("-device", "virtio-rng-pci,addr=4"),
+)
+_FIRST_SLOT = 0x10
+_MONITOR_SECONDS = 300
+
+
+def start(lab: Lab, image: Image, kernel: str, port: int, options: Sequence[str], forwards: str = "") -> Popen[bytes]:
+    """`forwards` are more settings of QEMU's user network."""
+    with ExitStack() as stack:
+        cards = []
+        for number in range(Hardware(lab.folder, GUEST).chip_count):
+            ours, theirs = (stack.enter_context(end).fileno() for end in socket.socketpair())
+            card = [sys.executable, "-P", "-m", proxy.__name__, str(lab.folder), GUEST, str(number), str(ours)]
+            lab.start(f"card{number}", card, keep=[ours])
+            cards.append(theirs)
+        command = [
+            *debian.qemu("qemu-system-x86_64"),
+            *_MACHINE,
+            *("-kernel", f"{image.folder}/vmlinuz-{kernel}", "-initrd", f"{image.folder}/initrd-{kernel}"),
+            *("-append", _BOOT, "-netdev", f"user,id=net,restrict=on,hostfwd=tcp:127.0.0.1:{port}-:22{forwards}"),
+            *options,
+        ]
+        for number, descriptor in enumerate(cards):
+            command += ["-device", f"x-pci-proxy-dev,id=card{number},fd={descriptor},addr={_FIRST_SLOT + number:x}"]
+        return lab.start(GUEST, command, keep=cards)
+
+
+def tell(lab: Lab, command: str) -> None:
+    """A command of QEMU's monitor."""
+    with closing(socket.socket(socket.AF_UNIX)) as monitor:
+        monitor.settimeout(_MONITOR_SECONDS)
+        monitor.connect(f"/proc/{lab.pid(GUEST)}/cwd/guest/monitor")  # a socket's path must be short
+        monitor.sendall(f"{command}\n".encode())
+        heard = b""
+        while heard.count(b"(qemu)") < 2 and (more := monitor.recv(4096)):
+            heard += more

@@ -1,0 +1,92 @@
+"""A chip, apart from any bus: its flash, the firmware that runs, its sensors and its faults.
+
+The lab shows it as files in sysfs, and an emulated card as registers. All its state is on disk, so it outlives both.
+"""
+
+from __future__ import annotations
+
+from . import flash_layout
+from .hardware import Hardware, replace_file
+
+BOARD_TYPES = {"n150": 0x18, "n300": 0x14, "p150": 0x40}
+FLASH_SIZE = 16 << 20
+AICLK_MHZ, DEGREES, MILLIVOLTS, AMPERES, WATTS = 500, 41, 800, 20, 16  # of an idle chip
+
+
+class Asic:
+    def __init__(self, host: Hardware, number: int) -> None:
+        self.host = host
+        self.number = number
+        self.flash = host.hardware / f"chip{number}.flash"
+        self.board_type = BOARD_TYPES[host.board]
+        self.board_id = self.board_type << 36 | int.from_bytes(host.name.encode()[-3:], "big") << 8 | number
+        self.asic_id = self.board_id ^ 0xA51C << 48
+
+    @property
+    def is_blackhole(self) -> bool:
+        return self.board_type == BOARD_TYPES["p150"]
+
+    @property
+    def stored(self) -> str:
+        """The version in the flash, which the next reset starts."""
+        version = flash_layout.blackhole_version if self.is_blackhole else flash_layout.wormhole_version
+        return version(self.read_flash)
+
+    @property
+    def running(self) -> str:
+        return self.flash.with_suffix(".running").read_text()
+
+    @running.setter
+    def running(self, version: str) -> None:
+        replace_file(self.flash.with_suffix(".running"), version)
+
+    @property
+    def is_hung(self) -> bool:
+        """It reads all ones."""
+        return self._has("chip-hung") or self._has("chip-dead")
+
+    @property
+    def is_off_bus(self) -> bool:
+        return self.host.fault("chip-off-bus") is not None and self.number == self.host.chip_count - 1
+
+    @property
+    def heartbeat_stands(self) -> bool:
+        return self._has("no-heartbeat")
+
+    def manufacture(self, firmware: str) -> None:
+        self.store(firmware)
+        self.running = firmware
+
+    def store(self, firmware: str) -> None:
+        self.flash.write_bytes(b"")
+        image = flash_layout.blackhole_image if self.is_blackhole else flash_layout.wormhole_image
+        for address, data in image(firmware).items():
+            self._write(address, data)
+
+    def read_flash(self, address: int, size: int) -> bytes:
+        with self.flash.open("rb") as flash:
+            flash.seek(address)
+            return flash.read(size).ljust(size, b"\xff")
+
+    def write_flash(self, address: int, data: bytes) -> None:
+        if address + len(data) <= FLASH_SIZE:
+            self._write(address, bytes(len(data)) if self.host.fault("flash-corrupts") is not None else data)
+
+    def reset(self, *, power: bool = False) -> None:
+        """Start what the flash holds."""
+        if self._has("chip-hung"):
+            self.host.set_fault("chip-hung", None)
+        if power and self.is_off_bus:
+            self.host.set_fault("chip-off-bus", None)
+        if power or self.host.fault("needs-reboot") is None:
+            self.running = self.stored
+
+    def _has(self, fault: str) -> bool:
+        """These faults strike the first chip."""
+        return not self.number and self.host.fault(fault) is not None
+
+    def _write(self, address: int, data: bytes) -> None:
+        with self.flash.open("r+b") as flash:
+            flash.write(b"\xff" * (address - flash.seek(0, 2)))  # erased flash
+            flash.seek(address)
+            flash.write(data)
