@@ -9,7 +9,7 @@ from ansible.errors import AnsibleError
 
 from ..module_utils._errors import HostError
 from ..module_utils._fleet.vocabulary import Json, Reason
-from ..module_utils._host.devices import ATTRIBUTE_SECONDS, firmware_by_address
+from ..module_utils._host.devices import ATTRIBUTE_SECONDS
 from ..module_utils._host.facts import Facts
 from ..plugin_utils._action import ConnectionLostError, HostAction
 
@@ -34,7 +34,7 @@ class ActionModule(HostAction):
                 cause = "did not reboot: its boot ID is the same" if facts else "did not come back from its reboot"
                 raise HostError(f"the host {cause} after {timeout} s")
         deadline = time.monotonic() + ATTRIBUTE_SECONDS
-        while not all(firmware_by_address(facts.devices).values()) and time.monotonic() < deadline:
+        while not all(one.firmware or one.blank for one in facts.devices) and time.monotonic() < deadline:
             facts = self._look() or facts
         return {"changed": True}
 

@@ -6,10 +6,11 @@ module: health
 short_description: Check that a workload could use a host's devices
 description:
   - Fails, naming each problem, unless every device is bound, has its node, reports its firmware and has a
-    heartbeat that moves. It opens no device.
+    heartbeat that moves, and the next boot would load a driver. It opens no device.
+  - A card that is not ttfleet's, such as one bound to C(vfio-pci), is named in a warning and not checked.
 options:
   hugepages_per_device:
-    description: Also demand that many 1 GiB pages for each device.
+    description: Also demand that many 1 GiB pages for each device that needs them, mounted now and at the next boot.
     type: int
     default: 0
   tools:
@@ -39,6 +40,7 @@ from ansible.module_utils.basic import AnsibleModule
 from ..module_utils import _module
 from ..module_utils._errors import HostError
 from ..module_utils._host import health
+from ..module_utils._host.devices import other_cards
 from ..module_utils._host.system import Host
 
 OPTIONS = {
@@ -49,6 +51,8 @@ OPTIONS = {
 
 def check(host: Host, module: AnsibleModule) -> dict[str, Any]:
     params = module.params
+    for card in other_cards(host):
+        module.warn(f"left alone: {card}")
     found = health.problems(host, hugepages_per_device=params["hugepages_per_device"], executables=params["tools"])
     if problems := "; ".join(found):
         raise HostError(f"the host is not healthy: {problems}")

@@ -54,17 +54,29 @@ ansible_facts:
           and in C(custom_source) whether that was named in place of the release's.
         - In C(certificate) the SHA-256 fingerprint of the one that signed the installed module.
         - In C(failed_version) the version of the last swap, if that failed.
+        - In C(ban) the setting that would keep the next boot from loading it. Usually empty.
         - In C(own_copy), whether any module of ttfleet's is installed for the running kernel.
         - The module's C(use_count), the C(parameters) that ttfleet set, and the C(newer_kernels) with their driver.
         - In C(dkms) the paths that show that DKMS owns it, and in C(package) the package behind that.
       type: dict
     devices:
       description:
-        - Each has C(address), C(architecture), C(board), C(firmware), C(remote_firmware), C(serial)
-          and C(asic_id), or null.
+        - The cards that are ttfleet's. Each has C(address), C(architecture), C(board), C(firmware),
+          C(remote_firmware), C(serial) and C(asic_id), or null.
         - C(number) is N in C(/dev/tenstorrent/N), or null if no driver is bound.
+        - Only a chip whose readings cannot be true has C(blank), which is V(all ones) or V(zeros).
       type: list
       elements: dict
+    other_cards:
+      description: The cards that are left alone, each with C(address), C(architecture), C(board) and C(reason).
+      type: list
+      elements: dict
+    stalled:
+      description: The addresses of the chips that are blank, or whose heartbeat stands still.
+      type: list
+      elements: str
+    hugepages: {description: Why the pages that the host is set up for cannot be used. Usually empty., type: str}
+    broker: {description: Whether tt-device-mcp's broker is installed and may reboot the host., type: bool}
     holders:
       description: The processes with a device open, each with C(pid), C(command), C(pod) and C(pod_uid).
       type: list

@@ -6,7 +6,9 @@ module: hugepages
 short_description: Reserve 1 GiB hugepages for a host's devices
 description:
   - Reserves pages on each device's NUMA node, now and at each boot, and mounts them at C(/dev/hugepages-1G).
-  - It never lowers a count, and does nothing where the vendor's package C(tenstorrent-tools) does the job.
+  - It never lowers a count. Where the vendor's package C(tenstorrent-tools) is installed, it enables that one's units,
+    and asks for no more than its C(hugepages-override.txt).
+  - A device behind an IOMMU that translates needs no pages, and gets none.
 options:
   per_device:
     description: Pages for each PCI device. V(0) does nothing.
@@ -35,12 +37,18 @@ from ansible.module_utils.basic import AnsibleModule
 
 from ..module_utils import _module
 from ..module_utils._host import hugepages
+from ..module_utils._host.facts import KUBELET_PODS
 from ..module_utils._host.system import Host
 
 
 def reserve(host: Host, module: AnsibleModule) -> dict[str, Any]:
-    changed = hugepages.configure(host, module.params["per_device"], check_mode=module.check_mode)
-    return {"changed": changed, "missing": hugepages.shortfall(host, module.params["per_device"])}
+    per_device = module.params["per_device"]
+    lacked = hugepages.shortfall(host, per_device)
+    changed = hugepages.configure(host, per_device, check_mode=module.check_mode)
+    missing = hugepages.shortfall(host, per_device)
+    if missing < lacked and host.is_dir(KUBELET_PODS):
+        module.warn("the kubelet offers the new pages as hugepages-1Gi only after it has been restarted")
+    return {"changed": changed, "missing": missing}
 
 
 def main() -> None:

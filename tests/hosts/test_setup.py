@@ -35,11 +35,6 @@ def test_hugepages_follow_the_devices_and_are_never_lowered(host, machine):
     assert [host.read(PAGES.format(node)) for node in (0, 1)] == ["4", "64"]
 
 
-def test_the_vendors_hugepage_service_is_left_to_its_job(host):
-    host.write("/opt/tenstorrent/bin/hugepages-setup.sh", b"")
-    assert not hugepages.configure(host, 4, check_mode=False)
-
-
 def test_health_names_each_problem(host, machine, monkeypatch):
     monkeypatch.setattr(devices, "HEARTBEAT_SECONDS", 0)
     assert not list(health.problems(host, hugepages_per_device=0, executables=["tt-smi"]))

@@ -15,21 +15,31 @@ if TYPE_CHECKING:
     from typing import Any
 
 
-def hold(machine: Machine, owner: str, command: str, *, pod: str = "", pod_uid: str = "") -> None:
-    """Start a holder for `owner`, unless it has one. Call it with the machine locked, like the others here."""
+def hold(machine: Machine, owner: str, command: str, *, pod: str = "", pod_uid: str = "", opener: str = "") -> None:
+    """Start a holder for `owner`, unless it has one. Call it with the machine locked, like the others here.
+
+    With an `opener`, the driver lists in its place a process of that command, which has no device.
+    """
     if owner in listed(machine) or not machine.driver or not machine.live_chips:
         return
-    # It ends by itself once the lab is deleted.
-    pid = spawn(["sh", "-c", 'while [ -d "$0" ]; do sleep 2; done', str(machine.hardware)])
-    replace_file(machine.hardware / "holders" / owner, json.dumps({"pid": pid, "process": processes.identity(pid)}))
+    pid = _start(machine, owner, command, _start(machine, f"{owner}.opener", opener, 0) if opener else None)
     slice_name = f"kubepods.slice/kubepods-besteffort-pod{pod_uid.replace('-', '_')}.slice" if pod else "system.slice"
-    machine.write(f"/proc/{pid}/comm", command)
     machine.write(f"/proc/{pid}/cgroup", f"0::/{slice_name}/{command}.scope")
-    machine.path(f"/proc/{pid}/fd").mkdir(exist_ok=True)
     machine.path(f"/proc/{pid}/fd/3").symlink_to("/dev/tenstorrent/0")
     if pod:
         machine.path(f"/var/log/pods/{pod.replace('/', '_')}_{pod_uid}").mkdir(parents=True, exist_ok=True)
     refresh(machine)
+
+
+def _start(machine: Machine, owner: str, command: str, listed_as: int | None) -> int:
+    """The driver lists it by its own pid, by another, or with 0 not at all."""
+    # It ends by itself once the lab is deleted.
+    pid = spawn(["sh", "-c", 'while [ -d "$0" ]; do sleep 2; done', str(machine.hardware)])
+    record = {"pid": pid, "process": processes.identity(pid), "listed_as": pid if listed_as is None else listed_as}
+    replace_file(machine.hardware / "holders" / owner, json.dumps(record))
+    machine.write(f"/proc/{pid}/comm", command)
+    machine.path(f"/proc/{pid}/fd").mkdir(exist_ok=True)
+    return pid
 
 
 def listed(machine: Machine) -> dict[str, dict[str, Any]]:
@@ -54,7 +64,7 @@ def refresh(machine: Machine, ended: str = "") -> None:
     pids = []
     for owner, holder in listed(machine).items():
         if owner != ended and processes.is_alive(holder["pid"], holder["process"]):
-            pids.append(str(holder["pid"]))
+            pids += [str(holder["listed_as"])] * bool(holder["listed_as"])
         else:
             (machine.hardware / "holders" / owner).unlink()
             machine.remove(f"/proc/{holder['pid']}")

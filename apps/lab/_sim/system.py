@@ -13,17 +13,35 @@ from .machine import COMPILER, Machine
 SERVICE = "tt-workload"
 _EXPORTER_RUNS = "/run/ttfleet-telemetry"
 _HUGEPAGES = r"dev-hugepages\x2d1G.mount"
+_VENDOR_PAGES = "tenstorrent-hugepages.service"
+_WANTED = "/etc/systemd/system/sysinit.target.wants"
+_MOUNTED = "hugetlbfs /dev/hugepages-1G hugetlbfs rw,nosuid,nodev,relatime,mode=777,pagesize=1024M 0 0"
+PAGES = "/sys/devices/system/node/node0/hugepages/hugepages-1048576kB/nr_hugepages"
+VENDOR_HUGEPAGE_FILES = (
+    "/opt/tenstorrent/bin/hugepages-setup.sh",
+    *(f"/lib/systemd/system/{unit}" for unit in (_HUGEPAGES, _VENDOR_PAGES)),
+)
 
 
 def boot(machine: Machine) -> None:
     with suppress(CommandError):  # udev loads what depmod knows, if anything
-        if machine.chips:
+        if machine.chips and "blacklist tenstorrent" not in kmod.modprobe(machine, ["-c"]).splitlines():
             kmod.modprobe(machine, ["tenstorrent"])
+    _provide_hugepages(machine)
     # Last, because a new one ends the host's containers, and this may be running in one.
     machine.write(
         "/proc/sys/kernel/random/boot_id",
         "{}-{}-{}-{}-{}".format(*(os.urandom(size).hex() for size in (4, 2, 2, 2, 6))),
     )
+
+
+def _provide_hugepages(machine: Machine) -> None:
+    """A boot has only what is enabled."""
+    machine.write("/proc/1/mounts", _MOUNTED if machine.read(f"{_WANTED}/{_HUGEPAGES}") is not None else "")
+    machine.write(PAGES, str(4 * len(machine.chips) if machine.read(f"{_WANTED}/{_VENDOR_PAGES}") is not None else 0))
+    for path in machine.path("/etc/tmpfiles.d").glob("*.conf"):
+        for words in (line.split() for line in path.read_text().splitlines() if line.startswith("w ")):
+            machine.write(words[1], words[-1])
 
 
 def restart(machine: Machine) -> None:
@@ -42,7 +60,13 @@ def systemctl(machine: Machine, args: Sequence[str]) -> str:
             restart(machine)
         return ""
     if units == [_HUGEPAGES]:
-        machine.write("/proc/1/mounts", "hugetlbfs /dev/hugepages-1G hugetlbfs rw 0 0" if verb == "enable" else "")
+        machine.write("/proc/1/mounts", _MOUNTED if verb in ("enable", "start") else "")
+    if units in ([_HUGEPAGES], [_VENDOR_PAGES.removesuffix(".service")]):
+        link = f"{_WANTED}/{_HUGEPAGES if units == [_HUGEPAGES] else _VENDOR_PAGES}"
+        if verb == "enable":
+            machine.write(link, "")
+        elif verb == "disable":
+            machine.remove(link)
         return ""
     if verb == "daemon-reload" or units == ["ttfleet-telemetry"]:
         return _exporter(machine, verb)

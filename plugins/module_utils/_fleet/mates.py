@@ -20,7 +20,7 @@ from .snapshot import Mate, Snapshot
 from .triage import UNOBSERVED, Triage, hold, may_leave_parking, triage, unprepared
 from .vocabulary import FABRIC_GROUP_LABEL, FAILED, Json, Reason, State, Status, listing
 
-_STOPPED = (Reason.ROLLOUT_HALTED, Reason.GROUP_MEMBER_FAILED)
+_STOPPED = (Reason.ROLLOUT_HALTED, Reason.GROUP_MEMBER_FAILED, Reason.CHIP_UNREADABLE, Reason.DRIVER_BLACKLISTED)
 _NOT_READY = Status(State.PENDING, Reason.HOST_UNREACHABLE, "the node is not Ready")
 _NOT_SELECTED = Status(State.PENDING, message="no policy selects it any more")
 

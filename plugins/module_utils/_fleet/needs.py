@@ -22,6 +22,8 @@ class Need(Enum):
 
 
 def need(policy: Policy, facts: Facts, options: HostOptions) -> Need:
+    if facts.has_only_other_cards and not policy.unmanages:
+        return Need.NOTHING
     if policy.kind != DRIVER:
         due = flash_record.is_due(facts.firmware, facts.flash, facts.bundle, policy.flash_rules, policy.revision)
         return Need.DISRUPT if due else Need.NOTHING

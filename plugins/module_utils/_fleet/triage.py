@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from .._host.devices import ZEROS, unreadable
 from .._host.facts import Facts
-from . import cordon
+from . import cordon, sequence
 from .damage import doubt
 from .failures import (
     culprits,
@@ -20,7 +21,7 @@ from .ledger import EVERY_POLICY, Failure, Slot
 from .needs import Need, hangs_on_digest, need_of
 from .policy import Policy
 from .snapshot import Snapshot
-from .vocabulary import DRIVER, FAILED, Reason, State, Status, listing, timestamp
+from .vocabulary import DRIVER, FAILED, FIRMWARE, Reason, State, Status, listing, timestamp
 
 Verdict = tuple[Policy, Status]
 
@@ -32,7 +33,7 @@ RESUME_FAILED = "its resume hook failed"
 @dataclass(frozen=True)
 class Triage:
     due: tuple[Policy, ...]
-    """Policies that have work to do here and may do it, driver first."""
+    """Policies that have work to do here and may do it, in the order of that work."""
     settled: tuple[Verdict, ...]
     """Every other policy that selects the node."""
 
@@ -54,6 +55,7 @@ def triage(snapshot: Snapshot) -> Triage:
         standings = [(policy, standing or shared) for policy, standing in standings]
     if lack := _driverless(snapshot, [policy for policy, status in standings if status is None]):
         standings = [(policy, status or (None if policy.kind == DRIVER else lack)) for policy, status in standings]
+    standings = sequence.arranged(snapshot.progress.facts, standings)
     return Triage(
         due=tuple(policy for policy, status in standings if status is None),
         settled=(*((policy, status) for policy, status in standings if status), *snapshot.claims.conflicts),
@@ -106,8 +108,8 @@ def _standing(snapshot: Snapshot, policy: Policy) -> Status | None:
         said = failed(failure, slot)
         advice = f". It is no longer selected, as {left_out}; `ttfleet retry {failure.node}` forgets the failure"
         return replace(said, message=said.message + advice) if left_out else said
-    if not slot and (unreadable := cordon.why_unreadable(snapshot.node)):
-        return Status(State.PENDING, Reason.UNREADABLE_MARK, unreadable)
+    if not slot and (bad_mark := cordon.why_unreadable(snapshot.node)):
+        return Status(State.PENDING, Reason.UNREADABLE_MARK, bad_mark)
     if progress.obstacle or progress.facts is None:
         return policy.defect or progress.obstacle or UNOBSERVED
     if wanted is Need.HOST_MANAGED:
@@ -116,13 +118,10 @@ def _standing(snapshot: Snapshot, policy: Policy) -> Status | None:
         advice = "" if policy.unmanages else "; set spec.takeOver to move it to ttfleet"
         message = f"DKMS owns the driver, {driver.loaded or 'not loaded'} ({source}){advice}"
         return Status(State.HOST_MANAGED, Reason.HOST_MANAGED_KMD, message)
-    if wanted is Need.NOTHING and hangs_on_digest(policy, progress.facts):
-        return policy.defect or CHECKING
+    if ban := _ban(snapshot, policy, progress.facts):
+        return policy.defect or ban
     if wanted is Need.NOTHING:
-        if slot and slot.parked and not has_failed_before(snapshot) and (trouble := doubt(progress.facts, slot)):
-            return Status(State.FAILED, policy.failed, f"the node stays out of service because {trouble}")
-        done, blame = _done(policy, progress.facts), _blame_on_mates(snapshot)
-        return replace(done, message="; ".join(filter(None, (done.message, blame)))) if blame else done
+        return _at_policy(snapshot, policy, progress.facts)
     is_ready = policy.revision in progress.prepared or policy.unmanages
     under_way = slot is not None and policy.key in slot.serves and is_ready
     if policy.defect and not (under_way and policy.lacks_source):
@@ -133,7 +132,45 @@ def _standing(snapshot: Snapshot, policy: Policy) -> Status | None:
         return Status(State.PENDING, Reason.OTHER_UPGRADE_FAILED, message)
     if snapshot.run.winding_down and not (under_way and slot and slot.touched):
         return Status(State.PENDING, message="the controller has stopped; the node goes ahead once one runs again")
-    return None if under_way else hold(snapshot, policy)
+    blank = _blank_chips(snapshot, policy, progress.facts) if wanted is Need.DISRUPT else None
+    return blank if under_way else hold(snapshot, policy) or blank
+
+
+def _at_policy(snapshot: Snapshot, policy: Policy, facts: Facts) -> Status:
+    slot = snapshot.slot
+    if hangs_on_digest(policy, facts):
+        return policy.defect or CHECKING
+    if slot and slot.parked and not has_failed_before(snapshot) and (trouble := doubt(facts, slot)):
+        return Status(State.FAILED, policy.failed, f"the node stays out of service because {trouble}")
+    done = _done(policy, facts)
+    remarks = (done.message, *card_remarks(facts), _blame_on_mates(snapshot))
+    return replace(done, message="; ".join(filter(None, remarks)))
+
+
+def card_remarks(facts: Facts) -> list[str]:
+    """What a person should know of the host's cards, whether or not work is due."""
+    others = [f"left alone: {listing(list(map(str, facts.other_cards)))}"] * bool(facts.other_cards)
+    return [*filter(None, [listing(unreadable(facts.devices))]), *others]
+
+
+def _ban(snapshot: Snapshot, policy: Policy, facts: Facts) -> Status | None:
+    """A driver that would be gone after a reboot is not in place. A turn that has begun is finished."""
+    installs = policy.kind == DRIVER and not (policy.unmanages or policy.maintenance)
+    if installs and facts.driver.ban and facts.devices and not (snapshot.slot and snapshot.slot.touched):
+        return Status(State.PENDING, Reason.DRIVER_BLACKLISTED, facts.driver.ban)
+    return None
+
+
+def _blank_chips(snapshot: Snapshot, policy: Policy, facts: Facts) -> Status | None:
+    """No turn begins that could not be read back. One goes ahead that is under way, or is to mend a flash."""
+    is_mending = facts.flash is not None and bool(facts.flash.owed_chips)
+    if policy.unmanages or policy.maintenance or is_mending or (snapshot.slot and snapshot.slot.touched):
+        return None
+    flashers = (one for one in snapshot.claims.owners if one.kind == FIRMWARE and not one.defect)
+    writes_blind = any(one.flash_rules.continue_on_readback_failure for one in flashers)
+    blank = unreadable(one for one in facts.devices if not (one.blank == ZEROS and writes_blind))
+    message = f"{listing(blank)}; once its workloads are gone, reset it with `tt-smi -r`, or reboot the host"
+    return Status(State.PENDING, Reason.CHIP_UNREADABLE, message) if blank else None
 
 
 def failed(failure: Failure, slot: Slot | None) -> Status:
@@ -151,6 +188,8 @@ def _blame_on_mates(snapshot: Snapshot) -> str:
 def _done(policy: Policy, facts: Facts) -> Status:
     if policy.unmanages:
         return Status(State.UNMANAGED, Reason.UNMANAGED)
+    if facts.has_only_other_cards and not policy.maintenance:
+        return Status(State.DONE, Reason.NO_DEVICE)
     if policy.kind == DRIVER:
         bare = [kernel.release for kernel in facts.driver.newer_kernels if kernel.driver != policy.version]
         warning = f"kernel {listing(bare)} would boot without this driver; install its headers"

@@ -53,6 +53,9 @@ class Reason(StrEnum):
     NO_DEVICE = "NoDevice"
     VENDOR_OPERATOR_RUNNING = "VendorOperatorRunning"
     DRIVER_NOT_LOADED = "DriverNotLoaded"
+    INCOMPATIBLE_VERSIONS = "IncompatibleVersions"
+    CHIP_UNREADABLE = "ChipUnreadable"
+    DRIVER_BLACKLISTED = "DriverBlacklisted"
     TOO_MANY_UNAVAILABLE = "TooManyUnavailable"
     OUTSIDE_WINDOW = "OutsideWindow"
     NO_WINDOW_FITS = "NoWindowFits"
@@ -108,6 +111,9 @@ _WARNINGS = frozenset(
         Reason.EVICTION_BLOCKED,
         Reason.FLASHER_IMAGE_PULL_FAILED,
         Reason.DRIVER_NOT_LOADED,
+        Reason.CHIP_UNREADABLE,
+        Reason.DRIVER_BLACKLISTED,
+        Reason.INCOMPATIBLE_VERSIONS,
         Reason.VENDOR_OPERATOR_RUNNING,
         Reason.INVALID_POLICY,
         Reason.POD_NOT_EVICTABLE,

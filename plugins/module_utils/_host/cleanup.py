@@ -120,8 +120,7 @@ def _paths(host: Host, vendor_too: bool) -> list[str]:
         BUNDLES,
         STATE,
     ]
-    rules = host.path(kmd_boot.UDEV_RULES)
-    if vendor_too or (rules.is_file() and rules.read_bytes().startswith(kmd_boot.UDEV_MARK)):
+    if vendor_too or kmd_boot.owns_udev_rules(host):
         paths.append(kmd_boot.UDEV_RULES)
     if vendor_too:
         paths += [path.replace("/dkms.conf", "") for path in dkms.signals(host)]

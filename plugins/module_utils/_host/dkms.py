@@ -68,6 +68,7 @@ def retire(host: Host) -> list[str]:
     _back_up(host, owner)
     kernels = sorted({path.split("/")[3] for path in copies(host)})
     if family and owner:  # left installed, its next upgrade would register the module again
+        platforms.keep_build_packages(host, family)
         host.check(*family.remove, owner[0], timeout=_SECONDS)
     for version in _versions(host):
         host.run("dkms", "remove", f"{kmd.MODULE}/{version}", "--all", timeout=_SECONDS)
@@ -81,6 +82,12 @@ def retire(host: Host) -> list[str]:
 
 def was_retired(host: Host) -> bool:
     return RECORD.load(host) is not None
+
+
+def retired_rules(host: Host) -> set[str | None]:
+    """The udev rules that a retired driver's script may have copied to /etc, where nothing removes them."""
+    trees = () if signals(host) else (name for name in host.entries(BACKUP) if name.startswith(_PREFIX))
+    return {host.read(f"{BACKUP}/{name}/{kmd.SHIPPED_RULES}") for name in trees}
 
 
 def reinstate(host: Host) -> None:

@@ -8,16 +8,29 @@ from typing import Any
 
 from .._codec import FLAG, NUMBER, TEXT, TEXTS, Many, Maybe, Struct, UnreadableError
 from .._files import sha256_of
-from . import bundle_record, dkms, flash_record, kmd, kmd_origin, platforms, remote_chips, services, tools
+from . import (
+    broker,
+    bundle_record,
+    dkms,
+    flash_record,
+    hugepages,
+    kmd,
+    kmd_bans,
+    kmd_origin,
+    platforms,
+    remote_chips,
+    services,
+    tools,
+)
 from .bundle_record import WrittenBundle
-from .devices import Device, bound_addresses, read_devices, stalled_addresses
+from .devices import Card, Device, bound_addresses, other_cards, read_devices, stalled_addresses
 from .flash_record import FlashRecord
 from .holders import Holder, read_holders, use_count
 from .kmd import Driver, Kernel
 from .kmd_records import FAILURE, SWAP
 from .system import Host
 
-_KUBELET_PODS = "/var/lib/kubelet/pods"
+KUBELET_PODS = "/var/lib/kubelet/pods"
 
 
 @dataclass(frozen=True)
@@ -37,7 +50,17 @@ class Facts:
     stopped_services: tuple[str, ...] = ()
     tt_smi: str = ""
     stalled: tuple[str, ...] = ()
-    """Chips whose heartbeat stands still."""
+    """Chips whose heartbeat stands still, or that are blank."""
+    other_cards: tuple[Card, ...] = ()
+    """Those that are not among `devices`, since they are not ttfleet's."""
+    hugepages: str = ""
+    """Why workloads cannot map the pages that the host is set up for."""
+    broker: bool = False
+    """The vendor's device broker is installed, and may reboot the host."""
+
+    @property
+    def has_only_other_cards(self) -> bool:
+        return bool(self.other_cards) and not self.devices
 
     @property
     def bound(self) -> frozenset[str]:
@@ -87,6 +110,7 @@ _DRIVER = Struct(
         "custom_source": FLAG,
         "certificate": TEXT,
         "failed_version": TEXT,
+        "ban": TEXT,
     },
 )
 _DEVICE = Struct(
@@ -100,8 +124,11 @@ _DEVICE = Struct(
         "serial": Maybe(TEXT),
         "asic_id": Maybe(TEXT),
         "remote_firmware": Maybe(TEXT),
+        "blank": TEXT,
     },
+    since={"blank": 1},  # a Galaxy's facts must fit a Job's answer
 )
+_CARD = Struct(Card, {"address": TEXT, "architecture": TEXT, "board": Maybe(TEXT), "reason": TEXT})
 _HOLDER = Struct(Holder, {"pid": NUMBER, "command": TEXT, "pod_uid": Maybe(TEXT), "pod": Maybe(TEXT)})
 FACTS = Struct(
     Facts,
@@ -121,6 +148,9 @@ FACTS = Struct(
         "stopped_services": TEXTS,
         "tt_smi": TEXT,
         "stalled": TEXTS,
+        "other_cards": Many(_CARD),
+        "hugepages": TEXT,
+        "broker": FLAG,
     },
 )
 
@@ -151,6 +181,7 @@ def read_driver(host: Host) -> Driver:
         custom_source=origin.custom or (swap is not None and swap.custom),
         certificate=origin.certificate,
         failed_version=failure.version if failure else "",
+        ban=kmd_bans.find(host),
     )
 
 
@@ -176,7 +207,7 @@ def gather(host: Host, *, with_holders: bool = True) -> Facts:
         headers=kmd.has_headers(host, host.kernel),
         unsupported=platforms.why_unsupported(host),
         boot_id=host.boot_id,
-        kubelet=host.is_dir(_KUBELET_PODS),
+        kubelet=host.is_dir(KUBELET_PODS),
         busy=busy,
         driver=driver,
         devices=devices,
@@ -186,4 +217,7 @@ def gather(host: Host, *, with_holders: bool = True) -> Facts:
         stopped_services=tuple(services.stopped(host)),
         tt_smi=tools.linked_version(host, "tt-smi"),
         stalled=() if busy else stalled_addresses(host, devices),
+        other_cards=tuple(other_cards(host)),
+        hugepages="; ".join(hugepages.broken_setup(host)),
+        broker=broker.may_reboot(host),
     )

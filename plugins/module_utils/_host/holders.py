@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -46,9 +47,14 @@ def read_holders(host: Host) -> list[Holder]:
     listed = {int(pid) for listing in listings for pid in listing.split()}
     if not listed and not use_count(host):
         return []
-    numbers, running = processes.device_numbers(host), map(int, filter(str.isdigit, host.entries("/proc")))
-    seen = {pid: processes.has_device(host, pid, numbers) if pid else None for pid in {*listed, *running}}
+    seen = look_into(host, listed)
     return [identify(host, pid) for pid, has in sorted(seen.items()) if has or (has is None and pid in listed)]
+
+
+def look_into(host: Host, listed: Iterable[int]) -> dict[int, set[int] | None]:
+    """The devices of each process that runs or is listed; None for one that may not be looked into."""
+    numbers, running = processes.device_numbers(host), map(int, filter(str.isdigit, host.entries("/proc")))
+    return {pid: processes.devices_of(host, pid, numbers) if pid else None for pid in {*listed, *running}}
 
 
 def require_idle(host: Host, *, grace: float, kill: bool = False) -> None:

@@ -85,6 +85,8 @@ class Driver:
     """The identity of the one that signed the installed module."""
     failed_version: str = ""
     """The version of the last swap, if that failed."""
+    ban: str = ""
+    """The setting that would keep the next boot from loading it, with the cure."""
 
     @property
     def is_managed(self) -> bool:

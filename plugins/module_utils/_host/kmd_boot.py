@@ -8,7 +8,7 @@ from collections import Counter
 
 from .._errors import HostError
 from .._files import write_atomically
-from . import kmd, kmd_origin, platforms, signing, space
+from . import dkms, kmd, kmd_origin, platforms, signing, space
 from .system import STATE, Host
 
 UDEV_RULES = "/etc/udev/rules.d/50-tenstorrent.rules"
@@ -55,13 +55,16 @@ def room(host: Host, version: str) -> dict[str, int]:
     return needs
 
 
+def owns_udev_rules(host: Host) -> bool:
+    """Whether they are ttfleet's, or the unchanged copy of a DKMS driver that it has taken over."""
+    rules = host.read(UDEV_RULES)
+    return rules is not None and (rules.startswith(UDEV_MARK.decode().strip()) or rules in dkms.retired_rules(host))
+
+
 def install_udev_rules(host: Host, version: str) -> None:
     """Rules that someone else put there stay."""
-    shipped, rules = (
-        host.path(f"{kmd.cache_folder(host.kernel, version)}/{kmd.SHIPPED_RULES}"),
-        host.path(UDEV_RULES),
-    )
-    ours = not rules.exists() or rules.read_bytes().startswith(UDEV_MARK)
+    shipped = host.path(f"{kmd.cache_folder(host.kernel, version)}/{kmd.SHIPPED_RULES}")
+    ours = not host.exists(UDEV_RULES) or owns_udev_rules(host)
     if shipped.is_file() and ours and host.write(UDEV_RULES, UDEV_MARK + shipped.read_bytes()):
         host.run("udevadm", "control", "--reload")
         host.run("udevadm", "trigger", f"--subsystem-match={kmd.MODULE}")

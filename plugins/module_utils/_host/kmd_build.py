@@ -9,9 +9,9 @@ from pathlib import Path
 
 from .._errors import ArtifactNeededError, HostError
 from .._files import locked, sha256_of
-from . import dkms, kmd, kmd_boot, kmd_origin, platforms, signing, space, toolchain
+from . import dkms, kmd, kmd_bans, kmd_boot, kmd_origin, platforms, signing, space, toolchain
 from .archives import unpack
-from .devices import read_devices
+from .devices import has_only_other_cards, other_cards, read_devices
 from .facts import is_current
 from .kmd_records import BuildRecord
 from .system import Host
@@ -31,6 +31,11 @@ class Build:
 def prepare(host: Host, build: Build, *, check_mode: bool, warn: Callable[[str], None]) -> bool:
     """Returns whether anything had to be built."""
     wanted, running = build.wanted, host.kernel
+    if has_only_other_cards(host):
+        warn(f"no driver is built, since every card is left alone: {', '.join(map(str, other_cards(host)))}")
+        return False
+    if ban := kmd_bans.find(host):
+        raise HostError(ban)
     if is_current(host, replace(wanted, certificate=build.key.fingerprint) if build.key else wanted):
         return False
     if why := platforms.why_unsupported(host):
@@ -140,7 +145,7 @@ class _Builder:
         if not tree:
             raise HostError("the source archive has no Makefile at its top")
         # As arguments: the Makefile ignores them in the environment.
-        settings = [f"KDIR={kmd.headers(kernel)}", *([f"CC={tools.compiler}"] if tools.compiler else [])]
+        settings = [f"KDIR={kmd.headers(kernel)}", *tools.settings]
         outcome = host.run("make", "-C", tree, f"-j{os.cpu_count() or 1}", *settings, "modules", timeout=_BUILD_SECONDS)
         if not outcome.ok:
             raise HostError(f"tt-kmd {version} does not build for kernel {kernel}:\n{outcome.tail()}")

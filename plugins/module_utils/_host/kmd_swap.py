@@ -3,14 +3,22 @@
 from __future__ import annotations
 
 import shlex
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 
 from .._errors import HostError
 from .._files import sha256_of
 from . import dkms, kmd, kmd_boot, signing, space
-from .devices import ATTRIBUTE_SECONDS, BIND_SECONDS, bound_addresses, running_firmware
+from .devices import (
+    ATTRIBUTE_SECONDS,
+    BIND_SECONDS,
+    bound_addresses,
+    has_only_other_cards,
+    other_cards,
+    read_devices,
+    running_firmware,
+)
 from .facts import is_current, read_driver
 from .holders import require_idle
 from .kmd_records import FAILURE, SWAP, Before, Failure
@@ -30,6 +38,8 @@ class Swap:
 
 def activate(host: Host, swap: Swap, *, check_mode: bool) -> bool:
     """Returns whether the host changed, or would. A driver that DKMS owns is taken over."""
+    if has_only_other_cards(host) and not SWAP.load(host):
+        return False
     if check_mode:
         return _is_due(host, _as_prepared(host, swap))
     if not host.busy and not _is_due(host, _as_prepared(host, swap)):
@@ -57,6 +67,7 @@ def activate(host: Host, swap: Swap, *, check_mode: bool) -> bool:
             kmd_boot.install(host, wanted)
             for kernel in dkms.retire(host):
                 kmd_boot.reindex(host, kernel)
+            kmd_boot.install_udev_rules(host, wanted.version)  # those that DKMS left are ours by now
         host.remove(FAILURE.path)
         host.remove(SWAP.path)
     return True
@@ -86,7 +97,9 @@ def _remember(host: Host, wanted: kmd.Wanted, driver: kmd.Driver, *, reloads: bo
         bound, readable = (tuple(one for one in known if one in on_bus) for known in (before.bound, before.readable))
         before = replace(before, bound=bound, readable=readable)
     else:
-        old, bound = kmd.fallback(host, wanted.version), tuple(sorted(bound_addresses(host)))
+        # No driver can be blamed for a chip that was blank already.
+        bound = tuple(one.address for one in read_devices(host) if one.number is not None and not one.blank)
+        old = kmd.fallback(host, wanted.version)
         before = Before(old.path if old else None, bound, tuple(one for one in on_bus if on_bus[one]))
     if reloads:
         before = replace(before, reloads=True, custom=driver.custom_source or bool(wanted.source_sha256))
@@ -154,6 +167,7 @@ class _Loader:
         self._host = host
         self._bound = set(before.bound)
         self._readable = before.readable
+        self._may_bind_none = {bool(device.blank) for device in read_devices(host)} == {True}
 
     def __call__(self, module: kmd.ModuleFile, parameters: Sequence[str] | None) -> None:
         host, name = self._host, f"tt-kmd {module.version}"
@@ -172,11 +186,16 @@ class _Loader:
 
     def _unbound(self) -> list[str]:
         now = bound_addresses(self._host)
-        return sorted(self._bound - now) or ([] if now else ["any device"])
+        lacks_any = not (now or self._bound or self._may_bind_none)
+        return sorted(self._ours(self._bound) - now) or ["any device"] * lacks_any
 
     def _silent(self) -> list[str]:
         now = running_firmware(self._host)
-        return sorted(address for address in self._readable if not now.get(address))
+        return sorted(address for address in self._ours(self._readable) if not now.get(address))
+
+    def _ours(self, addresses: Iterable[str]) -> set[str]:
+        """A card that was promised to another driver goes over to it at the unload."""
+        return set(addresses) - {card.address for card in other_cards(self._host)}
 
     def _options(self, parameters: Sequence[str] | None) -> list[str]:
         """What modprobe would pass, which insmod does not, with `parameters` in place of ours."""

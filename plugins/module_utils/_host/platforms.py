@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -27,6 +28,12 @@ class Family:
     """Removes one package and nothing else."""
     rehearse: str
     """The option that makes `remove` only check."""
+    dependencies: tuple[str, ...]
+    """Prints, a name on each line, at least the packages that were installed only for another's sake."""
+    keep: tuple[tuple[str, ...], ...]
+    """Marks packages as wanted for their own sake. The first command that works counts."""
+    header_followers: str
+    """A pattern for the packages that bring each new kernel's headers."""
     pin: str
     headers: str
     compiler: str
@@ -48,6 +55,9 @@ FAMILIES = (
         version=("dpkg-query", "--show", "--showformat=${Version}"),
         remove=("dpkg", "--purge"),
         rehearse="--no-act",
+        dependencies=("apt-mark", "showauto"),
+        keep=(("apt-mark", "manual"),),
+        header_followers=r"(linux|pve|proxmox(-default)?)-headers(-[a-z].*|-686.*)?",
         pin="=",
         headers="linux-headers-{kernel}",
         compiler="{compiler}-{major}",
@@ -66,6 +76,9 @@ FAMILIES = (
         version=("rpm", "--query", "--queryformat=%{VERSION}-%{RELEASE}"),
         remove=("rpm", "--erase"),
         rehearse="--test",
+        dependencies=("rpm", "--query", "--all", "--queryformat=%{NAME}\\n"),
+        keep=(("dnf", "--assumeyes", "mark", "install"), ("dnf", "--assumeyes", "mark", "user")),  # dnf 4, and 5
+        header_followers=r"kernel(-\w+)?-devel(-matched)?",
         pin="-",
         headers="kernel-devel-{kernel}",
         compiler="{compiler}",
@@ -105,6 +118,15 @@ def install(host: Host, packages: Sequence[str]) -> None:
     if not host.run(*known.install, *packages, timeout=_INSTALL_SECONDS).ok:
         host.run(*known.refresh, timeout=_INSTALL_SECONDS)  # a fresh or stale index is the usual cause
         host.check(*known.install, *packages, timeout=_INSTALL_SECONDS)
+
+
+def keep_build_packages(host: Host, known: Family) -> None:
+    """Before the package that pulled them in goes. An autoremove would take them, and later kernels get no driver."""
+    listed = host.run(*known.dependencies)
+    names = set(listed.output.split() if listed.ok else ())
+    needed = sorted(name for name in names if name in known.build_tools or re.fullmatch(known.header_followers, name))
+    if needed and not any(host.run(*command, *needed).ok for command in known.keep[:-1]):
+        host.check(*known.keep[-1], *needed)
 
 
 def _os_release(host: Host) -> dict[str, str]:

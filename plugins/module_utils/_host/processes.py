@@ -7,44 +7,52 @@ import os
 import re
 import signal
 import stat
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from .system import Host
+from .system import Host, ReadError
 
 _NODES = "/dev/tenstorrent"
-_NODE = re.compile(rf"{_NODES}/[0-9]+( \(deleted\))?")
+_NODE = re.compile(rf"{_NODES}/([0-9]+)( \(deleted\))?")
 _PIDFD_SEND_SIGNAL = 424  # on every architecture that the driver runs on
 
 
-def device_numbers(host: Host) -> set[int]:
-    numbers = set()
-    for name in host.entries(_NODES):
+def device_numbers(host: Host) -> dict[int, int]:
+    """The N of each /dev/tenstorrent/N, by the kernel's number for that node."""
+    numbers = {}
+    for name in filter(str.isdecimal, host.entries(_NODES)):
         with suppress(OSError):
             status = host.path(f"{_NODES}/{name}").stat()
             if stat.S_ISCHR(status.st_mode):
-                numbers.add(status.st_rdev)
+                numbers[status.st_rdev] = int(name)
     return numbers
 
 
-def has_device(host: Host, pid: int, numbers: Collection[int]) -> bool | None:
-    """None if the process is there, and may not be looked into."""
+def devices_of(host: Host, pid: int, numbers: Mapping[int, int]) -> set[int] | None:
+    """The N of each device that the process has. None if it is there, and may not be looked into."""
     try:
         with _opened(host.path("/proc") / str(pid)) as process:
-            return _shows_device(process, numbers)
+            return _shown(process, numbers)
     except (FileNotFoundError, ProcessLookupError):
-        return False
+        return set()
     except PermissionError:
         return None
 
 
-def kill_if_holder(host: Host, pid: int, numbers: Collection[int]) -> None:
+def started(host: Host, pid: int) -> str:
+    """When the process began, which tells it from an heir to its pid. Empty if that is not known."""
+    with suppress(ReadError):
+        return "".join((host.read(f"/proc/{pid}/stat") or "").rpartition(")")[2].split()[19:20])
+    return ""
+
+
+def kill_if_holder(host: Host, pid: int, numbers: Mapping[int, int]) -> None:
     """Its open folder in /proc stands for that one process, both for the look and for the signal."""
     gone = (FileNotFoundError, ProcessLookupError, PermissionError)
     with suppress(*gone), _opened(host.path("/proc") / str(pid)) as process:
         # By number only where the kernel cannot do better: before 5.1, or from outside the host's PID namespace.
-        if _shows_device(process, numbers) and not _send_kill(process):
+        if _shown(process, numbers) and not _send_kill(process):
             host.run("kill", "-KILL", str(pid))
 
 
@@ -62,19 +70,17 @@ def _listed(process: int, name: str) -> list[str]:
         return os.listdir(folder)
 
 
-def _shows_device(process: int, numbers: Collection[int]) -> bool | None:
+def _shown(process: int, numbers: Mapping[int, int]) -> set[int] | None:
     try:
         descriptors = _listed(process, "fd")
     except FileNotFoundError:
         return None
-    if any(_is_device(process, target, link, numbers) for target, link in _files(process, descriptors)):
-        return True
+    found = set(_devices(process, descriptors, numbers))
     # A first thread that has ended shows nothing, while the others run on.
     for thread in [] if descriptors else _threads(process):
         with suppress(FileNotFoundError, ProcessLookupError), _opened(f"task/{thread}", process) as task:
-            if any(_is_device(task, target, link, numbers) for target, link in _files(task, _listed(task, "fd"))):
-                return True
-    return False
+            found.update(_devices(task, _listed(task, "fd"), numbers))
+    return found
 
 
 def _threads(process: int) -> list[str]:
@@ -99,14 +105,16 @@ def _files(process: int, descriptors: list[str]) -> Iterator[tuple[str, str]]:
         yield fields[-1], f"map_files/{int(start, 16):x}-{int(end, 16):x}"
 
 
-def _is_device(process: int, target: str, link: str, numbers: Collection[int]) -> bool:
-    if _NODE.fullmatch(target):
-        return True
-    if "/dev/" in target:  # a container may have it under another name; to stat any file could hang on a dead mount
-        with suppress(OSError):
+def _devices(process: int, descriptors: list[str], numbers: Mapping[int, int]) -> Iterator[int]:
+    # Only in /dev: to stat any file could hang on a dead mount.
+    for target, link in (file for file in _files(process, descriptors) if "/dev/" in file[0]):
+        with suppress(OSError):  # first by what it is, since a container may have it under another name
             status = os.stat(link, dir_fd=process)
-            return stat.S_ISCHR(status.st_mode) and status.st_rdev in numbers
-    return False
+            if stat.S_ISCHR(status.st_mode) and status.st_rdev in numbers:
+                yield numbers[status.st_rdev]
+                continue
+        if named := _NODE.fullmatch(target):
+            yield int(named.group(1))
 
 
 def _send_kill(process: int) -> bool:

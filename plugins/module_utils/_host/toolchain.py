@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from .._errors import HostError
 from . import kmd, platforms
@@ -20,6 +20,11 @@ class Toolchain:
     lacks: tuple[tuple[str, tuple[str, ...]], ...] = ()
     """What is missing, each with the packages that bring it."""
 
+    @property
+    def settings(self) -> list[str]:
+        """For make."""
+        return [f"CC={self.compiler}"] if self.compiler else []
+
 
 def setting(host: Host, kernel: str, name: str) -> str:
     match = re.search(rf'(?m)^{name}="?([^"\n]*)', host.read(f"{kmd.headers(kernel)}/.config") or "")
@@ -31,21 +36,27 @@ def find(host: Host, kernel: str) -> Toolchain:
     lacks: list[tuple[str, tuple[str, ...]]] = []
     if not kmd.has_headers(host, kernel):
         lacks.append((f"headers at {kmd.headers(kernel)}", (family.headers.format(kernel=kernel),)))
-    if not host.run("make", "--version").ok:
+    tools = _find_compiler(host, kernel, family)
+    # Asked as the build will ask: a node's Job runs make where the compiler is, in its image or on the host.
+    if not host.run("make", "--version", *tools.settings).ok:
         lacks.append(("make", family.build_tools))
+    return replace(tools, lacks=(*lacks, *tools.lacks))
+
+
+def _find_compiler(host: Host, kernel: str, family: platforms.Family) -> Toolchain:
     named = setting(host, kernel, "CONFIG_CC_VERSION_TEXT")
     version = _MAJOR.search(named)
     if not version:
-        return Toolchain(lacks=tuple(lacks))
+        return Toolchain()
     compiler, major = "clang" if "clang" in named else "gcc", version.group(1)
     candidates = (named.split()[0], f"{compiler}-{major}", compiler, f"/opt/rh/gcc-toolset-{major}/root/usr/bin/gcc")
     for candidate in (name for name in dict.fromkeys(candidates) if compiler in name):
         outcome = host.run(candidate, "--version")
         found = _MAJOR.search(outcome.output) if outcome.ok else None
         if found and found.group(1) == major:
-            return Toolchain(candidate, outcome.output.splitlines()[0], tuple(lacks))
+            return Toolchain(candidate, outcome.output.splitlines()[0])
     package = family.compiler.format(compiler=compiler, major=major)
-    return Toolchain(lacks=(*lacks, (f"{compiler} {major}, which built it", (package,))))
+    return Toolchain(package, lacks=((f"{compiler} {major}, which built it", (package,)),))
 
 
 def require(host: Host, kernel: str, *, install: bool, check_mode: bool) -> Toolchain:
