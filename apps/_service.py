@@ -6,11 +6,11 @@ import os
 import signal
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from ..plugins.module_utils._errors import FleetError, InputError
-from ..plugins.module_utils._host.system import Host
+from ..plugins.module_utils._host.system import STATE, Host
 from ._logs import Log
 
 
@@ -40,6 +40,12 @@ class Service:
         while not self.stopping.is_set():
             yield
             self.stopping.wait(seconds)
+
+    def stop_if_state_is_stale(self) -> None:
+        """`clean` deletes the folder with the host's locks, and a container sees the new one only after a restart."""
+        with suppress(PermissionError):
+            if is_stale_mount(self.host.path(STATE)):
+                self.stopping.set()
 
     def warn(self, subject: str, trouble: str) -> None:
         """Logs a trouble once, however long it lasts. An empty one says that it is over."""

@@ -11,7 +11,8 @@ from ...plugins.module_utils._errors import HostError
 from ...plugins.module_utils._fabric.chips import Chip, Topology
 from ...plugins.module_utils._fabric.pulse import Pulse
 from ...plugins.module_utils._fabric.sysfs import motherboard, topology_of
-from ...plugins.module_utils._host.devices import read_devices
+from ...plugins.module_utils._host import resets
+from ...plugins.module_utils._host.devices import Device, read_devices
 from .._service import Service
 from ._cdi import Specs
 from ._checkpoint import Checkpoint, Grant
@@ -23,6 +24,7 @@ class Allocator:
     def __init__(self, service: Service, path: Path, specs: Specs) -> None:
         self._service, self._host, self._path, self._specs = service, service.host, path, specs
         self._lock, self._pulse = threading.RLock(), Pulse()
+        self._unfit: set[str] = set()
         self.described: Topology | None = None
         loaded = Checkpoint.load(path)
         if loaded is None:
@@ -57,9 +59,10 @@ class Allocator:
             paths = {name: bundle[0].path for name, bundle in bound.items()}
             for uid, grants in self._state.claims.items():
                 self._specs.write_claim(uid, grants, paths)
-            beats = {name: f"{devices[bundle[0].address].folder}/tt_heartbeat" for name, bundle in bound.items()}
-            alive = {name for name in self._state.addresses if self._is_alive(name, beats.get(name))}
-            return {name: bundle for name, bundle in bound.items() if name in alive}
+            if not resets.must_keep_off(self._host):
+                named = {name: devices[bundle[0].address] for name, bundle in bound.items()}
+                self._unfit = {name for name in self._state.addresses if not self._is_alive(name, named.get(name))}
+            return {name: bundle for name, bundle in bound.items() if name not in self._unfit}
 
     def prepared(self, uid: str) -> tuple[Grant, ...] | None:
         with self._lock:
@@ -74,7 +77,7 @@ class Allocator:
             fit = self.look()
             for name in (grant.device for grant in grants if grant.device not in fit):
                 if address := self._state.addresses.get(name):
-                    raise HostError(f"device {name} at {address} is gone, has no driver or has no heartbeat")
+                    raise HostError(f"device {name} at {address} is gone, unbound or unreadable, or has no heartbeat")
                 raise HostError(f"this node has no device {name}")
             self._state.claims[uid] = grants
             self.look()
@@ -85,9 +88,11 @@ class Allocator:
             self._state.claims.pop(uid, None)
             self._state.save(self._path)
 
-    def _is_alive(self, name: str, heartbeat: str | None) -> bool:
-        is_shown = heartbeat and self._host.path(heartbeat).exists()
-        beat = (self._host.read(heartbeat) or "") if heartbeat and is_shown else None
-        has_stopped = self._pulse.is_alive(name, beat, time.monotonic()) is False
-        self._service.warn(name, f"device {name} is withdrawn: its heartbeat has stopped" * has_stopped)
-        return not has_stopped
+    def _is_alive(self, name: str, device: Device | None) -> bool:
+        heartbeat = device and f"{device.folder}/tt_heartbeat"
+        beat = (self._host.read(heartbeat) or "") if heartbeat and self._host.path(heartbeat).exists() else None
+        trouble = "its heartbeat has stopped" * (self._pulse.is_alive(name, beat, time.monotonic()) is False)
+        if device and device.blank:
+            trouble = f"it answers with {device.blank}"
+        self._service.warn(name, trouble and f"device {name} is withdrawn: {trouble}")
+        return not trouble

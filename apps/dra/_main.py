@@ -105,6 +105,7 @@ class _Running:
             with self._service.surviving("look"):
                 self._fit = self._allocator.look()
             self._moved_at = time.monotonic()
+            self._service.stop_if_state_is_stale()
 
     def _ask_fabric(self) -> bool:
         """Returns whether there is no more to wait for. With no answer, the last descriptor stands, or sysfs alone."""

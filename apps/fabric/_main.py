@@ -12,7 +12,6 @@ from ...plugins.module_utils._kube.topologies import TopologyPart
 from .. import _grpc
 from .._cluster import own_cluster
 from .._service import Service
-from ..umd._runner import has_stale_lock
 from ._agent_service import NAME, AgentService
 from ._own_node import OwnNode
 from ._surveyor import Settings, Surveyor
@@ -36,8 +35,7 @@ def fabric_agent(args: argparse.Namespace) -> None:
             for _ in service.every(args.interval):
                 with service.surviving("report"):
                     _report(service, surveyor, part, own.request())
-                if has_stale_lock(service.host):
-                    service.stopping.set()
+                service.stop_if_state_is_stale()
 
 
 def _report(service: Service, surveyor: Surveyor, part: TopologyPart, request: str) -> None:

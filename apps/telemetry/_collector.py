@@ -13,7 +13,7 @@ from ...plugins.module_utils._telemetry import sensors
 from ...plugins.module_utils._telemetry.exporter import chip_identity
 from ...plugins.module_utils._telemetry.series import Family, Page
 from .._service import Service
-from ..umd._runner import CalledOffError, has_stale_lock, probe
+from ..umd._runner import CalledOffError, probe
 
 _FAMILIES = {
     "board_temperature": Family("tt_board_temperature_celsius", "The board's temperature.", "°C"),
@@ -44,8 +44,6 @@ class Collector:
 
     def sample(self) -> None:
         chips = []
-        if has_stale_lock(self._host):
-            self._service.stopping.set()
         with self._service.surviving("sample"), suppress(CalledOffError):
             if bound_addresses(self._host):
                 found = probe(self._host, self._service.stopping.is_set, readings=True)
@@ -60,7 +58,8 @@ class Collector:
         page, identity, chips = Page(), self._identity(), self._chips
         page.add(_SAMPLED, identity, bool(chips))
         for chip, read in chips:
-            for name, value, labels in (one for one in read["readings"] if one[1] not in sensors.ALL_ONES):
+            for name, value, labels in read["readings"]:
                 in_units = value / 1000 if name == "millivolts" else value
-                page.add(_FAMILIES[name], chip_identity(identity, chip), in_units, **labels)
+                if sensors.is_possible(_FAMILIES[name], in_units):
+                    page.add(_FAMILIES[name], chip_identity(identity, chip), in_units, **labels)
         return page.text()

@@ -25,5 +25,6 @@ def telemetry(args: argparse.Namespace) -> None:
     pages = {"/metrics": lambda: (200, source.scrape()), "/api/status": _http.probe(str)}
     _http.serve("--bind-address", args.bind_address, pages)
     for _ in service.every(args.interval):
+        service.stop_if_state_is_stale()
         if collector:
             collector.sample()

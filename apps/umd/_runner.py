@@ -18,8 +18,7 @@ from ...plugins.module_utils._fabric import descriptor
 from ...plugins.module_utils._fabric.chips import UMD, Topology
 from ...plugins.module_utils._fleet.vocabulary import Json
 from ...plugins.module_utils._host.holders import use_count
-from ...plugins.module_utils._host.system import STATE, Host
-from .._service import is_stale_mount
+from ...plugins.module_utils._host.system import Host
 
 _SECONDS = 120
 _TICK_SECONDS = 0.02
@@ -59,11 +58,6 @@ def probe(host: Host, is_called_off: Callable[[], bool], *, readings: bool = Fal
         if not topology.chips:
             raise HostError("UMD finds no chip")
         return Probed(content.decode(), topology, json.loads((folder / "readings.json").read_bytes()))
-
-
-def has_stale_lock(host: Host) -> bool:
-    """`clean` deletes the folder, and a container sees the new one only after a restart."""
-    return is_stale_mount(host.path(STATE))
 
 
 def _wait(host: Host, child: subprocess.Popen[bytes], is_called_off: Callable[[], bool], *, alone: bool) -> int:

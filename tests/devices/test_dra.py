@@ -116,6 +116,9 @@ def test_devices_come_from_sysfs_alone_and_one_with_no_heartbeat_is_withdrawn(ma
     (node.folder(A) / "tt_heartbeat").unlink()
     kubelet.offers({"tt-0": A, "tt-1": B})
 
+    (node.folder(A) / "tt_fw_bundle_ver").write_text("255.255.255.255")  # with a driver that shows no heartbeat
+    kubelet.offers({"tt-1": B})
+
 
 def test_a_claim_follows_its_chip_through_renumbering_restarts_and_the_loss_of_another(make_node):
     node = make_node([A, B, C])

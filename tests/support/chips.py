@@ -5,7 +5,7 @@ import shutil
 from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._host.system import Host
 
 GALAXY = [f"0000:{tray | chip:02x}:00.0" for tray in (0x00, 0x40, 0x80, 0xC0) for chip in range(1, 9)]
-_CODES = {"n150": 0x18, "n300": 0x14, "galaxy": 0x35, "p100a": 0x43, "p150b": 0x41}
+_CODES = {"n150": 0x18, "n300": 0x14, "galaxy": 0x35, "galaxy-cf": 0x202, "p100a": 0x43, "p150b": 0x41}
 _COUNTERS = ("mst_rd_data_word_received", "mst_nonposted_wr_data_word_sent", "mst_posted_wr_data_word_sent",
              "slv_nonposted_wr_data_word_received", "slv_posted_wr_data_word_received", "slv_rd_data_word_sent")  # fmt: skip
 _ATTRIBUTES = {
@@ -52,7 +52,7 @@ class Sysfs:
 
     def plug(self, address, number, board="n150"):
         pci, bus = f"sys/bus/pci/devices/{address}", int(address[5:7], 16)
-        identity = {"vendor": "0x1e52", "device": "0xb140" if board[0] == "p" else "0x401e"}
+        identity = {"vendor": "0x1e52", "device": "0xb140" if board[0] == "p" or board == "galaxy-cf" else "0x401e"}
         files = {**identity, "subsystem_device": hex(_CODES[board])}
         if number is not None:
             own = {

@@ -110,6 +110,18 @@ def test_sysfs_alone_gives_trays_memory_and_the_second_chip_of_an_n300(tmp_path)
     box.write("sys/class/dmi/id/board_name", "SIENAD8-2L2T")
     assert [chip.tray for chip in read_topology(box.host).chips] == [2, 3, 2, 3]
     assert [chip.memory >> 30 for chip in read_topology(Sysfs(tmp_path / "p", [A], "p100a").host).chips] == [28]
+    assert [chip.memory >> 30 for chip in read_topology(Sysfs(tmp_path / "c", [A], "galaxy-cf").host).chips] == [28]
+
+
+def test_a_hung_chip_has_no_ids_and_another_drivers_card_is_no_chip(tmp_path):
+    sysfs = Sysfs(tmp_path, [A])
+    sysfs.plug(B, None)
+    sysfs.write(f"sys/bus/pci/devices/{B}/driver_override", "vfio-pci")
+    for name in ("tt_serial", "tt_asic_id"):
+        (sysfs.folder(A) / name).write_text("F" * 16)
+    topology = read_topology(sysfs.host)
+    assert [(chip.address, chip.board_id, chip.unique_id) for chip in topology.chips] == [(A, 0, 0)]
+    assert topology.problems == (f"{A} is unreadable (it answers with all ones)",)
 
 
 def test_sysfs_corrects_an_old_descriptor(tmp_path):

@@ -97,6 +97,61 @@ def test_a_holder_is_named_with_its_pod(scraper):
     assert (scraper.values()["tt_process_count"], scraper.values("1")["ttfleet_device_holders"]) == (2, 0)
 
 
+def test_the_drivers_list_of_openers_does_not_name_the_holder(scraper):
+    sysfs = scraper.sysfs
+
+    def named():
+        return [one.labels["command"] for one in scraper.samples() if one.name == "ttfleet_device_holder_info"]
+
+    def start(pid, command, at):
+        sysfs.write(f"proc/{pid}/comm", command)
+        sysfs.write(f"proc/{pid}/stat", f"{pid} ({command}) S {'0 ' * 18}{at} 0")
+
+    sysfs.write("proc/driver/tenstorrent/1/pids", "70")
+    start(70, "launcher", 100)  # which may not be looked into
+    assert named() == ["launcher"]
+    start(70, "bystander", 200)
+    assert named() == ["unknown"]
+    start(71, "worker", 101)
+    (sysfs.root / "proc/71/fd").mkdir()
+    (sysfs.root / "proc/71/fd/3").symlink_to("/dev/tenstorrent/1")
+    assert (named(), scraper.values("2")["ttfleet_device_holders"]) == (["worker"], 1)
+
+
+@pytest.mark.parametrize(
+    ("file", "text", "series", "is_accessible"),
+    [
+        ("temp1_input", 65535999, "tt_asic_temperature_celsius", 0),
+        ("power1_input", 4293967296, "tt_tdp_w", 0),
+        ("curr1_input", 4294966296, "tt_tdc_a", 0),
+        ("in0_max", 65535, "ttfleet_vcore_limit_v", 1),
+        ("temp1_max", 4294966296, "tt_thermal_throttle_limit_celsius", 1),
+    ],
+)
+def test_a_reading_that_cannot_be_true_has_no_series(scraper, file, text, series, is_accessible):
+    scraper.sysfs.write(f"sys/bus/pci/devices/{A}/hwmon/hwmon1/{file}", text)
+    values = scraper.values("1")
+    assert (series in values, "tt_vcore_v" in values, values["tt_device_accessible"]) == (False, True, is_accessible)
+
+
+@pytest.mark.parametrize("version", ["255.255.255.255", "0.0.0.0"])
+def test_a_blank_chip_has_no_readings_from_the_next_scrape_on(scraper, version):
+    scraper.samples()
+    (scraper.sysfs.folder(A) / "tt_fw_bundle_ver").write_text(version)
+    zeros = ("tt_device_accessible", "tt_device_metrics_readable_percent", "tt_arc_heartbeat", "ttfleet_device_holders")
+    assert scraper.values("1") == {**dict.fromkeys(zeros, 0), "ttfleet_device_info": 1}
+    assert (scraper.values("2")["tt_tdp_w"], "it answers with" in scraper.troubles[A]) == (17, True)
+
+
+def test_another_drivers_card_is_named_and_not_called_inaccessible(scraper):
+    scraper.sysfs.unplug(B)
+    scraper.sysfs.plug(B, None)
+    (scraper.sysfs.root / f"sys/bus/pci/devices/{B}/driver").symlink_to("../../drivers/vfio-pci")
+    assert scraper.values().items() >= {"tt_all_devices_accessible": 1, "tt_pci_device_count": 2}.items()
+    (other,) = (one.labels for one in scraper.samples() if one.name == "ttfleet_other_card_info")
+    assert (other["pci_address"], other["reason"], scraper.values("2")) == (B, "bound to vfio-pci", {})
+
+
 def test_two_quick_looks_do_not_stop_a_heart():
     pulse = Pulse()
     looks = [("1", 0), ("1", 1), ("2", 2), ("2", 3), ("2", 7), ("3", 8), (None, 9), ("3", 60), ("3", 65)]

@@ -5,7 +5,9 @@ groups:
   - name: ttfleet-devices
     rules:
       - alert: TenstorrentDriverMissing
-        expr: tt_driver_initialized == 0 and tt_pci_device_count > 0
+        expr: >-
+          tt_driver_initialized == 0 and tt_pci_device_count > 0
+          unless on (hostname) count by (hostname) (ttfleet_other_card_info) == max by (hostname) (tt_pci_device_count)
         for: 15m
         labels: {severity: warning}
         annotations:

@@ -9,7 +9,7 @@ args:
   - --cdi-root=/cdi
   - --health-probe-bind-address=:51515
   - {{ print "--fabric-agent=" (.On.fabric | ternary "unix:/run/ttfleet/fabric.sock" ($values.fabricManagerAgentAddress | default "")) | quote }}
-reads: [sys, dev]
+reads: [sys, dev, var/lib/ttfleet]
 writes:
   /cdi: {{ quote $values.cdiRoot }}
   {{- /* The kubelet is told the socket's path, so it must be the same on both sides. */}}

@@ -17,7 +17,7 @@ container:
 {{- end }}
 
 {{- define "ttfleet.exporter" -}}
-reads: [sys, proc, var/log/pods]
+reads: [sys, proc, var/log/pods, var/lib/ttfleet]
 pod:
   hostPID: true  # the driver lists the holders as the reader's namespace sees them
   securityContext: {supplementalGroups: [0]}  # for the names of the pods' log folders

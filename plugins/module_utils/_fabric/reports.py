@@ -10,6 +10,7 @@ from typing import Any
 from .._codec import NUMBER, TEXT, TEXTS, Codec, Format, Many, Maybe, Struct, UnreadableError
 from .._fleet.snapshot import Links
 from .._fleet.vocabulary import Json
+from .._host.devices import Card as PciCard
 from .._host.devices import Device
 from .chips import Chip, Link, Topology
 from .mesh import Fault
@@ -146,7 +147,7 @@ def links_of(stored: Json) -> Links | None:
     return Links(channels, str(stored["spec"]["fabric"].get("answers", "")))
 
 
-def cards_part(devices: Sequence[Device]) -> Json:
+def cards_part(devices: Sequence[Device | PciCard]) -> Json:
     cards = tuple(Card(one.address, one.architecture, one.board or "unknown") for one in devices)
     return CARDS.to_dict(CardsPart(len(cards), cards))
 

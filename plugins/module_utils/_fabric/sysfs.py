@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
-from .._host.devices import Device, read_devices
+from .._host.devices import Device, read_devices, unreadable
 from .._host.system import Host
 from .chips import WORMHOLE, Chip, Topology, board_named, bus_of, memory_of, placed
 
@@ -29,7 +29,7 @@ def motherboard(host: Host) -> str:
 def topology_of(devices: Sequence[Device], motherboard: str, described: Topology | None = None) -> Topology:
     """A descriptor gives ids, remote chips and links. It may be old, so sysfs says which chips are there, and where."""
     known = described or Topology()
-    present = [_chip(device) for device in devices if device.architecture != "grayskull"]
+    present = [_chip(device) for device in devices]
     found = _matched([chip for chip in known.chips if not chip.is_remote], present)
     chips = [chip for chip in known.chips if chip.is_remote and chip.local in found]
     chips += [
@@ -46,7 +46,7 @@ def topology_of(devices: Sequence[Device], motherboard: str, described: Topology
         chips=placed([*chips, *_numbered(new, 1 + max((one.id for one in known.chips), default=-1))], motherboard),
         links=tuple(link for link in known.links if kept >= {link.chip, link.peer}),
         exits=tuple(link for link in known.exits if link.chip in kept),
-        problems=(*known.problems, *problems),
+        problems=(*known.problems, *problems, *unreadable(devices)),
     )
 
 
@@ -59,7 +59,7 @@ def _chip(device: Device) -> Chip:
         local=0,
         unique_id=_hexadecimal(device.asic_id),
         board_id=_hexadecimal(device.serial),
-        memory=memory_of(arch, harvested_banks=board == "p100"),
+        memory=memory_of(arch, harvested_banks=board == "p100" or device.board == "galaxy-blackhole-cf"),
         bus=bus_of(device.address),
         address=device.address,
         number=device.number,

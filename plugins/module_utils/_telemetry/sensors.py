@@ -7,12 +7,14 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from .._host.devices import PCI, Device
+from .._host.devices import PCI, Device, blankness
 from .._host.holders import PIDS
 from .._host.system import Host, ReadError
 from .series import Family
 
-ALL_ONES = (0xFFFF, 0xFFFFFFFF)  # the firmware's way to say that it has no reading
+_ALL_ONES = (0xFFFF, 0xFFFFFFFF)  # the firmware's way to say that it has no reading
+# By unit, and far beyond any board. The driver scales all ones in 32 bits, which gives numbers that look like others.
+_RANGES = {"°C": (-100, 250), "V": (0, 20), "A": (0, 3000), "W": (0, 3000), "MHz": (0, 10_000), "rpm": (0, 50_000)}
 _NUMBERS = {
     "tt_aiclk": Family("tt_ai_clock_mhz", "The AI clock.", "MHz"),
     "tt_axiclk": Family("ttfleet_axi_clock_mhz", "The AXI clock.", "MHz"),
@@ -41,6 +43,14 @@ _HWMON = {
 _PCIE = Family("ttfleet_pcie_words_total", "Words of 32 bytes through PCIe. The count wraps at 32 bits.")
 VOLTAGE, CURRENT, POWER = (_HWMON[f"{name}_input"][0] for name in ("in0", "curr1", "power1"))
 AI_CLOCK = _NUMBERS["tt_aiclk"]
+_VITAL = (_HWMON["temp1_input"][0], VOLTAGE, CURRENT, POWER, AI_CLOCK, _VERSIONS["tt_fw_bundle_ver"])
+
+
+def is_possible(family: Family, value: float) -> bool:
+    if family is _PCIE:
+        return 0 <= value < max(_ALL_ONES)
+    lowest, highest = _RANGES.get(family.unit, (0, max(_ALL_ONES)))
+    return lowest <= value <= highest and value not in _ALL_ONES
 
 
 class Sensor(NamedTuple):
@@ -50,15 +60,19 @@ class Sensor(NamedTuple):
     per_unit: float | None
     """None for a version."""
 
+    @property
+    def is_vital(self) -> bool:
+        """Working firmware always has this reading. It may lack another, such as that of a fan."""
+        return self.family in _VITAL
+
     def sample(self, text: str) -> tuple[float | None, dict[str, str]]:
         if self.per_unit is None:
-            return None if set(text.split(".")) <= {"255", ""} else 1, {"version": text}
+            return None if blankness(text) or not text else 1, {"version": text}
         try:
-            number = int(text)
+            value = int(text) / self.per_unit
         except ValueError:
             return None, {}
-        is_blank = self.family is not _PCIE and (number in ALL_ONES or number / self.per_unit in ALL_ONES)
-        return None if is_blank else number / self.per_unit, self.labels
+        return value if is_possible(self.family, value) else None, self.labels
 
 
 @dataclass(frozen=True)
@@ -67,6 +81,7 @@ class Files:
 
     sensors: tuple[Sensor, ...]
     heartbeat: str | None
+    serial: str
     pids: str
     folders: tuple[str, ...]
 
@@ -75,7 +90,8 @@ class Files:
         pci, own = (str(host.path(name)) for name in (f"{PCI}/{device.address}", device.folder))
         pids = str(host.path(f"{PIDS}/{device.number}/pids"))
         heartbeat = f"{own}/tt_heartbeat" if "tt_heartbeat" in _listing(own) else None
-        return cls(tuple(_sensors(pci, own)), heartbeat, pids, (f"{pci}/tenstorrent", f"{pci}/hwmon", own))
+        folders = (f"{pci}/tenstorrent", f"{pci}/hwmon", own)
+        return cls(tuple(_sensors(pci, own)), heartbeat, f"{own}/tt_serial", pids, folders)
 
     def listings(self) -> list[list[str]]:
         """They change when the chip is unbound or renumbered, and when its attributes come late."""
