@@ -295,7 +295,7 @@ spec:
                               format: int32
                               minimum: 0
                 readbackVersion:
-                  description: What the bundle's manifest and every chip must say. By default, <version>.0.
+                  description: What the bundle's manifest and every chip must say. By default, <version>.0, and for 19.8.0-rc1, 19.8.0.1.
                   type: string
                 bundleURL:
                   description: Where the bundle comes from. By default, the release's fw_pack.

@@ -68,7 +68,7 @@ class Lab:
     @property
     def tt_smi(self) -> Path:
         """As the node image carries it."""
-        return self.folder / "sim/image/tt-smi-6.1.0"
+        return self.folder / "sim/image/tt-smi-6.8.0"
 
     @property
     def is_instant(self) -> bool:

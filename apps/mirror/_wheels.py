@@ -17,6 +17,7 @@ from packaging.utils import canonicalize_name
 
 from ...plugins.module_utils._errors import FleetError
 from ...plugins.module_utils._fleet.vocabulary import Json
+from ...plugins.module_utils._host.tools import why_no_wheels
 from ...plugins.plugin_utils._mirror_index import WHEELS, entries, wheel_list_name
 from ._folder import Folder
 
@@ -61,7 +62,11 @@ def collect(folder: Folder, tool: str, version: str, target: Target) -> tuple[st
     name, heading = wheel_list_name(tool, version, target.python, target.arch), f"# {tool} {version} for {target}\n"
     listed = folder.read(name)
     is_resolved = listed.startswith(heading)
-    wheels = entries(listed) if is_resolved else _resolve(f"{tool}=={version}", target, folder.scratch)
+    try:
+        wheels = entries(listed) if is_resolved else _resolve(f"{tool}=={version}", target, folder.scratch)
+    except FleetError as error:
+        known = why_no_wheels(tool, target.python, target.arch)
+        raise FleetError(f"{error}" + f". On such a host, {known}" * bool(known)) from None
     lacking = [wheel for wheel in wheels if not folder.has(f"{WHEELS}/{wheel}")]
     if lacking:
         _download(folder, lacking, target)

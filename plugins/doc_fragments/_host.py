@@ -22,7 +22,7 @@ attributes:
     description: Can say what it would change without changing it.
     support: full
 notes:
-  - Needs root, and Python 3.8 or later with only its standard library.
+  - Needs root, and only Python's standard library, from 3.9 on, or from 3.8 with ansible-core 2.19.
   - On success it sets C(ansible_facts.ttfleet), as M(ttfleet.tenstorrent.host_facts) does.
 """
 
@@ -48,7 +48,7 @@ options:
     type: str
     required: true
   readback_version:
-    description: What every chip must report afterwards. By default O(version) with C(.0) added.
+    description: What every chip must report afterwards. By default O(version) in four parts.
     type: str
   bundle_sha256:
     description: The chips must hold this very bundle. If ttfleet last wrote another of the same version, write again.

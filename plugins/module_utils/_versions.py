@@ -129,7 +129,10 @@ class FlashRules:
 
     def _objection(self, running: tuple[int, ...] | None, target: tuple[int, ...], forced: bool) -> str | None:
         if running is None:
-            advice = "set flasher.continueOnReadbackFailure, and flasher.forceWrite if tt-flash cannot read it either"
+            advice = (
+                "if its firmware is too old for the driver to show, set flasher.continueOnReadbackFailure, "
+                "and flasher.forceWrite if tt-flash cannot read it either or it is two major versions behind"
+            )
             return None if self.continue_on_readback_failure else advice
         if running[0] > target[0] and not (forced and self.allow_major_downgrade):
             return "a lower major version needs flasher.forceWrite and flasher.allowMajorDowngrade"

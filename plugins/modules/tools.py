@@ -30,7 +30,7 @@ options:
     description: In place of the mirror, a gzipped tar on the host with a folder of wheels for each O(offline) tool.
     type: path
   install_packages:
-    description: Install Python 3.10 or later with venv, if the host lacks it.
+    description: Install a Python from 3.10 to 3.13 with venv, if the host lacks one and its distribution has one.
     type: bool
     default: false
 author: The ttfleet developers
@@ -42,8 +42,8 @@ extends_documentation_fragment:
 EXAMPLES = r"""
 - name: Install the vendor's tools
   ttfleet.tenstorrent.tools:
-    tt_smi: 6.1.0
-    tt_flash: 3.10.0
+    tt_smi: 6.8.0
+    tt_flash: 4.1.0
 """
 
 RETURN = r"""
@@ -83,8 +83,8 @@ def install(host: Host, module: AnsibleModule) -> dict[str, Any]:
     offline = {name: version for name, version in due.items() if name in (params["offline"] or ())}
     wheels = Path(params["remote_src"]) if params["remote_src"] else None
     if offline and not wheels and not module.check_mode:
-        python, arch = tools.wheel_target(host, install_packages=params["install_packages"])
-        needed = {"tools": offline, "python": python, "arch": arch}
+        python = tools.python_for(host, due, install_packages=params["install_packages"])
+        needed = {"tools": offline, "python": python.version, "arch": python.arch}
         module.fail_json(msg=f"no wheels were sent for {' and '.join(offline)}", wheels_needed=needed)
     installed = [
         name

@@ -30,7 +30,7 @@ def test_both_policies_in_one_drain_and_then_nothing(make_rig):
             ("driver.tenstorrent.com/kmd-version", "2.8.0"),
             ("driver.tenstorrent.com/install-mode", "container"),
             ("firmware.tenstorrent.com/fw-version", "19.8.0.0"),
-            ("tt-smi.driver.tenstorrent.com/version", "6.1.0"),
+            ("tt-smi.driver.tenstorrent.com/version", "6.8.0"),
         }
         reasons = [event["reason"] for event in rig.events("Firmware", node)]
         assert reasons == ["Cordoning", "Draining", "Flashing", "Uncordoning", "FlashSucceeded"]

@@ -153,7 +153,7 @@ def test_a_fresh_host_is_brought_up_from_the_mirror(cluster, make_rig):
     rig.playbook("bringup", *cluster.policies, env={"TTFLEET_MIRROR": str(cluster.mirror)}, **options)
 
     assert rig.versions(machine.name) == NEW
-    for tool, version in (("tt-smi", "6.1.0"), ("tt-flash", "3.10.0")):
+    for tool, version in (("tt-smi", "6.8.0"), ("tt-flash", "4.1.0")):
         program = Host(str(machine.root)).path(f"/usr/local/bin/{tool}")
         assert version in subprocess.check_output([program, "--version"], text=True)
 
@@ -195,7 +195,7 @@ def test_an_agent_sees_through_its_few_mounts_what_a_job_sees(release, converged
 def test_the_hosts_get_a_tt_smi_that_runs_outside_the_image(cluster, converged):
     root = cluster.lab.machine(NODES[0]).root
     program = root / (root / "usr/local/bin/tt-smi").readlink().relative_to("/")
-    assert subprocess.check_output([program, "--version"], env=cluster.env, text=True) == "6.1.0\n"
+    assert subprocess.check_output([program, "--version"], env=cluster.env, text=True) == "6.8.0\n"
 
 
 def test_the_metrics_count_the_rollout(release, converged):

@@ -62,7 +62,7 @@ def test_the_host_has_no_tools_and_says_so(job):
 
 
 def test_commands_run_on_the_host_but_for_those_that_the_image_brings(job, suite):
-    ours = {"gcc-12": " 12.", "gcc-13": " 13.", "gcc-14": " 14.", "make": "GNU", "tt-flash": "4.1.0", "tt-smi": "6.1.0"}
+    ours = {"gcc-12": " 12.", "gcc-13": " 13.", "gcc-14": " 14.", "make": "GNU", "tt-flash": "4.1.0", "tt-smi": "6.8.0"}
     release, bmc, *versions = outcomes(
         job, ["cat", "/etc/debian_version"], ["sudo", "-n", "ipmitool", "-V"], *([name, "--version"] for name in ours)
     )
@@ -139,5 +139,5 @@ as_nobody = ("setpriv", "--reuid=65534", "--regid=65534", "--clear-groups", "tt-
 report(host.check(f"{tree}/bin/tt-smi", "--version").output, host.check(*as_nobody, "--version").output,
        host.run("/usr/local/bin/tt-smi", "-s", "--snapshot_no_tty").output)
 """)
-    assert direct == linked == "6.1.0\n"
+    assert direct == linked == "6.8.0\n"
     assert "No Tenstorrent driver detected" in snapshot

@@ -7,7 +7,13 @@ from ansible_collections.ttfleet.tenstorrent.apps.lab import _lifecycle, _mirror
 from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._errors import HostError
 from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._files import sha256_of
 from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fleet.damage import doubt
-from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._host import cleanup, firmware, flash_writer, shutdown
+from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._host import (
+    cleanup,
+    firmware,
+    flash_start,
+    shutdown,
+    tt_smi,
+)
 from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._host.facts import gather
 from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._versions import FlashRules
 from support.builders import slot
@@ -108,7 +114,7 @@ def test_a_bad_flash_is_never_done(rig, host, flash, fault, message, state):
 
 
 def test_f20_a_lost_chip_is_remembered(rig, host, flash, monkeypatch):
-    monkeypatch.setattr(flash_writer, "BIND_SECONDS", 0)
+    monkeypatch.setattr(flash_start, "BIND_SECONDS", 0)
     rig.fault(NAME, "chip-lost")
     for _ in range(2):
         with pytest.raises(HostError, match=r"0000:02:00\.0 did not return"):
@@ -161,7 +167,7 @@ def test_f21_f23_a_failed_reset_is_repeated_without_a_second_write(rig, host, fl
 
 
 def test_f24_a_reset_that_hangs_has_a_deadline_and_leaves_doubt(rig, host, flash, monkeypatch):
-    monkeypatch.setattr(flash_writer, "_RESET_SECONDS", 1)
+    monkeypatch.setattr(tt_smi, "SECONDS", 1)
     rig.fault(NAME, "reset-fails")
     rig.fault(NAME, "reset-hangs")
     forced = wanted("19.7.0", force_write=True)
@@ -217,17 +223,6 @@ def test_boards_that_cannot_be_flashed_are_caught_first(rig, machine, flash, cod
     pretend_boards(machine, code, count)
     with pytest.raises(HostError, match=message):
         flash()
-
-
-def test_a_galaxy_is_reset_as_a_whole(rig, host, machine, flash, answer):
-    folders = ("WH_UBB", "NEBULA_X1")
-    (rig.lab.mirror / "fw_pack-19.8.0.fwbundle").write_bytes(_mirror.firmware_bundle("19.8.0", folders))
-    pretend_boards(machine, 0x35)
-    answer("sudo -n ipmitool")
-    rig.fault(NAME, "reset-fails")
-    with pytest.raises(HostError, match="need a reset or a reboot"):  # the lab has no Galaxy
-        flash()
-    assert [event["args"] for event in rig.happened(NAME, "tt-smi")] == [["-glx_reset"]]
 
 
 def test_arm_needs_leave_to_reboot(machine, flash):

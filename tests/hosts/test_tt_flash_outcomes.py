@@ -6,6 +6,7 @@ from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._host.tt_flash
 
 NAME = "bare-0001"
 NOTHING, WRITTEN, AWAITS_RESET, DAMAGED = Effect.NOTHING, Effect.WRITTEN, Effect.AWAITS_RESET, Effect.DAMAGED
+UNSEEN, AWAITS_COPY = Effect.UNSEEN, Effect.AWAITS_COPY
 BOTH = "--force --allow-major-downgrades"
 
 # What the two chips run and hold, the bundle, options or a fault, the verdict, and how many chips were written.
@@ -16,15 +17,17 @@ CASES = {
     "release candidate to final": ("19.6.0.1", "19.6.0", "", NOTHING, 0),
     "flash current, old firmware runs": ("19.6/19.8", "19.8.0", "", AWAITS_RESET, 0),
     "forced": ("19.8", "19.6.0", "--force", WRITTEN, 2),
-    "lower major": ("19.6", "18.12.1", "--force", NOTHING, 0),
-    "lower major, allowed but not forced": ("19.6", "18.12.1", "--allow-major-downgrades", NOTHING, 0),
-    "two majors up": ("80.17", "19.6.0", "", NOTHING, 0),
+    "lower major": ("19.6", "18.12.1", "--force", UNSEEN, 0),
+    "lower major, allowed but not forced": ("19.6", "18.12.1", "--allow-major-downgrades", UNSEEN, 0),
+    "two majors up": ("80.17", "19.6.0", "", UNSEEN, 0),
     "lower major with both flags": ("19.6", "18.12.1", BOTH, WRITTEN, 2),
     "one major up, from the old numbering": ("80.18", "19.6.0", "", WRITTEN, 2),
     "board not in the bundle": ("19.6", "other", "", NOTHING, 0),
     "board not in the bundle, skipped": ("19.6", "other", "--skip-missing-fw", NOTHING, 0),
     "read-back fails twice": ("19.6", "19.8.0", "flash-corrupts", DAMAGED, 2),
-    "one chip refused": ("19.6 80.17", "19.8.0", "", NOTHING, 1),
+    "one chip refused": ("19.6 80.17", "19.8.0", "", UNSEEN, 1),
+    "told not to reset": ("19.6", "19.8.0", "--no-reset", AWAITS_RESET, 2),
+    "the copy does not start": ("19.6", "19.8.0", "copy-fails", AWAITS_COPY, 2),
     "reset raises": ("19.6", "19.8.0", "reset-fails", AWAITS_RESET, 2),
     "silently not reset": ("19.6", "19.8.0", "needs-reboot", AWAITS_RESET, 2),
     "no driver": ("19.6", "19.8.0", "unloaded", NOTHING, 0),
@@ -41,7 +44,7 @@ def four_parts(version):
 @pytest.mark.parametrize("case", CASES)
 def test_outcome(make_rig, make_host, release, case):
     chips, bundle, twist, verdict, written = CASES[case]
-    rig = make_rig(cluster=False, bare_hosts=1, tt_flash=release)
+    rig = make_rig(cluster=False, bare_hosts=1, tt_flash=release, board="n300" if twist == "copy-fails" else "n150")
     machine, host = rig.lab.machine(NAME), make_host(rig)
     machine.unload_driver()
     for chip, versions in zip(machine.chips, chips.split() * 2, strict=False):
@@ -57,5 +60,5 @@ def test_outcome(make_rig, make_host, release, case):
 
     done = host.run("tt-flash", "--no-color", "--no-tty", "flash", "/fw", *(twist.split() if "--" in twist else ()))
 
-    assert effect(done.output, done.code) is verdict, done.output
+    assert effect(done.output, done.code, (chips.split() * 2)[:2]) is verdict, done.output
     assert len({event["chip"] for event in rig.happened(NAME, "write-ends")}) == written

@@ -41,7 +41,7 @@ def test_v6_proxy_settings_reach_the_hosts_and_their_password_reaches_no_log(mak
 
     run = rig.playbook("bringup", manifest("driver"), args=["-vvv"])
 
-    for command in ("apt-get", "/opt/ttfleet/tt-smi-6.1.0/bin/python"):
+    for command in ("apt-get", "/opt/ttfleet/tt-smi-6.8.0/bin/python"):
         assert f"{command} {settings['https_proxy']} /etc/ca.pem" in seen.read_text()
     assert "hunter2" not in run.output
 

@@ -9,7 +9,7 @@ from support.chart import helm
 PURE = "py3-none-any"
 WHEELS = {
     # pip alone would pass over `backport`, and take the newer `pinned`, unless it ran on Python 3.10 itself.
-    ("tt_smi", "6.1.0", PURE): ["chip[extra]", "pinned", 'pinned<2; python_version < "3.11"'],
+    ("tt_smi", "6.8.0", PURE): ["chip[extra]", "pinned", 'pinned<2; python_version < "3.11"'],
     ("chip", "1", "cp310-abi3-manylinux_2_28_x86_64"): ['backport; python_version < "3.11" and extra == "extra"'],
     ("chip", "1", "cp310-abi3-manylinux2014_aarch64"): [],
     ("chip", "2", "cp310-abi3-manylinux_2_39_x86_64"): [],
@@ -43,19 +43,19 @@ def test_a_host_gets_the_wheels_that_fit_it_and_only_whole_ones(make_rig, index)
         return rig.start("ttfleet", "mirror", folder, "-f", policy, "--tt-flash=", *args, **pip).wait(ok=ok).output
 
     def install(ok=True):
-        task = {"ttfleet.tenstorrent.tools": {"tt_smi": "6.1.0", "tt_flash": "3.10.0"}}
+        task = {"ttfleet.tenstorrent.tools": {"tt_smi": "6.8.0", "tt_flash": "4.1.0"}}
         playbook = rig.write("play.yml", [{"hosts": "all", "gather_facts": False, "tasks": [task]}])
         return rig.start("ansible-playbook", playbook, TTFLEET_MIRROR=str(folder)).wait(ok=ok)
 
     def listed(python):
-        lines = (folder / f"wheels/tt-smi-6.1.0-python{python}-x86_64.txt").read_text().splitlines()[1:]
+        lines = (folder / f"wheels/tt-smi-6.8.0-python{python}-x86_64.txt").read_text().splitlines()[1:]
         return ["-".join(line.split("-")[:2]) for line in lines]
 
     fill("--python=3.10")
-    assert listed("3.10") == ["backport-1", "chip-1", "pinned-1", "tt_smi-6.1.0"]
-    assert "again with --tt-smi 6.1.0 --python 3.12 --arch x86_64" in install(ok=False).output
+    assert listed("3.10") == ["backport-1", "chip-1", "pinned-1", "tt_smi-6.8.0"]
+    assert "again with --tt-smi 6.8.0 --python 3.12 --arch x86_64" in install(ok=False).output
     fill("--python=3.12")
-    assert listed("3.12") == ["chip-1", "pinned-2", "tt_smi-6.1.0"]
+    assert listed("3.12") == ["chip-1", "pinned-2", "tt_smi-6.8.0"]
     requests.clear()
     fill("--python=3.10", "--python=3.12")
     assert not requests
@@ -68,7 +68,7 @@ def test_a_host_gets_the_wheels_that_fit_it_and_only_whole_ones(make_rig, index)
 
     install()
     pips = [entry["args"] for entry in rig.happened("bare-0001", "python")]
-    assert {args[-1]: "--no-index" in args for args in pips} == {"tt-smi==6.1.0": True, "tt-flash==3.10.0": False}
+    assert {args[-1]: "--no-index" in args for args in pips} == {"tt-smi==6.8.0": True, "tt-flash==4.1.0": False}
 
 
 @pytest.mark.slow
@@ -76,7 +76,7 @@ def test_another_architecture_and_a_version_that_does_not_exist(make_rig, index)
     rig = make_rig(cluster=False, bare_hosts=1)
     command = ("ttfleet", "mirror", "out", "-f", rig.write("fleet.yml", manifest("driver")), "--python=3.12")
     said = rig.start(*command, "--arch=arm64", **index[0]).wait(ok=False).output
-    assert "tt-flash 3.10.0 for Python 3.12 on aarch64 with glibc 2.34: pip failed" in said
+    assert "tt-flash 4.1.0 for Python 3.12 on aarch64 with glibc 2.34: pip failed" in said
     assert [path.name for path in rig.folder.glob("out/wheels/chip*")] == [
         "chip-1-cp310-abi3-manylinux2014_aarch64.whl"
     ]

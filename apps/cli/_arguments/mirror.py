@@ -26,7 +26,7 @@ def add(commands: Commands) -> None:
 
     tools = mirror.add_argument_group("the tools' wheels")
     tools.add_argument("--no-tools", action="store_true", help="collect none; the controller needs none")
-    version = _like(r"v?([0-9]+\.[0-9]+\.[0-9]+)|", "6.1.0")
+    version = _like(r"v?([0-9]+\.[0-9]+\.[0-9]+)|", "6.8.0")
     for name in ("tt-smi", "tt-flash"):
         tools.add_argument(f"--{name}", type=version, metavar="VERSION", help="default: bringup's; '' leaves it out")
     text = f"the hosts' Python; repeat for more (default: {PYTHONS[0]} to {PYTHONS[-1]})"

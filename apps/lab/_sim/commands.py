@@ -13,6 +13,8 @@ from . import holders, kmod, modinfo, system
 from .kmod import CommandError
 from .machine import COMPILER, Machine, replace_file
 
+TT_SMI = "6.8.0"
+
 
 def _kill(machine: Machine, args: Sequence[str]) -> str:
     with machine.lock():
@@ -26,20 +28,37 @@ def _kill(machine: Machine, args: Sequence[str]) -> str:
 
 def _tt_smi(machine: Machine, args: Sequence[str]) -> str:
     if "--version" in args:
-        return "6.1.0"
+        return TT_SMI
     if not machine.driver:
         raise CommandError("No Tenstorrent driver detected!")
+    if {"--use_luwen", "--no_reinit"}.isdisjoint(args) and any(chip.predates((18, 3)) for chip in machine.live_chips):
+        raise CommandError("Error in detecting devices: UMD needs firmware 18.3 or later")
     if "-s" in args:
         return (
             f"UMD | info | Starting topology discovery\n{json.dumps({'device_info': list(_chips(machine))}, indent=2)}"
         )
-    if list(args) != ["-r"]:
-        raise CommandError("tt-smi: the lab simulates only -s and -r", 2)
+    if [arg for arg in args if arg not in ("--no_reinit", "--use_luwen")] not in (["-r"], ["-glx_reset"]):
+        raise CommandError("tt-smi: the lab simulates only -s, -r and -glx_reset", 2)
     while machine.fault("reset-hangs") is not None:
         time.sleep(0.5)
     with machine.lock():
         machine.reset_chips()
+    (machine.hardware / "faults/copy-fails").unlink(missing_ok=True)
+    if "--no_reinit" not in args:
+        machine.dawdle("slow-links")
     return ""
+
+
+def _python(machine: Machine, args: Sequence[str]) -> str:
+    """The vendor publishes no tt-umd for Python 3.14, and only the source of pyluwen for Arm."""
+    version, arch = "3.12" if machine.fault("new-python") is None else "3.14", machine.read("/proc/sys/kernel/arch")
+    if "-c" in args:
+        return f"{version} {arch}"
+    if "pip" in args and arch != "x86_64":
+        raise CommandError("Failed to build pyluwen")
+    if "pip" in args and version == "3.14" and args[-1].startswith("tt-smi"):
+        raise CommandError("ERROR: No matching distribution found for tt-umd")
+    return system.python(machine, args)
 
 
 def _chips(machine: Machine) -> Iterator[dict[str, dict[str, str]]]:
@@ -74,8 +93,8 @@ _COMMANDS: dict[str, Callable[[Machine, Sequence[str]], str]] = {
     "rmmod": kmod.rmmod,
     "systemctl": system.systemctl,
     "apt-get": system.apt_get,
-    "python3": system.python,
-    "python": system.python,
+    "python3": _python,
+    "python": _python,
     "sign-file": kmod.sign_file,
     "gcc": kmod.compiler("gcc"),
     COMPILER: kmod.compiler(COMPILER),

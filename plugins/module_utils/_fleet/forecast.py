@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 
 from .._host.bundle_record import is_another
 from .._host.facts import Facts
+from .._host.flash_refusal import refusal
 from .._versions import REMOTE, is_downgrade
 from . import admission, links, mates, order, pace, records, sequence
 from .decision import Decision, Step, fail
@@ -286,7 +287,7 @@ def _preparing_fault(snapshot: Snapshot, policy: Policy, facts: Facts) -> str:
     if policy.kind != DRIVER:
         # An n300's second chip is unknown until tt-smi is asked.
         chips = {address: version for address, version in facts.firmware.items() if version or REMOTE not in address}
-        return (facts.bound and policy.flash_rules.refusal(chips)) or ""
+        return refusal(policy.flash_rules, facts.devices, chips, facts.flash) if facts.bound else ""
     if not (facts.unsupported or facts.headers or snapshot.progress.options.install_packages):
         return f"kernel {facts.kernel} has no headers to build against"
     return facts.unsupported or ""

@@ -10,10 +10,22 @@ from pathlib import Path
 from .._errors import ArtifactNeededError, HostError
 from .._files import sha256_of
 from .._versions import REMOTE, FlashRules
-from . import bundle_record, firmware_checks, flash_record, flash_writer, kmd, remote_chips, shutdown, space, tt_flash
+from . import (
+    bundle_record,
+    firmware_checks,
+    flash_record,
+    flash_refusal,
+    flash_start,
+    flash_writer,
+    kmd,
+    remote_chips,
+    shutdown,
+    space,
+    tt_flash,
+)
 from .bundle import read_bundle
 from .bundle_record import WrittenBundle
-from .devices import wait_for_attributes
+from .devices import other_cards, read_devices, wait_for_attributes
 from .flash_record import FlashRecord
 from .holders import require_idle
 from .system import Host, wait_until
@@ -149,12 +161,14 @@ def _is_due_and_possible(host: Host, flash: Flash, *, drained: bool) -> bool:
     if drained and remote_chips.in_question(host):
         remote_chips.refresh(host, grace=flash.holder_grace)
     chips, record = remote_chips.every_chip(host), _record(host)
-    if record and record.state == flash_record.UNVERIFIED and not flash_writer.strays(chips, record, record.chips):
+    given_away = {card.address for card in other_cards(host)}
+    owed = [one for one in (record.owed_chips if record else ()) if one.partition(REMOTE)[0] not in given_away]
+    if record and record.state == flash_record.UNVERIFIED and not flash_start.strays(chips, record, owed):
         shutdown.permit(host)  # a reboot or a repair has done what the reset did not
         flash_record.save(host, replace(record, state=flash_record.VERIFIED, hung=False, message=""))
     if not _is_due(host, flash):
         return False
-    lost = sorted(set(record.owed_chips if record else ()) - set(chips))
+    lost = sorted(set(owed) - set(chips))
     if lost:
         advice = "if a card was taken out, run the playbook or the role with its address in firmware_removed_cards"
         raise HostError(f"{', '.join(lost)} did not return after the last flash; {advice}")
@@ -163,7 +177,7 @@ def _is_due_and_possible(host: Host, flash: Flash, *, drained: bool) -> bool:
     awaits_read_back = record is not None and record.state == flash_record.UNVERIFIED
     later = remote_chips.in_question(host) if awaits_read_back else remote_chips.unread(host)
     known = {address: version for address, version in chips.items() if drained or address not in later}
-    if refusal := flash.rules.refusal(known):
+    if refusal := flash_refusal.refusal(flash.rules, read_devices(host), known, record):
         again = "; that chip is read again after a reboot, or a change of the driver or of tt-smi"
         raise HostError(refusal + again * (REMOTE in refusal))
     return True
@@ -181,6 +195,10 @@ def _job(host: Host, flash: Flash) -> flash_writer.Job:
         return flash_writer.Job(None, marker, bundle, rebooted=earlier.boot_id != marker.boot_id)
     force = rewrite or replaces or rules.forces(chips) or rules.would_be_skipped(chips)
     command = tt_flash.command(
-        flash.executable, flash.bundle, force=force, allow_major_downgrade=rules.allow_major_downgrade
+        flash.executable,
+        flash.bundle,
+        force=force,
+        allow_major_downgrade=rules.allow_major_downgrade,
+        reset=not firmware_checks.is_galaxy(read_devices(host)),  # its way can drop a Galaxy's NVMe drives
     )
     return flash_writer.Job(command, marker, bundle, rewrite)

@@ -6,39 +6,26 @@ import os
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
+from .._compatibility import GALAXY_REV_C, TT_FLASH, TT_SMI, conflict, minimums, shortfall, traits
 from .._errors import HostError
-from .._versions import firmware_order, numbers
 from . import kmd, tools
 from .bundle import Bundle
-from .devices import BUNDLE_FOLDERS, Device, read_devices
+from .devices import BUNDLE_FOLDERS, Device, other_cards, read_devices
 from .system import Host
-
-# From which firmware on, for which boards or architecture (None is all): a program and its least version.
-_MINIMUMS: tuple[tuple[tuple[int, ...], str | None, str, tuple[int, ...]], ...] = (
-    ((0,), None, "tt-flash", (3, 4, 8)),  # takes the bundle as an argument, reads 19.x, and orders 80.x rightly
-    ((0,), "galaxy-blackhole-cf", "tt-flash", (4, 1, 0)),
-    ((18, 2), "blackhole", "tt-kmd", (1, 33)),
-    ((18, 4), "wormhole", "tt-kmd", (1, 33)),
-    ((0,), "n300", "tt-smi", (0,)),  # any that runs: nothing else reads the second chip
-    ((18, 8), "n300", "tt-smi", (3, 0, 22)),
-)
 
 
 def check_programs(host: Host, *, readback: str, tt_flash: str, driver: str) -> None:
     """`driver` is the version that will be loaded by the time of the flash, if not the present one."""
-    traits = {None, *(trait for device in read_devices(host) for trait in (device.board, device.architecture))}
-    for since, trait, program, least in _MINIMUMS:
-        if trait not in traits or (firmware_order(readback) or ()) < since:
-            continue
-        if program == "tt-kmd":
-            found = numbers(driver or kmd.loaded_version(host) or "")
-        else:
-            found = tools.version_of(host, tt_flash if program == "tt-flash" else program)
-        if found < least:
-            has, needs = (".".join(map(str, version)) for version in (found, least))
-            raise HostError(
-                f"{program} {has} is too old for firmware {readback} on this host: it needs {needs} or later"
-            )
+    devices, driver = read_devices(host), driver or kmd.loaded_version(host) or ""
+    chips = {name for one in devices for name in traits(one.architecture, one.board, one.serial)}
+    if why := conflict(chips, driver, readback):
+        raise HostError(why)
+    firmware = [readback, *(one.firmware for one in devices)]  # the tools meet the old one too
+    for program, executable in ((TT_FLASH, tt_flash), (TT_SMI, TT_SMI)):
+        if rules := minimums(program, chips, driver, firmware):
+            version = ".".join(map(str, tools.version_of(host, executable)))
+            if why := shortfall(version, rules, f"firmware {readback} on this host"):
+                raise HostError(why)
 
 
 def check_boards(host: Host, bundle: Bundle, *, may_reboot: bool) -> None:
@@ -54,6 +41,8 @@ def is_galaxy(devices: Sequence[Device]) -> bool:
 def _bundle_problems(devices: Sequence[Device], bundle: Bundle) -> Iterator[str]:
     for device in devices:
         folders = BUNDLE_FOLDERS.get(device.board or "", ())
+        if device.board == "galaxy-blackhole" and device.serial:  # its folders are for rev B and for rev C
+            folders = (folders[GALAXY_REV_C in traits(device.architecture, device.board, device.serial)],)
         is_pair = (device.board or "").startswith("p300")  # two chips, each with an image of its own
         if folders and not (all if is_pair else any)(folder in bundle.folders for folder in folders):
             yield f"bundle {bundle.version} has no image for the {device.board} at {device.address}"
@@ -63,6 +52,8 @@ def _bundle_problems(devices: Sequence[Device], bundle: Bundle) -> Iterator[str]
 
 
 def _reset_problems(host: Host, devices: Sequence[Device], may_reboot: bool) -> Iterator[str]:
+    if is_galaxy(devices) and (others := [card for card in other_cards(host) if "galaxy" in (card.board or "")]):
+        yield f"a Galaxy is reset as a whole, which would also reset {others[0]}"
     if may_reboot:
         return
     if (host.read("/proc/sys/kernel/arch") or os.uname().machine) == "aarch64":

@@ -8,21 +8,19 @@ from __future__ import annotations
 
 import os
 import signal
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
+from .._compatibility import revision
 from .._errors import HostError
-from .._versions import REMOTE, same_firmware
-from . import bundle_record, flash_record, kmd, remote_chips, shutdown, space, tt_flash
+from . import bundle_record, flash_record, flash_start, resets, shutdown, space, tt_flash
 from .bundle_record import WrittenBundle
-from .devices import ATTRIBUTE_SECONDS, BIND_SECONDS, bound_addresses, read_devices, running_firmware
-from .firmware_checks import is_galaxy
+from .devices import Device, bound_addresses, read_devices, running_firmware
 from .flash_record import FlashRecord
 from .holders import require_idle
-from .system import STATE, Host, wait_until
+from .system import STATE, Host
 from .tt_flash import Effect
 
-_RESET_SECONDS = 300
 # Given up if the disk fills during a flash, so that its result can still be stored.
 _RESERVE, _RESERVE_BYTES = f"{STATE}/flash.reserve", 16 * space.KIB
 
@@ -36,14 +34,12 @@ class Job:
     rewrite: bool = False
     rebooted: bool = False
     """Since that earlier write. If the chips still do not run it, it never reached their flash."""
+    repeats: bool = False
+    """It follows a write whose copy to an n300's second chip did not start."""
 
     @property
     def written(self) -> FlashRecord:
         return replace(self.marker, state=flash_record.UNVERIFIED, message="the flash was written but not read back")
-
-
-class _HungError(HostError):
-    pass
 
 
 def room(host: Host) -> tuple[Mapping[str, int], ...]:
@@ -87,40 +83,84 @@ def _detach(keep: int) -> None:
 
 
 def _see_through(host: Host, job: Job, lock: int) -> FlashRecord:
-    effect = Effect.AWAITS_RESET
-    if job.command:
+    with resets.announced(host):
+        was_silent = not all(running_firmware(host).values())
+        if not job.command:
+            return _start(host, job, is_reset=False, was_silent=was_silent)
         shutdown.outlast_shutdown(host)
-        effect, said = _write(host, job.command, lock)
-        if effect is Effect.DAMAGED or (effect is Effect.NOTHING and job.rewrite):
-            message = f"the flash may be damaged, so do not reset or power off the host (tt-flash said: {said})"
-            return replace(job.marker, state=flash_record.DAMAGED, message=message)
-        if effect is Effect.NOTHING:
-            shutdown.permit(host)
-            # A refusal for one chip hides what tt-flash did to the others.
-            partly = len(job.marker.chips) > 1 and tt_flash.is_refusal(said)
-            outcome = "a chip was refused, and others may hold the new image" if partly else "nothing was flashed"
-            return replace(job.marker, state=flash_record.REFUSED, message=f"{outcome} (tt-flash said: {said})")
-        _save_written(host, job)
+        return _flash(host, job, job.command, lock, was_silent=was_silent)
+
+
+def _flash(host: Host, job: Job, command: Sequence[str], lock: int, *, was_silent: bool) -> FlashRecord:
+    effect, output = _write(host, job, command, lock)
+    said = tt_flash.complaint(output)
+    if effect in (Effect.DAMAGED, Effect.UNSEEN) or (effect is Effect.NOTHING and job.rewrite):
+        cause = "a chip was refused, which hides how the others' writes ended; " * (effect is Effect.UNSEEN)
+        message = f"{cause}the flash may be damaged, so do not reset or power off the host (tt-flash said: {said})"
+        return replace(job.marker, state=flash_record.DAMAGED, message=message)
+    if effect is Effect.NOTHING:
         shutdown.permit(host)
+        if tt_flash.found_current(output) and _was_stale(host, job.marker):
+            return replace(job.marker, state=flash_record.VERIFIED)
+        return replace(job.marker, state=flash_record.REFUSED, message=f"nothing was flashed (tt-flash said: {said})")
+    _save_written(host, job, to_all=effect is not Effect.AWAITS_COPY)
+    shutdown.permit(host)
+    if effect is Effect.AWAITS_COPY:
+        return _copy_again(host, job, command, lock, was_silent=was_silent)
+    return _start(host, job, is_reset=effect is Effect.WRITTEN, was_silent=was_silent)
+
+
+def _was_stale(host: Host, record: FlashRecord) -> bool:
+    """Whether only the driver's view was behind, as after a flash by someone else."""
     try:
-        if effect is Effect.AWAITS_RESET:
-            _reset(host, job.written)
-        _read_back(host, job.written)
+        flash_start.reload_driver(host, record)
+        flash_start.read_back(host, record)
+    except (HostError, OSError):
+        return False
+    return True
+
+
+def _copy_again(host: Host, job: Job, command: Sequence[str], lock: int, *, was_silent: bool) -> FlashRecord:
+    """As tt-flash advises: a reset, and a forced write. After that only a reboot can help."""
+    try:
+        flash_start.start(host, job.written, is_reset=False, was_silent=was_silent)
+        if job.repeats:
+            flash_start.read_back(host, job.written)
+        else:
+            require_idle(host, grace=10)
+            flash_record.save(host, job.marker)
     except (HostError, OSError) as error:
-        hung = isinstance(error, _HungError)
-        if job.rebooted and not hung and _local(job.marker) <= bound_addresses(host):
+        return _unverified(job, f"the copy to an n300's second chip did not start, and {error}", error)
+    if job.repeats:  # the chips had this version before, so the read-back proves nothing
+        return replace(job.marker, state=flash_record.REFUSED, message="the copy to an n300's second chip never starts")
+    return _flash(host, replace(job, rewrite=False, repeats=True), tt_flash.forced(command), lock, was_silent=False)
+
+
+def _start(host: Host, job: Job, *, is_reset: bool, was_silent: bool) -> FlashRecord:
+    try:
+        flash_start.start(host, job.written, is_reset=is_reset, was_silent=was_silent)
+        flash_start.read_back(host, job.written)
+    except (HostError, OSError) as error:
+        are_back = flash_start.local(job.marker) <= bound_addresses(host)
+        if job.rebooted and are_back and not isinstance(error, flash_start.HungError):
             return replace(
                 job.marker, state=flash_record.REFUSED, message="the write had no effect, even after a reboot"
             )
-        return replace(job.written, hung=hung, message=f"the flash was written, but {error}")
+        return _unverified(job, str(error), error)
     return replace(job.written, state=flash_record.VERIFIED, message="")
 
 
-def _save_written(host: Host, job: Job) -> None:
+def _unverified(job: Job, why: str, error: Exception) -> FlashRecord:
+    hung = isinstance(error, flash_start.HungError)
+    return replace(job.written, hung=hung, message=f"the flash was written, but {why}")
+
+
+def _save_written(host: Host, job: Job, *, to_all: bool) -> None:
     """From here on, a power cut must not cause another write."""
 
     def save() -> None:
-        bundle_record.RECORD.save(host, job.bundle)
+        if to_all:
+            bundle_record.RECORD.save(host, job.bundle)
         flash_record.save(host, job.written)
 
     try:
@@ -130,9 +170,11 @@ def _save_written(host: Host, job: Job) -> None:
         save()
 
 
-def _write(host: Host, command: Sequence[str], lock: int) -> tuple[Effect, str]:
+def _write(host: Host, job: Job, command: Sequence[str], lock: int) -> tuple[Effect, str]:
+    """Runs tt-flash. Returns what that did, and its output."""
     log = host.path(flash_record.LOG)
     try:
+        makes = [_make(device) for device in read_devices(host)]
         shutdown.forbid(host)
         with log.open("wb") as stream:
             space.set_aside(stream.fileno(), _log_bytes(host))  # tt-flash would die of a print that fails
@@ -141,39 +183,10 @@ def _write(host: Host, command: Sequence[str], lock: int) -> tuple[Effect, str]:
         return Effect.NOTHING, f"nothing, as it was not started: {error}"
     code = process.wait()
     output = log.read_text(errors="replace")
-    return tt_flash.effect(output, code), tt_flash.complaint(output)
+    is_partial = job.rewrite and tt_flash.passed_over(output, len(makes))
+    return Effect.DAMAGED if is_partial else tt_flash.effect(output, code, makes), output
 
 
-def _reset(host: Host, record: FlashRecord) -> None:
-    require_idle(host, grace=10)
-    outcome = host.run("tt-smi", "-glx_reset" if is_galaxy(read_devices(host)) else "-r", timeout=_RESET_SECONDS)
-    if outcome.code < 0:
-        raise _HungError(f"the reset did not return within {_RESET_SECONDS} s; reboot the host")
-    if not outcome.ok:
-        raise HostError(f"the chips need a reset or a reboot to run it ({outcome.tail(1)})")
-    if not wait_until(lambda: not strays(running_firmware(host), record, _local(record)), BIND_SECONDS):
-        # After a reset that failed part-way, the driver can keep a stale view until it is loaded again.
-        require_idle(host, grace=10)
-        if kmd.installed_version(host, host.kernel) == kmd.loaded_version(host):
-            host.check("rmmod", kmd.MODULE)
-            host.check("modprobe", kmd.MODULE)
-
-
-def _read_back(host: Host, record: FlashRecord) -> None:
-    expected = _local(record)
-    patience = ATTRIBUTE_SECONDS if is_galaxy(read_devices(host)) else BIND_SECONDS
-    if not wait_until(lambda: expected <= bound_addresses(host), patience):
-        raise HostError(f"{', '.join(sorted(expected - bound_addresses(host)))} did not return after the reset")
-    wait_until(lambda: all(running_firmware(host).values()), ATTRIBUTE_SECONDS)
-    remote_chips.refresh(host)
-    if behind := strays(remote_chips.every_chip(host), record, record.chips):
-        raise HostError(f"{', '.join(behind)} instead of {record.readback}; a reboot may start the new firmware")
-
-
-def _local(record: FlashRecord) -> set[str]:
-    return {address for address in record.chips if not address.endswith(REMOTE)}
-
-
-def strays(chips: Mapping[str, str | None], record: FlashRecord, addresses: Iterable[str]) -> list[str]:
-    behind = (address for address in addresses if not same_firmware(chips.get(address), record.readback))
-    return [f"{address} reads {chips.get(address) or 'nothing'}" for address in behind]
+def _make(device: Device) -> tuple[object, ...]:
+    side = device.address * (device.board or "").startswith("p300")  # each of its chips has an image of its own
+    return device.board, revision(device.serial), device.firmware, side

@@ -5,11 +5,13 @@ from __future__ import annotations
 import os
 import re
 import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import dataclass
 from pathlib import Path
 
 from .._errors import FleetError, HostError
 from .._files import locked
+from .._versions import numbers
 from . import archives, platforms
 from .system import NOT_FOUND, Host
 
@@ -18,9 +20,18 @@ BIN = "/usr/local/bin"
 NAMES = ("tt-smi", "tt-flash")
 _DISPLACED = ".before-ttfleet"
 PYTHONS = ("python3", "python3.13", "python3.12", "python3.11", "python3.10")
-_USABLE = "import ensurepip, sys; sys.exit(sys.version_info < (3, 10))"
-_TARGET = "import platform; print('.'.join(platform.python_version_tuple()[:2]), platform.machine())"
+_OLDEST_PYTHON, _NEWEST_FOR_TT_SMI = (3, 10), (3, 13)  # its library tt-umd is published only as wheels
+_TARGET = "import ensurepip, platform; print('.'.join(platform.python_version_tuple()[:2]), platform.machine())"
 _SECONDS = 1800
+
+
+@dataclass(frozen=True)
+class Python:
+    """One that can make virtual environments."""
+
+    executable: str
+    version: str
+    arch: str
 
 
 def version_of(host: Host, executable: str) -> tuple[int, ...]:
@@ -38,9 +49,38 @@ def is_installed(host: Host, name: str, version: str) -> bool:
     return linked_version(host, name) == version and host.exists(f"{FOLDER}/{name}-{version}/bin/{name}")
 
 
-def wheel_target(host: Host, *, install_packages: bool) -> list[str]:
-    """The version of the Python that the tools would get, and its architecture."""
-    return host.check(_python(host, install_packages), "-c", _TARGET).tail(1).split()
+def python_for(host: Host, names: Collection[str], *, install_packages: bool) -> Python:
+    """The Python that those tools get. One that is too new is the last resort, since a later tt-smi may suit it."""
+    family = platforms.family(host)
+    untried = list(family.python) if family and install_packages else []
+    cause = ""
+    while True:
+        too_new = None
+        for python in _pythons(host):
+            if numbers(python.version) <= _NEWEST_FOR_TT_SMI:
+                return python
+            too_new = too_new or python
+        if too_new and not (untried and "tt-smi" in names):
+            return too_new
+        if not untried:
+            hint = f", such as the package {family.python[0]}" if family else ""
+            raise HostError(f"tt-smi and tt-flash need Python 3.10 to 3.13 with venv{hint}{cause}")
+        try:
+            platforms.install(host, [untried.pop(0)])
+        except HostError as error:
+            cause = f"; {error}"
+
+
+def why_no_wheels(name: str, python: str, arch: str) -> str:
+    """What the vendor does not publish for such a host, and what to install; empty if nothing is known to lack."""
+    causes = []
+    if name == "tt-smi" and numbers(python) > _NEWEST_FOR_TT_SMI:
+        causes += [f"tt-umd has no wheel for Python {python}: put python3.13 or python3.12, with venv, on root's PATH"]
+    if arch != "x86_64":
+        causes += [
+            f"pyluwen has no wheel for {arch}: install cargo, gcc and protobuf-compiler, so that pip can build it"
+        ]
+    return "; ".join(causes)
 
 
 def install(
@@ -49,12 +89,17 @@ def install(
     """Returns whether anything changed, or would. `wheels` is a gzipped tar with a folder for each tool."""
 
     def with_pip(folder: str) -> None:
-        host.check(_python(host, install_packages), "-m", "venv", "--clear", folder, timeout=_SECONDS)
+        python = python_for(host, [name], install_packages=install_packages)
+        host.check(python.executable, "-m", "venv", "--clear", folder, timeout=_SECONDS)
         pip, unpacked = [f"{folder}/bin/python", "-m", "pip", "install", "--no-input"], f"{folder}/wheels"
         if wheels:
             archives.unpack(wheels, host.path(unpacked))
             pip += ["--no-index", "--find-links", f"{unpacked}/{name}"]
-        host.check(*pip, f"{name}=={version}", timeout=_SECONDS)
+        try:
+            host.check(*pip, f"{name}=={version}", timeout=_SECONDS)
+        except HostError as error:
+            cause = why_no_wheels(name, python.version, python.arch)
+            raise HostError(f"{cause}. {error}" if cause else str(error)) from None
         host.remove(unpacked)
 
     return _install(host, name, version, with_pip, check_mode)
@@ -129,18 +174,9 @@ def _link(host: Host, name: str, target: str) -> None:
     (folder / f".{name}.new").rename(folder / name)
 
 
-def _python(host: Host, install_packages: bool) -> str:
-    family = platforms.family(host)
-    untried = list(family.python) if family and install_packages else []
-    cause = ""
-    while True:
-        for python in PYTHONS:
-            if host.run(python, "-c", _USABLE).ok:
-                return python
-        if not untried:
-            hint = f", such as the package {family.python[0]}" if family else ""
-            raise HostError(f"tt-smi and tt-flash need Python 3.10 or later with venv{hint}{cause}")
-        try:
-            platforms.install(host, [untried.pop(0)])
-        except HostError as error:
-            cause = f"; {error}"
+def _pythons(host: Host) -> Iterator[Python]:
+    for executable in PYTHONS:
+        outcome = host.run(executable, "-c", _TARGET)
+        version, _, arch = outcome.tail(1).partition(" ")
+        if outcome.ok and numbers(version) >= _OLDEST_PYTHON:
+            yield Python(executable, version, arch)

@@ -1,4 +1,4 @@
-"""tt-smi's snapshots, of every generation. They are the only view of the chips that are not on the PCI bus."""
+"""tt-smi, of every generation: its reset, and its snapshots, the only view of chips that are not on the PCI bus."""
 
 from __future__ import annotations
 
@@ -9,8 +9,10 @@ from typing import Any
 
 from .._errors import HostError, InputError
 from .._versions import firmware_order
-from .system import Host
+from .system import Host, Outcome
 
+SECONDS = 1200  # it may wait 900 s for Ethernet links to train
+_USAGE = 2
 _COLOUR = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
 _MOST_TRIES = 50
 
@@ -46,11 +48,27 @@ def parse(text: str) -> list[Chip]:
 
 def read(host: Host) -> list[Chip]:
     """This opens every device, which can hang a host where a workload has one. Call it only after a drain."""
-    outcome = host.run("tt-smi", "-s", "--snapshot_no_tty")
+    outcome = _run(host, "-s", "--snapshot_no_tty")
     try:
         return parse(outcome.output)
     except InputError:
         raise HostError(f"only tt-smi can read an n300's second chip, and it said: {outcome.tail(3)}") from None
+
+
+def reset(host: Host, *, galaxy: bool) -> Outcome:
+    """It does not wait for Ethernet, whose other end may be a host that has yet to be reset."""
+    if galaxy:
+        return host.run("tt-smi", "-glx_reset", "--no_reinit", timeout=SECONDS)
+    return _run(host, "-r", "--no_reinit")
+
+
+def _run(host: Host, *args: str) -> Outcome:
+    """From 4.0.0 tt-smi reaches the chips through UMD, which fails below firmware 18.3. Its older library does not."""
+    outcome = host.run("tt-smi", *args, timeout=SECONDS)
+    if outcome.code != 1:
+        return outcome
+    again = host.run("tt-smi", *args, "--use_luwen", timeout=SECONDS)
+    return outcome if again.code == _USAGE else again
 
 
 def _chip(device: dict[str, Any]) -> Chip:

@@ -20,7 +20,13 @@ from .survey import Survey
 from .workspace import Entry
 
 # A node that waits for a person's decision is Pending and no error. These wait for a repair.
-_ERRORS = (Reason.HOST_UNREACHABLE, Reason.NODE_NOT_FOUND, Reason.INVALID_POLICY, Reason.DRIVER_NOT_LOADED)
+_ERRORS = (
+    Reason.HOST_UNREACHABLE,
+    Reason.NODE_NOT_FOUND,
+    Reason.INVALID_POLICY,
+    Reason.DRIVER_NOT_LOADED,
+    Reason.INCOMPATIBLE_VERSIONS,
+)
 _SKIPPED = "Skipped"
 _UNREACHED = Status(State.PENDING, message="the run ended before its turn; run again")
 

@@ -6,11 +6,11 @@ argument_specs:
       bringup_tt_smi_version:
         description: Empty leaves tt-smi alone.
         type: str
-        default: 6.1.0
+        default: 6.8.0
       bringup_tt_flash_version:
         description: Empty leaves tt-flash alone.
         type: str
-        default: 3.10.0
+        default: 4.1.0
       bringup_hugepages_per_device:
         description: Pages of 1 GiB. 0 leaves them alone.
         type: int

@@ -18,7 +18,7 @@ argument_specs:
         type: str
         default: ""
       firmware_readback_version:
-        description: What every chip must report afterwards. By default, the version with .0 added.
+        description: What every chip must report afterwards. By default, the version in four parts.
         type: str
         default: ""
       firmware_force_write:

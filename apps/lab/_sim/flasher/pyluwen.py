@@ -24,6 +24,7 @@ class PciChip:
     def __init__(self, pci_interface: int = 0) -> None:
         self._chip = MACHINE.chips[pci_interface]
         self._skips = MACHINE.fault("flash-skips") is not None
+        self._is_refused = MACHINE.fault("flash-refused") is not None and pci_interface == len(MACHINE.chips) - 1
         # Under flash-skips even a forced write goes nowhere.
         self._flash = self._chip.flash.with_suffix(".void") if self._skips else self._chip.flash
 
@@ -51,6 +52,10 @@ class PciChip:
         return Telemetry()
 
     def arc_msg(self, message: int, arg0: int = 0, **_: Any) -> tuple[int, int]:
+        if message == _COPY_MESSAGE and MACHINE.fault("copy-fails") is not None:
+            raise RuntimeError("Timeout waiting for an answer")
+        if message == _VERSION_MESSAGE and self._is_refused:
+            raise RuntimeError("the chip does not answer")
         if message == _COPY_MESSAGE and MACHINE.fault("remote-stale") is None:
             self._chip.remote_flash.write_text(self._chip.stored)
         if message != _VERSION_MESSAGE or arg0 == 0:
