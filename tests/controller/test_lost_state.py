@@ -1,5 +1,8 @@
 """Promises 11 and 13 by the controller, in a cluster whose other tools delete, relabel and uncordon."""
 
+import socket
+from urllib.parse import urlsplit
+
 import pytest
 from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fleet.pods import DEFAULT_NAMESPACE
 from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fleet.vocabulary import PRESENCE_LABEL
@@ -7,6 +10,7 @@ from support import losses
 from support.builders import manifest
 from support.controller import Controller, everywhere
 from support.lab import LINGERS, NEW_DRIVER, OLD
+from support.upstream import serving
 
 BROKEN, NEXT = "tt-0001", "tt-0002"
 
@@ -112,3 +116,18 @@ def test_jobs_that_pod_security_refuses_stall_the_rollout(make_rig):
     controller.until(lambda: rig.condition("driver", of="Stalled").get("status") == "True", "the stall", 120)
     stalled = rig.condition("driver", of="Stalled")
     assert (stalled["reason"], "privileged" in stalled["message"]) == ("JobNotStarted", True)
+
+
+def test_a_node_in_mid_turn_keeps_its_state_while_a_new_controller_downloads_again(make_rig):
+    rig = make_rig(nodes=1, instant=True)
+    rig.add_pod("job", "tt-0001", metadata={"finalizers": ["test.ttfleet.io/stays"]})
+    with serving(rig.lab.mirror) as (url, _):
+        rig.apply(manifest("firmware", bundleURL=f"{url}/fw_pack-19.8.0.fwbundle"))
+        first = Controller(rig)
+        first.until(lambda: rig.states("firmware") == {"tt-0001": "Draining/Draining"}, "the drain")
+        first.stop()
+
+    with socket.create_server(("127.0.0.1", urlsplit(url).port)):  # it never answers
+        second = Controller(rig)
+        second.until(lambda: any("last_successful" in name for name in second.metrics()), "its first look")
+        assert rig.states("firmware") == {"tt-0001": "Draining/Draining"}

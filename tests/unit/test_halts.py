@@ -268,6 +268,14 @@ def test_a_tool_that_keeps_lifting_the_cordon_does_not_make_the_drain_endless():
     assert cordon.since(patched(lifted, upkeep.of(seen, decide(seen)).due)) == NOW
 
 
+@pytest.mark.parametrize("by_hand", ["by-hand", None])
+def test_a_cordon_that_is_put_back_remembers_what_an_admin_made_of_a_gate_meanwhile(by_hand):
+    before = patched(member(), Patch({GATE: "true"}))
+    lifted = patched(patched(before, cordon.impose(before, OWNERS, [GATE], NOW)), Patch({GATE: by_hand}, {}, False))
+    again = patched(lifted, cordon.impose(lifted, OWNERS, [GATE], NOW))
+    assert (again.labels[GATE], patched(again, cordon.lift(again, OWNERS)).labels.get(GATE)) == ("false", by_hand)
+
+
 def test_the_later_of_two_failures_counts_when_the_record_is_rebuilt():
     old, new = replace(failure(DRIVER, at=EARLIER), retried=True), failure(DRIVER)
     assert backup.merged(Ledger(failures=(new,)), Ledger(failures=(old,))).failures == (new,)

@@ -83,9 +83,11 @@ def is_left_by_vendor(node: Node) -> bool:
 
 def impose(node: Node, owners: Sequence[Owner], gates: Collection[str], now: float, *, by_task: bool = False) -> Patch:
     held = receipt(node) or _vendors_receipt(node, owners, gates)
+    # A gate that is no longer closed has been set by an admin since, and goes back to that.
+    closed = {gate: before for gate, before in held.labels.items() if node.labels.get(gate) == "false"}
     new = Receipt(
         owners={kind.name: name for kind, name in owners},
-        labels={**{gate: node.labels.get(gate) for gate in gates}, **held.labels},
+        labels={**{gate: node.labels.get(gate) for gate in (*gates, *held.labels)}, **closed},
         manager=node.cordon_manager if node.unschedulable else FIELD_MANAGER,
         by_task=by_task,
     )

@@ -191,7 +191,8 @@ class Fleet:
         if all(digests) and (self.run.winding_down or not any(policy.awaits_digest for policy in wanting)):
             return None
         self._checking.add(name)
-        return Decision(Step.REST, triage(snapshot).verdicts(CHECKING))
+        is_in_turn = snapshot.slot is not None and not snapshot.slot.parked  # and goes on showing how far it is
+        return Decision(Step.REST, () if is_in_turn else triage(snapshot).verdicts(CHECKING))
 
     def _decide(self, snapshot: Snapshot) -> Decision:
         decision = decide(snapshot)
