@@ -5,6 +5,7 @@ from support.builders import manifest
 from support.lab import NEW, NEW_DRIVER, OLD, eventually
 
 GO_ON = {"haltOnFailure": False, "maxParallel": 4}
+NOT_THE_SECOND = {"matchExpressions": [{"key": "kubernetes.io/hostname", "operator": "NotIn", "values": ["tt-0002"]}]}
 
 
 def test_a_node_that_cannot_be_prepared_keeps_its_workloads(make_rig):
@@ -20,6 +21,23 @@ def test_a_node_that_cannot_be_prepared_keeps_its_workloads(make_rig):
     assert "HostUnreachable" in run.row("tt-0003")
     assert [rig.versions(f"tt-000{n}") for n in (1, 2, 3, 4)] == [OLD, OLD, OLD, NEW]
     assert (rig.cordons()[0], len(rig.pods())) == ({"tt-0004": 1}, 3)
+
+
+def test_a_hung_chip_and_a_blacklist_get_no_turn_and_another_drivers_card_holds_up_none(make_rig):
+    rig = make_rig(nodes=3)
+    for node, fault in (("tt-0001", "chip-hung"), ("tt-0002", "blacklisted"), ("tt-0003", "card-vfio")):
+        rig.fault(node, fault)
+    policies = manifest("driver"), manifest("firmware", nodeAffinity=NOT_THE_SECOND)
+    rig.apply(*policies)
+
+    plan = str(rig.plan(*policies))
+    run = rig.rollout(ok=False)
+
+    for said in ("0000:01:00.0 is unreadable", "remove `blacklist tenstorrent`", "0000:02:00.0 (bound to vfio-pci)"):
+        assert (said in plan, said in run.output) == (True, True)
+    assert list(rig.states("driver").values()) == ["Pending/ChipUnreadable", "Pending/DriverBlacklisted", "Done/Ready"]
+    assert (rig.cordons()[0], rig.is_cordoned("tt-0003"), rig.versions("tt-0003")) == ({"tt-0003": 1}, False, NEW)
+    assert [event["chip"] for event in rig.happened("tt-0003", "write-begins")] == [0]
 
 
 def test_s3_a_healthy_node_returns_and_the_halt_holds_until_it_is_fixed(make_rig):

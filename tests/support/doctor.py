@@ -1,8 +1,20 @@
-"""`ttfleet doctor` beside a lab, and running the fixes that it prints."""
+"""`ttfleet doctor` beside a lab, and running the fixes that it prints; or its rules on one host's facts."""
 
 import json
 import os
 import subprocess
+
+from ansible_collections.ttfleet.tenstorrent.apps.doctor._evidence import Case, Fleet, Objects
+from ansible_collections.ttfleet.tenstorrent.apps.doctor._rules import hosts
+from ansible_collections.ttfleet.tenstorrent.apps.doctor._shell import Shell
+
+from .builders import NOW, snapshot
+
+
+def findings_of(facts, *policies):
+    case = Case(snapshot(*policies, host=facts))
+    fleet = Fleet(NOW, {case.name: case}, policies, case.snapshot.ledger, frozenset(), Objects(), Shell())
+    return list(hosts.check(fleet, case))
 
 
 class Doctor:

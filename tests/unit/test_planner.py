@@ -355,6 +355,7 @@ def test_what_unloads_nothing_ignores_a_cordon(driver, options, step):
         ({}, {}, Step.REBOOT),
         ({"enable": False}, {}, Step.FAIL),
         ({}, {"installed": None}, Step.FAIL),
+        ({}, {"ban": "it is blacklisted"}, Step.FAIL),
         ({}, {"newer_kernels": (Kernel("7.0", headers=False, driver=None),)}, Step.FAIL),
     ],
 )

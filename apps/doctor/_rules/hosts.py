@@ -176,7 +176,9 @@ def _setup(fleet: Fleet, case: Case, facts: Facts) -> Iterator[Finding]:
     if facts.hugepages:
         again = fleet.shell.rollout(playbook="bringup", host=case.name)
         step = fleet.shell.module(case.host, "ttfleet.tenstorrent.hugepages") if case.host else again
-        yield Finding(case.name, Code.HUGEPAGES_UNUSABLE, f"workloads cannot count on hugepages: {facts.hugepages}", [step])
+        yield Finding(
+            case.name, Code.HUGEPAGES_UNUSABLE, f"workloads cannot count on hugepages: {facts.hugepages}", [step]
+        )
     if facts.broker:
         message = (
             "tt-device-mcp's broker is installed. It resets chips and reboots the host by itself, with no drain and"

@@ -19,8 +19,8 @@ from .pace import Estimate
 from .planner import decide
 from .policy import Policy
 from .snapshot import Fault, Snapshot
-from .triage import triage
-from .vocabulary import DRIVER, UP_TO_DATE, Json, Kind, Reason, Status, listing
+from .triage import left_alone, triage
+from .vocabulary import DRIVER, UP_TO_DATE, Json, Kind, Reason, State, Status, listing
 from .waves import Waves
 
 _SHOWN_BY_THE_WAVES = (Reason.ROLLOUT_HALTED, Reason.WAITING_FOR_CANARY, Reason.EVICTION_BLOCKED)
@@ -201,6 +201,8 @@ def _outlook(
         in_its_turn += [f"{policies[0].failed}: the devices are in use by {holders}"]
 
     notes = list(_unguarded(snapshot, waves)) if policies and wave is not None else []
+    if facts and facts.other_cards and not any(status.state is State.DONE for _, status in verdicts):  # which says it
+        notes += [left_alone(facts)]
     halting = [str(one) for one in policies if one.upgrade("haltOnFailure") or (soaks and one.upgrade("canary"))]
     if wave and in_its_turn and halting:
         notes += [f"if that lasts, its turn fails, which halts {' and '.join(halting)}"]

@@ -108,6 +108,8 @@ def _reboot(snapshot: Snapshot, work: Triage, slot: Slot, policies: list[Policy]
     drain, next_drivers = Drain.for_reboot(policies), (kernel.driver for kernel in facts.driver.newer_kernels)
     if facts.busy or (facts.flash and facts.flash.needs_rewrite) or not all((facts.driver.installed, *next_drivers)):
         return None
+    if facts.driver.ban:
+        return None
     if snapshot.node.in_cluster and not drain:  # it would kill every pod, past their disruption budgets
         return None
     verdicts = tuple((one, replace(one.kind.working, message="rebooting")) for one in policies if one in work.due)

@@ -143,14 +143,13 @@ def _at_policy(snapshot: Snapshot, policy: Policy, facts: Facts) -> Status:
     if slot and slot.parked and not has_failed_before(snapshot) and (trouble := doubt(facts, slot)):
         return Status(State.FAILED, policy.failed, f"the node stays out of service because {trouble}")
     done = _done(policy, facts)
-    remarks = (done.message, *card_remarks(facts), _blame_on_mates(snapshot))
+    remarks = (done.message, listing(unreadable(facts.devices)), left_alone(facts), _blame_on_mates(snapshot))
     return replace(done, message="; ".join(filter(None, remarks)))
 
 
-def card_remarks(facts: Facts) -> list[str]:
-    """What a person should know of the host's cards, whether or not work is due."""
-    others = [f"left alone: {listing(list(map(str, facts.other_cards)))}"] * bool(facts.other_cards)
-    return [*filter(None, [listing(unreadable(facts.devices))]), *others]
+def left_alone(facts: Facts) -> str:
+    """Names the cards that are not ttfleet's. Empty if there is none."""
+    return f"left alone: {listing(list(map(str, facts.other_cards)))}" * bool(facts.other_cards)
 
 
 def _ban(snapshot: Snapshot, policy: Policy, facts: Facts) -> Status | None:

@@ -25,6 +25,8 @@ _ERRORS = (
     Reason.NODE_NOT_FOUND,
     Reason.INVALID_POLICY,
     Reason.DRIVER_NOT_LOADED,
+    Reason.DRIVER_BLACKLISTED,
+    Reason.CHIP_UNREADABLE,
     Reason.INCOMPATIBLE_VERSIONS,
 )
 _SKIPPED = "Skipped"
