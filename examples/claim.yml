@@ -1,5 +1,6 @@
 ---
 # A workload that gets one Wormhole device, and sees no other. On Kubernetes 1.33, write resource.k8s.io/v1beta2.
+# A real model also needs hugepages, as in model.yml.
 apiVersion: resource.k8s.io/v1
 kind: ResourceClaimTemplate
 metadata:

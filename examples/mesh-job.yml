@@ -1,6 +1,7 @@
 ---
 # One MPI program on two hosts that are cabled together, with a device for each rank and no mpirun.
 # Put in your image and its command. On Kubernetes 1.33, write resource.k8s.io/v1beta2.
+# A real model also needs hugepages, as in model.yml.
 apiVersion: resource.k8s.io/v1
 kind: ResourceClaimTemplate
 metadata:

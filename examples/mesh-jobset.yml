@@ -1,6 +1,7 @@
 ---
 # A leader and a worker as one MPI program. JobSet restarts them together, each time in a fresh PMIx namespace.
 # Put in your image and its commands. On Kubernetes 1.33, write resource.k8s.io/v1beta2.
+# A real model also needs hugepages, as in model.yml.
 apiVersion: resource.k8s.io/v1
 kind: ResourceClaimTemplate
 metadata:
