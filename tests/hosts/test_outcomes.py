@@ -15,6 +15,7 @@ from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._host import (
     kmd_swap,
 )
 from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._host.facts import gather
+from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._host.system import ReadError
 from support.builders import policy, snapshot
 from support.doctor import findings_of
 
@@ -114,6 +115,19 @@ def test_only_a_line_that_modprobe_obeys_is_a_ban(rig, host, machine):
     rig.fault(NAME, "blacklisted")
     _lifecycle.reboot(rig.lab, NAME)
     assert problems(host, 0).startswith("no driver is loaded; the next boot would not load")
+
+
+def test_a_modprobe_file_that_only_root_may_read_does_not_silence_the_agent(host, machine, monkeypatch):
+    read = host.read
+
+    def denying(name):
+        if name.endswith("/hardening.conf"):
+            raise ReadError(name, "Permission denied", denied=True)
+        return read(name)
+
+    machine.write("/etc/modprobe.d/hardening.conf", "install cramfs /bin/false")
+    monkeypatch.setattr(host, "read", denying)
+    assert gather(host).driver.loaded == "2.7.0"
 
 
 def test_health_misses_the_module_for_the_next_boot(host, machine):

@@ -127,7 +127,7 @@ def _mount_problem(host: Host) -> str:
     if not mounts:
         return f"{_FOLDER} is not mounted"
     kind, options = mounts[-1]
-    is_right = kind == "hugetlbfs" and "rw" in options.split(",") and re.search(r"\bpagesize=(1024M|1G)\b", options)
+    is_right = kind == "hugetlbfs" and "rw" in options.split(",") and not re.search(r"pagesize=(?!1024M|1G)", options)
     return "" if is_right else f"{_FOLDER} is not a writable hugetlbfs with pages of 1 GiB; unmount it"
 
 
