@@ -41,8 +41,8 @@ GOOD = [
         upgrade={"perDomain": {"topologyKey": "rack"}},
         drain={"waitForCompletion": {"podSelector": SELECTOR}},
     ),
-    *(manifest("driver", version=version) for version in ("1.34", "2.8.0-rc1")),
-    *(manifest("firmware", version=version) for version in ("80.17.0.0", "19.8.0-rc1")),
+    *(manifest("driver", version=version, drain={"enable": True}) for version in ("1.34", "2.8.0-rc1")),
+    *(manifest("firmware", version=version, drain={"enable": True}) for version in ("80.17.0.0", "19.8.0-rc1")),
 ]
 BAD = [
     manifest("driver", version=2.8),
