@@ -19,7 +19,7 @@ from ...plugins.module_utils._versions import readback_of
 from ._layout import Lab
 from ._sim import commands, containers, holders, kmod, modinfo, system
 from ._sim.faults import parse_fault
-from ._sim.machine import KERNEL, Chip, Machine, replace_file
+from ._sim.machine import KERNEL, Chip, Machine
 
 _CHIPS = 2
 _HANGS = ("chip-hung", "chip-dead")
@@ -93,14 +93,10 @@ def set_fault(machine: Machine, text: str, *, clear: bool) -> None:
     kind, value = parse_fault(text, clear=clear)
     if kind.startswith(("chip-", "card-")) and not machine.chips:
         raise InputError(f"{machine.name} has no card")
-    path = machine.hardware / "faults" / kind
     with machine.lock():
         if kind in _HANGS:
             _note_firmware(machine.chips[0])
-        if clear:
-            path.unlink(missing_ok=True)
-        else:
-            replace_file(path, (machine.driver or "none") if kind == "load-fails" else value)
+        machine.set_fault(kind, None if clear else (machine.driver or "none") if kind == "load-fails" else value)
         _apply(machine, kind, clear=clear)
 
 
@@ -166,7 +162,7 @@ def _files_of(machine: Machine, kind: str) -> dict[str, str]:
 
 def _note_firmware(chip: Chip) -> None:
     """Before sysfs stops telling it."""
-    chip.running = chip.running
+    chip.note_running(chip.running)
 
 
 def _apply_to_chip(chip: Chip, kind: str, *, clear: bool) -> None:

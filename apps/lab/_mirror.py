@@ -12,7 +12,7 @@ from pathlib import Path
 from ...plugins.module_utils._fleet.vocabulary import DRIVER, FIRMWARE
 from ...plugins.module_utils._versions import numbers, readback_of
 from ...plugins.plugin_utils._mirror_index import file_name
-from ._sim.machine import VERSION_OFFSET
+from ._sim.flash_layout import WORMHOLE_VERSION
 
 DRIVERS = ("1.34", "2.1.0", "2.7.0", "2.8.0", "2.9.0", "2.10.0")
 FIRMWARES = ("80.17.0.0", "18.12.1", "19.6.0", "19.7.0", "19.8.0", "19.9.0")
@@ -53,8 +53,8 @@ def firmware_bundle(version: str, boards: tuple[str, ...] = ("NEBULA_X1", "NEBUL
     }
     files = {"./manifest.json": json.dumps(manifest)}
     for board in boards:
-        files[f"./{board}/image.bin"] = f"@0\n{bytes(range(1, 65)).hex().upper()}\n"
-        mask = {"start": VERSION_OFFSET, "end": VERSION_OFFSET + 4, "tag": "bundle_version"}
+        files[f"./{board}/image.bin"] = f"@{WORMHOLE_VERSION - 32}\n{bytes(range(1, 65)).hex().upper()}\n"
+        mask = {"start": WORMHOLE_VERSION, "end": WORMHOLE_VERSION + 4, "tag": "bundle_version"}
         files[f"./{board}/mask.json"] = json.dumps([mask])
     return archive(files)
 

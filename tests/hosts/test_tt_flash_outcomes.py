@@ -50,7 +50,7 @@ def test_outcome(make_rig, make_host, release, case):
     for chip, versions in zip(machine.chips, chips.split() * 2, strict=False):
         running, _, stored = versions.partition("/")
         chip.manufacture(four_parts(stored or running))
-        chip.running = four_parts(running)
+        chip.note_running(four_parts(running))
     if twist != "unloaded":
         machine.load_driver("2.7.0")
     if twist not in ("", "unloaded") and not twist.startswith("--"):

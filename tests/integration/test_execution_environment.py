@@ -9,9 +9,9 @@ from pathlib import Path
 
 import pytest
 import yaml
+from ansible_collections.ttfleet.tenstorrent.apps.lab._guest.debian import run
 from support import images
 from support.lab import ROOT
-from support.vm_image import run
 
 DEFINITION = "examples/awx/execution-environment.yml"
 BIN = Path(sys.executable).parent

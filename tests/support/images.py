@@ -12,11 +12,11 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import yaml
+from ansible_collections.ttfleet.tenstorrent.apps.lab._guest.debian import run
 from ansible_collections.ttfleet.tenstorrent.apps.lab._layout import cache_folder
 from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._files import locked
 
 from .lab import ROOT
-from .vm_image import run
 
 REGISTRY = "localhost"
 TAG = yaml.safe_load((ROOT / "galaxy.yml").read_text())["version"]
@@ -72,9 +72,9 @@ def inspect(name):
     return json.loads(with_store("buildah", "inspect", "--type", "image", name))["OCIv1"]
 
 
-def export(name, archive):
+def export(name, archive, as_name=None):
     """In Docker's format, because buildah compresses an OCI archive whatever it is told."""
-    with_store("buildah", "push", "--quiet", name, f"docker-archive:{archive}:{name}")
+    with_store("buildah", "push", "--quiet", name, f"docker-archive:{archive}:{as_name or name}")
 
 
 def with_root(name, *command):

@@ -12,19 +12,19 @@ from pathlib import Path
 import yaml
 from ansible_collections.ttfleet.tenstorrent.apps.lab import _lifecycle, _programs
 from ansible_collections.ttfleet.tenstorrent.apps.lab._control_plane import ControlPlane
+from ansible_collections.ttfleet.tenstorrent.apps.lab._guest.debian import run
 from ansible_collections.ttfleet.tenstorrent.apps.lab._layout import Lab, kill
 
 from . import air_gap, images
 from .isolation import OWN_MACHINE, no_cgroups_left, own_network
 from .lab import ROOT, ControlNode, Rig, eventually
-from .vm_image import run
 
 SCRIPTS = ROOT / "tests/e2e"
 CHIPS = {"tt-0001": 2, "tt-0002": 1}
 NODES, PLAIN = tuple(CHIPS), "cpu-0001"
 PATIENCE = 600
-_BRIDGE, _API_ADDRESS, _API_SERVICE = "pods", "10.244.0.1", "10.96.0.1"
-_CONTAINERD = """\
+_BRIDGE, API_ADDRESS, _API_SERVICE = "pods", "10.244.0.1", "10.96.0.1"
+CONTAINERD = """\
 version = 2
 root = "{folder}/containerd"
 disabled_plugins = ["io.containerd.internal.v1.opt", "io.containerd.snapshotter.v1.aufs"]
@@ -37,7 +37,7 @@ enable_cdi = true
 disable_hugetlb_controller = true
 cni = {{ bin_dir = "/usr/lib/cni", conf_dir = "{folder}/cni" }}
 """
-_KUBELET = {
+KUBELET = {
     "apiVersion": "kubelet.config.k8s.io/v1beta1",
     "kind": "KubeletConfiguration",
     "containerRuntimeEndpoint": "unix:///run/containerd/containerd.sock",
@@ -65,9 +65,9 @@ def wait_for(condition, what):
 
 
 class _TiedLab(Lab):
-    def start(self, name, command):
+    def start(self, name, command, keep=()):
         """Even a killed pytest leaves no program behind."""
-        return super().start(name, ["setpriv", "--pdeathsig", "KILL", *command])
+        return super().start(name, ["setpriv", "--pdeathsig", "KILL", *command], keep)
 
 
 class _ControlPlane(ControlPlane):
@@ -85,7 +85,7 @@ class _ControlPlane(ControlPlane):
     def _run(self, name, flags):
         reachable = {
             "bind-address": "0.0.0.0",
-            "advertise-address": _API_ADDRESS,
+            "advertise-address": API_ADDRESS,
             "endpoint-reconciler-type": "lease",
             "kubelet-preferred-address-types": "InternalIP",
         }
@@ -99,6 +99,8 @@ class _ControlPlane(ControlPlane):
 class Cluster(Rig):
     """While it is open, this thread is inside its network."""
 
+    chips = CHIPS
+
     def __init__(self, folder):
         self.lab = _TiedLab.at(folder / "lab")
         self.mirror = folder / "mirror"
@@ -106,9 +108,9 @@ class Cluster(Rig):
         self.env["KUBECONFIG"] = str(self.lab.kubeconfig)
         self.history = []
         self._programs = _find_programs()
-        _lifecycle.make_hosts(self.lab, _lifecycle.Fleet(nodes=len(NODES), plain_nodes=1))
+        _lifecycle.make_hosts(self.lab, _lifecycle.Fleet(nodes=len(self.chips), plain_nodes=1))
         self._fit_cards()
-        self.policies = air_gap.fill_mirror(self, self.lab.mirror, self.mirror)
+        self._fill_mirror()
         self._move_simulator_into_image()
         for name in ("kubectl", "helm"):
             (self.lab.bin / name).symlink_to(self._programs[name])
@@ -149,8 +151,15 @@ class Cluster(Rig):
             },
         }
 
+    def is_ready(self, name):
+        conditions = (self.node(name) or {}).get("status", {}).get("conditions", ())
+        return any((one["type"], one["status"]) == ("Ready", "True") for one in conditions)
+
+    def _fill_mirror(self):
+        self.policies = air_gap.fill_mirror(self, self.lab.mirror, self.mirror)
+
     def _fit_cards(self):
-        for name, count in CHIPS.items():
+        for name, count in self.chips.items():
             machine = self.lab.machine(name)
             (machine.hardware / "real-nodes").touch()
             for chip in machine.chips[count:]:
@@ -170,7 +179,7 @@ class Cluster(Rig):
 
     def _start(self, machines):
         _ip(f"link add {_BRIDGE} type bridge", f"link set {_BRIDGE} up")
-        _ip(f"address add {_API_ADDRESS}/16 dev {_BRIDGE}", f"route add 10.96.0.0/16 dev {_BRIDGE}")
+        _ip(f"address add {API_ADDRESS}/16 dev {_BRIDGE}", f"route add 10.96.0.0/16 dev {_BRIDGE}")
         control_plane = _ControlPlane(self.lab, self._programs)
         control_plane.start()
         self.api = self.lab.client()
@@ -181,18 +190,18 @@ class Cluster(Rig):
         # A pod's answer to another would cross the bridge without passing the Service's address.
         Path("/proc/sys/net/ipv4/ip_forward").write_text("1")  # of this network alone
         flags["masquerade-all"] = "true"
-        control_plane._run("kube-proxy", {"kubeconfig": self.lab.kubeconfig, "hostname-override": NODES[0], **flags})
+        control_plane._run("kube-proxy", {"kubeconfig": self.lab.kubeconfig, "hostname-override": PLAIN, **flags})
 
         nodes = {one.name: self._start_node(one, f"10.244.{number}") for number, one in enumerate(machines, start=1)}
-        wait_for(lambda: all(self._is_ready(*node) for node in nodes.items()), "the nodes")
+        wait_for(lambda: all(self._has_joined(*node) for node in nodes.items()), "the nodes")
 
     def _start_node(self, machine, subnet):
         folder, address = self.folder / "nodes" / machine.name, f"{subnet}.1"
         (folder / "cni").mkdir(parents=True)
         _ip(f"address add {address}/16 dev {_BRIDGE}")
-        (folder / "containerd.toml").write_text(_CONTAINERD.format(folder=folder, sandbox=images.BUSYBOX))
+        (folder / "containerd.toml").write_text(CONTAINERD.format(folder=folder, sandbox=images.BUSYBOX))
         (folder / "cni/pods.conf").write_text(json.dumps(_pod_network(subnet)))
-        (folder / "kubelet.yml").write_text(yaml.safe_dump({**_KUBELET, "address": address}))
+        (folder / "kubelet.yml").write_text(yaml.safe_dump({**KUBELET, "address": address}))
         flags = {
             "config": folder / "kubelet.yml",
             "kubeconfig": self.lab.kubeconfig,
@@ -203,10 +212,9 @@ class Cluster(Rig):
         path = ("env", f"PATH={images.CONTAINERD}:{os.environ['PATH']}")
         return self.lab.start(machine.name, [*path, *OWN_MACHINE, SCRIPTS / "run-node", folder, machine.root, *kubelet])
 
-    def _is_ready(self, name, process):
+    def _has_joined(self, name, process):
         assert process.poll() is None, (self.lab.control_plane / f"{name}.log").read_text()[-3000:]
-        conditions = (self.node(name) or {}).get("status", {}).get("conditions", ())
-        return any((one["type"], one["status"]) == ("Ready", "True") for one in conditions)
+        return self.is_ready(name)
 
 
 def _find_programs():
@@ -222,7 +230,7 @@ def _find_programs():
 
 def _pod_network(subnet):
     pool = {"subnet": "10.244.0.0/16", "rangeStart": f"{subnet}.2", "rangeEnd": f"{subnet}.254"}
-    addresses = {"type": "host-local", "ranges": [[pool]], "routes": [{"dst": "0.0.0.0/0", "gw": _API_ADDRESS}]}
+    addresses = {"type": "host-local", "ranges": [[pool]], "routes": [{"dst": "0.0.0.0/0", "gw": API_ADDRESS}]}
     return {"cniVersion": "0.4.0", "name": "pods", "type": "bridge", "bridge": _BRIDGE, "ipam": addresses}
 
 

@@ -12,6 +12,10 @@ class HandledGuest(Guest):
         return self.sh("cat /sys/module/tenstorrent/version 2>/dev/null || true")
 
     @property
+    def firmware(self):
+        return self.sh("cat /sys/class/tenstorrent/*/tt_fw_bundle_ver").split()
+
+    @property
     def boots_from(self):
         """The folder of the copy that modprobe would load."""
         return self.sh("modinfo -n tenstorrent").rpartition("/")[0].split("/", 4)[4]

@@ -34,6 +34,7 @@ def dkms_conf(version):
 
 class StandIns(Image):
     name = "test-image"
+    cpus = 1  # on a busy machine, two would spend their time waiting for each other
     recipe = (*Image.recipe, *sorted(SOURCES.iterdir()), Path(__file__), Path(_mirror.__file__))
 
     @property

@@ -22,7 +22,6 @@ _DOORBELL, _DOORBELL_BIT = 0x80030100, 1 << 16
 _TELEMETRY_POINTERS, _QUEUE_POINTER = 0x800301D0, 0x800301D8
 _FIXED = {0x80070028: 0xC, 0x80070060: 0}  # the flash's controller is idle, and the flash is never busy
 _STARTED, _MESSAGE_MARK = 0xC0DE0001, 0xAA
-_FIRST_WITH_TAGS = pack("18.4.0.0")
 
 _VERSION, _OLD_BLOCK, _BUFFER, _LOAD_SECTOR, _STORE_SECTOR, _HARVESTING, _CLOCK = (
     0xB9,
@@ -55,7 +54,7 @@ class Wormhole(Firmware):
     def publish(self, values_address: int) -> None:
         for number, word in telemetry.old_block(self.asic, self.heartbeat).items():
             self.memory.write(OLD_BLOCK + 4 * number, word)
-        if pack(self.asic.running) >= _FIRST_WITH_TAGS and not self.asic.running.startswith("80."):
+        if not self.asic.has_only_old_telemetry:
             self.memory.write_words(_TELEMETRY_POINTERS, TAG_TABLE, values_address)
 
     def read(self, bar: int, offset: int, size: int) -> int:

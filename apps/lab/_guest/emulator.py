@@ -1,4 +1,4 @@
-"""QEMU and the cards' processes. The guest is emulated in software, and its only network is SSH from loopback."""
+"""QEMU and the cards' processes. The guest is emulated in software, and is reached by SSH from loopback."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ SAVED = "ready"
 _BOOT = "root=/dev/vda rw console=ttyS0 quiet mitigations=off net.ifnames=0 fsck.mode=skip panic=-1 cryptomgr.notests"
 _MACHINE = (
     # The cards' windows need the 2 GiB below 4 GiB. tt-smi needs AVX2. Most of the memory is hugepages, never touched.
-    *("-accel", "tcg", "-machine", "pc,max-ram-below-4g=2G,memory-backend=ram", "-cpu", "max,la57=off", "-smp", "2"),
+    *("-accel", "tcg", "-machine", "pc,max-ram-below-4g=2G,memory-backend=ram", "-cpu", "max,la57=off"),
     *("-m", "12G", "-object", "memory-backend-ram,id=ram,size=12G,reserve=off", "-nodefaults", "-display", "none"),
     *("-serial", "file:guest/console.log", "-monitor", "unix:guest/monitor,server,nowait"),
     *("-drive", "file=guest/disk.qcow2,if=none,id=disk,format=qcow2,cache=unsafe"),
@@ -29,8 +29,7 @@ _FIRST_SLOT = 0x10
 _MONITOR_SECONDS = 300
 
 
-def start(lab: Lab, image: Image, kernel: str, port: int, options: Sequence[str], forwards: str = "") -> Popen[bytes]:
-    """`forwards` are more settings of QEMU's user network."""
+def start(lab: Lab, image: Image, kernel: str, port: int, options: Sequence[str], network: str) -> Popen[bytes]:
     with ExitStack() as stack:
         cards = []
         for number in range(Hardware(lab.folder, GUEST).chip_count):
@@ -41,8 +40,9 @@ def start(lab: Lab, image: Image, kernel: str, port: int, options: Sequence[str]
         command = [
             *debian.qemu("qemu-system-x86_64"),
             *_MACHINE,
+            *("-smp", str(image.cpus)),
             *("-kernel", f"{image.folder}/vmlinuz-{kernel}", "-initrd", f"{image.folder}/initrd-{kernel}"),
-            *("-append", _BOOT, "-netdev", f"user,id=net,restrict=on,hostfwd=tcp:127.0.0.1:{port}-:22{forwards}"),
+            *("-append", _BOOT, "-netdev", f"user,id=net,hostfwd=tcp:127.0.0.1:{port}-:22,{network}"),
             *options,
         ]
         for number, descriptor in enumerate(cards):

@@ -29,7 +29,8 @@ class Guest:
         self.hardware = Hardware(lab.folder, GUEST)
         self.options: Sequence[str] = ()
         """More for QEMU, such as another disk."""
-        self.forwards = ""
+        self.network = "restrict=on"
+        """Settings of QEMU's user network. With this one, nothing leaves the guest."""
         with socket.create_server(("127.0.0.1", 0)) as probe:
             self.port = probe.getsockname()[1]
         self.ssh_options = [
@@ -71,7 +72,7 @@ class Guest:
 
     def boot(self, *options: str) -> None:
         all_options = [*self.options, *options]
-        self._process = emulator.start(self.lab, self.image, self.kernel, self.port, all_options, self.forwards)
+        self._process = emulator.start(self.lab, self.image, self.kernel, self.port, all_options, self.network)
         self.wait(_IS_UP)
 
     def stop(self) -> None:

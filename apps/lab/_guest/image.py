@@ -10,7 +10,7 @@ from . import debian
 from .debian import run
 
 USER = "admin"
-_BOOT_MODULES = ("virtio_pci", "virtio_blk", "virtio_net", "crc32c_generic", "ext4", "overlay")
+_BOOT_MODULES = ("virtio_pci", "virtio_blk", "virtio_net", "crc32c_generic", "ext4", "overlay", "veth")
 _FILES = {
     "etc/hostname": "guest\n",
     "etc/hosts": "127.0.0.1 localhost guest\n",
@@ -33,6 +33,8 @@ class Image:
     """A subclass may put more on the disk, under a name of its own."""
 
     name = "image"
+    cpus = 2
+    """Its saved state fits no other number."""
     recipe: tuple[Path, ...] = (Path(__file__), Path(__file__).with_name("emulator.py"))
     """The files that decide what it holds."""
 

@@ -9,7 +9,8 @@ from . import flash_layout
 from .hardware import Hardware, replace_file
 
 BOARD_TYPES = {"n150": 0x18, "n300": 0x14, "p150": 0x40}
-FLASH_SIZE = 16 << 20
+_FLASH_SIZE = 64 << 20  # a Blackhole's; a Wormhole uses the first quarter
+_INVERTED = bytes(range(255, -1, -1))  # so that a hole in the file reads as erased flash
 AICLK_MHZ, DEGREES, MILLIVOLTS, AMPERES, WATTS = 500, 41, 800, 20, 16  # of an idle chip
 
 
@@ -36,9 +37,10 @@ class Asic:
     def running(self) -> str:
         return self.flash.with_suffix(".running").read_text()
 
-    @running.setter
-    def running(self, version: str) -> None:
-        replace_file(self.flash.with_suffix(".running"), version)
+    @property
+    def has_only_old_telemetry(self) -> bool:
+        """Drivers from 2.2.0 on show nothing of such a Wormhole."""
+        return self.predates((18, 4))
 
     @property
     def is_hung(self) -> bool:
@@ -53,9 +55,19 @@ class Asic:
     def heartbeat_stands(self) -> bool:
         return self._has("no-heartbeat")
 
+    def predates(self, firmware: tuple[int, int]) -> bool:
+        """80.17 came before 18.2. A chip that reads zeros runs no firmware, old or new."""
+        return (0, 0) < tuple(map(int, self.running.removeprefix("80.").split(".")[:2])) < firmware
+
     def manufacture(self, firmware: str) -> None:
         self.store(firmware)
-        self.running = firmware
+        self.start_stored()
+
+    def start_stored(self) -> None:
+        self.note_running(self.stored)
+
+    def note_running(self, version: str) -> None:
+        replace_file(self.flash.with_suffix(".running"), version)
 
     def store(self, firmware: str) -> None:
         self.flash.write_bytes(b"")
@@ -66,10 +78,10 @@ class Asic:
     def read_flash(self, address: int, size: int) -> bytes:
         with self.flash.open("rb") as flash:
             flash.seek(address)
-            return flash.read(size).ljust(size, b"\xff")
+            return flash.read(size).ljust(size, b"\0").translate(_INVERTED)
 
     def write_flash(self, address: int, data: bytes) -> None:
-        if address + len(data) <= FLASH_SIZE:
+        if address + len(data) <= _FLASH_SIZE:
             self._write(address, bytes(len(data)) if self.host.fault("flash-corrupts") is not None else data)
 
     def reset(self, *, power: bool = False) -> None:
@@ -79,7 +91,7 @@ class Asic:
         if power and self.is_off_bus:
             self.host.set_fault("chip-off-bus", None)
         if power or self.host.fault("needs-reboot") is None:
-            self.running = self.stored
+            self.start_stored()
 
     def _has(self, fault: str) -> bool:
         """These faults strike the first chip."""
@@ -87,6 +99,5 @@ class Asic:
 
     def _write(self, address: int, data: bytes) -> None:
         with self.flash.open("r+b") as flash:
-            flash.write(b"\xff" * (address - flash.seek(0, 2)))  # erased flash
             flash.seek(address)
-            flash.write(data)
+            flash.write(data.translate(_INVERTED))

@@ -10,8 +10,9 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 from . import holders, kmod, modinfo, system
+from .hardware import replace_file
 from .kmod import CommandError
-from .machine import COMPILER, Machine, replace_file
+from .machine import COMPILER, Machine
 
 TT_SMI = "6.8.0"
 

@@ -7,7 +7,8 @@ import signal
 from contextlib import suppress
 from pathlib import Path
 
-from .machine import Machine, replace_file
+from .hardware import replace_file
+from .machine import Machine
 
 VARIABLE = "TTFLEET_LAB_CONTAINER"
 

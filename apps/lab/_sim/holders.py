@@ -8,7 +8,8 @@ import signal
 from contextlib import suppress
 
 from ....plugins.plugin_utils._rollout import processes
-from .machine import Machine, replace_file, spawn
+from .hardware import replace_file
+from .machine import Machine, spawn
 
 TYPE_CHECKING = False  # importing typing would add a quarter to each simulated command
 if TYPE_CHECKING:

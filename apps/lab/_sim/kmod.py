@@ -6,7 +6,8 @@ import re
 from collections.abc import Callable, Sequence
 
 from . import holders
-from .machine import COMPILER, KERNEL, Machine, replace_file
+from .hardware import replace_file
+from .machine import COMPILER, KERNEL, Machine
 from .modinfo import fields_of, indexed
 
 TREE = f"/lib/modules/{KERNEL}"

@@ -3,21 +3,20 @@
 from __future__ import annotations
 
 import fcntl
-import json
 import os
 import re
 import stat
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from .asic import AICLK_MHZ, Asic
+from .hardware import Hardware, replace_file
+
 KERNEL = "6.8.0-51-generic"
 COMPILER = "gcc-13"
-BOARDS = {"n150": 0x18, "n300": 0x14}  # Wormholes, which the real tt-flash can drive in simulation
 HOST_ENVIRONMENT = {"PATH": os.environ.get("PATH", os.defpath)}  # a process of the host's is in no container
 HARMLESS_MINORS = (3, 5)  # those of /dev/null and /dev/zero
-VERSION_OFFSET = 0x20  # of the bundle version in the flash
 _ALL_ONES = {
     "tt_card_type": "unknown",
     "tt_serial": "F" * 16,
@@ -29,12 +28,10 @@ _ALL_ONES = {
 _ALL_ONES_SCALED = {"temp1_input": "65535999", "power1_input": "4293967296", "curr1_input": "4294966296"}
 
 
-class Machine:
+class Machine(Hardware):
     def __init__(self, lab: Path, name: str) -> None:
-        self.lab = lab
-        self.name = name
+        super().__init__(lab, name)
         self.root = lab / "hosts" / name
-        self.hardware = lab / "sim" / name
 
     def path(self, name: str) -> Path:
         return self.root / os.path.normpath(f"/{name}").lstrip("/")
@@ -65,18 +62,6 @@ class Machine:
             fcntl.flock(stream, fcntl.LOCK_EX)
             yield
 
-    def fault(self, name: str) -> str | None:
-        path = self.hardware / "faults" / name
-        return path.read_text() if path.exists() else None
-
-    def dawdle(self, fault: str) -> None:
-        time.sleep(float(self.fault(fault) or 0))
-
-    def log(self, event: str, **details: object) -> None:
-        """What happened to the host, for tests and for the curious."""
-        with (self.hardware / "events.jsonl").open("a") as stream:
-            stream.write(json.dumps({"time": time.time(), "event": event, **details}) + "\n")
-
     @property
     def driver(self) -> str | None:
         return self.read("/sys/module/tenstorrent/version")
@@ -86,12 +71,8 @@ class Machine:
         return self.read("/proc/sys/kernel/random/boot_id")
 
     @property
-    def board(self) -> str:
-        return (self.hardware / "board").read_text()
-
-    @property
     def chips(self) -> list[Chip]:
-        return [Chip(self, number) for number in range(len(list(self.hardware.glob("chip*.flash"))))]
+        return [Chip(self, number) for number in range(self.chip_count)]
 
     @property
     def live_chips(self) -> list[Chip]:
@@ -122,42 +103,34 @@ class Machine:
             chip.unplug()
             if goes_stale and not chip.stale.exists():
                 chip.stale.write_text(chip.running)
-        for ended in ("chip-hung", *["chip-off-bus"] * power):
-            (self.hardware / "faults" / ended).unlink(missing_ok=True)
         if self.fault("renumbers") is not None:
             (self.hardware / "reversed").touch()
         for chip in (self.chips[one.number] for one in chips):  # anew, for their numbers
-            if power or self.fault("needs-reboot") is None:
-                chip.running = chip.stored
-                chip.remote_flash.with_suffix(".running").write_bytes(chip.remote_flash.read_bytes())
+            chip.reset(power=power)
             if not chip.is_lost:
                 chip.plug()
 
 
-class Chip:
+class Chip(Asic):
+    """A Wormhole as the driver shows it in the host's files."""
+
     def __init__(self, machine: Machine, number: int) -> None:
+        super().__init__(machine, number)
         self.machine = machine
-        self.number = number
         self.address = f"0000:{number + 1:02x}:00.0"
         self.pci = f"/sys/devices/pci0000:00/{self.address}"
         self.minor = 1 - number if (machine.hardware / "reversed").exists() else number
         self.entry = f"{self.pci}/tenstorrent/tenstorrent!{self.minor}"
         self.heartbeat = f"{self.entry}/tt_heartbeat"
         """There only when it stands still, since a plain file cannot count."""
-        self.flash = machine.hardware / f"chip{number}.flash"
         self.stale = self.flash.with_suffix(".stale")
         """What sysfs goes on showing, though the chip runs something else."""
         self.remote_flash = machine.hardware / f"remote{number}.stored"
-        self.board_id = BOARDS[machine.board] << 36 | int.from_bytes(machine.name.encode()[-3:], "big") << 8 | number
-
-    @property
-    def is_hung(self) -> bool:
-        return not self.number and any(self.machine.fault(name) is not None for name in ("chip-hung", "chip-dead"))
 
     @property
     def is_lost(self) -> bool:
-        is_last = self.number == len(self.machine.chips) - 1
-        return is_last and any(self.machine.fault(name) is not None for name in ("chip-lost", "chip-off-bus"))
+        is_last = self.number == self.machine.chip_count - 1
+        return self.is_off_bus or (is_last and self.machine.fault("chip-lost") is not None)
 
     @property
     def is_taken(self) -> bool:
@@ -167,30 +140,21 @@ class Chip:
         return is_promised or self.machine.path(f"{self.pci}/driver").resolve().name not in ("driver", "tenstorrent")
 
     @property
-    def stored(self) -> str:
-        return ".".join(map(str, self.flash.read_bytes()[VERSION_OFFSET : VERSION_OFFSET + 4][::-1]))
-
-    @property
     def running(self) -> str:
         # sysfs first, so that editing it is a way to make a chip drift.
         shown = None if self.stale.exists() or self.is_hung else self.machine.read(f"{self.entry}/tt_fw_bundle_ver")
-        return shown or self.flash.with_suffix(".running").read_text()
+        return shown or super().running
 
-    @running.setter
-    def running(self, version: str) -> None:
-        replace_file(self.flash.with_suffix(".running"), version)
-
-    def predates(self, firmware: tuple[int, int]) -> bool:
-        return _numbers(self.running.removeprefix("80.")) < firmware
+    def start_stored(self) -> None:
+        super().start_stored()
+        self.remote_flash.with_suffix(".running").write_bytes(self.remote_flash.read_bytes())
 
     def store(self, firmware: str) -> None:
-        self.flash.write_bytes(bytes(VERSION_OFFSET) + bytes(map(int, firmware.split(".")))[::-1])
+        super().store(firmware)
         self.remote_flash.write_text(firmware)
 
     def manufacture(self, firmware: str) -> None:
-        self.store(firmware)
-        self.running = firmware
-        self.remote_flash.with_suffix(".running").write_text(firmware)
+        super().manufacture(firmware)
         self.plug()
 
     def plug(self) -> None:
@@ -198,7 +162,7 @@ class Chip:
         for name, value in {
             **identity,
             "subsystem_vendor": "0x1e52",
-            "subsystem_device": f"{self.board_id >> 36:#06x}",
+            "subsystem_device": f"{self.board_type:#06x}",
         }.items():
             self.machine.write(f"{self.pci}/{name}", value)
         self.machine.link(f"/sys/bus/pci/devices/{self.address}", self.pci)
@@ -217,12 +181,12 @@ class Chip:
         attributes = {
             "tt_card_type": machine.board,
             "tt_serial": f"{self.board_id:016X}",
-            "tt_asic_id": f"{self.board_id ^ 0xA51C << 48:016X}",
-            "tt_aiclk": "500",
+            "tt_asic_id": f"{self.asic_id:016X}",
+            "tt_aiclk": str(AICLK_MHZ),
             "tt_fw_bundle_ver": self.stale.read_text() if self.stale.exists() else self.running,
         }
-        if _numbers(driver or machine.driver) >= (2, 2) and self.predates((18, 4)):
-            attributes = {}  # such a driver knows only the newer telemetry
+        if _numbers(driver or machine.driver) >= (2, 2) and self.has_only_old_telemetry:
+            attributes = {}
         delay = machine.fault("late-attributes")
         for name, value in attributes.items():
             machine.write(f"{self.entry}/{'.' if delay else ''}{name}", value)
@@ -255,7 +219,7 @@ class Chip:
         self.machine.remove(f"{self.pci}/hwmon")
 
     def unbind(self) -> None:
-        self.running = self.running
+        self.note_running(self.running)
         for name in ("/sys/class/tenstorrent/tenstorrent!", "/dev/tenstorrent/", "/proc/driver/tenstorrent/"):
             self.machine.remove(f"{name}{self.minor}")
         self.machine.remove(f"{self.pci}/tenstorrent")
@@ -273,11 +237,3 @@ def spawn(command: list[str], folder: Path | None = None) -> int:
     return Popen(
         command, stdin=DEVNULL, stdout=DEVNULL, stderr=DEVNULL, cwd=folder, env=HOST_ENVIRONMENT, start_new_session=True
     ).pid
-
-
-def replace_file(path: Path, text: str) -> None:
-    """As with sysfs, a reader never sees half a value."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    temporary = path.with_name(f".{path.name}.{os.getpid()}")
-    temporary.write_text(text)
-    temporary.replace(path)

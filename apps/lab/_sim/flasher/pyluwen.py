@@ -6,6 +6,7 @@ import os
 from pathlib import Path
 from typing import Any
 
+from ansible_collections.ttfleet.tenstorrent.apps.lab._sim.asic import Asic
 from ansible_collections.ttfleet.tenstorrent.apps.lab._sim.machine import Machine
 
 _HARDWARE = Path(os.environ["TTFLEET_LAB_HOST"])
@@ -25,8 +26,10 @@ class PciChip:
         self._chip = MACHINE.chips[pci_interface]
         self._skips = MACHINE.fault("flash-skips") is not None
         self._is_refused = MACHINE.fault("flash-refused") is not None and pci_interface == len(MACHINE.chips) - 1
-        # Under flash-skips even a forced write goes nowhere.
-        self._flash = self._chip.flash.with_suffix(".void") if self._skips else self._chip.flash
+        self._flash = Asic(MACHINE, pci_interface)
+        if self._skips:  # even a forced write goes nowhere
+            self._flash.flash = self._chip.flash.with_suffix(".void")
+            self._flash.flash.touch()
 
     def as_wh(self) -> PciChip:
         return self
@@ -46,7 +49,7 @@ class PciChip:
         return self._chip.board_id
 
     def pci_board_type(self) -> int:
-        return self._chip.board_id >> 36
+        return self._chip.board_type
 
     def get_telemetry(self) -> Telemetry:
         return Telemetry()
@@ -68,17 +71,13 @@ class PciChip:
     def spi_write(self, address: int, data: bytes) -> None:
         holders = int(MACHINE.read("/sys/module/tenstorrent/refcnt") or 0)
         MACHINE.log("write-begins", chip=self._chip.number, holders=holders)
-        self._flash.touch()
-        with self._flash.open("r+b") as flash:
-            flash.seek(address)
-            flash.write(bytes(len(data)) if MACHINE.fault("flash-corrupts") is not None else data)
+        self._flash.write_flash(address, bytes(data))
         # After the bytes: a write that is cut short here already claims the new version, as a real one can.
         MACHINE.dawdle("slow-flash")
         MACHINE.log("write-ends", chip=self._chip.number)
 
     def spi_read(self, address: int, buffer: bytearray) -> None:
-        stored = self._flash.read_bytes() if self._flash.exists() else b""
-        buffer[:] = stored[address : address + len(buffer)].ljust(len(buffer), b"\xff")
+        buffer[:] = self._flash.read_flash(address, len(buffer))
 
 
 def detect_chips(*_: Any, **__: Any) -> list[PciChip]:
