@@ -79,3 +79,20 @@ def test_real_processes_are_told_apart_and_signalled_through_procfs(tmp_path, mo
         processes.kill_if_holder(host, heir.pid, processes.device_numbers(host))
         holders.require_idle(host, grace=0, kill=True)
         assert (holder.wait(), heir.poll(), host.ran) == (-signal.SIGKILL, None, [])
+
+
+@pytest.mark.parametrize(
+    ("mount", "pod"),
+    [
+        ("/var/lib/kubelet/pods/{uid}/etc-hosts /etc/hosts rw", "ml/train-0"),
+        ("/pods/{uid}/etc-hosts /etc/hosts rw", "ml/train-0"),  # the kubelet's folder is a disk of its own
+        ("/ /var/lib/kubelet/pods/{uid}/volumes/token rw", None),  # a process of the host sees every pod's mounts
+    ],
+)
+def test_a_pod_that_has_no_cgroup_of_its_own_is_known_by_its_mounts(tmp_path, mount, pod):
+    uid = "0a1b2c3d-0000-4000-8000-123456789abc"
+    (tmp_path / f"var/log/pods/ml_train-0_{uid}").mkdir(parents=True)
+    (tmp_path / "proc/70").mkdir(parents=True)
+    (tmp_path / "proc/70/cgroup").write_text("0::/k8s.io/5f2c")
+    (tmp_path / "proc/70/mountinfo").write_text(f"311 298 254:0 {mount.format(uid=uid)} - ext4 /dev/vda rw\n")
+    assert holders.identify(Host(str(tmp_path)), 70).pod == pod

@@ -14,6 +14,7 @@ from .system import Host, ReadError, wait_until
 PIDS = "/proc/driver/tenstorrent"
 PROBE = "ttfleet-probe"  # the command of a device service's brief look, which gives way to any upgrade
 _POD_IN_CGROUP = re.compile(r"pod([0-9a-f]{8}(?:[-_][0-9a-f]{4}){3}[-_][0-9a-f]{12})")
+_POD_IN_MOUNTS = re.compile(r"/pods/([0-9a-f-]{36})/etc-hosts /etc/hosts ")  # for a kubelet without cgroupsPerQOS
 _SECONDS_TO_DIE = 10
 
 
@@ -82,6 +83,7 @@ def identify(host: Host, pid: int) -> Holder:
     with suppress(ReadError):
         command = host.read(f"/proc/{pid}/comm") or command
         match = _POD_IN_CGROUP.search(host.read(f"/proc/{pid}/cgroup") or "")
+        match = match or _POD_IN_MOUNTS.search(host.read(f"/proc/{pid}/mountinfo") or "")
     if not match:
         return Holder(pid, command)
     uid = match.group(1).replace("_", "-")
