@@ -20,11 +20,10 @@ class HandledGuest(Guest):
         """The folder of the copy that modprobe would load."""
         return self.sh("modinfo -n tenstorrent").rpartition("/")[0].split("/", 4)[4]
 
-    def power_cycle(self, kernel=0):
+    def power_cycle(self):
         self.sh("sync")
         emulator.tell(self.lab, "stop")  # which flushes the disk
         self.stop()
-        self.kernel = self.image.kernels[kernel]
         self.boot()
 
     def install_by_hand(self, version):

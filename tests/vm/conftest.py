@@ -21,10 +21,15 @@ def board():
 
 
 @pytest.fixture
-def guest(image, board, tmp_path):
-    """Freshly booted, with two cards and no driver."""
+def cards():
+    return 2
+
+
+@pytest.fixture
+def guest(image, board, cards, tmp_path):
+    """Freshly booted, with no driver."""
     started = HandledGuest(Lab.at(tmp_path / "lab"), image)
-    started.fit_cards(board, "19.6.0.0")
+    started.fit_cards(board, "19.6.0.0", cards)
     try:
         started.resume()
         yield started

@@ -84,7 +84,8 @@ def test_f13_f18_a_kernel_installed_later_boots_with_the_driver(guest, control, 
         control.rollout(driver("2.8.0"))
     else:
         guest.sh(f"run-parts --regex ttfleet --arg {image.kernels[1]} /etc/kernel/postinst.d")
-    guest.power_cycle(kernel=1)
+    guest.choose_kernel(image.kernels[1])
+    guest.power_cycle()
 
     assert (guest.sh("uname -r"), guest.driver) == (image.kernels[1], "2.8.0")
     assert control.rollout(driver("2.8.0")).changed == 0

@@ -63,14 +63,18 @@ def root(release: str) -> Path:
     return cached(f"debian-{release}", " ".join(_PACKAGES).encode() + hook.read_bytes(), bootstrap)
 
 
-def qemu(program: str) -> list[str]:
-    """The command for a program of Debian 12's QEMU. From 8.2 on, QEMU needs KVM for a card in another process."""
-    packages = "qemu-system-x86,qemu-utils"
+def unpacked(name: str, release: str, packages: str) -> Path:
+    """The files of these packages and of those that they need, with nothing installed."""
 
     def unpack(folder: Path) -> None:
-        run("mmdebstrap", "--variant=extract", "--mode=root", f"--include={packages}", "bookworm", folder)
+        run("mmdebstrap", "--variant=extract", "--mode=root", f"--include={packages}", RELEASES[release][0], folder)
 
-    folder = cached("qemu", packages.encode(), unpack)
+    return cached(name, packages.encode(), unpack)
+
+
+def qemu(program: str) -> list[str]:
+    """The command for a program of Debian 12's QEMU. Without KVM, later ones crash on a card in another process."""
+    folder = unpacked("qemu", "12", "qemu-system-x86,qemu-utils")
     libraries = [folder / f"{prefix}lib/x86_64-linux-gnu" for prefix in ("", "usr/")]
     command = [
         *("env", f"QEMU_MODULE_DIR={libraries[1]}/qemu", libraries[0] / "ld-linux-x86-64.so.2"),

@@ -6,20 +6,22 @@ import socket
 import sys
 from collections.abc import Sequence
 from contextlib import ExitStack, closing
+from pathlib import Path
 from subprocess import Popen
 
 from .._card import proxy
 from .._layout import GUEST, Lab
 from .._sim.hardware import Hardware
 from . import debian
-from .image import Image
 
 SAVED = "ready"
-_BOOT = "root=/dev/vda rw console=ttyS0 quiet mitigations=off net.ifnames=0 fsck.mode=skip panic=-1 cryptomgr.notests"
+KERNEL_ARGUMENTS = (
+    "root=/dev/vda rw console=ttyS0 quiet mitigations=off net.ifnames=0 fsck.mode=skip panic=-1 cryptomgr.notests"
+)
 _MACHINE = (
     # The cards' windows need the 2 GiB below 4 GiB. tt-smi needs AVX2. Most of the memory is hugepages, never touched.
     *("-accel", "tcg", "-machine", "pc,max-ram-below-4g=2G,memory-backend=ram", "-cpu", "max,la57=off"),
-    *("-m", "12G", "-object", "memory-backend-ram,id=ram,size=12G,reserve=off", "-nodefaults", "-display", "none"),
+    *("-m", "16G", "-object", "memory-backend-ram,id=ram,size=16G,reserve=off", "-nodefaults", "-display", "none"),
     *("-serial", "file:guest/console.log", "-monitor", "unix:guest/monitor,server,nowait"),
     *("-drive", "file=guest/disk.qcow2,if=none,id=disk,format=qcow2,cache=unsafe"),
     *("-device", "virtio-blk-pci,drive=disk,addr=2", "-device", "virtio-net-pci,netdev=net,romfile=,addr=3"),
@@ -29,7 +31,12 @@ _FIRST_SLOT = 0x10
 _MONITOR_SECONDS = 300
 
 
-def start(lab: Lab, image: Image, kernel: str, port: int, options: Sequence[str], network: str) -> Popen[bytes]:
+def direct_boot(kernel: Path, initramfs: Path) -> list[str]:
+    """With no boot loader. A reboot starts the same kernel again."""
+    return ["-kernel", str(kernel), "-initrd", str(initramfs), "-append", KERNEL_ARGUMENTS]
+
+
+def start(lab: Lab, options: Sequence[str]) -> Popen[bytes]:
     with ExitStack() as stack:
         cards = []
         for number in range(Hardware(lab.folder, GUEST).chip_count):
@@ -37,17 +44,15 @@ def start(lab: Lab, image: Image, kernel: str, port: int, options: Sequence[str]
             card = [sys.executable, "-P", "-m", proxy.__name__, str(lab.folder), GUEST, str(number), str(ours)]
             lab.start(f"card{number}", card, keep=[ours])
             cards.append(theirs)
-        command = [
-            *debian.qemu("qemu-system-x86_64"),
-            *_MACHINE,
-            *("-smp", str(image.cpus)),
-            *("-kernel", f"{image.folder}/vmlinuz-{kernel}", "-initrd", f"{image.folder}/initrd-{kernel}"),
-            *("-append", _BOOT, "-netdev", f"user,id=net,hostfwd=tcp:127.0.0.1:{port}-:22,{network}"),
-            *options,
-        ]
+        command = [*debian.qemu("qemu-system-x86_64"), *_MACHINE, *options]
         for number, descriptor in enumerate(cards):
             command += ["-device", f"x-pci-proxy-dev,id=card{number},fd={descriptor},addr={_FIRST_SLOT + number:x}"]
         return lab.start(GUEST, command, keep=cards)
+
+
+def complaints(log: Path) -> str:
+    """Less QEMU's many failures to share the guest's memory with a card, which has no use for it."""
+    return "\n".join(line for line in log.read_text().splitlines() if "Unable to write to socket" not in line)[-1000:]
 
 
 def tell(lab: Lab, command: str) -> None:

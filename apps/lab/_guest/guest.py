@@ -8,7 +8,6 @@ import socket
 import subprocess
 import tempfile
 import time
-from collections.abc import Sequence
 
 from ....plugins.module_utils._errors import FleetError
 from .._layout import GUEST, Lab, kill
@@ -25,10 +24,8 @@ class Guest:
     def __init__(self, lab: Lab, image: Image) -> None:
         self.lab = lab
         self.image = image
-        self.kernel = image.kernels[0]
+        self.choose_kernel(image.kernels[0])
         self.hardware = Hardware(lab.folder, GUEST)
-        self.options: Sequence[str] = ()
-        """More for QEMU, such as another disk."""
         self.network = "restrict=on"
         """Settings of QEMU's user network. With this one, nothing leaves the guest."""
         with socket.create_server(("127.0.0.1", 0)) as probe:
@@ -59,6 +56,11 @@ class Guest:
         }
         return {"all": {"hosts": {GUEST: variables}}}
 
+    def choose_kernel(self, kernel: str) -> None:
+        """For the next start."""
+        self.kernel = kernel
+        self.loader = emulator.direct_boot(*(self.image.folder / f"{name}-{kernel}" for name in ("vmlinuz", "initrd")))
+
     def fit_cards(self, board: str, firmware: str, count: int = 2) -> None:
         (self.hardware.hardware / "board").write_text(board)
         for number in range(count):
@@ -71,8 +73,9 @@ class Guest:
         self.sh(f"date -s @{time.time():.0f}; echo 1 >/sys/bus/pci/rescan; udevadm settle")
 
     def boot(self, *options: str) -> None:
-        all_options = [*self.options, *options]
-        self._process = emulator.start(self.lab, self.image, self.kernel, self.port, all_options, self.network)
+        network = f"user,id=net,hostfwd=tcp:127.0.0.1:{self.port}-:22,{self.network}"
+        own = ["-smp", str(self.image.cpus), "-netdev", network]
+        self._process = emulator.start(self.lab, [*own, *self.loader, *options])
         self.wait(_IS_UP)
 
     def stop(self) -> None:
@@ -96,7 +99,7 @@ class Guest:
         while self.run(script).returncode:
             if self._process.poll() is not None:
                 log = self.lab.control_plane / f"{GUEST}.log"
-                raise FleetError(f"QEMU stopped; the end of {log} says:\n{log.read_text()[-1000:]}")
+                raise FleetError(f"QEMU stopped; the end of {log} says:\n{emulator.complaints(log)}")
             if time.monotonic() > deadline:
                 console = (self.lab.guest / "console.log").read_text(errors="replace")
                 raise FleetError(f"waited {_START_SECONDS} s for `{script}`; the console says:\n{console[-2000:]}")

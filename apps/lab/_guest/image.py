@@ -39,6 +39,7 @@ class Image:
     """The files that decide what it holds."""
 
     def __init__(self, release: str, boot_and_save: Callable[[Image], None]) -> None:
+        self.release = release
         self._base = debian.root(release)
         self.kernels = (self._base / "kernels").read_text().split()
         """The one that the guest boots, and a newer one that is not installed."""
