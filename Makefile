@@ -7,13 +7,14 @@ export PYTHONWARNINGS := ignore:DSA is deprecated
 # The tests start thousands of Pythons, which would each compile the sources again.
 unexport PYTHONDONTWRITEBYTECODE
 
+CONDA := "$$(command -v micromamba || echo conda)" create -qy --override-channels -c conda-forge
 BUILDER ?= $(shell command -v buildah || command -v podman || echo docker)
 BASE ?= debian:13-slim
 TAG ?= $(shell sed -n 's/^version: //p' galaxy.yml)
 # Only buildah keeps no layers unless it is told to.
 export BUILDAH_LAYERS ?= true
 
-.PHONY: demo test test-vm test-e2e lint docs protos unit molecule integration chaos bench sshd grpcurl prometheus docker-registry qemu containerd images push dist clean
+.PHONY: demo test test-vm test-e2e test-debian-13 test-secure-boot test-kernel-upgrade test-old-kubernetes test-new-ansible lint docs protos unit molecule integration chaos bench sshd grpcurl prometheus docker-registry qemu containerd images push dist clean
 
 demo: .venv/.lab
 	examples/demo.sh .lab
@@ -61,8 +62,28 @@ bench: .venv/.dev
 	PYTHONPATH=tests python -m bench $(BENCH)
 
 # VM_TESTS="not slow" is the part that CI runs.
-test-vm: .venv/.dev qemu
+test-vm: .venv/.dev qemu containerd docker-registry
 	pytest -q -n 2 --dist worksteal tests/vm -m "$(VM_TESTS)"
+
+# More of the real world. CI runs none of these.
+test-debian-13: .venv/.dev qemu
+	DEBIAN=13 pytest -q -n 2 --dist worksteal tests/vm --ignore tests/vm/test_controller.py -m "$(VM_TESTS)"
+
+test-secure-boot test-kernel-upgrade: test-%: .venv/.dev qemu
+	pytest -q tests/vm/test_$(subst -,_,$*).py
+
+ROLLOUT_TESTS := tests/controller/test_convergence.py $(addprefix tests/integration/test_,rollout.py drain.py schema.py)
+OLD_KUBERNETES ?= 1.29
+test-old-kubernetes: .venv/.dev
+	$(CONDA) -p "$(VENV)/kubernetes-$(OLD_KUBERNETES)" kubernetes-server=$(OLD_KUBERNETES) kubernetes-client=$(OLD_KUBERNETES)
+	PATH="$(VENV)/kubernetes-$(OLD_KUBERNETES)/bin:$$PATH" pytest -q -n 3 --dist worksteal -m "not slow" $(ROLLOUT_TESTS)
+
+# The newest ansible-core needs a newer Python than the oldest does.
+test-new-ansible: .venv/.created
+	$(CONDA) -p "$(VENV)/newest" python=3.13 pip
+	.venv/newest/bin/python -m pip install --quiet --upgrade --editable '.[lab,dev]' ansible-core
+	.venv/newest/bin/ansible --version | head -n 1
+	.venv/newest/bin/pytest -q -n 3 --dist worksteal -m "not slow" $(ROLLOUT_TESTS) tests/integration/test_modules.py
 
 # E2E_TESTS="not slow" is the part that CI runs.
 test-e2e: .venv/.dev containerd docker-registry prometheus grpcurl
@@ -94,16 +115,13 @@ clean:
 # One test logs in to an sshd of its own.
 sshd:
 	@PATH="$$PATH:/usr/sbin:$(VENV)/openssh/bin"; command -v sshd >/dev/null \
-	|| { conda=$$(command -v micromamba || command -v conda) \
-	     && "$$conda" create -qy -p "$(VENV)/openssh" --override-channels -c conda-forge openssh; } \
+	|| $(CONDA) -p "$(VENV)/openssh" openssh \
 	|| { [ "$$(id -u)" = 0 ] && apt-get update -qq && apt-get install -qqy openssh-server; } \
 	|| { echo "The SSH test needs sshd: install openssh-server." >&2; exit 1; }
 
 grpcurl: .venv/.created
 	@command -v grpcurl >/dev/null \
-	|| { conda=$$(command -v micromamba || command -v conda) \
-	     && "$$conda" create -qy -p "$(VENV)/grpcurl" --override-channels -c conda-forge grpcurl \
-	     && ln -s ../grpcurl/bin/grpcurl "$(VENV)/bin"; } \
+	|| { $(CONDA) -p "$(VENV)/grpcurl" grpcurl && ln -s ../grpcurl/bin/grpcurl "$(VENV)/bin"; } \
 	|| { echo "These tests need grpcurl on PATH." >&2; exit 1; }
 
 # Unpacked and not installed, since Debian's packages would start a server. Newer ones have promtool apart.
@@ -118,7 +136,7 @@ prometheus docker-registry: .venv/.created
 	|| { echo "These tests need on PATH: $(PROGRAMS)." >&2; exit 1; }
 
 # The guest, the base image and the kubelets all need root, on Debian or Ubuntu.
-qemu: PACKAGES := e2fsprogs openssh-client qemu-system-x86 qemu-utils
+qemu: PACKAGES := e2fsprogs openssh-client
 containerd: PACKAGES := buildah containerd containernetworking-plugins gcc iproute2 iptables libc6-dev netavark runc
 qemu containerd: DEBS = $(PACKAGES) busybox-static debian-archive-keyring mmdebstrap openssl
 qemu containerd:
