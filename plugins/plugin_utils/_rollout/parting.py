@@ -50,11 +50,12 @@ def _arrange(folder: Path) -> None:
     atexit.register(speak)  # after Ctrl-C too, and before Ansible removes the workspace
     for number in (signal.SIGTERM, signal.SIGHUP):
         if (before := signal.getsignal(number)) not in (signal.SIG_IGN, None):
-            signal.signal(number, partial(_on_signal, speak, before))
+            signal.signal(number, partial(_on_signal, speak, before, os.getpid()))
 
 
-def _on_signal(speak: Callable[[], None], before: Any, number: int, frame: FrameType | None) -> None:
-    signal.signal(number, before)
+def _on_signal(speak: Callable[[], None], before: Any, pid: int, number: int, frame: FrameType | None) -> None:
+    # A worker has no handlers of its own at first, and would outlive Ansible's, which fails in it.
+    signal.signal(number, before if os.getpid() == pid else signal.SIG_DFL)
     try:
         speak()
     finally:
