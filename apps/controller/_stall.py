@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import time
 
+from ...plugins.module_utils._codec import UnreadableError
 from ...plugins.module_utils._errors import FleetError
 from ...plugins.module_utils._fleet import status
 from ...plugins.plugin_utils._fleet_run.view import View
@@ -26,8 +27,10 @@ class Stall:
         self._reason, self.cause = "ControllerBlocked", trouble if now > self._calm_at + _PATIENCE_SECONDS else ""
         try:
             self._view.ledger()
-        except FleetError as error:
+        except UnreadableError as error:
             self._reason, self.cause = "SlotRecordUnreadable", str(error)
+        except FleetError:
+            pass  # it has spoilt the look too, and may pass
 
     @property
     def is_due(self) -> bool:
