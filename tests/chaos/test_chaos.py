@@ -81,7 +81,7 @@ def test_f6_the_api_is_down_just_as_the_labels_are_restored(stage, seconds):
         ("ledger.py", "if not (one.retried or one.node in self.released)}", "if False}",
          (Fault("flash-fails", START, node=NAMES[0]), Fault("failed-node-deleted", "release", seconds=8)), 11),
         ("drain_rules.py", "delete_empty_dir=drain", "delete_empty_dir=True or drain",
-         (Fault("pod-keeps-data", START, node=NAMES[0]),), 12),
+         tuple(Fault("pod-keeps-data", START, node=name) for name in Plan(()).nodes), 12),
         ("status.py", "behind = [node[\"name\"] for node in nodes if node[\"state\"] not in UP_TO_DATE]",
          "behind = failed", (), 13),
     ],
