@@ -1,4 +1,4 @@
-"""`ttfleet plan`: the playbook's own first play and planner, without the downloads."""
+"""`ttfleet plan`: the playbook's own first play and planner. It downloads only what hosts are compared with."""
 
 from __future__ import annotations
 
@@ -29,6 +29,7 @@ def plan(args: argparse.Namespace) -> None:
                 namespace = operator_namespace(session.cluster.client, args.namespace)
                 session.setup.run = replace(session.setup.run, namespace=namespace)
         survey = Survey(session, trust_labels=not inventories)
+        survey.require_sources()
         if _refuse_downloads(session, survey):
             survey = Survey(session, trust_labels=not inventories)
         for warning in survey.warnings():

@@ -102,6 +102,11 @@ def test_the_plan_refuses_a_download_that_the_rollout_would(rig):
     )
 
 
+def test_a_bundle_that_no_host_needs_may_be_gone(rig):
+    gone = manifest("firmware", version="19.6.0", bundleURL=str(rig.folder / "expired.fwbundle"))
+    assert rig.rollout(gone).changed == 0
+
+
 @pytest.mark.parametrize(
     ("args", "message"), [(["-f", "a", "-f", "b"], "may be given once"), (["--limit", ""], "would mean every host")]
 )

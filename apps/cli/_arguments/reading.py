@@ -62,7 +62,7 @@ def _add_report(commands: Commands) -> None:
 
 
 def _add_plan_and_inspect(commands: Commands) -> None:
-    about = "Show what a rollout would do. Changes and downloads nothing."
+    about = "Show what a rollout would do. Changes nothing."
     plan = add_command(commands, "plan", "cli._plan:plan", about)
     add_output(plan, wide=True)
     add_fleet(plan)

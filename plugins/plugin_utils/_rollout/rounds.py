@@ -24,9 +24,8 @@ def plan_round(session: Session, *, forks: int, dry: bool, left_out: Collection[
     setup, workspace = session.setup, session.workspace
     setup.run = replace(setup.run, forks=forks or math.inf)
     survey = Survey(session)
-    for policy in survey.served if setup.from_file is not None and not setup.rounds else ():
-        if policy.defect and policy.lacks_source:
-            raise InputError(f"{policy.origin}: {policy}: {policy.defect.message}")
+    if not setup.rounds:
+        survey.require_sources()
     if not _fetch_artifacts(session, survey):
         survey = Survey(session)  # now with the defects
     if not setup.rounds:

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 
+from ...module_utils._errors import InputError
 from ...module_utils._fleet import host_evidence, matching, mates, records, upkeep
 from ...module_utils._fleet.decision import Decision, Step
 from ...module_utils._fleet.failures import lapsed_failures
@@ -18,7 +19,7 @@ from ...module_utils._fleet.planner import decide
 from ...module_utils._fleet.records import Report
 from ...module_utils._fleet.roster import Roster, fabric_of, group_of
 from ...module_utils._fleet.snapshot import Mate, Peers, Progress, Snapshot
-from ...module_utils._fleet.triage import UNOBSERVED
+from ...module_utils._fleet.triage import UNOBSERVED, triage
 from ...module_utils._fleet.vocabulary import PRESENCE_LABEL, Json, Reason, State, Status
 from .. import _gates
 from . import references
@@ -106,6 +107,15 @@ class Survey:
             (node, matching.claims(self.policies, node, ledger, require_presence=presence).owners) for node in fleet
         )
         return Roster((node.name, group_of(own, node)) for node, own in owners)
+
+    def require_sources(self) -> None:
+        """Raises if a node waits for what a policy file points at. A cluster's policy must not hold up the others."""
+        if not any(policy.file and policy.lacks_source for policy in self.served):
+            return
+        for snapshot in self.snapshots.values():
+            for policy, status in triage(snapshot).settled:
+                if policy.file and policy.lacks_source and status == policy.defect:
+                    raise InputError(f"{policy.origin}: {policy}: {status.message}")
 
     def warnings(self) -> Iterator[str]:
         presence = self._session.setup.run.require_presence
