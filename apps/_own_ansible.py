@@ -18,7 +18,8 @@ def isolate(folder: Path) -> None:
     """From here on, an Ansible that this process starts keeps its files in `folder`."""
     for name in [name for name in os.environ if name.startswith("ANSIBLE_")]:
         del os.environ[name]
-    (folder / "ansible.cfg").touch()
+    # By default it wakes a thousand times a second, which takes time from a build on a small node.
+    (folder / "ansible.cfg").write_text("[defaults]\ninternal_poll_interval = 0.02\n")
     os.environ.update(
         PATH=os.pathsep.join([str(Path(sys.executable).parent), os.environ.get("PATH", os.defpath)]),
         ANSIBLE_CONFIG=str(folder / "ansible.cfg"),
