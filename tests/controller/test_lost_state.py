@@ -131,3 +131,22 @@ def test_a_node_in_mid_turn_keeps_its_state_while_a_new_controller_downloads_aga
         second = Controller(rig)
         second.until(lambda: any("last_successful" in name for name in second.metrics()), "its first look")
         assert rig.states("firmware") == {"tt-0001": "Draining/Draining"}
+
+
+def test_a_node_that_is_done_stays_so_while_a_new_controller_cannot_download_again(make_rig):
+    rig = make_rig(nodes=1, instant=True)
+    with serving(rig.lab.mirror) as (url, _):
+        rig.apply(manifest("firmware", bundleURL=f"{url}/fw_pack-19.8.0.fwbundle"))
+        first = Controller(rig)
+        first.reaches("firmware", {"tt-0001": "Done/FlashSucceeded"})
+        first.settles()
+        first.stop()
+    before = rig.status("firmware")
+
+    with socket.create_server(("127.0.0.1", urlsplit(url).port)):  # it never answers
+        second = Controller(rig)
+        second.until(lambda: any("last_successful" in name for name in second.metrics()), "its first look")
+        assert rig.status("firmware") == before
+
+    rig.apply(manifest("firmware", bundleURL=f"{url}/another.fwbundle"))
+    second.reaches("firmware", {"tt-0001": "Pending/InvalidPolicy"})

@@ -12,6 +12,7 @@ from ansible_collections.ttfleet.tenstorrent.apps.lab._layout import GUEST
 from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fleet.vocabulary import PRESENCE_LABEL
 
 from . import air_gap, images
+from .chart import SWITCHES
 from .isolation import OWN_MACHINE
 from .kubelets import API_ADDRESS, CONTAINERD, KUBELET, Cluster, wait_for
 from .lab import ROOT, eventually
@@ -28,14 +29,6 @@ _POD_NETWORK = {
     "ipam": {"type": "host-local", "subnet": "10.0.2.128/25", "routes": [{"dst": "0.0.0.0/0"}]},
 }
 _PLUGINS = ("ptp", "host-local", "loopback")
-_SERVICES = (
-    "node-feature-discovery",
-    "tt-feature-discovery",
-    "tt-telemetry",
-    "tt-fabric-manager",
-    "tt-dra-driver",
-    "kubepmix",
-)
 _TURN_SECONDS = 2400
 _UNIT = """\
 [Unit]
@@ -151,7 +144,7 @@ class GuestCluster(Cluster):
 class GuestRelease(Release):
     def install(self, *services):
         """With the agent and these of the device services. Each Python in the guest takes most of a minute to start."""
-        self.cluster.more_values = {name: {"enabled": name in services} for name in _SERVICES}
+        self.cluster.more_values = {name: {"enabled": name in services} for name in SWITCHES}
         self.cluster.kubectl("label", "node", GUEST, f"{PRESENCE_LABEL}=true")
         super().install()
 

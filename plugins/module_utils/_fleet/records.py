@@ -42,6 +42,8 @@ class Record:
     """When the host was read. A run that read it earlier knows less, and leaves the record alone."""
     history: Json | None = None
     """For `History`. Left as it is stored, since a record is read far more often than it changes."""
+    compared: str = ""
+    """The policy's revision, if the node is Done and was compared with the bytes behind that policy's URL."""
 
     @property
     def since_seconds(self) -> float:
@@ -56,13 +58,13 @@ class Record:
 
 
 _KEYS = {
-    **dict.fromkeys(("policy", "target", "reason", "message", "version", "since"), TEXT),
+    **dict.fromkeys(("policy", "target", "reason", "message", "version", "since", "compared"), TEXT),
     "from_file": FLAG,
     "state": Choice(State),
     "observed_at": NUMBER,
     "history": ANYTHING,
 }
-_STORED = Format(Struct(Record, _KEYS, since={"history": 1}), skips_unknown=True)
+_STORED = Format(Struct(Record, _KEYS, since={"history": 1, "compared": 1}), skips_unknown=True)
 
 
 @dataclass(frozen=True)
@@ -91,6 +93,12 @@ def read_all(node: Node) -> dict[Kind, Record]:
     return {kind: record for kind in KINDS if (record := read(node, kind))}
 
 
+def was_compared(node: Node, policy: Policy) -> bool:
+    """If so, it stays Done while a new controller downloads again, and after the URL has expired."""
+    record = read(node, policy.kind)
+    return record is not None and record.compared == policy.revision
+
+
 def last_observed(node: Node) -> float:
     return max((record.observed_at for kind in KINDS if (record := read(node, kind))), default=0)
 
@@ -113,9 +121,10 @@ def following(
         history = History.from_dict(stored)
         history = history.afresh() if retargeted else history
         stored = history.after(status, report.version, policy.target, now=now, out=out).to_dict()
+    is_compared = status.state == State.DONE and (policy.digest or (old and old.compared == policy.revision))
     return Record(
         policy.name, bool(policy.file), policy.target, status.state, status.reason, status.message, report.version,
-        old.since if old and not moved else timestamp(now), observed_at, stored,
+        old.since if old and not moved else timestamp(now), observed_at, stored, policy.revision if is_compared else "",
     )  # fmt: skip
 
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 from .._host.devices import ZEROS, unreadable
 from .._host.facts import Facts
-from . import cordon, sequence
+from . import cordon, records, sequence
 from .damage import doubt
 from .failures import (
     culprits,
@@ -138,7 +138,7 @@ def _standing(snapshot: Snapshot, policy: Policy) -> Status | None:
 
 def _at_policy(snapshot: Snapshot, policy: Policy, facts: Facts) -> Status:
     slot = snapshot.slot
-    if hangs_on_digest(policy, facts):
+    if hangs_on_digest(policy, facts) and not records.was_compared(snapshot.node, policy):
         return policy.defect or CHECKING
     if slot and slot.parked and not has_failed_before(snapshot) and (trouble := doubt(facts, slot)):
         return Status(State.FAILED, policy.failed, f"the node stays out of service because {trouble}")
