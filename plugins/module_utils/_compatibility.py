@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
+from functools import lru_cache
 
 from ._versions import firmware_order, numbers
 
@@ -84,6 +85,11 @@ def shortfall(version: str, rules: Iterable[Minimum], setting: str) -> str:
 
 def conflict(chips: Collection[str], driver: str, firmware: str) -> str:
     """Why that driver and that firmware do not work together on chips with these traits; empty if they do."""
+    return _conflict(frozenset(chips), driver, firmware)
+
+
+@lru_cache(maxsize=256)  # the planner asks for every node, at each decision
+def _conflict(chips: frozenset[str], driver: str, firmware: str) -> str:
     old_driver = shortfall(driver, minimums(KMD, chips, driver, [firmware]), f"firmware {firmware}")
     return old_driver or shortfall(firmware, minimums(FIRMWARE, chips, driver, [firmware]), f"tt-kmd {driver}")
 
