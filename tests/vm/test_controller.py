@@ -1,5 +1,7 @@
 """The chart's controller and its real node image, with a kubelet on the guest's real kernel."""
 
+import fcntl
+
 import pytest
 from ansible_collections.ttfleet.tenstorrent.apps.lab._layout import GUEST
 from support import images
@@ -10,7 +12,15 @@ from support.vm import CARDS
 
 
 @pytest.fixture
-def cluster(image, tmp_path):
+def _alone():
+    """Two clusters at once would each wait for the other's cgroups to go."""
+    with open(__file__) as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        yield
+
+
+@pytest.fixture
+def cluster(image, tmp_path, _alone):
     images.build()
     images.unpack_containerd()
     started = GuestCluster(tmp_path, image)
