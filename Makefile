@@ -73,10 +73,12 @@ test-secure-boot test-kernel-upgrade: test-%: .venv/.dev qemu
 	pytest -q tests/vm/test_$(subst -,_,$*).py
 
 ROLLOUT_TESTS := tests/controller/test_convergence.py $(addprefix tests/integration/test_,rollout.py drain.py schema.py)
+# Less one test, which makes a ResourceClaim of an API that came later.
 OLD_KUBERNETES ?= 1.29
 test-old-kubernetes: .venv/.dev
 	$(CONDA) -p "$(VENV)/kubernetes-$(OLD_KUBERNETES)" kubernetes-server=$(OLD_KUBERNETES) kubernetes-client=$(OLD_KUBERNETES)
-	PATH="$(VENV)/kubernetes-$(OLD_KUBERNETES)/bin:$$PATH" pytest -q -n 3 --dist worksteal -m "not slow" $(ROLLOUT_TESTS)
+	PATH="$(VENV)/kubernetes-$(OLD_KUBERNETES)/bin:$$PATH" pytest -q -n 3 --dist worksteal -m "not slow" $(ROLLOUT_TESTS) \
+	  -k "not every_way_to_a_device"
 
 # The newest ansible-core needs a newer Python than the oldest does.
 test-new-ansible: .venv/.created
