@@ -55,7 +55,7 @@ _NOT_SECRET = (
 _CONVERTERS = {"bool": check_type_bool, "int": check_type_int, "list": check_type_list}
 _READ_ANY_VARIABLE = {"template", "vars", "varnames"}
 _HOST_LISTS = ("ansible_play_hosts_all", "ansible_play_hosts", "ansible_play_batch", "play_hosts")
-_PROBE = object()
+_PROBE = "set by ttfleet"  # a string, since ansible-core 2.22 refuses a variable that it cannot tag
 _UNSET: Any = object()
 
 
@@ -86,7 +86,7 @@ class PlayVariables:
 
     def refuse_overrides(self) -> None:
         for host, raw in self._raw.items():
-            if names := [name for name in self._reserved if raw[name] is not _PROBE]:
+            if names := [name for name in self._reserved if raw[name] != _PROBE]:
                 raise InputError(
                     f"{listing(names)} is set for {host} by -e, set_fact or include_vars, and would override what this"
                     " playbook gives its roles; leave it out (in a rollout, the policy says what to install)"
@@ -140,7 +140,7 @@ class PlayVariables:
         raw: Json = self._manager.get_vars(
             play=self._task.get_play(), host=self._inventory.get_host(host), task=self._task
         )
-        del raw["vars"]  # a copy of all the rest
+        raw.pop("vars", None)  # a copy of all the rest
         # Ansible makes these anew for each host, so keeping them all would take memory by the square of the fleet.
         return raw | {name: self._host_lists.setdefault(name, raw[name]) for name in _HOST_LISTS if name in raw}
 
