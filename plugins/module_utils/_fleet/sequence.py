@@ -22,26 +22,31 @@ class _Route:
     """Why no order works."""
     held: tuple[Kind, ...] = ()
 
+    def in_order(self, policies: Sequence[Policy]) -> list[Policy]:
+        last = DRIVER if self.firmware_first else FIRMWARE
+        return sorted(policies, key=lambda policy: policy.kind == last)
+
+    def possible(self, policies: Sequence[Policy]) -> list[Policy]:
+        return self.in_order([policy for policy in policies if policy.kind not in self.held])
+
 
 def in_order(facts: Facts | None, policies: Sequence[Policy]) -> list[Policy]:
     """The driver goes first, unless the chips need the new firmware for it."""
-    last = DRIVER if _route(facts, policies).firmware_first else FIRMWARE
-    return sorted(policies, key=lambda policy: policy.kind == last)
+    return _route(facts, policies).in_order(policies)
 
 
 def possible(facts: Facts | None, policies: Sequence[Policy]) -> list[Policy]:
     """Those that some order can carry out, in that order."""
-    held = _route(facts, policies).held
-    return in_order(facts, [policy for policy in policies if policy.kind not in held])
+    return _route(facts, policies).possible(policies)
 
 
 def arranged(facts: Facts | None, standings: Sequence[Standing]) -> list[Standing]:
     """With the due policies in order, and a status for those that no order can carry out."""
     due = [policy for policy, status in standings if status is None]
-    route, order = _route(facts, due), possible(facts, due)
+    route = _route(facts, due)
     hold = Status(State.PENDING, Reason.INCOMPATIBLE_VERSIONS, route.obstacle)
     rest = [(policy, status or hold) for policy, status in standings if status or policy.kind in route.held]
-    return [*((policy, None) for policy in order), *rest]
+    return [*((policy, None) for policy in route.possible(due)), *rest]
 
 
 def _route(facts: Facts | None, policies: Sequence[Policy]) -> _Route:
