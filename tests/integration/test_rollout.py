@@ -206,3 +206,16 @@ def test_own_tasks_run_between_the_hooks_and_the_right_host_fails(make_rig):
     ]
     assert re.findall(r"(\S+) +: ok=.* failed=[1-9]", run.output) == ["bare-0002"]
     assert 'exit code 1 (task "Run the command")' in run.row("bare-0002")
+
+
+def test_hosts_go_in_the_plans_order_though_the_first_is_slow_to_start(make_rig):
+    rig = make_rig(cluster=False, bare_hosts=2)
+    # Ansible works this out in the host's worker, before each task.
+    slow = {"bare-0001": {"ansible_timeout": "{{ lookup('pipe', 'sleep 1; echo 10') }}"}}
+    inventories = ["-i", rig.lab.inventory, "-i", rig.write("slow.yml", {"all": {"hosts": slow}})]
+
+    run = rig.rollout(manifest("driver"), args=inventories)
+
+    assert re.findall(r"(?m)^\d +(bare-\d+)", run.output) == ["bare-0001", "bare-0002"]
+    first, second = (rig.happened(host, "rmmod")[0]["time"] for host in ("bare-0001", "bare-0002"))
+    assert first < second

@@ -17,6 +17,7 @@ from .session import Session, dead_runs
 from .workspace import Entry, Stage
 
 _NODES_SECONDS = 5
+_START_SECONDS = 10
 _GONE = Status(State.PENDING, message="it has left this run; run again")
 
 
@@ -26,6 +27,15 @@ class Neighbours:
         self._session, self._own, self._batch = session, own, batch
         self._nodes: Mapping[str, Node] = {}
         self._listed_at, self._listed_under = -math.inf, frozenset[str]()
+
+    def await_predecessor(self) -> None:
+        """Wait until the host before this one is in the line. Workers start together, and would race for a slot."""
+        setup, workspace = self._session.setup, self._session.workspace
+        earlier = (setup.hosts[name] for name in reversed(setup.queue[: self._own.rank]))
+        host = next((host for host in earlier if host in self._batch), None)
+        deadline = time.monotonic() + _START_SECONDS  # its task may have failed before it got there
+        while host and workspace.entry(host).stage is Stage.QUEUED and time.monotonic() < deadline:
+            time.sleep(0.02)
 
     def peers(self, ledger: Ledger) -> Peers:
         setup, workspace, own = self._session.setup, self._session.workspace, self._own

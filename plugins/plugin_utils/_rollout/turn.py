@@ -79,6 +79,8 @@ class Turn:
             self._in_line = self.entry.stage is Stage.QUEUED
             self._has_ticket = False
             self._hold_ticket(self._in_line)
+            if self._in_line:
+                self._neighbours.await_predecessor()
             self.entry.stage = Stage.STARTED
             self._session.workspace.save(self.entry)
             return self._run(carries_out)
