@@ -35,7 +35,7 @@ docs: .venv/.dev
 
 # A unit test fails while the compiled file is stale.
 protos: .venv/.dev
-	cd plugins/module_utils/_fabric/protos \
+	cd plugins/plugin_utils/_topology/protos \
 	&& python -m grpc_tools.protoc -I. --descriptor_set_out=compiled.binpb $$(LC_ALL=C ls *.proto)
 
 unit: .venv/.dev

@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from ..plugins.module_utils._errors import InputError
-from ..plugins.module_utils._kube import connection
-from ..plugins.module_utils._kube.client import Client
+from ..plugins.plugin_utils._kube import connection
+from ..plugins.plugin_utils._kube.client import Client
 
 
 @contextmanager

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 from pathlib import Path
 
-from ..plugins.module_utils._fabric import factory
+from ..plugins.plugin_utils._topology import factory
 from ._service import Service
 
 

@@ -10,7 +10,7 @@ from typing import Any
 import grpc
 
 from ..plugins.module_utils._errors import InputError
-from ..plugins.module_utils._fabric import wire
+from ..plugins.plugin_utils._topology import wire
 
 THREADS = 16
 

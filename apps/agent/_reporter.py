@@ -15,13 +15,13 @@ from contextlib import suppress
 from dataclasses import replace
 
 from ...plugins.module_utils._errors import FleetError, InputError
-from ...plugins.module_utils._fleet import readings
-from ...plugins.module_utils._fleet.job_manifest import HOST_MOUNT
-from ...plugins.module_utils._fleet.vocabulary import Json
 from ...plugins.module_utils._host import flash_record, kmd
 from ...plugins.module_utils._host.facts import gather
 from ...plugins.module_utils._host.system import NOT_FOUND, STATE, Host, Outcome, uptime
-from ...plugins.module_utils._kube.client import ApiError, Client
+from ...plugins.plugin_utils._jobs.job_manifest import HOST_MOUNT
+from ...plugins.plugin_utils._kube.client import ApiError, Client
+from ...plugins.plugin_utils._rules.objects import node_report
+from ...plugins.plugin_utils._text import Json
 from .._cluster import own_cluster
 from .._logs import Log
 from .._service import is_stale_mount
@@ -49,15 +49,19 @@ class Reporter:
 
     def send(self, spec: Json) -> bool:
         """Returns whether that was anything new."""
-        path = f"{readings.PATH}/{self._node}"
+        path = f"{node_report.PATH}/{self._node}"
         if time.monotonic() >= self._recheck_at:
             self._sent = (self._client.get(path) or {}).get("spec")
             self._recheck_at = time.monotonic() + _RECHECK_SECONDS
         if self._sent is not None and _gist(self._sent) == _gist(spec):
             return False
         if not self._client.call_unless((404,), "PATCH", path, {"spec": spec}):
-            head = {"apiVersion": readings.API_VERSION, "kind": readings.RESOURCE, "metadata": {"name": self._node}}
-            self._client.call("POST", readings.PATH, {**head, "spec": spec})
+            head = {
+                "apiVersion": node_report.API_VERSION,
+                "kind": node_report.RESOURCE,
+                "metadata": {"name": self._node},
+            }
+            self._client.call("POST", node_report.PATH, {**head, "spec": spec})
         self._sent = spec
         return True
 
@@ -74,16 +78,16 @@ class Reporter:
         try:
             facts = gather(self._host, with_holders=False)
         except (FleetError, OSError, ValueError) as error:
-            return {"format": readings.FORMAT, "facts": None, "touched": touched, "error": str(error)}
+            return {"format": node_report.FORMAT, "facts": None, "touched": touched, "error": str(error)}
         # Holders come and go, and the agent's read-only mounts say nothing of the host's.
         facts = replace(facts, unsupported="", driver=replace(facts.driver, use_count=0))
         return dict(
-            json.loads(json.dumps({**readings.Reading(facts, began).to_dict(), "touched": touched, "error": None}))
+            json.loads(json.dumps({**node_report.Reading(facts, began).to_dict(), "touched": touched, "error": None}))
         )
 
 
 def _gist(spec: Json) -> object:
-    reading = readings.Reading.from_dict(spec)
+    reading = node_report.Reading.from_dict(spec)
     return reading and reading.facts, spec.get("touched"), spec.get("error")
 
 

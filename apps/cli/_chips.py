@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 from ...plugins.module_utils._fabric.chips import Chip, Topology
-from ...plugins.module_utils._fleet.vocabulary import Json
-from ...plugins.plugin_utils._rollout.tables import table
+from ...plugins.plugin_utils._text import Json, table
 
 
 def chip_data(chip: Chip) -> Json:

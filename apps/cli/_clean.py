@@ -8,17 +8,19 @@ import uuid
 from importlib.metadata import version
 
 from ...plugins.module_utils._errors import FleetError, InputError
-from ...plugins.module_utils._fleet import job_outcomes, matching, records
-from ...plugins.module_utils._fleet.job_orders import Answer, Order, Work
-from ...plugins.module_utils._fleet.job_states import NodeJob
-from ...plugins.module_utils._fleet.nodes import Node, Patch
-from ...plugins.module_utils._kube.cluster import Cluster
-from ...plugins.module_utils._kube.ledger_store import ClusterLedgerStore
-from ...plugins.module_utils._kube.node_jobs import NodeJobs
-from ...plugins.plugin_utils._fleet_run.settings import Settings
+from ...plugins.plugin_utils._controller_run.settings import Settings
+from ...plugins.plugin_utils._jobs import job_outcomes
+from ...plugins.plugin_utils._jobs.api import NodeJobs
+from ...plugins.plugin_utils._jobs.job_states import NodeJob
+from ...plugins.plugin_utils._jobs.protocol import Answer, Order, Work
+from ...plugins.plugin_utils._kube.cluster import Cluster
+from ...plugins.plugin_utils._rules.fleet import matching
+from ...plugins.plugin_utils._rules.marks import node_status
+from ...plugins.plugin_utils._rules.objects.node import Node, Patch
+from ...plugins.plugin_utils._stores.configmap import ClusterLedgerStore
 from ._connect import connected
 
-_LABELS = (records.KMD_VERSION, records.INSTALL_MODE, records.TT_SMI_VERSION)
+_LABELS = (node_status.KMD_VERSION, node_status.INSTALL_MODE, node_status.TT_SMI_VERSION)
 
 
 def clean(args: argparse.Namespace) -> int:

@@ -15,7 +15,7 @@ from argcomplete.finders import CompletionFinder
 from argcomplete.shell_integration import shellcode
 
 from ...plugins.module_utils._errors import FleetError
-from ...plugins.module_utils._fleet.vocabulary import KINDS
+from ...plugins.plugin_utils._rules.states import KINDS
 from ._arguments import build
 
 _SECONDS = 2
@@ -70,8 +70,8 @@ def _names(action: argparse.Action, args: argparse.Namespace) -> Iterator[str]:
     # Late, so that a command's name is completed without waiting for the Kubernetes client.
     from kubernetes import config
 
-    from ...plugins.module_utils._kube import connection
-    from ...plugins.module_utils._kube.client import Client
+    from ...plugins.plugin_utils._kube import connection
+    from ...plugins.plugin_utils._kube.client import Client
 
     options = connection.resolve(vars(args))
     if action.metavar == "CONTEXT":

@@ -8,10 +8,10 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
-from ...plugins.module_utils._fleet.pods import DEFAULT_NAMESPACE
-from ...plugins.module_utils._kube import installation, lease
-from ...plugins.module_utils._kube.client import ApiError, Client
-from ...plugins.plugin_utils._rollout.opening import connection_for
+from ...plugins.plugin_utils._kube import installation, lease
+from ...plugins.plugin_utils._kube.client import ApiError, Client
+from ...plugins.plugin_utils._rules.objects.pods import DEFAULT_NAMESPACE
+from ...plugins.plugin_utils._settings import connection_for
 
 
 @contextmanager

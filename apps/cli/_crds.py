@@ -8,11 +8,11 @@ from importlib.metadata import version
 import yaml
 
 from ...plugins.module_utils._errors import FleetError
-from ...plugins.module_utils._fleet.schema import CRD_FOLDER
-from ...plugins.module_utils._fleet.vocabulary import Json
 from ...plugins.module_utils._host.system import wait_until
-from ...plugins.module_utils._kube.client import Client
 from ...plugins.module_utils._versions import numbers
+from ...plugins.plugin_utils._kube.client import Client
+from ...plugins.plugin_utils._rules.policy.schema import CRD_FOLDER
+from ...plugins.plugin_utils._text import Json
 from ._connect import connected
 
 _PATH = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"

@@ -5,8 +5,8 @@ from __future__ import annotations
 import argparse
 
 from ...plugins.module_utils._errors import InputError
-from ...plugins.module_utils._kube import volumes
-from ...plugins.module_utils._kube.cluster import Cluster
+from ...plugins.plugin_utils._kube import volumes
+from ...plugins.plugin_utils._kube.cluster import Cluster
 from ._connect import connected
 
 

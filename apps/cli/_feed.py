@@ -10,14 +10,17 @@ from functools import partial
 from typing import Any, TypeVar
 
 from ...plugins.module_utils._codec import UnreadableError
-from ...plugins.module_utils._fleet.board import Member, Standing, standings
-from ...plugins.module_utils._fleet.ledger import SILENCE_SECONDS, Ledger
-from ...plugins.module_utils._fleet.nodes import Node
-from ...plugins.module_utils._fleet.policy import Policy
-from ...plugins.module_utils._fleet.vocabulary import KINDS, Json, Kind, seconds_of
-from ...plugins.module_utils._kube import access, lease, ledger_store
-from ...plugins.module_utils._kube.cache import Cache
-from ...plugins.module_utils._kube.client import ApiError, Client
+from ...plugins.plugin_utils._engine import rbac
+from ...plugins.plugin_utils._kube import lease
+from ...plugins.plugin_utils._kube.cache import Cache
+from ...plugins.plugin_utils._kube.client import ApiError, Client
+from ...plugins.plugin_utils._rules.ledger.model import SILENCE_SECONDS, Ledger
+from ...plugins.plugin_utils._rules.objects.node import Node
+from ...plugins.plugin_utils._rules.policy.model import Policy
+from ...plugins.plugin_utils._rules.reporting.overview import Member, Standing, standings
+from ...plugins.plugin_utils._rules.states import KINDS, Kind
+from ...plugins.plugin_utils._stores import configmap
+from ...plugins.plugin_utils._text import Json, seconds_of
 from ._connect import operator_namespace
 
 _NODES = "/api/v1/nodes"
@@ -55,9 +58,9 @@ class Feed:
     def read(self) -> Board:
         members, *by_kind = map(self._objects, self._parsers)
         # After the nodes, so that a failure is never seen without the retry that was asked for it.
-        stored, ledger, problem = _if_allowed(ledger_store.ClusterLedgerStore(self._client).stored), Ledger(), ""
+        stored, ledger, problem = _if_allowed(configmap.ClusterLedgerStore(self._client).stored), Ledger(), ""
         try:
-            ledger = ledger_store.unpack(stored)[0] if stored else ledger
+            ledger = configmap.unpack(stored)[0] if stored else ledger
         except UnreadableError as error:
             problem = str(error)
         now, controller = self._client.now(), _if_allowed(self._controller)
@@ -83,8 +86,8 @@ class Feed:
 
     def _watch(self) -> bool:
         """False if we have no right to, and must list instead."""
-        rights = [access.Right("watch", "nodes"), *(access.Right("watch", one.plural, one.group) for one in KINDS)]
-        if access.missing(self._client, rights):
+        rights = [rbac.Right("watch", "nodes"), *(rbac.Right("watch", one.plural, one.group) for one in KINDS)]
+        if rbac.missing(self._client, rights):
             return False
         for path, parse in self._parsers.items():
             self._caches[path] = Cache(self._client, path, parse, lambda *_: None, optional=path in self._optional)

@@ -11,13 +11,11 @@ from collections.abc import Callable
 from pathlib import Path
 
 from ...plugins.module_utils._errors import InputError
-from ...plugins.module_utils._fabric import descriptor, factory
-from ...plugins.module_utils._fleet.vocabulary import Json
 from ...plugins.module_utils._host import tt_smi
 from ...plugins.module_utils._host.bundle import read_bundle
 from ...plugins.module_utils._host.devices import BUNDLE_FOLDERS
-from ...plugins.module_utils._text import printable
-from ...plugins.plugin_utils._rollout.tables import table
+from ...plugins.plugin_utils._text import Json, printable, table
+from ...plugins.plugin_utils._topology import descriptor, factory
 from ._chips import chip_data, chip_table
 from ._output import show
 

@@ -12,13 +12,13 @@ from urllib.parse import urlencode
 import urllib3
 
 from ...plugins.module_utils._errors import InputError
-from ...plugins.module_utils._fleet import job_manifest
-from ...plugins.module_utils._fleet.job_orders import ORDER_VARIABLE, Order
-from ...plugins.module_utils._fleet.job_states import own_container
-from ...plugins.module_utils._fleet.selectors import label_value
-from ...plugins.module_utils._fleet.vocabulary import Json, Kind, seconds_of
-from ...plugins.module_utils._kube.client import WATCH_SECONDS, ApiError, Client
-from ...plugins.module_utils._text import printable
+from ...plugins.plugin_utils._jobs import job_manifest
+from ...plugins.plugin_utils._jobs.job_states import own_container
+from ...plugins.plugin_utils._jobs.protocol import ORDER_VARIABLE, Order
+from ...plugins.plugin_utils._kube.client import WATCH_SECONDS, ApiError, Client
+from ...plugins.plugin_utils._rules.selectors import label_value
+from ...plugins.plugin_utils._rules.states import Kind
+from ...plugins.plugin_utils._text import Json, printable, seconds_of
 from ._output import Colour, paint
 
 _MOST_STREAMS = 8

@@ -11,7 +11,7 @@ from importlib import import_module
 from importlib.util import find_spec
 
 from ...plugins.module_utils._errors import FleetError, InputError
-from ...plugins.module_utils._text import printable
+from ...plugins.plugin_utils._text import printable
 from ._arguments import parse
 
 _OPTIONAL_MODULES = ("cryptography", "grpc", "grpc_health", "grpc_reflection", "tt_umd")

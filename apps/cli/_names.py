@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection
 
 from ...plugins.module_utils._errors import InputError
-from ...plugins.module_utils._fleet.vocabulary import listing
+from ...plugins.plugin_utils._text import listing
 
 
 def policies_named(names: Collection[str], keys: Collection[str]) -> set[str]:

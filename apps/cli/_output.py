@@ -11,8 +11,7 @@ from enum import IntEnum
 
 import yaml
 
-from ...plugins.module_utils._fleet.vocabulary import Json
-from ...plugins.module_utils._text import printable
+from ...plugins.plugin_utils._text import Json, printable
 
 FOR_PROGRAMS = ("json", "yaml")
 _COLOUR_CODE = r"\x1b\[\d+m"

@@ -9,16 +9,19 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 
 from ...plugins.module_utils._errors import InputError
-from ...plugins.module_utils._fleet import backup, overrides
-from ...plugins.module_utils._fleet.ledger import EVERY_POLICY, Ledger
-from ...plugins.module_utils._fleet.vocabulary import PRESENCE_LABEL, listing
-from ...plugins.module_utils._kube.client import ApiError, Client
-from ...plugins.module_utils._kube.cluster import Cluster
-from ...plugins.module_utils._kube.ledger_store import ClusterLedgerStore
-from ...plugins.plugin_utils._rollout.file_store import FileLedgerStore, default_state_dir
-from ...plugins.plugin_utils._rollout.host_store import HostLedgerStore
-from ...plugins.plugin_utils._rollout.opening import connection_for, coordination_host_for
-from ...plugins.plugin_utils._rollout.remembering_store import update_ledger
+from ...plugins.plugin_utils._kube.client import ApiError, Client
+from ...plugins.plugin_utils._kube.cluster import Cluster
+from ...plugins.plugin_utils._playbook.options import coordination_host_for
+from ...plugins.plugin_utils._rules.ledger import overrides
+from ...plugins.plugin_utils._rules.ledger.model import EVERY_POLICY, Ledger
+from ...plugins.plugin_utils._rules.marks import ledger_copy
+from ...plugins.plugin_utils._rules.states import PRESENCE_LABEL
+from ...plugins.plugin_utils._settings import connection_for
+from ...plugins.plugin_utils._stores.base import update_ledger
+from ...plugins.plugin_utils._stores.configmap import ClusterLedgerStore
+from ...plugins.plugin_utils._stores.file import FileLedgerStore, default_state_dir
+from ...plugins.plugin_utils._stores.ssh import HostLedgerStore
+from ...plugins.plugin_utils._text import listing
 
 
 def pause(args: argparse.Namespace) -> None:
@@ -37,7 +40,7 @@ def _back_up(cluster: Cluster, ledger: Ledger) -> None:
     """On a node, so that the pause outlives the slot record even if no run sees it first."""
     with suppress(ApiError):  # the right to pause does not include the right to write a node
         for node in (node for node in cluster.nodes() if PRESENCE_LABEL in node.labels):
-            if cluster.patch_node(node, backup.patch(node, backup.part_of(ledger, node.name))):
+            if cluster.patch_node(node, ledger_copy.patch(node, ledger_copy.part_of(ledger, node.name))):
                 return
 
 

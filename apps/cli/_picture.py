@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from html import escape
 
 from ...plugins.module_utils._fabric.chips import Topology
-from ...plugins.module_utils._fabric.mesh import Mesh
-from ...plugins.module_utils._text import printable
+from ...plugins.plugin_utils._text import printable
+from ...plugins.plugin_utils._topology.mesh import Mesh
 
 _WIDTH, _MARGIN, _TITLE = 1200, 70, 30
 _STYLE = (

@@ -7,13 +7,13 @@ from contextlib import suppress
 from dataclasses import replace
 
 from ...plugins.module_utils._errors import InputError
-from ...plugins.module_utils._fleet.forecast import estimate
-from ...plugins.module_utils._fleet.triage import triage
-from ...plugins.module_utils._kube.client import ApiError
-from ...plugins.plugin_utils import _artifacts
-from ...plugins.plugin_utils._rollout import tables
-from ...plugins.plugin_utils._rollout.session import Session
-from ...plugins.plugin_utils._rollout.survey import Survey
+from ...plugins.plugin_utils._downloads import artifacts
+from ...plugins.plugin_utils._kube.client import ApiError
+from ...plugins.plugin_utils._playbook.session import Session
+from ...plugins.plugin_utils._playbook.survey import Survey
+from ...plugins.plugin_utils._report.plan_table import plan_table
+from ...plugins.plugin_utils._rules.reporting.forecast import estimate
+from ...plugins.plugin_utils._rules.work.triage import triage
 from ._connect import operator_namespace
 from ._output import show
 from ._survey import Stderr, inventories_of, opened
@@ -40,14 +40,14 @@ def plan(args: argparse.Namespace) -> None:
         "nodes": [outlook.to_dict() for outlook in outlooks],
         "estimate": total and total.to_dict(),
     }
-    show(args.output, data, lambda: tables.plan_table(outlooks, wide=args.output == "wide"))
+    show(args.output, data, lambda: plan_table(outlooks, wide=args.output == "wide"))
 
 
 def _refuse_downloads(session: Session, survey: Survey) -> bool:
     """As a rollout will, where no download is needed to tell. Returns whether a cluster's policy is now blocked."""
     due = {policy.revision: policy for one in survey.snapshots.values() for policy in triage(one).due}
     for revision, policy in due.items():
-        if policy.needs_preparing and (why := _artifacts.refusal(policy, session.workspace.folder / "downloads")):
+        if policy.needs_preparing and (why := artifacts.refusal(policy, session.workspace.folder / "downloads")):
             if policy.file:
                 raise InputError(f"{policy.file}: {policy}: {why}")
             session.setup.defects[revision] = why

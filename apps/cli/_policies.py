@@ -8,8 +8,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from ...plugins.module_utils._files import write_atomically
-from ...plugins.module_utils._fleet.policy import Policy
 from ...plugins.plugin_utils._policy_files import read_policy_file
+from ...plugins.plugin_utils._rules.policy.model import Policy
 from ._arguments.common import add_vault
 
 

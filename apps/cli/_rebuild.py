@@ -8,8 +8,8 @@ import tempfile
 
 from ...plugins.module_utils._codec import NewerFormatError, UnreadableError
 from ...plugins.module_utils._errors import FleetError
-from ...plugins.module_utils._fleet import backup, cordon
-from ...plugins.plugin_utils._rollout.opening import run_settings
+from ...plugins.plugin_utils._rules.marks import cordon, ledger_copy
+from ...plugins.plugin_utils._settings import run_settings
 from ._overrides import opened
 
 
@@ -34,7 +34,7 @@ def rebuild(args: argparse.Namespace) -> None:
             while cluster and (node := cluster.node(name)) and (patch := cordon.mended(node, gates)):
                 cluster.patch_node(node, patch)
             print(f"Rebuilt the annotation {cordon.RECEIPT} of {name}.")
-        if record and not store.swap(backup.rebuilt(cluster.nodes() if cluster else (), store.now()), record[1]):
+        if record and not store.swap(ledger_copy.rebuilt(cluster.nodes() if cluster else (), store.now()), record[1]):
             raise FleetError("the slot record has changed meanwhile; run this again")
         if record:
             source = "the nodes' marks" if cluster else "nothing: the next run adds what the hosts' own files say"

@@ -6,10 +6,10 @@ import argparse
 import sys
 
 from ...plugins.module_utils._errors import FleetError
-from ...plugins.module_utils._fleet import records
-from ...plugins.module_utils._fleet.chronicle import Story, tell
-from ...plugins.module_utils._kube.cluster import Cluster
+from ...plugins.plugin_utils._kube.cluster import Cluster
 from ...plugins.plugin_utils._report import destination, page
+from ...plugins.plugin_utils._rules.marks import node_status
+from ...plugins.plugin_utils._rules.reporting.timeline import Story, tell
 from ._connect import connected
 from ._names import policies_named
 from ._output import serialised
@@ -22,7 +22,7 @@ def report(args: argparse.Namespace) -> None:
     if file != "-":
         destination.checked(file, "--file")
     with connected(args) as client:
-        recorded, now = {node.name: records.read_all(node) for node in Cluster(client).nodes()}, client.now()
+        recorded, now = {node.name: node_status.read_all(node) for node in Cluster(client).nodes()}, client.now()
     known = {f"{kind.name}/{record.policy}" for own in recorded.values() for kind, record in own.items()}
     if not known:
         raise FleetError(f"no node at {client.server} has been part of a rollout, so there is nothing to report")

@@ -8,7 +8,7 @@ import sys
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
-from ...plugins.module_utils._fleet.vocabulary import Json, timestamp
+from ...plugins.plugin_utils._text import Json, timestamp
 from ._connect import connected
 from ._feed import Board, Feed
 from ._names import policies_named

@@ -17,18 +17,18 @@ from pathlib import Path
 from ansible import constants
 
 from ...plugins.module_utils._errors import InputError
-from ...plugins.module_utils._kube.client import ApiError
-from ...plugins.plugin_utils._rollout import tables
-from ...plugins.plugin_utils._rollout.opening import new_setup, open_run
-from ...plugins.plugin_utils._rollout.session import Console, Session
-from ...plugins.plugin_utils._rollout.workspace import Workspace
+from ...plugins.plugin_utils._kube.client import ApiError
+from ...plugins.plugin_utils._playbook.options import new_setup, open_run
+from ...plugins.plugin_utils._playbook.session import Console, Session
+from ...plugins.plugin_utils._playbook.workspace import Workspace
+from ...plugins.plugin_utils._text import printable
 from .._own_ansible import COLLECTION
 from ._policies import read_named, write_copy
 
 
 class Stderr:
     def say(self, text: str) -> None:
-        print(tables.printable(text), file=sys.stderr)
+        print(printable(text), file=sys.stderr)
 
     def warn(self, text: str) -> None:
         self.say(f"warning: {text}")
@@ -96,4 +96,4 @@ def _read_hosts(workspace: Workspace, variables: Mapping[str, object], options: 
     if done.returncode:
         output = done.stdout + done.stderr
         error = re.search(r"(?:\[ERROR\]|error): (?:(?:Task|Action) failed: )*(.*)", output)
-        raise InputError(tables.printable(error.group(1) if error else output.strip()))
+        raise InputError(printable(error.group(1) if error else output.strip()))

@@ -8,12 +8,11 @@ from dataclasses import asdict, replace
 from pathlib import Path
 
 from ...plugins.module_utils._errors import FleetError, InputError
-from ...plugins.module_utils._fabric import descriptor, factory, mesh, reports
 from ...plugins.module_utils._fabric.chips import Topology, placed
-from ...plugins.module_utils._fleet.documents import MAX_BYTES
-from ...plugins.module_utils._fleet.vocabulary import Json, listing
-from ...plugins.module_utils._kube.client import ApiError
-from ...plugins.plugin_utils._rollout.tables import table
+from ...plugins.plugin_utils._kube.client import ApiError
+from ...plugins.plugin_utils._rules.policy.yaml_documents import MAX_BYTES
+from ...plugins.plugin_utils._text import Json, listing, table
+from ...plugins.plugin_utils._topology import descriptor, factory, mesh, reports
 from ._chips import chip_data, chip_table
 from ._connect import connected
 from ._output import Colour, paint, show

@@ -9,17 +9,18 @@ import argparse
 from collections.abc import Callable, Mapping, Sequence
 
 from ...plugins.module_utils._errors import FleetError, InputError
-from ...plugins.module_utils._fleet import overrides, records
-from ...plugins.module_utils._fleet.board import Line, Standing
-from ...plugins.module_utils._fleet.durations import age
-from ...plugins.module_utils._fleet.ledger import Ledger
-from ...plugins.module_utils._fleet.nodes import Node, Patch
-from ...plugins.module_utils._fleet.vocabulary import DRIVER, FAILED, FIRMWARE, UP_TO_DATE, Kind, State, listing
-from ...plugins.module_utils._kube.client import Client
-from ...plugins.module_utils._kube.cluster import Cluster
-from ...plugins.module_utils._kube.ledger_store import ClusterLedgerStore
-from ...plugins.plugin_utils._rollout.remembering_store import update_ledger
-from ...plugins.plugin_utils._rollout.tables import table
+from ...plugins.plugin_utils._kube.client import Client
+from ...plugins.plugin_utils._kube.cluster import Cluster
+from ...plugins.plugin_utils._rules.ledger import overrides
+from ...plugins.plugin_utils._rules.ledger.model import Ledger
+from ...plugins.plugin_utils._rules.marks import node_status
+from ...plugins.plugin_utils._rules.objects.node import Node, Patch
+from ...plugins.plugin_utils._rules.reporting.durations import age
+from ...plugins.plugin_utils._rules.reporting.overview import Line, Standing
+from ...plugins.plugin_utils._rules.states import DRIVER, FAILED, FIRMWARE, UP_TO_DATE, Kind, State
+from ...plugins.plugin_utils._stores.base import update_ledger
+from ...plugins.plugin_utils._stores.configmap import ClusterLedgerStore
+from ...plugins.plugin_utils._text import listing, table
 from . import _job_logs
 from ._connect import connected, operator_namespace
 from ._feed import Feed
@@ -30,7 +31,7 @@ from ._view import by_state
 _CLEARED = Patch(
     labels=dict.fromkeys((FIRMWARE.key("upgrade-state"), FIRMWARE.owner_label, FIRMWARE.key("skip"))),
     annotations=dict.fromkeys(
-        (FIRMWARE.key("desired-version"), FIRMWARE.key("current-version"), records.LAST_FLASH_JOB)
+        (FIRMWARE.key("desired-version"), FIRMWARE.key("current-version"), node_status.LAST_FLASH_JOB)
     ),
 )
 _DRIVER_COLUMNS = ("NODE", "POD", "PHASE", "READY", "RESTARTS", "AGE")

@@ -7,11 +7,11 @@ import textwrap
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from ...plugins.module_utils._fleet.board import Line, Standing
-from ...plugins.module_utils._fleet.chronicle import urgency
-from ...plugins.module_utils._fleet.durations import age, duration, roughly
-from ...plugins.module_utils._fleet.vocabulary import FAILED, IN_PROGRESS, KINDS, UP_TO_DATE, State, Status
-from ...plugins.plugin_utils._rollout.tables import table
+from ...plugins.plugin_utils._rules.reporting.durations import age, duration, roughly
+from ...plugins.plugin_utils._rules.reporting.overview import Line, Standing
+from ...plugins.plugin_utils._rules.reporting.timeline import urgency
+from ...plugins.plugin_utils._rules.states import FAILED, IN_PROGRESS, KINDS, UP_TO_DATE, State, Status
+from ...plugins.plugin_utils._text import table
 from ._feed import Board
 from ._output import Colour, paint
 

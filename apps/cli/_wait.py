@@ -8,10 +8,10 @@ import time
 from collections.abc import Sequence
 
 from ...plugins.module_utils._errors import InputError
-from ...plugins.module_utils._fleet.board import Outcome, Standing
-from ...plugins.module_utils._fleet.durations import duration
-from ...plugins.module_utils._fleet.policy import Policy
-from ...plugins.module_utils._text import printable
+from ...plugins.plugin_utils._rules.policy.model import Policy
+from ...plugins.plugin_utils._rules.reporting.durations import duration
+from ...plugins.plugin_utils._rules.reporting.overview import Outcome, Standing
+from ...plugins.plugin_utils._text import printable
 from ._connect import connected
 from ._feed import Board, Feed
 from ._names import policies_named

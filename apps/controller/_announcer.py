@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable
 
-from ...plugins.module_utils._fleet.notices import Notice, Tracker
-from ...plugins.plugin_utils._fleet_run.view import StoredPolicy
-from ...plugins.plugin_utils._webhook import Receiver, Webhook
+from ...plugins.plugin_utils._controller_run.watched_cluster import StoredPolicy
+from ...plugins.plugin_utils._engine.webhook import Receiver, Webhook
+from ...plugins.plugin_utils._rules.reporting.notices import Notice, Tracker
 from .._logs import Log
 
 

@@ -10,19 +10,19 @@ from pathlib import Path
 from typing import Any
 
 from ...plugins.module_utils._errors import FleetError
-from ...plugins.module_utils._fleet import status
-from ...plugins.module_utils._fleet.decision import Step
-from ...plugins.module_utils._fleet.vocabulary import Reason, State, Status
-from ...plugins.module_utils._kube.client import Client
-from ...plugins.module_utils._kube.ledger_store import ClusterLedgerStore
-from ...plugins.plugin_utils._fleet_run.channel import Channel
-from ...plugins.plugin_utils._fleet_run.fleet import Fleet
-from ...plugins.plugin_utils._fleet_run.herald import Herald
-from ...plugins.plugin_utils._fleet_run.settings import Settings
-from ...plugins.plugin_utils._fleet_run.sources import Sources
-from ...plugins.plugin_utils._fleet_run.view import View
-from ...plugins.plugin_utils._gates import PERIOD_SECONDS, GateWatch
-from ...plugins.plugin_utils._webhook import Receiver
+from ...plugins.plugin_utils._controller_run.assessor import Fleet
+from ...plugins.plugin_utils._controller_run.download_checks import Sources
+from ...plugins.plugin_utils._controller_run.run_files import Channel
+from ...plugins.plugin_utils._controller_run.settings import Settings
+from ...plugins.plugin_utils._controller_run.status_batcher import Herald
+from ...plugins.plugin_utils._controller_run.watched_cluster import View
+from ...plugins.plugin_utils._engine.health_gate_reader import PERIOD_SECONDS, GateWatch
+from ...plugins.plugin_utils._engine.webhook import Receiver
+from ...plugins.plugin_utils._kube.client import Client
+from ...plugins.plugin_utils._rules.decision import Step
+from ...plugins.plugin_utils._rules.reporting import policy_status
+from ...plugins.plugin_utils._rules.states import Reason, State, Status
+from ...plugins.plugin_utils._stores.configmap import ClusterLedgerStore
 from .._logs import Log
 from ._announcer import Announcer
 from ._election import Election
@@ -212,7 +212,7 @@ class Controller:
         for policy in (one.policy for one in stored if (one.policy.uid, objection) not in self._noticed):
             manifest = cluster.manifest(policy.kind, policy.name) or {}
             old = manifest.get("status", {})
-            new = status.with_standing_down(old, news, self.view.client.now())
+            new = policy_status.with_standing_down(old, news, self.view.client.now())
             if manifest and new != old:
                 if not cluster.replace_status(policy.kind, manifest, new):
                     continue

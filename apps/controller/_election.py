@@ -10,10 +10,10 @@ import uuid
 from collections.abc import Callable
 from contextlib import suppress
 
-from ...plugins.module_utils._fleet.vocabulary import Json, seconds_of
-from ...plugins.module_utils._kube.client import ApiError, Client
-from ...plugins.module_utils._kube.lease import NAME, PROCESS, SECONDS, Lease
-from ...plugins.plugin_utils._rollout import processes
+from ...plugins.plugin_utils import _processes
+from ...plugins.plugin_utils._kube.client import ApiError, Client
+from ...plugins.plugin_utils._kube.lease import NAME, PROCESS, SECONDS, Lease
+from ...plugins.plugin_utils._text import Json, seconds_of
 from .._logs import Log
 
 _PERIOD_SECONDS = 2
@@ -35,7 +35,7 @@ def _stored(client: Client, namespace: str) -> Json:
 class Election:
     def __init__(self, client: Client, namespace: str, log: Log, on_change: Callable[[], None]) -> None:
         holder = f"{socket.gethostname()}_{uuid.uuid4().hex[:8]}"
-        self.lease = Lease(client, namespace, holder, processes.identity(os.getpid()), processes.is_known_dead)
+        self.lease = Lease(client, namespace, holder, _processes.identity(os.getpid()), _processes.is_known_dead)
         self._client, self._namespace, self._log, self._on_change = client, namespace, log, on_change
         self._wanted = self._force = self._closed = False
         self._lock, self._bell = threading.Lock(), threading.Event()

@@ -16,15 +16,16 @@ from prometheus_client import generate_latest
 
 from ...plugins.module_utils import _http
 from ...plugins.module_utils._errors import FleetError
-from ...plugins.module_utils._fleet import job_manifest, readings
-from ...plugins.module_utils._fleet.job_states import NodeJob
-from ...plugins.module_utils._fleet.ledger import Ledger
-from ...plugins.module_utils._kube import lease
-from ...plugins.module_utils._kube.client import ApiError, Client
-from ...plugins.module_utils._kube.ledger_store import ClusterLedgerStore
-from ...plugins.plugin_utils._fleet_run.settings import Settings
-from ...plugins.plugin_utils._fleet_run.view import View
-from ...plugins.plugin_utils._webhook import Receiver
+from ...plugins.plugin_utils._controller_run.settings import Settings
+from ...plugins.plugin_utils._controller_run.watched_cluster import View
+from ...plugins.plugin_utils._engine.webhook import Receiver
+from ...plugins.plugin_utils._jobs import job_manifest
+from ...plugins.plugin_utils._jobs.job_states import NodeJob
+from ...plugins.plugin_utils._kube import lease
+from ...plugins.plugin_utils._kube.client import ApiError, Client
+from ...plugins.plugin_utils._rules.ledger.model import Ledger
+from ...plugins.plugin_utils._rules.objects import node_report
+from ...plugins.plugin_utils._stores.configmap import ClusterLedgerStore
 from .. import _own_ansible
 from .._logs import Log
 from ._controller import RUN_PREFIX, Controller
@@ -142,4 +143,4 @@ def _tidy(view: View) -> None:
         if job and (not job.order.is_flash or view.node_jobs.has_ended(job)):
             view.node_jobs.delete(job)
     for name in view.reports.copy():
-        view.client.call_unless((404,), "DELETE", f"{readings.PATH}/{name}")
+        view.client.call_unless((404,), "DELETE", f"{node_report.PATH}/{name}")

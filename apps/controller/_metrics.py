@@ -12,9 +12,10 @@ from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, Proc
 from prometheus_client.core import GaugeMetricFamily, Metric
 
 from ...plugins.module_utils._errors import FleetError
-from ...plugins.module_utils._fleet import records
-from ...plugins.module_utils._fleet.vocabulary import DRIVER, FIRMWARE, KINDS, Kind, seconds_of, states_of
-from ...plugins.plugin_utils._fleet_run.view import View
+from ...plugins.plugin_utils._controller_run.watched_cluster import View
+from ...plugins.plugin_utils._rules.marks import node_status
+from ...plugins.plugin_utils._rules.states import DRIVER, FIRMWARE, KINDS, Kind, states_of
+from ...plugins.plugin_utils._text import seconds_of
 
 _PREFIX = {DRIVER.name: "ttdriver", FIRMWARE.name: "ttfw"}
 _BUCKETS = (10, 20, 40, 80, 160, 320, 640, 1280)
@@ -147,10 +148,10 @@ class Metrics:
 
     def _fleet_gauges(self) -> Iterator[Metric]:
         labels = [node.labels for node in self._view.nodes.copy().values()]
-        drivers = ((one.get(records.KMD_VERSION), one.get(records.INSTALL_MODE, "unknown")) for one in labels)
+        drivers = ((one.get(node_status.KMD_VERSION), one.get(node_status.INSTALL_MODE, "unknown")) for one in labels)
         yield _gauge("ttdriver_nodes_by_kmd_version", "Nodes by loaded driver", ["version", "install_mode"],
                      Tally(pair for pair in drivers if pair[0]))  # fmt: skip
-        firmwares = Tally((one[records.FIRMWARE_VERSION],) for one in labels if records.FIRMWARE_VERSION in one)
+        firmwares = Tally((one[node_status.FIRMWARE_VERSION],) for one in labels if node_status.FIRMWARE_VERSION in one)
         yield _gauge("ttfw_nodes_by_fw_version", "Nodes by running firmware", ["version"], firmwares)
 
     def _waiting_gauges(self) -> Iterator[Metric]:

@@ -5,9 +5,9 @@ from __future__ import annotations
 import time
 
 from ...plugins.module_utils._errors import FleetError
-from ...plugins.module_utils._fleet.forecast import Outlook, forecast
-from ...plugins.module_utils._fleet.snapshot import Snapshot
-from ...plugins.plugin_utils._rollout import tables
+from ...plugins.plugin_utils._report.plan_table import plan_table
+from ...plugins.plugin_utils._rules.reporting.forecast import Outlook, forecast
+from ...plugins.plugin_utils._rules.snapshot import Snapshot
 from .._logs import Log
 from ._controller import Controller
 
@@ -26,7 +26,7 @@ class Observer:
         if self._outlooks is None:
             return 503, b"the cluster has not been read yet\n"
         notice = f"\nttfleet would stand down at present: {self._objection}\n" * bool(self._objection)
-        return 200, f"{tables.plan_table(list(self._outlooks.values()))}\n{notice}".encode()
+        return 200, f"{plan_table(list(self._outlooks.values()))}\n{notice}".encode()
 
     def tick(self) -> None:
         controller = self._controller

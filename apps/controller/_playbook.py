@@ -12,9 +12,9 @@ from contextlib import suppress
 
 import ansible_runner
 
-from ...plugins.module_utils._fleet.vocabulary import Json
-from ...plugins.plugin_utils._fleet_run.channel import Channel
-from ...plugins.plugin_utils._rollout import processes
+from ...plugins.plugin_utils import _processes
+from ...plugins.plugin_utils._controller_run.run_files import Channel
+from ...plugins.plugin_utils._text import Json
 from .. import _own_ansible
 
 KEPT_ARTIFACTS = 5
@@ -87,7 +87,7 @@ class PlaybookRun:
 
     def _kill_worker(self) -> None:
         """Ansible's worker has a session of its own, which ansible-runner's kill does not reach."""
-        if (pulse := self._channel.pulse()) and processes.is_alive(*pulse[1:]):
+        if (pulse := self._channel.pulse()) and _processes.is_alive(*pulse[1:]):
             with suppress(ProcessLookupError):
                 os.kill(pulse[1], signal.SIGKILL)
 

@@ -6,8 +6,8 @@ import time
 
 from ...plugins.module_utils._codec import UnreadableError
 from ...plugins.module_utils._errors import FleetError
-from ...plugins.module_utils._fleet import status
-from ...plugins.plugin_utils._fleet_run.view import View
+from ...plugins.plugin_utils._controller_run.watched_cluster import View
+from ...plugins.plugin_utils._rules.reporting import policy_status
 
 _PATIENCE_SECONDS = 15  # Flux takes Stalled for a failure, so a trouble that may pass is given time
 _PERIOD_SECONDS = 2
@@ -47,7 +47,7 @@ class Stall:
                 continue
             try:
                 if manifest := cluster.manifest(policy.kind, policy.name):
-                    new = status.with_stall(manifest.get("status", {}), self._reason, message, now)
+                    new = policy_status.with_stall(manifest.get("status", {}), self._reason, message, now)
                     cluster.replace_status(policy.kind, manifest, new)
             except FleetError as error:
                 errors.append(error)

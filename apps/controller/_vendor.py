@@ -6,11 +6,11 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-from ...plugins.module_utils._fleet.job_manifest import COMPONENT
-from ...plugins.module_utils._fleet.job_states import is_finished
-from ...plugins.module_utils._fleet.vocabulary import DRIVER, FIRMWARE, Json, listing, seconds_of
-from ...plugins.module_utils._kube.cache import Cache
-from ...plugins.module_utils._kube.client import Client
+from ...plugins.plugin_utils._jobs.job_states import is_finished
+from ...plugins.plugin_utils._kube.cache import Cache
+from ...plugins.plugin_utils._kube.client import Client
+from ...plugins.plugin_utils._rules.states import COMPONENT, DRIVER, FIRMWARE
+from ...plugins.plugin_utils._text import Json, listing, seconds_of
 
 _NAME = "tt-k8s-driver-manager"
 _ITS_VARIABLES = {"FLASHER_IMAGE", "REQUIRE_TT_PCI_LABEL"}  # they tell even under a nameOverride

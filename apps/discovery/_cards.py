@@ -5,10 +5,10 @@ from __future__ import annotations
 import argparse
 
 from ...plugins.module_utils._errors import HostError
-from ...plugins.module_utils._fabric import reports
 from ...plugins.module_utils._host.devices import PCI, Card, Device, read_cards, read_devices
 from ...plugins.module_utils._host.system import Host
-from ...plugins.module_utils._kube.topologies import TopologyPart
+from ...plugins.plugin_utils._kube.topologies import TopologyPart
+from ...plugins.plugin_utils._topology import reports
 from .._cluster import own_cluster
 from .._service import Service
 

@@ -8,13 +8,14 @@ from collections import defaultdict
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
-from ...plugins.module_utils._fabric import labels, mesh, reports
 from ...plugins.module_utils._fabric.chips import Topology
-from ...plugins.module_utils._fabric.factory import Factory
-from ...plugins.module_utils._fleet.cordon import RECEIPT
-from ...plugins.module_utils._fleet.vocabulary import PRESENCE_LABEL, Json
-from ...plugins.module_utils._kube.cache import Cache
-from ...plugins.module_utils._kube.client import Client
+from ...plugins.plugin_utils._kube.cache import Cache
+from ...plugins.plugin_utils._kube.client import Client
+from ...plugins.plugin_utils._rules.marks.cordon import RECEIPT
+from ...plugins.plugin_utils._rules.states import PRESENCE_LABEL
+from ...plugins.plugin_utils._text import Json
+from ...plugins.plugin_utils._topology import labels, mesh, reports
+from ...plugins.plugin_utils._topology.factory import Factory
 from .._cluster import own_cluster
 from .._factory_watch import FactoryWatch
 from .._service import Service

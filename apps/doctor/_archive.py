@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 from ...plugins.module_utils._errors import InputError
-from ...plugins.module_utils._fleet.vocabulary import Json
+from ...plugins.plugin_utils._text import Json
 from ._redaction import Redactor
 
 FORMAT = 1

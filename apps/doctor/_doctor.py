@@ -9,11 +9,11 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from ...plugins.module_utils._errors import InputError
-from ...plugins.module_utils._fleet.vocabulary import Json, listing
-from ...plugins.module_utils._kube.client import ApiError
-from ...plugins.plugin_utils._rollout.file_store import default_state_dir
-from ...plugins.plugin_utils._rollout.opening import connection_for
-from ...plugins.plugin_utils._rollout.workspace import Setup
+from ...plugins.plugin_utils._kube.client import ApiError
+from ...plugins.plugin_utils._playbook.workspace import Setup
+from ...plugins.plugin_utils._settings import connection_for
+from ...plugins.plugin_utils._stores.file import default_state_dir
+from ...plugins.plugin_utils._text import Json, listing
 from ..cli._output import Colour, paint, show
 from ..cli._survey import Stderr, inventories_of, opened
 from ._evidence import Fleet

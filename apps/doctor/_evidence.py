@@ -6,21 +6,21 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from ...plugins.module_utils._fleet import records
-from ...plugins.module_utils._fleet.drain import Drain
-from ...plugins.module_utils._fleet.failures import lapsed_failures
-from ...plugins.module_utils._fleet.inventory import InventoryHost
-from ...plugins.module_utils._fleet.job_manifest import COMPONENT
-from ...plugins.module_utils._fleet.ledger import Failure, Ledger
-from ...plugins.module_utils._fleet.needs import Need, need_of
-from ...plugins.module_utils._fleet.pods import DEFAULT_NAMESPACE
-from ...plugins.module_utils._fleet.policy import Policy
-from ...plugins.module_utils._fleet.records import Record
-from ...plugins.module_utils._fleet.snapshot import Snapshot
-from ...plugins.module_utils._fleet.triage import UNOBSERVED, Triage, triage
-from ...plugins.module_utils._fleet.vocabulary import PRESENCE_LABEL, Json, Kind, Reason, State, seconds_of
 from ...plugins.module_utils._host.facts import Facts
 from ...plugins.module_utils._host.programs import Programs
+from ...plugins.plugin_utils._rules.drain.plan import Drain
+from ...plugins.plugin_utils._rules.fleet.host_identity import InventoryHost
+from ...plugins.plugin_utils._rules.ledger.model import Failure, Ledger
+from ...plugins.plugin_utils._rules.marks import node_status
+from ...plugins.plugin_utils._rules.marks.node_status import Record
+from ...plugins.plugin_utils._rules.objects.pods import DEFAULT_NAMESPACE
+from ...plugins.plugin_utils._rules.policy.model import Policy
+from ...plugins.plugin_utils._rules.snapshot import Snapshot
+from ...plugins.plugin_utils._rules.states import COMPONENT, PRESENCE_LABEL, Kind, Reason, State
+from ...plugins.plugin_utils._rules.work.failures import lapsed_failures
+from ...plugins.plugin_utils._rules.work.needs import Need, need_of
+from ...plugins.plugin_utils._rules.work.triage import UNOBSERVED, Triage, triage
+from ...plugins.plugin_utils._text import Json, seconds_of
 from ._shell import Shell
 
 SETTLING_SECONDS = 60
@@ -61,7 +61,7 @@ class Case:
 
     @cached_property
     def records(self) -> dict[Kind, Record]:
-        return records.read_all(self.snapshot.node)
+        return node_status.read_all(self.snapshot.node)
 
     @cached_property
     def work(self) -> Triage:

@@ -10,16 +10,17 @@ from dataclasses import replace
 from pathlib import Path
 
 from ...plugins.module_utils._errors import InputError
-from ...plugins.module_utils._fleet.drain import needs_pods
-from ...plugins.module_utils._fleet.health_gates import GateReading
-from ...plugins.module_utils._fleet.pods import Pod
-from ...plugins.module_utils._fleet.policy import Policy
-from ...plugins.module_utils._fleet.snapshot import Run, Snapshot
-from ...plugins.module_utils._fleet.vocabulary import DRIVER, Reason, State
-from ...plugins.module_utils._kube import volumes
-from ...plugins.plugin_utils import _artifacts, _gates
-from ...plugins.plugin_utils._rollout.session import Session
-from ...plugins.plugin_utils._rollout.survey import Survey
+from ...plugins.plugin_utils._downloads import artifacts
+from ...plugins.plugin_utils._engine import health_gate_reader
+from ...plugins.plugin_utils._kube import volumes
+from ...plugins.plugin_utils._playbook.session import Session
+from ...plugins.plugin_utils._playbook.survey import Survey
+from ...plugins.plugin_utils._rules.drain.plan import needs_pods
+from ...plugins.plugin_utils._rules.objects.pods import Pod
+from ...plugins.plugin_utils._rules.policy.health_gates import GateReading
+from ...plugins.plugin_utils._rules.policy.model import Policy
+from ...plugins.plugin_utils._rules.snapshot import Run, Snapshot
+from ...plugins.plugin_utils._rules.states import DRIVER, Reason, State
 from ._evidence import Case, Fleet, Objects
 from ._objects import Reader
 from ._rules import services
@@ -73,12 +74,16 @@ def _as_the_controller(run: Run, objects: Objects, settings: Mapping[str, str]) 
 
 def _lasting_gates(session: Session, survey: Survey) -> dict[str, GateReading]:
     """A gate that is closed is read once more, so that a blip is no finding."""
-    first = _gates.load(session.workspace.folder)
+    first = health_gate_reader.load(session.workspace.folder)
     if not any(reading.problem for reading in first.values()):
         return first
     time.sleep(_BLIP_SECONDS)
     session.gate_watch().read_now(survey.served)
-    return {key: one for key, one in _gates.load(session.workspace.folder).items() if first.get(key, one).problem}
+    return {
+        key: one
+        for key, one in health_gate_reader.load(session.workspace.folder).items()
+        if first.get(key, one).problem
+    }
 
 
 def _case(session: Session, survey: Survey, planned: Snapshot, shell: Shell) -> Case:
@@ -148,7 +153,7 @@ def _downloads(fleet: Fleet, *, everywhere: bool) -> Iterator[tuple[str, str]]:
     for policy in fleet.policies:
         is_ours = bool(fleet.shell.inventories) and (policy.file or not fleet.has_controller)
         if policy.served and policy.needs_preparing and fleet.waiting(policy):
-            is_local = not _artifacts.is_remote(_artifacts.location_of(policy))
+            is_local = not artifacts.is_remote(artifacts.location_of(policy))
             if everywhere or (is_ours and is_local):
                 yield policy.key, _try(policy)
 
@@ -156,7 +161,7 @@ def _downloads(fleet: Fleet, *, everywhere: bool) -> Iterator[tuple[str, str]]:
 def _try(policy: Policy) -> str:
     with tempfile.TemporaryDirectory(prefix="ttfleet-") as scratch:
         try:
-            _artifacts.fetch_for(policy, Path(scratch))
+            artifacts.fetch_for(policy, Path(scratch))
         except InputError as error:
             return str(error)
     return ""

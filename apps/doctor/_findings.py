@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 
-from ...plugins.module_utils._fleet.vocabulary import Json
+from ...plugins.plugin_utils._text import Json
 
 NO_NODE = ""
 

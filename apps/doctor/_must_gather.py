@@ -13,13 +13,13 @@ from importlib.metadata import version
 from pathlib import Path
 
 from ...plugins.module_utils._errors import FleetError, InputError
-from ...plugins.module_utils._fleet import readings
-from ...plugins.module_utils._fleet.job_manifest import COMPONENT
-from ...plugins.module_utils._fleet.vocabulary import KINDS, Json, listing, timestamp
-from ...plugins.module_utils._kube import lease, volumes
-from ...plugins.module_utils._kube.client import ApiError, Client
-from ...plugins.module_utils._kube.ledger_store import ClusterLedgerStore
-from ...plugins.plugin_utils._rollout.opening import connection_for
+from ...plugins.plugin_utils._kube import lease, volumes
+from ...plugins.plugin_utils._kube.client import ApiError, Client
+from ...plugins.plugin_utils._rules.objects import node_report
+from ...plugins.plugin_utils._rules.states import COMPONENT, KINDS
+from ...plugins.plugin_utils._settings import connection_for
+from ...plugins.plugin_utils._stores.configmap import ClusterLedgerStore
+from ...plugins.plugin_utils._text import Json, listing, timestamp
 from ..cli._connect import connected, operator_namespace
 from ..cli._policies import read_named
 from ..cli._survey import Stderr, inventories_of
@@ -33,7 +33,7 @@ _OURS = {"labelSelector": COMPONENT}
 _LISTS: dict[str, tuple[str, dict[str, str]]] = {
     **{f"{kind.name}-policies": (f"/apis/{kind.api_version}/{kind.plural}", {}) for kind in KINDS},
     "nodes": ("/api/v1/nodes", {}),
-    "node-reports": (readings.PATH, {}),
+    "node-reports": (node_report.PATH, {}),
     "leases": ("/apis/coordination.k8s.io/v1/leases", {"fieldSelector": f"metadata.name={lease.NAME}"}),
     "deployments": ("/apis/apps/v1/deployments", _OURS),
     "daemon-sets": ("/apis/apps/v1/daemonsets", _OURS),

@@ -5,14 +5,15 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
-from ...plugins.module_utils._fleet import readings
-from ...plugins.module_utils._fleet.job_manifest import COMPONENT, READ, SELECTOR
-from ...plugins.module_utils._fleet.pods import Pod
-from ...plugins.module_utils._fleet.selectors import Selector
-from ...plugins.module_utils._fleet.vocabulary import KINDS, PRESENCE_LABEL, Json, seconds_of
-from ...plugins.module_utils._kube import lease
-from ...plugins.module_utils._kube.client import ApiError, Client
-from ...plugins.plugin_utils._rollout import processes
+from ...plugins.plugin_utils import _processes
+from ...plugins.plugin_utils._jobs.job_manifest import READ, SELECTOR
+from ...plugins.plugin_utils._kube import lease
+from ...plugins.plugin_utils._kube.client import ApiError, Client
+from ...plugins.plugin_utils._rules.objects import node_report
+from ...plugins.plugin_utils._rules.objects.pods import Pod
+from ...plugins.plugin_utils._rules.selectors import Selector
+from ...plugins.plugin_utils._rules.states import COMPONENT, KINDS, PRESENCE_LABEL
+from ...plugins.plugin_utils._text import Json, seconds_of
 from ._evidence import Lease, Objects
 
 
@@ -41,7 +42,7 @@ class Reader:
             for kind in KINDS
             for one in self.items(f"/apis/{kind.api_version}/{kind.plural}")
         }
-        reports = {one["metadata"]["name"]: one for one in self.items(readings.PATH)}
+        reports = {one["metadata"]["name"]: one for one in self.items(node_report.PATH)}
         daemon_sets = self.items("/apis/apps/v1/daemonsets")
         leases = self.items("/apis/coordination.k8s.io/v1/leases", fieldSelector=f"metadata.name={lease.NAME}")
         return Objects(
@@ -71,7 +72,7 @@ class Reader:
         metadata, spec = stored["metadata"], stored.get("spec", {})
         holder, renewed = spec.get("holderIdentity", ""), seconds_of(spec.get("renewTime"))
         is_fresh = self.client.now() < renewed + spec.get("leaseDurationSeconds", lease.SECONDS)
-        is_dead = processes.is_known_dead(metadata.get("annotations", {}).get(lease.PROCESS, ""))
+        is_dead = _processes.is_known_dead(metadata.get("annotations", {}).get(lease.PROCESS, ""))
         return Lease(metadata["namespace"], holder, renewed, bool(holder) and is_fresh and not is_dead)
 
     def _unready_device_pods(self, daemon_set: Json) -> Sequence[Json]:

@@ -10,10 +10,9 @@ from urllib.parse import urlencode
 
 import urllib3
 
-from ...plugins.module_utils._fleet.job_manifest import COMPONENT
-from ...plugins.module_utils._fleet.vocabulary import Json, seconds_of
-from ...plugins.module_utils._kube.client import ApiError, Client
-from ...plugins.module_utils._text import printable
+from ...plugins.plugin_utils._kube.client import ApiError, Client
+from ...plugins.plugin_utils._rules.states import COMPONENT
+from ...plugins.plugin_utils._text import Json, printable, seconds_of
 from ._archive import Archive
 
 MOST_LINES = 10_000

@@ -6,9 +6,9 @@ import json
 import shlex
 from dataclasses import dataclass
 
-from ...plugins.module_utils._fleet.inventory import InventoryHost
-from ...plugins.module_utils._fleet.policy import Policy
-from ...plugins.module_utils._fleet.vocabulary import Json
+from ...plugins.plugin_utils._rules.fleet.host_identity import InventoryHost
+from ...plugins.plugin_utils._rules.policy.model import Policy
+from ...plugins.plugin_utils._text import Json
 
 UNSEEN_FILE = "the last run's file"
 """The origin of a policy that is known only from what it left on a node."""

@@ -11,8 +11,8 @@ from pathlib import Path
 import yaml
 
 from ...plugins.module_utils._files import write_atomically
-from ...plugins.module_utils._fleet.vocabulary import Json
 from ...plugins.module_utils._host.system import Host
+from ...plugins.plugin_utils._text import Json
 from ._checkpoint import Grant
 from ._slices import DRIVER
 

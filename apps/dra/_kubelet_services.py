@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from ...plugins.module_utils._errors import FleetError, InputError
-from ...plugins.module_utils._fleet.selectors import DNS_NAME
-from ...plugins.module_utils._fleet.vocabulary import Json
-from ...plugins.module_utils._kube.client import Client
+from ...plugins.plugin_utils._kube.client import Client
+from ...plugins.plugin_utils._rules.selectors import DNS_NAME
+from ...plugins.plugin_utils._text import Json
 from .._service import Service
 from . import _cdi
 from ._allocator import Allocator

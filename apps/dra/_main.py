@@ -11,8 +11,8 @@ from pathlib import Path
 import grpc
 
 from ...plugins.module_utils import _http
-from ...plugins.module_utils._fabric import descriptor
-from ...plugins.module_utils._kube.client import Client
+from ...plugins.plugin_utils._kube.client import Client
+from ...plugins.plugin_utils._topology import descriptor
 from .. import _grpc
 from .._cluster import own_cluster
 from .._service import Service

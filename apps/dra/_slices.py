@@ -7,8 +7,8 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from ...plugins.module_utils._errors import FleetError
 from ...plugins.module_utils._fabric.chips import BOARDS, Chip
-from ...plugins.module_utils._fleet.vocabulary import Json
-from ...plugins.module_utils._kube.client import Client
+from ...plugins.plugin_utils._kube.client import Client
+from ...plugins.plugin_utils._text import Json
 
 DRIVER = "tenstorrent.com"
 _GROUP = "resource.k8s.io"

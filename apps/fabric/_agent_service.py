@@ -9,7 +9,7 @@ from typing import Any
 import grpc
 
 from ...plugins.module_utils._fabric.chips import BOARDS, Chip, Link, Topology
-from ...plugins.module_utils._fleet.vocabulary import Json
+from ...plugins.plugin_utils._text import Json
 from .._grpc import THREADS
 from ._surveyor import Survey, Surveyor
 

@@ -7,8 +7,8 @@ import argparse
 from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection
 
-from ...plugins.module_utils._fabric import reports
-from ...plugins.module_utils._kube.topologies import TopologyPart
+from ...plugins.plugin_utils._kube.topologies import TopologyPart
+from ...plugins.plugin_utils._topology import reports
 from .. import _grpc
 from .._cluster import own_cluster
 from .._service import Service

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import time
 
-from ...plugins.module_utils._fleet import links
-from ...plugins.module_utils._fleet.cordon import RECEIPT
-from ...plugins.module_utils._fleet.vocabulary import KINDS, Json
-from ...plugins.module_utils._kube.cache import Cache
-from ...plugins.module_utils._kube.client import ApiError, Client
+from ...plugins.plugin_utils._kube.cache import Cache
+from ...plugins.plugin_utils._kube.client import ApiError, Client
+from ...plugins.plugin_utils._rules.groups import link_check
+from ...plugins.plugin_utils._rules.marks.cordon import RECEIPT
+from ...plugins.plugin_utils._rules.states import KINDS
+from ...plugins.plugin_utils._text import Json
 
 _CORDONED = {RECEIPT, *(kind.key("cordoned-by") for kind in KINDS)}  # by ttfleet, or by the vendor's operator
 
@@ -21,7 +22,7 @@ class OwnNode:
 
     def request(self) -> str:
         """It lapses, since the run that made it may have died."""
-        is_recent = time.monotonic() < self._asked_at + links.PATIENCE_SECONDS
+        is_recent = time.monotonic() < self._asked_at + link_check.PATIENCE_SECONDS
         return (self._requests.get(self._name) or "") if is_recent else ""
 
     def is_in_turn(self) -> bool:
@@ -37,4 +38,4 @@ class OwnNode:
 
 
 def _request(node: Json) -> str:
-    return str(node["metadata"].get("annotations", {}).get(links.REQUEST, ""))
+    return str(node["metadata"].get("annotations", {}).get(link_check.REQUEST, ""))

@@ -11,14 +11,14 @@ from functools import lru_cache
 from pathlib import Path
 
 from ...plugins.module_utils._errors import FleetError, InputError
-from ...plugins.module_utils._fabric import descriptor
 from ...plugins.module_utils._fabric.chips import STAGED, UMD, Topology
 from ...plugins.module_utils._fabric.sysfs import read_topology
 from ...plugins.module_utils._files import write_atomically
-from ...plugins.module_utils._fleet.documents import MAX_BYTES
 from ...plugins.module_utils._host import holders, kmd
 from ...plugins.module_utils._host.devices import read_devices
 from ...plugins.module_utils._host.system import Host
+from ...plugins.plugin_utils._rules.policy.yaml_documents import MAX_BYTES
+from ...plugins.plugin_utils._topology import descriptor
 from ..umd._runner import CalledOffError, probe
 
 

@@ -6,7 +6,7 @@ import time
 from collections.abc import Sequence
 from contextlib import suppress
 
-from ...plugins.module_utils._kube.client import ApiError, Client
+from ...plugins.plugin_utils._kube.client import ApiError, Client
 from ..agent._reporter import Reporter
 from ._sim.machine import Machine
 

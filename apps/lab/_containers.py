@@ -18,11 +18,11 @@ from pathlib import Path
 import yaml
 
 from ...plugins.module_utils._files import write_atomically
-from ...plugins.module_utils._fleet.job_manifest import ANSWER_FILE, CUE
-from ...plugins.module_utils._fleet.job_orders import ORDER_VARIABLE, Answer, Cue, Order
-from ...plugins.module_utils._fleet.job_states import own_container
-from ...plugins.module_utils._fleet.vocabulary import Json, timestamp
-from ...plugins.module_utils._kube.client import ApiError, Client
+from ...plugins.plugin_utils._jobs.job_manifest import ANSWER_FILE, CUE
+from ...plugins.plugin_utils._jobs.job_states import own_container
+from ...plugins.plugin_utils._jobs.protocol import ORDER_VARIABLE, Answer, Cue, Order
+from ...plugins.plugin_utils._kube.client import ApiError, Client
+from ...plugins.plugin_utils._text import Json, timestamp
 from . import _instant
 from ._layout import Lab
 from ._sim import containers

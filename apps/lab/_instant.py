@@ -8,10 +8,6 @@ from pathlib import Path
 
 from ...plugins.module_utils._errors import FleetError, HostError
 from ...plugins.module_utils._flash_options import flash_from
-from ...plugins.module_utils._fleet.job_orders import Answer, Order, Work
-from ...plugins.module_utils._fleet.readings import Reading
-from ...plugins.module_utils._fleet.snapshot import Fault
-from ...plugins.module_utils._fleet.vocabulary import DRIVER, Json
 from ...plugins.module_utils._host import (
     bundle_record,
     cleanup,
@@ -28,7 +24,12 @@ from ...plugins.module_utils._host.facts import gather
 from ...plugins.module_utils._host.holders import require_idle
 from ...plugins.module_utils._host.kmd import Wanted
 from ...plugins.module_utils._host.system import Host, Outcome, uptime
-from ...plugins.plugin_utils._artifacts import fetch
+from ...plugins.plugin_utils._downloads.artifacts import fetch
+from ...plugins.plugin_utils._jobs.protocol import Answer, Order, Work
+from ...plugins.plugin_utils._rules.objects.node_report import Reading
+from ...plugins.plugin_utils._rules.snapshot import Fault
+from ...plugins.plugin_utils._rules.states import DRIVER
+from ...plugins.plugin_utils._text import Json
 from ._programs import TT_FLASH
 from ._sim import commands
 from ._sim.machine import Machine

@@ -14,8 +14,9 @@ from datetime import UTC, datetime
 from functools import partial
 from queue import SimpleQueue
 
-from ...plugins.module_utils._fleet.vocabulary import PRESENCE_LABEL, Json, timestamp
-from ...plugins.module_utils._kube.client import ApiError, Client
+from ...plugins.plugin_utils._kube.client import ApiError, Client
+from ...plugins.plugin_utils._rules.states import PRESENCE_LABEL
+from ...plugins.plugin_utils._text import Json, timestamp
 from . import _log_server
 from ._agents import Agents
 from ._containers import Container, is_ttfleet_job

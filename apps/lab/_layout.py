@@ -16,8 +16,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ...plugins.module_utils._errors import InputError
-from ...plugins.module_utils._kube.client import Client
-from ...plugins.plugin_utils._rollout import processes
+from ...plugins.plugin_utils import _processes
+from ...plugins.plugin_utils._kube.client import Client
 from ._sim.machine import Machine
 
 GUEST = "guest"
@@ -125,7 +125,7 @@ class Lab:
                 start_new_session=True,
                 pass_fds=keep,
             )
-        record = [process.pid, processes.identity(process.pid)]
+        record = [process.pid, _processes.identity(process.pid)]
         (self.control_plane / f"{name}.pid").write_text(json.dumps(record))
         return process
 
@@ -134,17 +134,17 @@ class Lab:
 
     def running(self) -> list[tuple[int, str]]:
         records = (json.loads(path.read_text()) for path in self.control_plane.glob("*.pid"))
-        return [(pid, process) for pid, process in records if processes.is_alive(pid, process)]
+        return [(pid, process) for pid, process in records if _processes.is_alive(pid, process)]
 
 
 def kill(programs: Sequence[tuple[int, str]]) -> None:
     """Nothing in a lab is worth a clean shutdown."""
     for pid, process in programs:
         with suppress(ProcessLookupError):
-            if processes.is_alive(pid, process):
+            if _processes.is_alive(pid, process):
                 os.kill(pid, signal.SIGKILL)
     deadline = time.monotonic() + 10
-    while any(processes.is_alive(*program) for program in programs) and time.monotonic() < deadline:
+    while any(_processes.is_alive(*program) for program in programs) and time.monotonic() < deadline:
         time.sleep(0.02)
 
 

@@ -9,9 +9,9 @@ import tarfile
 from collections.abc import Mapping
 from pathlib import Path
 
-from ...plugins.module_utils._fleet.vocabulary import DRIVER, FIRMWARE
 from ...plugins.module_utils._versions import numbers, readback_of
-from ...plugins.plugin_utils._mirror_index import file_name
+from ...plugins.plugin_utils._downloads.mirror_index import file_name
+from ...plugins.plugin_utils._rules.states import DRIVER, FIRMWARE
 from ._sim.flash_layout import WORMHOLE_VERSION
 
 DRIVERS = ("1.34", "2.1.0", "2.7.0", "2.8.0", "2.9.0", "2.10.0")

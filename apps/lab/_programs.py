@@ -13,7 +13,7 @@ from pathlib import Path
 from ...plugins.module_utils._errors import FleetError
 from ...plugins.module_utils._files import locked, write_atomically
 from ...plugins.module_utils._host.archives import regular_files
-from ...plugins.plugin_utils._artifacts import fetch
+from ...plugins.plugin_utils._downloads.artifacts import fetch
 from ._layout import cache_folder, progress
 
 PROGRAMS = ("etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler", "kubectl", "helm")

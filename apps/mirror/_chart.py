@@ -8,7 +8,7 @@ import tarfile
 
 import yaml
 
-from ...plugins.module_utils._fleet.vocabulary import Json
+from ...plugins.plugin_utils._text import Json
 from .._own_ansible import COLLECTION
 
 _CHART = COLLECTION / "charts/ttfleet"

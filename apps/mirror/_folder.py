@@ -10,15 +10,15 @@ from pathlib import Path
 
 from ...plugins.module_utils._errors import FleetError, InputError
 from ...plugins.module_utils._files import locked, sha256_of, write_atomically
-from ...plugins.plugin_utils import _mirror_index
-from ...plugins.plugin_utils._mirror_index import RELEASE_PATTERNS, Index
+from ...plugins.plugin_utils._downloads import mirror_index
+from ...plugins.plugin_utils._downloads.mirror_index import RELEASE_PATTERNS, Index
 
 
 class Folder:
     def __init__(self, path: Path, say: Callable[[str], None]) -> None:
         self.path, self.say = path, say
         self.scratch = path / ".partial"
-        listing = path / _mirror_index.NAME
+        listing = path / mirror_index.NAME
         self.index = Index.loads(listing.read_bytes(), str(listing)) if listing.exists() else Index()
 
     @classmethod
@@ -60,7 +60,7 @@ class Folder:
 
     def _list(self, name: str) -> None:
         self.index.sums[name] = sha256_of(self.path / name)
-        self._place(_mirror_index.NAME, self.index.dumps())
+        self._place(mirror_index.NAME, self.index.dumps())
 
     def _place(self, name: str, content: bytes) -> None:
         write_atomically(self.scratch / "next", content)

@@ -5,8 +5,8 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable
 
-from ...plugins.module_utils._fleet.policy import Policy
 from ...plugins.module_utils._host.platforms import FAMILIES, Family
+from ...plugins.plugin_utils._rules.policy.model import Policy
 
 ANY_KERNEL = "$(uname -r)"
 _OWN_IMAGES = ("ttfleet", "ttfleet-node")

@@ -13,15 +13,15 @@ from pathlib import Path
 import yaml
 
 from ...plugins.module_utils._errors import FleetError, InputError
-from ...plugins.module_utils._fleet.policy import Policy
-from ...plugins.module_utils._fleet.vocabulary import PRESENCE_LABEL
 from ...plugins.module_utils._host.tools import NAMES
-from ...plugins.module_utils._kube.cluster import Cluster
-from ...plugins.plugin_utils import _artifacts
-from ...plugins.plugin_utils._charts import UPSTREAM, Upstream
-from ...plugins.plugin_utils._mirror_index import artifact_name, entries
-from ...plugins.plugin_utils._rollout.opening import connection_for
-from ...plugins.plugin_utils._rollout.tables import printable
+from ...plugins.plugin_utils._downloads import artifacts
+from ...plugins.plugin_utils._downloads.mirror_index import artifact_name, entries
+from ...plugins.plugin_utils._helm.charts import UPSTREAM, Upstream
+from ...plugins.plugin_utils._kube.cluster import Cluster
+from ...plugins.plugin_utils._rules.policy.model import Policy
+from ...plugins.plugin_utils._rules.states import PRESENCE_LABEL
+from ...plugins.plugin_utils._settings import connection_for
+from ...plugins.plugin_utils._text import printable
 from .._own_ansible import COLLECTION
 from ..cli._arguments.mirror import ARCH, KERNEL, PYTHONS
 from ..cli._connect import connected
@@ -36,9 +36,9 @@ _Step = Callable[[], tuple[str, str]]
 def mirror(args: argparse.Namespace) -> int:
     policies, kernels = _read(args)
     path = Path(args.dir).expanduser()
-    upstream = os.environ.get(_artifacts.MIRROR_VARIABLE)
-    if upstream and _artifacts.local_path(upstream).resolve() == path.resolve():
-        del os.environ[_artifacts.MIRROR_VARIABLE]  # it cannot be its own source
+    upstream = os.environ.get(artifacts.MIRROR_VARIABLE)
+    if upstream and artifacts.local_path(upstream).resolve() == path.resolve():
+        del os.environ[artifacts.MIRROR_VARIABLE]  # it cannot be its own source
     os.umask(0o022)  # the controller reads it as a user of its own
     failures = []
     with Folder.open(path, _say) as folder:
@@ -107,13 +107,13 @@ def _artifact(folder: Folder, policy: Policy, settled: set[str]) -> tuple[str, s
         raise InputError(policy.defect.message)
     name = artifact_name(policy.kind, policy.version, policy.url)
     path = None
-    if name in settled or (folder.has(name) and not _artifacts.is_at_hand(policy.url)):
+    if name in settled or (folder.has(name) and not artifacts.is_at_hand(policy.url)):
         try:
-            path = _artifacts.fetch_for(policy, folder.scratch, _artifacts.Source(str(folder.path.absolute() / name)))
+            path = artifacts.fetch_for(policy, folder.scratch, artifacts.Source(str(folder.path.absolute() / name)))
         except InputError:  # as when the policy now pins other bytes
             if name in settled:
                 raise
-    content = (path or _artifacts.fetch_for(policy, folder.scratch)).read_bytes()
+    content = (path or artifacts.fetch_for(policy, folder.scratch)).read_bytes()
     settled.add(name)
     return _file(folder, name, content)
 

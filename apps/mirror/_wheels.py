@@ -16,9 +16,9 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 from ...plugins.module_utils._errors import FleetError
-from ...plugins.module_utils._fleet.vocabulary import Json
 from ...plugins.module_utils._host.tools import why_no_wheels
-from ...plugins.plugin_utils._mirror_index import WHEELS, entries, wheel_list_name
+from ...plugins.plugin_utils._downloads.mirror_index import WHEELS, entries, wheel_list_name
+from ...plugins.plugin_utils._text import Json
 from ._folder import Folder
 
 # Also the login in an index's URL.

@@ -16,14 +16,15 @@ from contextlib import suppress
 from pathlib import Path
 
 from ...plugins.module_utils._errors import FleetError, InputError
-from ...plugins.module_utils._fleet.job_manifest import ANSWER_FILE, HOST_MOUNT
-from ...plugins.module_utils._fleet.job_orders import ORDER_VARIABLE, Answer, Cue, Order, Work
-from ...plugins.module_utils._fleet.readings import Reading
-from ...plugins.module_utils._fleet.snapshot import Fault
-from ...plugins.module_utils._fleet.vocabulary import KINDS, Json
 from ...plugins.module_utils._host import flash_record
 from ...plugins.module_utils._host.facts import Facts, gather
 from ...plugins.module_utils._host.system import Host, uptime
+from ...plugins.plugin_utils._jobs.job_manifest import ANSWER_FILE, HOST_MOUNT
+from ...plugins.plugin_utils._jobs.protocol import ORDER_VARIABLE, Answer, Cue, Order, Work
+from ...plugins.plugin_utils._rules.objects.node_report import Reading
+from ...plugins.plugin_utils._rules.snapshot import Fault
+from ...plugins.plugin_utils._rules.states import KINDS
+from ...plugins.plugin_utils._text import Json
 from .. import _own_ansible
 from ._prompter import Prompter
 

@@ -11,7 +11,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
-from ...plugins.module_utils._fleet.job_orders import Cue
+from ...plugins.plugin_utils._jobs.protocol import Cue
 
 _PATIENCE_SECONDS = 900  # after a longer drain, a new Job does the work
 

@@ -16,8 +16,8 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
 from ...plugins.module_utils._errors import FleetError
-from ...plugins.module_utils._fleet.vocabulary import Json
-from ...plugins.module_utils._kube.client import Client
+from ...plugins.plugin_utils._kube.client import Client
+from ...plugins.plugin_utils._text import Json
 
 CONFIGURATIONS = "/apis/admissionregistration.k8s.io/v1/mutatingwebhookconfigurations"
 _LIFE, _RENEWED_WITH = timedelta(days=365), timedelta(days=120)

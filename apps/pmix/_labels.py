@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 from ...plugins.module_utils._codec import TEXT, Codec, Format, Many, Struct, UnreadableError
 from ...plugins.module_utils._errors import InputError
-from ...plugins.module_utils._fleet.vocabulary import Json
+from ...plugins.plugin_utils._text import Json
 
 ENABLED, NAMESPACE, CREATE, SIZE = (f"kubepmix.dev/{name}" for name in ("enabled", "namespace", "create", "size"))
 RANK, CONTAINER_RANKS = "kubepmix.dev/rank", "kubepmix.dev/containerRanks"

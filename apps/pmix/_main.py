@@ -10,7 +10,7 @@ import threading
 
 from ...plugins.module_utils import _http
 from ...plugins.module_utils._errors import FleetError, InputError
-from ...plugins.module_utils._kube.client import Client
+from ...plugins.plugin_utils._kube.client import Client
 from .._cluster import own_cluster
 from .._service import Service
 from ._certificate import Certificate

@@ -6,7 +6,7 @@ import secrets
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from ...plugins.module_utils._errors import InputError
-from ...plugins.module_utils._fleet.vocabulary import Json
+from ...plugins.plugin_utils._text import Json
 from . import _labels
 from ._labels import JOBSET, NAMESPACE, Job, Seat
 from ._ranks import INIT

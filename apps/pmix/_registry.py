@@ -10,9 +10,9 @@ from contextlib import suppress
 from dataclasses import replace
 
 from ...plugins.module_utils._errors import InputError
-from ...plugins.module_utils._fleet.vocabulary import Json
-from ...plugins.module_utils._kube.cache import Cache
-from ...plugins.module_utils._kube.client import WATCH_SECONDS, Client
+from ...plugins.plugin_utils._kube.cache import Cache
+from ...plugins.plugin_utils._kube.client import WATCH_SECONDS, Client
+from ...plugins.plugin_utils._text import Json
 from . import _ranks
 from ._labels import NAMESPACE, Job, Seat
 

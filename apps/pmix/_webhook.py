@@ -12,7 +12,7 @@ from http import HTTPStatus
 
 from ...plugins.module_utils import _http
 from ...plugins.module_utils._errors import FleetError, InputError
-from ...plugins.module_utils._fleet.vocabulary import Json
+from ...plugins.plugin_utils._text import Json
 from . import _mutations
 from ._registry import Registry
 

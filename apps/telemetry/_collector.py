@@ -7,11 +7,11 @@ from contextlib import suppress
 
 from ...plugins.module_utils._fabric.chips import Chip
 from ...plugins.module_utils._fabric.sysfs import read_topology
-from ...plugins.module_utils._fleet.vocabulary import Json
 from ...plugins.module_utils._host.devices import bound_addresses
 from ...plugins.module_utils._telemetry import sensors
 from ...plugins.module_utils._telemetry.exporter import chip_identity
 from ...plugins.module_utils._telemetry.series import Family, Page
+from ...plugins.plugin_utils._text import Json
 from .._service import Service
 from ..umd._runner import CalledOffError, probe
 

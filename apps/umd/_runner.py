@@ -14,11 +14,11 @@ from itertools import count
 from pathlib import Path
 
 from ...plugins.module_utils._errors import HostError
-from ...plugins.module_utils._fabric import descriptor
 from ...plugins.module_utils._fabric.chips import UMD, Topology
-from ...plugins.module_utils._fleet.vocabulary import Json
 from ...plugins.module_utils._host.holders import use_count
 from ...plugins.module_utils._host.system import Host
+from ...plugins.plugin_utils._text import Json
+from ...plugins.plugin_utils._topology import descriptor
 
 _SECONDS = 120
 _TICK_SECONDS = 0.02

@@ -7,17 +7,20 @@ from dataclasses import replace
 from typing import Any, ClassVar
 
 from ..module_utils._errors import FleetError, InputError
-from ..module_utils._fleet import cordon
-from ..module_utils._fleet.disruptions import next_evictions, within_budgets
-from ..module_utils._fleet.drain_rules import DrainRules
-from ..module_utils._fleet.nodes import Node
-from ..module_utils._fleet.pods import Evacuation, Evictions, evacuation
-from ..module_utils._fleet.selectors import Selector
-from ..module_utils._fleet.vocabulary import KINDS, Json, Reason, kind_named, listing
-from ..module_utils._kube import connection
-from ..module_utils._kube.client import ApiError
-from ..plugin_utils._fleet_action import FleetAction
-from ..plugin_utils._rollout.opening import RUN_OPTIONS, operator_namespace, run_settings
+from ..plugin_utils._actions.cluster_action import FleetAction
+from ..plugin_utils._kube import connection
+from ..plugin_utils._kube.client import ApiError
+from ..plugin_utils._playbook.options import RUN_OPTIONS
+from ..plugin_utils._rules.drain.disruptions import next_evictions, within_budgets
+from ..plugin_utils._rules.drain.pod_filter import evacuation
+from ..plugin_utils._rules.marks import cordon
+from ..plugin_utils._rules.objects.node import Node
+from ..plugin_utils._rules.objects.pods import Evacuation, Evictions
+from ..plugin_utils._rules.policy.drain_rules import DrainRules
+from ..plugin_utils._rules.selectors import Selector
+from ..plugin_utils._rules.states import KINDS, Reason, kind_named
+from ..plugin_utils._settings import operator_namespace, run_settings
+from ..plugin_utils._text import Json, listing
 
 _LONGEST_PAUSE = 2
 

@@ -1,7 +1,7 @@
 from __future__ import annotations
 
-from ..module_utils._fleet.vocabulary import Reason
-from ..plugin_utils._action import HostAction
+from ..plugin_utils._actions.base import HostAction
+from ..plugin_utils._rules.states import Reason
 
 
 class ActionModule(HostAction):

@@ -4,8 +4,9 @@ import base64
 
 from ansible.module_utils.parsing.convert_bool import boolean
 
-from ..module_utils._fleet.vocabulary import DRIVER, Json
-from ..plugin_utils._prepare_action import PrepareAction
+from ..plugin_utils._actions.prepare_action import PrepareAction
+from ..plugin_utils._rules.states import DRIVER
+from ..plugin_utils._text import Json
 
 
 class ActionModule(PrepareAction):

@@ -5,14 +5,15 @@ from __future__ import annotations
 from typing import Any, ClassVar
 
 from ..module_utils._errors import InputError
-from ..module_utils._fleet import records
-from ..module_utils._fleet.policy import Policy
-from ..module_utils._fleet.records import Report
-from ..module_utils._fleet.vocabulary import KINDS, Json, Kind, State, Status, kind_named, states_of
-from ..module_utils._kube import connection
-from ..module_utils._kube.cluster import Cluster
-from ..plugin_utils._fleet_action import FleetAction
-from ..plugin_utils._rollout.publisher import Publisher
+from ..plugin_utils._actions.cluster_action import FleetAction
+from ..plugin_utils._engine.status_writer import Publisher
+from ..plugin_utils._kube import connection
+from ..plugin_utils._kube.cluster import Cluster
+from ..plugin_utils._rules.marks import node_status
+from ..plugin_utils._rules.marks.node_status import Report
+from ..plugin_utils._rules.policy.model import Policy
+from ..plugin_utils._rules.states import KINDS, Kind, State, Status, kind_named, states_of
+from ..plugin_utils._text import Json
 
 
 class ActionModule(FleetAction):
@@ -38,8 +39,8 @@ class ActionModule(FleetAction):
             node, now = cluster.node(args["name"]), cluster.client.now()
             if node is None:
                 raise InputError(f"name: the cluster has no node named {args['name']}")
-            report = Report(policy, status, args["current_version"] or records.labelled_version(node, kind))
-            marked = bool(records.marks(node, [report], observed_at=now, now=now, also=None))
+            report = Report(policy, status, args["current_version"] or node_status.labelled_version(node, kind))
+            marked = bool(node_status.marks(node, [report], observed_at=now, now=now, also=None))
             if self.check_mode or publisher.mark(node, [report], now):
                 return {"changed": publisher.set_status(policy, {node.name: report}, dry=self.check_mode) or marked}
 

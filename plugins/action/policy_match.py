@@ -6,13 +6,14 @@ from typing import Any, ClassVar
 
 from ..module_utils import _urls
 from ..module_utils._errors import InputError
-from ..module_utils._fleet import matching
-from ..module_utils._fleet.nodes import Node
-from ..module_utils._fleet.vocabulary import Json
-from ..module_utils._kube import connection
-from ..plugin_utils._fleet_action import FleetAction
+from ..plugin_utils._actions.cluster_action import FleetAction
+from ..plugin_utils._kube import connection
+from ..plugin_utils._playbook.options import RUN_OPTIONS
 from ..plugin_utils._policy_files import read_policy_file
-from ..plugin_utils._rollout.opening import RUN_OPTIONS, run_settings
+from ..plugin_utils._rules.fleet import matching
+from ..plugin_utils._rules.objects.node import Node
+from ..plugin_utils._settings import run_settings
+from ..plugin_utils._text import Json
 
 
 class ActionModule(FleetAction):

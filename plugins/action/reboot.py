@@ -8,10 +8,11 @@ from contextlib import suppress
 from ansible.errors import AnsibleError
 
 from ..module_utils._errors import HostError
-from ..module_utils._fleet.vocabulary import Json, Reason
 from ..module_utils._host.devices import ATTRIBUTE_SECONDS
 from ..module_utils._host.facts import Facts
-from ..plugin_utils._action import ConnectionLostError, HostAction
+from ..plugin_utils._actions.base import ConnectionLostError, HostAction
+from ..plugin_utils._rules.states import Reason
+from ..plugin_utils._text import Json
 
 _PAUSE_SECONDS = 2
 

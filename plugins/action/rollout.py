@@ -17,29 +17,29 @@ from ansible.module_utils.common.validation import check_type_list
 from ansible.module_utils.parsing.convert_bool import boolean
 
 from ..module_utils._errors import HostError, InputError
-from ..module_utils._fleet.inventory import InventoryHost, assumed_facts, bare_node
-from ..module_utils._fleet.nodes import Node
-from ..module_utils._fleet.snapshot import HostOptions, Progress
-from ..module_utils._fleet.vocabulary import Json, listing
 from ..module_utils._host import certificates
 from ..module_utils._host.facts import Facts
 from ..module_utils._host.kmd import parameter_words
 from ..module_utils._host.programs import Programs
-from ..module_utils._kube import connection
 from ..plugin_utils import _command_line
-from ..plugin_utils._action import plain
-from ..plugin_utils._fleet_action import FleetAction, run_workspace
-from ..plugin_utils._rollout import keeper, orders, tables, watchdog
-from ..plugin_utils._rollout.closing import close_run, result_stats
-from ..plugin_utils._rollout.host_steps import HostSteps
-from ..plugin_utils._rollout.opening import RUN_OPTIONS, new_setup, open_run
-from ..plugin_utils._rollout.rounds import plan_round
-from ..plugin_utils._rollout.session import Session
-from ..plugin_utils._rollout.survey import Survey
-from ..plugin_utils._rollout.task_failures import with_task
-from ..plugin_utils._rollout.turn import unreachable
-from ..plugin_utils._rollout.variables import PlayVariables, is_empty
-from ..plugin_utils._rollout.workspace import Entry, Setup, Stage
+from ..plugin_utils._actions.cluster_action import FleetAction, run_workspace
+from ..plugin_utils._kube import connection
+from ..plugin_utils._playbook import heartbeat, orders, watchdog
+from ..plugin_utils._playbook.host_steps import HostSteps
+from ..plugin_utils._playbook.options import RUN_OPTIONS, new_setup, open_run
+from ..plugin_utils._playbook.results import close_run, result_stats, result_table
+from ..plugin_utils._playbook.rounds import plan_round
+from ..plugin_utils._playbook.session import Session
+from ..plugin_utils._playbook.survey import Survey
+from ..plugin_utils._playbook.task_failures import with_task
+from ..plugin_utils._playbook.turn import unreachable
+from ..plugin_utils._playbook.variables import PlayVariables, is_empty
+from ..plugin_utils._playbook.workspace import Entry, Setup, Stage
+from ..plugin_utils._report.plan_table import plan_table
+from ..plugin_utils._rules.fleet.host_identity import InventoryHost, assumed_facts, bare_node
+from ..plugin_utils._rules.objects.node import Node
+from ..plugin_utils._rules.snapshot import HostOptions, Progress
+from ..plugin_utils._text import Json, listing, plain
 
 _STEPS = [
     *("check", "load", "observe", "plan", "prepare", "prepared"),
@@ -87,8 +87,8 @@ class ActionModule(FleetAction):
 
     def _fleet(self) -> Json:
         # Late, because Ansible compiles a collection's sources anew in every playbook.
-        from ..plugin_utils._fleet_run.channel import Channel
-        from ..plugin_utils._fleet_run.engine import Engine
+        from ..plugin_utils._controller_run.loop import Engine
+        from ..plugin_utils._controller_run.run_files import Channel
 
         Engine(Channel(run_workspace().folder)).run()
         return {}
@@ -171,14 +171,14 @@ class ActionModule(FleetAction):
             self._enter_unread(session, hooks)
         if first:
             self._leave_out_unobserved(session)
-        left_out = session.setup.approval.check(session, Survey(session)) if session.setup.approval else []
+        left_out = _unapproved_nodes(session)
         survey = plan_round(session, forks=self.variable("ansible_forks", 0), dry=self.check_mode, left_out=left_out)
         if session.setup.queue and not self.check_mode:
-            keeper.start(session.workspace)
+            heartbeat.start(session.workspace)
         if not first:
             return {}
         outlooks = survey.forecast()
-        self.say(f"{tables.plan_table(outlooks)}\n")
+        self.say(f"{plan_table(outlooks)}\n")
         plan = plain([outlook.to_dict() for outlook in outlooks])
         if self.check_mode:
             session.setup.stats = {"ttfleet_plan": {"format": 1, "nodes": plan}, **_to_approve(session, survey)}
@@ -217,7 +217,7 @@ class ActionModule(FleetAction):
         elif args["step"] == "prepare":
             changed, turn = False, steps.prepare()
         elif args["step"] == "acquire":
-            keeper.start(session.workspace)
+            heartbeat.start(session.workspace)
             turn = steps.acquire(facts, drained=args["drained"], lockstep=args["lockstep"])
             changed = steps.turn.changed
         elif args["step"] == "proceed":
@@ -235,7 +235,7 @@ class ActionModule(FleetAction):
             return {"hosts": [], "stats": plain(run_workspace().setup().stats)}
         session = Session(run_workspace(), self)
         results = close_run(session)
-        self.say(f"{tables.result_table(results)}\n")
+        self.say(f"{result_table(results)}\n")
         stats = result_stats(results, session.setup.job)
         return {"hosts": plain([asdict(result) for result in results]), "stats": plain(stats)}
 
@@ -303,9 +303,17 @@ def _login() -> str:
 def _to_approve(session: Session, survey: Survey) -> Json:
     if not session.setup.job:
         return {}
-    from ..plugin_utils._rollout.approval import Approval
+    from ..plugin_utils._playbook.approval_check import as_of_now
 
-    return {"ttfleet_approval": Approval.of(session, survey).dumps()}
+    return {"ttfleet_approval": as_of_now(session, survey).dumps()}
+
+
+def _unapproved_nodes(session: Session) -> list[str]:
+    if not session.setup.approval:
+        return []
+    from ..plugin_utils._playbook.approval_check import unapproved_nodes
+
+    return unapproved_nodes(session.setup.approval, session, Survey(session))
 
 
 def _facts(given: Json | None) -> Facts | None:

@@ -1,6 +1,6 @@
 from __future__ import annotations
 
-from ..plugin_utils._action import HostAction
+from ..plugin_utils._actions.base import HostAction
 
 
 class ActionModule(HostAction):

@@ -11,12 +11,12 @@ from typing import Any, ClassVar
 from ansible import constants
 
 from ..module_utils._errors import InputError
-from ..module_utils._fleet.vocabulary import Json
-from ..module_utils._kube.client import Client
-from ..plugin_utils._charts import JOBSET, NFD, own_chart
-from ..plugin_utils._fleet_action import FleetAction
-from ..plugin_utils._releases import Installer, Release, read_values, values_for, wanted
-from ..plugin_utils._rollout.opening import connection_for
+from ..plugin_utils._actions.cluster_action import FleetAction
+from ..plugin_utils._helm.charts import JOBSET, NFD, own_chart
+from ..plugin_utils._helm.releases import Installer, Release, read_values, values_for, wanted
+from ..plugin_utils._kube.client import Client
+from ..plugin_utils._settings import connection_for
+from ..plugin_utils._text import Json
 
 _NAME = re.compile(r"[a-z0-9]([a-z0-9-]{0,51}[a-z0-9])?")
 

@@ -6,9 +6,10 @@ from pathlib import Path
 
 from ..module_utils import _http
 from ..module_utils._errors import InputError
-from ..module_utils._fleet.vocabulary import Json, Reason
 from ..plugin_utils import _exporter_archive
-from ..plugin_utils._action import HostAction
+from ..plugin_utils._actions.base import HostAction
+from ..plugin_utils._rules.states import Reason
+from ..plugin_utils._text import Json
 
 
 class ActionModule(HostAction):
@@ -36,7 +37,7 @@ class ActionModule(HostAction):
         if not path:
             return {}
         try:
-            from ..module_utils._fabric import factory
+            from ..plugin_utils._topology import factory
         except ImportError:
             raise InputError("factory_descriptor needs the Python package protobuf on the control node") from None
         found = factory.load(Path(self._loader.path_dwim(path)))

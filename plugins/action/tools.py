@@ -1,11 +1,12 @@
 from __future__ import annotations
 
-from ..module_utils._fleet.vocabulary import Json, Reason
 from ..module_utils._host.tools import NAMES
-from ..plugin_utils import _wheels
-from ..plugin_utils._action import HostAction, plain
-from ..plugin_utils._artifacts import DownloadError, Mirror
-from ..plugin_utils._prepare_action import downloads_folder
+from ..plugin_utils._actions.base import HostAction
+from ..plugin_utils._actions.prepare_action import downloads_folder
+from ..plugin_utils._downloads import wheels
+from ..plugin_utils._downloads.artifacts import DownloadError, Mirror
+from ..plugin_utils._rules.states import Reason
+from ..plugin_utils._text import Json, plain
 
 
 class ActionModule(HostAction):
@@ -28,5 +29,5 @@ class ActionModule(HostAction):
         # Only the host knows whether it needs them, and for which Python.
         result = self.run_own_module(args)
         if needed := result.get("wheels_needed"):
-            return self.run_own_module(args, upload=_wheels.pack(mirror, downloads_folder(), **plain(needed)))
+            return self.run_own_module(args, upload=wheels.pack(mirror, downloads_folder(), **plain(needed)))
         return result

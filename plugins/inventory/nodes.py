@@ -56,15 +56,16 @@ from ansible.plugins.inventory import BaseInventoryPlugin, Constructable
 
 from ..module_utils import _urls
 from ..module_utils._errors import FleetError, InputError
-from ..module_utils._fleet import grouping, schema
-from ..module_utils._fleet.nodes import Node
-from ..module_utils._fleet.selectors import Selector
-from ..module_utils._fleet.vocabulary import PRESENCE_LABEL, Json
-from ..module_utils._kube import connection
-from ..module_utils._kube.client import Client
-from ..module_utils._kube.cluster import Cluster
-from ..plugin_utils._action import plain
-from ..plugin_utils._rollout.opening import connection_for, run_settings
+from ..plugin_utils._kube import connection
+from ..plugin_utils._kube.client import Client
+from ..plugin_utils._kube.cluster import Cluster
+from ..plugin_utils._rules.fleet import inventory_groups
+from ..plugin_utils._rules.objects.node import Node
+from ..plugin_utils._rules.policy import schema
+from ..plugin_utils._rules.selectors import Selector
+from ..plugin_utils._rules.states import PRESENCE_LABEL
+from ..plugin_utils._settings import connection_for, run_settings
+from ..plugin_utils._text import Json, plain
 
 _NARROWING = ("label_selector", "kubeconfig", "context", "host", "impersonate_user")
 
@@ -107,15 +108,15 @@ class InventoryModule(BaseInventoryPlugin, Constructable):
             cluster = Cluster(Client(connection_for(options, cluster=True), scratch))
             policies, reports = cluster.policies(), cluster.reports()
             for stored in cluster.client.items("/api/v1/nodes", labelSelector=presence):
-                node, address = Node.from_object(stored), grouping.address(stored, options["address_types"])
+                node, address = Node.from_object(stored), inventory_groups.address(stored, options["address_types"])
                 if selector.first_unmet(node.labels):
                     continue
-                described = grouping.describe(node, reports.get(node.name), policies)
+                described = inventory_groups.describe(node, reports.get(node.name), policies)
                 own = {"ansible_host": address or node.name, "ttfleet_node_name": node.name, "ttfleet_node": described}
                 yield node.name, own | same_cluster
 
     def _add(self, name: str, variables: Json) -> None:
-        for group in grouping.groups(variables["ttfleet_node"]):
+        for group in inventory_groups.groups(variables["ttfleet_node"]):
             self.inventory.add_host(name, self.inventory.add_group(group))
         for key, value in variables.items():
             self.inventory.set_variable(name, key, value)

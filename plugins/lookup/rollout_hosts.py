@@ -51,9 +51,9 @@ from ansible.errors import AnsibleError
 from ansible.plugins.lookup import LookupBase
 
 from ..module_utils._errors import InputError
-from ..plugin_utils._fleet_action import run_workspace
-from ..plugin_utils._rollout import parting
-from ..plugin_utils._rollout.workspace import Stage
+from ..plugin_utils._actions.cluster_action import run_workspace
+from ..plugin_utils._playbook import parting
+from ..plugin_utils._playbook.workspace import Stage
 
 _STAGES = {
     **dict.fromkeys(("queue", "pinned", "lockstep", "batches"), (Stage.QUEUED,)),

@@ -11,7 +11,7 @@ from pathlib import Path
 import yaml
 
 from ..module_utils._errors import InputError
-from ..module_utils._fleet.vocabulary import Json
+from ._text import Json
 
 _COLLECTION = Path(__file__).parents[2]
 _PARTS = ("_errors.py", "_files.py", "_http.py", "_telemetry/*.py", "_fabric/*.py", "_host/*.py")

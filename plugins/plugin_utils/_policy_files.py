@@ -10,9 +10,9 @@ from pathlib import Path
 
 from ..module_utils import _urls
 from ..module_utils._errors import InputError
-from ..module_utils._fleet.documents import MAX_BYTES
-from ..module_utils._fleet.manifests import read_policy_set
-from ..module_utils._fleet.policy import Policy
+from ._rules.policy.model import Policy
+from ._rules.policy.yaml_documents import MAX_BYTES
+from ._rules.policy_loader import read_policy_set
 from ._vault import Vault
 
 STANDARD_INPUT = "standard input"

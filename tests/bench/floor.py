@@ -7,10 +7,10 @@ from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
-from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fleet import job_manifest
-from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fleet.job_orders import Order, Work
-from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fleet.pods import DEFAULT_NAMESPACE
-from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rollout.orders import role_inputs
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._engine.role_inputs import role_inputs
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._jobs import job_manifest
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._jobs.protocol import Order, Work
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.objects.pods import DEFAULT_NAMESPACE
 
 _PODS = "/api/v1/namespaces/default/pods"
 _PREPARING_AT_ONCE = 32

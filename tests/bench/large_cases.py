@@ -6,8 +6,9 @@ import time
 from contextlib import closing
 from types import SimpleNamespace
 
-from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fleet.policy import Policy
-from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fleet.vocabulary import DRIVER, timestamp
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.policy.model import Policy
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.states import DRIVER
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._text import timestamp
 from support.builders import manifest
 from support.controller import Controller
 

@@ -71,18 +71,18 @@ def test_f6_the_api_is_down_just_as_the_labels_are_restored(stage, seconds):
 @pytest.mark.parametrize(
     ("file", "right", "wrong", "faults", "promise"),
     [
-        ("budget.py", "len(one.out) + one.ahead + one.needed > one.most", "False", (), 2),
-        ("cordon.py", "return node.unschedulable and bool(signed) and signed <= _names(node, owners)",
+        ("scheduling/budget.py", "len(one.out) + one.ahead + one.needed > one.most", "False", (), 2),
+        ("marks/cordon.py", "return node.unschedulable and bool(signed) and signed <= _names(node, owners)",
          "return node.unschedulable", (Fault("admin-cordons", START, node=NAMES[0]),), 4),
-        pytest.param("holding.py", "if slot.touched and trouble:", "if False:",
+        pytest.param("planner/with_slot.py", "if slot.touched and trouble:", "if False:",
                      (Fault("chip-lost", START, node=NAMES[0]),), 8, marks=pytest.mark.slow),
-        pytest.param("muster.py", "late := _short_of(snapshot, reached)", "late := []",
+        pytest.param("groups/barrier.py", "late := _short_of(snapshot, reached)", "late := []",
                      (Fault("pod-lingers", "cordon", node=NAMES[0], seconds=8),), 5, marks=pytest.mark.slow),
-        ("ledger.py", "if not (one.retried or one.node in self.released)}", "if False}",
+        ("ledger/model.py", "if not (one.retried or one.node in self.released)}", "if False}",
          (Fault("flash-fails", START, node=NAMES[0]), Fault("failed-node-deleted", "release", seconds=8)), 11),
-        ("drain_rules.py", "delete_empty_dir=drain", "delete_empty_dir=True or drain",
+        ("policy/drain_rules.py", "delete_empty_dir=drain", "delete_empty_dir=True or drain",
          tuple(Fault("pod-keeps-data", START, node=name) for name in Plan(()).nodes), 12),
-        ("status.py", "behind = [node[\"name\"] for node in nodes if node[\"state\"] not in UP_TO_DATE]",
+        ("reporting/policy_status.py", "behind = [node[\"name\"] for node in nodes if node[\"state\"] not in UP_TO_DATE]",
          "behind = failed", (), 13),
     ],
     ids=["no budget", "any cordon is ours", "no doubt", "no wait for mates", "a halt goes with its Node",
@@ -92,11 +92,13 @@ def test_the_auditor_catches_a_broken_planner(stage, tmp_path, file, right, wron
     copy = tmp_path / "ansible_collections/ttfleet/tenstorrent"
     for part in ("apps", "crds", "meta", "playbooks", "plugins", "roles"):
         shutil.copytree(ROOT / part, copy / part)
-    source = copy / "plugins/module_utils/_fleet" / file
+    source = copy / "plugins/plugin_utils/_rules" / file
     assert source.read_text().count(right) == 1
     source.write_text(source.read_text().replace(right, wrong))
 
-    plan = Plan(faults, rules={kind: {"groupBy": MESH} for kind in KINDS} if file == "muster.py" else ONE_AT_A_TIME)
+    plan = Plan(
+        faults, rules={kind: {"groupBy": MESH} for kind in KINDS} if file == "groups/barrier.py" else ONE_AT_A_TIME
+    )
     episode = Episode(stage, plan, env={"PYTHONPATH": tmp_path}, patience=30).play(mend=False)
     assert promise in {finding.promise for finding in episode.findings}
 

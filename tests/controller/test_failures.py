@@ -2,7 +2,7 @@
 
 import pytest
 from ansible_collections.ttfleet.tenstorrent.apps.lab import _lifecycle
-from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fleet.pods import DEFAULT_NAMESPACE
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.objects.pods import DEFAULT_NAMESPACE
 from support.builders import GATE, manifest
 from support.controller import Controller, everywhere, grant
 from support.lab import LINGERS, NEW, NEW_DRIVER, OLD, eventually

@@ -2,7 +2,7 @@
 
 from ansible_collections.ttfleet.tenstorrent.apps.lab import _mirror
 from ansible_collections.ttfleet.tenstorrent.apps.lab._sim.machine import KERNEL
-from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fleet.pods import DEFAULT_NAMESPACE
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.objects.pods import DEFAULT_NAMESPACE
 from support.builders import manifest
 from support.controller import Controller
 

@@ -1,7 +1,7 @@
 """A controller that cannot decide anything says so on every policy."""
 
 import pytest
-from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fleet.ledger import Ledger
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.ledger.model import Ledger
 from support.builders import manifest
 from support.controller import Controller
 from support.lab import Rig, eventually

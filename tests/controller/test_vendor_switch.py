@@ -3,7 +3,7 @@
 import yaml
 from ansible_collections.ttfleet.tenstorrent.apps.lab._sim import kmod
 from ansible_collections.ttfleet.tenstorrent.apps.lab._sim.machine import KERNEL
-from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fleet.pods import DEFAULT_NAMESPACE
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.objects.pods import DEFAULT_NAMESPACE
 from support.builders import GATE, manifest
 from support.controller import Controller, everywhere
 from support.lab import OLD, ROOT, eventually

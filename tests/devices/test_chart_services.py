@@ -6,9 +6,9 @@ import re
 import pytest
 import yaml
 from ansible_collections.ttfleet.tenstorrent.apps.cli._arguments import parse
-from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fleet.cordon import DEFAULT_GATES
-from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fleet.pods import gates_of
-from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._kube.client import ApiError, Client
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._kube.client import ApiError, Client
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.marks.cordon import DEFAULT_GATES
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.objects.pods import gates_of
 from support.chart import CHART, SWITCHES, Rendered
 from support.lab import ROOT, eventually
 from support.prometheus import promtool

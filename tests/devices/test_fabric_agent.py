@@ -7,9 +7,9 @@ from urllib.request import urlopen
 import grpc
 import pytest
 from ansible_collections.ttfleet.tenstorrent.apps import _grpc
-from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fabric import wire
-from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fleet.cordon import RECEIPT
 from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._host.holders import PROBE
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.marks.cordon import RECEIPT
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._topology import wire
 from support import chips
 from support.lab import eventually
 from support.prometheus import free_address, promtool

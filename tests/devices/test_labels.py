@@ -2,8 +2,8 @@
 
 import json
 
-from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fleet.cordon import RECEIPT
-from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fleet.vocabulary import PRESENCE_LABEL
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.marks.cordon import RECEIPT
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.states import PRESENCE_LABEL
 from support import chips
 from support.lab import eventually
 

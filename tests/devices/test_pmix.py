@@ -12,7 +12,7 @@ import pytest
 import yaml
 from ansible_collections.ttfleet.tenstorrent.apps.cli._arguments import parse
 from ansible_collections.ttfleet.tenstorrent.apps.pmix._certificate import CONFIGURATIONS, issue
-from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._kube.client import ApiError
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._kube.client import ApiError
 from support import mpi
 from support.chart import Rendered
 from support.lab import ROOT, Rig, eventually

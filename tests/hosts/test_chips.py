@@ -12,12 +12,6 @@ from ansible_collections.ttfleet.tenstorrent.apps.dra._cdi import Specs
 from ansible_collections.ttfleet.tenstorrent.apps.fabric._surveyor import Settings, Surveyor
 from ansible_collections.ttfleet.tenstorrent.apps.lab import _lifecycle
 from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._errors import HostError
-from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fleet import mates
-from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fleet.damage import doubt
-from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fleet.decision import Step
-from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fleet.planner import decide
-from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fleet.roster import Roster, group_of
-from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fleet.snapshot import Peers
 from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._host import (
     devices,
     firmware,
@@ -31,6 +25,12 @@ from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._host import (
 from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._host.facts import Facts, gather
 from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._telemetry.exporter import Exporter
 from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._versions import FlashRules
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.decision import Step
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.fleet.group_membership import Roster, group_of
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.groups import readiness
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.planner.state_machine import decide
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.snapshot import Peers
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.work.host_health import doubt
 from support.builders import node, policy, slot, snapshot
 from support.doctor import findings_of
 from support.lab import eventually
@@ -93,7 +93,7 @@ def test_a_hung_chip_keeps_its_whole_group_in_service(rig, host):
         for name, facts in (("sick", gather(host)), ("well", well))
     }
     for _ in range(2):
-        told |= {name: mates.standing(one) for name, one in seen.items()}
+        told |= {name: readiness.standing(one) for name, one in seen.items()}
     said = [(decide(one).step, decide(one).verdicts[0][1].reason) for one in seen.values()]
     assert said == [(Step.REST, "ChipUnreadable"), (Step.REST, "GroupBlocked")]
 

@@ -6,7 +6,6 @@ import pytest
 from ansible_collections.ttfleet.tenstorrent.apps.lab import _lifecycle, _mirror
 from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._errors import HostError
 from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._files import sha256_of
-from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fleet.damage import doubt
 from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._host import (
     cleanup,
     firmware,
@@ -16,6 +15,7 @@ from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._host import (
 )
 from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._host.facts import gather
 from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._versions import FlashRules
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.work.host_health import doubt
 from support.builders import slot
 from support.lab import eventually
 

@@ -4,7 +4,6 @@ import pytest
 from ansible_collections.ttfleet.tenstorrent.apps.lab import _lifecycle
 from ansible_collections.ttfleet.tenstorrent.apps.lab._sim.system import PAGES
 from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._errors import HostError
-from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fleet.triage import triage
 from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._host import (
     cleanup,
     health,
@@ -16,6 +15,7 @@ from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._host import (
 )
 from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._host.facts import gather
 from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._host.system import ReadError
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.work.triage import triage
 from support.builders import policy, snapshot
 from support.doctor import findings_of
 

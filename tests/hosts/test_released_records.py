@@ -9,7 +9,6 @@ from pathlib import Path
 import pytest
 from ansible_collections.ttfleet.tenstorrent.apps.lab._sim import kmod
 from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._codec import NewerFormatError, UnreadableError
-from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fabric import reports
 from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._host import (
     certificates,
     dkms,
@@ -24,6 +23,7 @@ from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._host import (
 )
 from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._host.facts import Facts, read_driver
 from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._host.system import Host
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._topology import reports
 
 RELEASED = Path(__file__).parents[1] / "fixtures/released/host"
 RECORDS = {

@@ -5,9 +5,9 @@ import shlex
 
 import pytest
 import yaml
-from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fleet.pods import DEFAULT_NAMESPACE
-from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fleet.vocabulary import PRESENCE_LABEL
-from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._kube.client import ApiError, Client
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._kube.client import ApiError, Client
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.objects.pods import DEFAULT_NAMESPACE
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.states import PRESENCE_LABEL
 from support import vendor_keys
 from support.builders import manifest
 from support.chart import CHART, Rendered, helm, refusal

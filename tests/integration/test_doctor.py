@@ -8,8 +8,8 @@ import tarfile
 
 import pytest
 from ansible_collections.ttfleet.tenstorrent.apps.lab._containers import log_of
-from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fleet.pods import DEFAULT_NAMESPACE
-from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fleet.vocabulary import PRESENCE_LABEL
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.objects.pods import DEFAULT_NAMESPACE
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.states import PRESENCE_LABEL
 from support.builders import manifest
 from support.chart import Rendered
 from support.controller import Controller, everywhere

@@ -5,12 +5,12 @@ import subprocess
 
 import pytest
 import yaml
-from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fleet.disruptions import budget_objections
-from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fleet.drain_rules import DrainRules
-from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fleet.pods import evacuation
-from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fleet.selectors import Selector
-from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._kube.cluster import Cluster
-from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._kube.workloads import Workloads
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._kube.cluster import Cluster
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._kube.workloads import Workloads
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.drain.disruptions import budget_objections
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.drain.pod_filter import evacuation
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.policy.drain_rules import DrainRules
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.selectors import Selector
 from support.admission import webhook
 from support.builders import GATE, manifest
 from support.controller import Controller

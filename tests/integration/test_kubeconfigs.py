@@ -8,8 +8,8 @@ from contextlib import ExitStack
 import pytest
 from ansible_collections.ttfleet.tenstorrent.apps.lab._programs import find_programs
 from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._errors import FleetError
-from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._kube import connection
-from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._kube.client import Client
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._kube import connection
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._kube.client import Client
 from support.sites import Authority, Site, Socks, encoded
 
 EXEC = "client.authentication.k8s.io/v1"

@@ -5,8 +5,8 @@ import json
 import pytest
 import yaml
 from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._errors import InputError
-from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fleet.manifests import read_policies
-from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._kube.client import ApiError
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._kube.client import ApiError
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.policy_loader import read_policies
 from support.builders import manifest
 from support.lab import ROOT
 

@@ -7,7 +7,7 @@ import urllib.error
 import urllib.request
 
 import yaml
-from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fleet.pods import DEFAULT_NAMESPACE
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.objects.pods import DEFAULT_NAMESPACE
 from prometheus_client.parser import text_string_to_metric_families
 
 from .chart import Rendered

@@ -9,7 +9,7 @@ import yaml
 from ansible_collections.ttfleet.tenstorrent.apps.lab._guest import emulator
 from ansible_collections.ttfleet.tenstorrent.apps.lab._guest.debian import run
 from ansible_collections.ttfleet.tenstorrent.apps.lab._layout import GUEST
-from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fleet.vocabulary import PRESENCE_LABEL
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.states import PRESENCE_LABEL
 
 from . import air_gap, images
 from .chart import SWITCHES

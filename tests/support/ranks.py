@@ -2,7 +2,7 @@
 
 from contextlib import suppress
 
-from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._kube.client import ApiError
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._kube.client import ApiError
 
 from . import air_gap, mpi
 from .kubelets import wait_for

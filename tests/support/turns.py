@@ -1,8 +1,8 @@
 """Nodes with the records that a rollout leaves on them."""
 
-from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fleet import cordon as cordons
-from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fleet import records
-from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fleet.vocabulary import State, Status
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.marks import cordon as cordons
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.marks import node_status
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.states import State, Status
 
 from .builders import NOW, patched, policy
 
@@ -14,11 +14,12 @@ def say(node, second, status, *policies, cordon=None, new=False, message=""):
     """The node once `State/Reason` is published, with its cordon set or lifted in the same write."""
     (state, _, reason), policies, now = status.partition("/"), policies or [DRIVER], NOW + second
     reports = [
-        records.Report(one, Status(State(state), reason, message), _VERSIONS[one.kind.name][new]) for one in policies
+        node_status.Report(one, Status(State(state), reason, message), _VERSIONS[one.kind.name][new])
+        for one in policies
     ]
     owners = [(one.kind, one.name) for one in policies]
     also = None if cordon is None else cordons.impose(node, owners, (), now) if cordon else cordons.lift(node, owners)
-    return patched(node, records.marks(node, reports, observed_at=now, now=now, also=also))
+    return patched(node, node_status.marks(node, reports, observed_at=now, now=now, also=also))
 
 
 def upgraded(node, second, seconds, *policies):

@@ -7,14 +7,20 @@ import random
 from collections import defaultdict
 from dataclasses import dataclass, field, replace
 
-from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fleet import disruptions, mates, order, planner
-from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fleet.decision import Step
-from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fleet.disruption_budget import DisruptionBudgets
-from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fleet.forecast import forecast, in_order
-from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fleet.ledger import Ledger
-from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fleet.pods import Evictions
-from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fleet.roster import Roster
-from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fleet.snapshot import (
+from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._host.holders import Holder
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.decision import Step
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.drain import disruptions
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.fleet.group_membership import Roster
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.groups import readiness
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.ledger.model import Ledger
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.objects.disruption_budget import (
+    DisruptionBudgets,
+)
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.objects.pods import Evictions
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.planner import state_machine
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.reporting.forecast import forecast, in_order
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.scheduling import queue_order
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.snapshot import (
     Fault,
     Mate,
     Peers,
@@ -22,8 +28,7 @@ from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fleet.snapsho
     Run,
     Snapshot,
 )
-from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fleet.vocabulary import State, Status
-from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._host.holders import Holder
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.states import State, Status
 
 from . import builders
 from .builders import NOW
@@ -159,11 +164,11 @@ class Fleet:
         if name not in self.unfinished:
             return False
         seen = self._snapshot(name)
-        decision, before = planner.decide(seen), (self.mates.get(name), self.contenders.pop(name, None))
+        decision, before = state_machine.decide(seen), (self.mates.get(name), self.contenders.pop(name, None))
         # As in a playbook, its place stands until the dry run has answered.
-        own = before[1] if decision.step is Step.REHEARSE else order.contender(seen, decision)
+        own = before[1] if decision.step is Step.REHEARSE else queue_order.contender(seen, decision)
         self.contenders |= {name: own} if own else {}
-        self.mates[name] = mates.standing(seen)
+        self.mates[name] = readiness.standing(seen)
         is_news = before != (self.mates[name], own)
         if not may_take(seen, decision):
             return is_news
@@ -172,7 +177,7 @@ class Fleet:
 
     def _survey(self):
         for _ in range(2):
-            self.mates |= {name: mates.standing(self._snapshot(name), self.budgets) for name in self.hosts}
+            self.mates |= {name: readiness.standing(self._snapshot(name), self.budgets) for name in self.hosts}
         return [self._snapshot(name) for name in self.hosts]
 
     def _snapshot(self, name):

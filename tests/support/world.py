@@ -8,14 +8,17 @@ import random
 from collections import Counter
 from dataclasses import dataclass, field, replace
 
-from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fleet import links, mates, order, overrides, planner
-from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fleet.decision import Step
-from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fleet.health_gates import GateReading
-from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fleet.ledger import Ledger
-from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fleet.nodes import Patch
-from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fleet.pods import Evictions
-from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fleet.roster import Roster
-from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fleet.snapshot import (
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.decision import Step
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.fleet.group_membership import Roster
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.groups import link_check, readiness
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.ledger import overrides
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.ledger.model import Ledger
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.objects.node import Patch
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.objects.pods import Evictions
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.planner import state_machine
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.policy.health_gates import GateReading
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.scheduling import queue_order
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.snapshot import (
     Contender,
     Fault,
     Mate,
@@ -136,7 +139,7 @@ class World:
         run = Run(f"run-{self.now}", started=self.now, own_node=own_node, gate_patience=30)
         self.runs[run] = workers = {name: Worker(self.first_look(name)) for name in self.hosts}
         for name in workers if self.meshes.rule else ():
-            workers[name].mate = Mate(mates.standing(self.snapshot(run, name)).due)  # until its first step
+            workers[name].mate = Mate(readiness.standing(self.snapshot(run, name)).due)  # until its first step
 
     def first_look(self, name):
         return Progress(self.hosts[name].facts(), self.now, owes_hooks=self.meshes.has_hooks(name))
@@ -192,9 +195,9 @@ class World:
             self.check_budget()
         else:
             seen = self.snapshot(run, name)
-            decision = planner.decide(seen)
-            worker.intent, worker.contender = (seen, decision), order.contender(seen, decision)
-            worker.mate = mates.standing(seen) if seen.group else worker.mate
+            decision = state_machine.decide(seen)
+            worker.intent, worker.contender = (seen, decision), queue_order.contender(seen, decision)
+            worker.mate = readiness.standing(seen) if seen.group else worker.mate
             if decision.step is Step.TAKE_SLOT and not seen.summons:
                 self.rules.check_admission(self, name, [policy.kind.name for policy in decision.policies])
         if all(worker.done for worker in workers.values()):
@@ -214,7 +217,7 @@ class World:
         progress = workers[name].progress if workers else Progress(self.hosts[name].facts(), self.now)
         pods = tuple(self.hosts[name].pods)
         seen = Snapshot(self.now, run, policies, self.ledger, self.nodes[name], progress, peers, pods)
-        favourites = order.favourites(seen, contenders.values())
+        favourites = queue_order.favourites(seen, contenders.values())
         return replace(
             seen, peers=replace(peers, favourites=favourites), gates=dict(self.readings), links=self.meshes.links(name)
         )
@@ -274,7 +277,7 @@ class World:
         assert self.ledger.slots[name].run == run.id, "promise 2: a run acts on a node that it does not hold"
 
     def apply_patch(self, run, name, patch):
-        if patch.annotations.keys() != {links.REQUEST}:  # lost links are checked again in service
+        if patch.annotations.keys() != {link_check.REQUEST}:  # lost links are checked again in service
             self.require_slot(run, name)
         host, before = self.hosts[name], self.nodes[name]
         self.nodes[name] = after = builders.patched(before, patch)
@@ -329,7 +332,7 @@ class World:
     def check_end(self):
         for name, host in self.hosts.items():
             node = self.nodes[name]
-            verdicts = planner.decide(self.snapshot(Run("look", started=0), name)).verdicts
+            verdicts = state_machine.decide(self.snapshot(Run("look", started=0), name)).verdicts
             if name in self.given_up:
                 continue
             if host.is_broken:

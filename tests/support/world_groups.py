@@ -3,9 +3,9 @@
 import math
 from dataclasses import replace
 
-from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fleet.links import REQUEST
-from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fleet.snapshot import Links
-from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fleet.vocabulary import State, Status
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.groups.link_check import REQUEST
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.snapshot import Links
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.states import State, Status
 
 _GONE = Status(State.PENDING, message="it has left this run")
 

@@ -2,13 +2,18 @@
 
 from dataclasses import replace
 
-from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fleet import backup, protection, records, upkeep
-from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fleet.decision import Step
-from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fleet.ledger import Ledger
-from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fleet.nodes import Node, Patch
-from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fleet.vocabulary import PRESENCE_LABEL
 from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._host import flash_record
-from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rollout.publisher import reports_of
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._engine.status_writer import reports_of
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.decision import Step
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.ledger.model import Ledger
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.marks import (
+    ledger_copy,
+    node_status,
+    protection,
+)
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.objects.node import Node, Patch
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.planner import upkeep
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.states import PRESENCE_LABEL
 
 from . import builders
 from .world import Host, World
@@ -59,7 +64,7 @@ class LossyWorld(World):
 
     def _lacks_copy(self, name):
         node = self.nodes[name]
-        return node.in_cluster and backup.is_outdated(node, backup.part_of(self.ledger, name))
+        return node.in_cluster and ledger_copy.is_outdated(node, ledger_copy.part_of(self.ledger, name))
 
     def _lose_ledger(self):
         """With every run, or one would remember it. Bare hosts are left their part, which tests of their own lose."""
@@ -67,10 +72,10 @@ class LossyWorld(World):
             self.kill_run(run)
         ledger = Ledger()
         for name in (name for name, node in self.nodes.items() if not node.in_cluster):
-            ledger = backup.merged(ledger, backup.part_of(self.ledger, name))
+            ledger = ledger_copy.merged(ledger, ledger_copy.part_of(self.ledger, name))
         if not any(slot.group for slot in ledger.slots.values()):
             in_cluster = (node for node in self.nodes.values() if node.in_cluster and not node.deleted)
-            self.ledger = backup.merged(backup.rebuilt(in_cluster, self.now), ledger)
+            self.ledger = ledger_copy.merged(ledger_copy.rebuilt(in_cluster, self.now), ledger)
 
     def start_run(self):
         if not self.runs:
@@ -102,7 +107,7 @@ class LossyWorld(World):
         if decision.foreign or node.deleted or not node.in_cluster:
             return True
         marks = upkeep.of(seen, decision)
-        patch = records.marks(
+        patch = node_status.marks(
             node, reports_of(seen, decision), observed_at=seen.progress.observed_at, now=self.now, also=marks.due
         )
         if patch and self.nodes[node.name] != node:

@@ -4,13 +4,14 @@ from dataclasses import replace
 from datetime import datetime
 
 import pytest
-from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fleet import forecast, overrides
-from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fleet.decision import Step
-from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fleet.health_gates import Gate, GateReading
-from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fleet.ledger import Canary, Ledger, Rollout
-from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fleet.planner import decide
-from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fleet.pods import Evictions
-from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fleet.snapshot import Contender, Peers, Run
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.decision import Step
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.ledger import overrides
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.ledger.model import Canary, Ledger, Rollout
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.objects.pods import Evictions
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.planner.state_machine import decide
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.policy.health_gates import Gate, GateReading
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.reporting import forecast
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.snapshot import Contender, Peers, Run
 from support.builders import NOW, facts, failure, node, patched, pod, policy, slot, snapshot
 
 NAMES = frozenset(f"n{number}" for number in range(1, 11))

@@ -5,11 +5,12 @@ from dataclasses import replace
 import pytest
 from ansible_collections.ttfleet.tenstorrent.apps.cli import _status, _view, _wait
 from ansible_collections.ttfleet.tenstorrent.apps.cli._feed import Board, standing_down
-from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fleet import durations, records
-from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fleet.board import Member, standings
-from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fleet.forecast import estimate, forecast
-from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fleet.ledger import Ledger, Release
-from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fleet.pace import Estimate
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.ledger.model import Ledger, Release
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.marks import node_status
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.reporting import durations
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.reporting.forecast import estimate, forecast
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.reporting.overview import Member, standings
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.reporting.time_estimate import Estimate
 from support.builders import NOW, facts, failure, node, policy, snapshot
 from support.turns import DRIVER, FIRMWARE, say, upgraded
 
@@ -19,7 +20,7 @@ NEWER = replace(policy("driver", version="2.9.0", file=""), generation=2)
 
 def stored(under, nodes):
     """The status that agrees with the nodes' records."""
-    own = ((one.name, record) for one in nodes if (record := records.read(one, under.kind)))
+    own = ((one.name, record) for one in nodes if (record := node_status.read(one, under.kind)))
     entries = [{"name": name, "state": record.state, "reason": record.reason} for name, record in own]
     return {"observedGeneration": under.generation, "nodes": entries}
 

@@ -7,7 +7,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._errors import InputError
-from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._kube import client, connection, kubeconfig, transport
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._kube import client, connection, kubeconfig, transport
 
 
 @pytest.fixture

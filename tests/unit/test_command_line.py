@@ -9,8 +9,8 @@ import yaml
 from ansible_collections.ttfleet.tenstorrent.apps.cli import _completion, _job_logs, _output
 from ansible_collections.ttfleet.tenstorrent.apps.cli._arguments import parse
 from ansible_collections.ttfleet.tenstorrent.apps.cli._main import main
-from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fleet.vocabulary import State
-from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._kube import client
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._kube import client
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.states import State
 
 
 @pytest.fixture(autouse=True)

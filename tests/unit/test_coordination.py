@@ -11,19 +11,19 @@ from pathlib import Path
 
 import pytest
 from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._errors import FleetError, InputError
-from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fleet.decision import Step
-from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fleet.ledger import Ledger
-from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fleet.planner import decide
-from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fleet.snapshot import Peers, Run
-from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._kube.client import ApiError
-from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rollout import host_store, opening, processes
-from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rollout.approval import Approval, fingerprint
-from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rollout.file_store import FileLedgerStore
-from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rollout.host_store import (
-    CoordinationHost,
-    HostLedgerStore,
-)
-from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rollout.session import update_ledger
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils import _processes
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._kube import connection
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._kube.client import ApiError
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._playbook.approval import Approval, fingerprint
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._playbook.options import new_setup
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.decision import Step
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.ledger.model import Ledger
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.planner.state_machine import decide
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.snapshot import Peers, Run
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._stores import ssh as ssh_store
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._stores.base import update_ledger
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._stores.file import FileLedgerStore
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._stores.ssh import CoordinationHost, HostLedgerStore
 from support.builders import node, policy, slot, snapshot
 
 
@@ -80,8 +80,8 @@ def test_a_write_whose_answer_is_lost_is_made_once(ssh, store):
     ],
 )
 def test_a_host_that_does_not_answer_is_an_outage_and_no_empty_ledger(ssh, store, monkeypatch, script, words):
-    monkeypatch.setattr(host_store, "_ANSWER_SECONDS", 0.2)
-    monkeypatch.setattr(host_store, "_ATTEMPTS", 1)
+    monkeypatch.setattr(ssh_store, "_ANSWER_SECONDS", 0.2)
+    monkeypatch.setattr(ssh_store, "_ATTEMPTS", 1)
     ssh(script)
     with pytest.raises(ApiError, match=f"coordination host bastion: .*{words}") as caught:
         store.read()
@@ -126,27 +126,27 @@ def test_addresses(address, parsed):
     ],
 )
 def test_a_job_needs_exactly_one_place_for_its_slots(monkeypatch, cluster, options, words):
-    monkeypatch.setattr(opening.connection, "resolve", lambda _: cluster)
+    monkeypatch.setattr(connection, "resolve", lambda _: cluster)
     with pytest.raises(InputError, match=words):
-        opening.new_setup(options, run_id="run", pid=os.getpid(), job="7")
+        new_setup(options, run_id="run", pid=os.getpid(), job="7")
 
 
 def test_a_process_on_another_machine_is_never_taken_for_dead():
-    machine, pid, start = processes.identity(os.getpid()).split("/")
-    assert processes.is_known_dead(f"{machine}/{pid}/{start}1")
-    assert not processes.is_known_dead(f"another-boot:{machine.partition(':')[2]}/{pid}/{start}1")
+    machine, pid, start = _processes.identity(os.getpid()).split("/")
+    assert _processes.is_known_dead(f"{machine}/{pid}/{start}1")
+    assert not _processes.is_known_dead(f"another-boot:{machine.partition(':')[2]}/{pid}/{start}1")
 
 
 @pytest.mark.skipif(os.geteuid() != 0, reason="a PID namespace needs root")
 @pytest.mark.parametrize("proc", [["--mount-proc"], []])
 def test_nor_is_one_in_another_container_with_the_same_host_name_and_pid(proc):
-    script = f"import runpy, sys; own = runpy.run_path({processes.__file__!r})\n"
+    script = f"import runpy, sys; own = runpy.run_path({_processes.__file__!r})\n"
     script += "print(own['identity'](1), own['is_known_dead'](sys.argv[1]), flush=True); sys.stdin.read()"
     command = ["unshare", "--pid", "--fork", *proc, sys.executable, "-S", "-c", script]
     with subprocess.Popen([*command, ""], stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as first:
         identity = first.stdout.readline().rpartition(" ")[0]
         assert bool(identity) == bool(proc)
-        assert not processes.is_known_dead(identity)
+        assert not _processes.is_known_dead(identity)
         assert subprocess.run([*command, identity], input="", capture_output=True, text=True).stdout.endswith("False\n")
 
 

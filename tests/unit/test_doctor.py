@@ -12,24 +12,29 @@ from ansible_collections.ttfleet.tenstorrent.apps.doctor._evidence import Case, 
 from ansible_collections.ttfleet.tenstorrent.apps.doctor._findings import Code
 from ansible_collections.ttfleet.tenstorrent.apps.doctor._rules import diagnose, services
 from ansible_collections.ttfleet.tenstorrent.apps.doctor._shell import Shell
-from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fleet import cordon, records
-from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fleet.health_gates import GateReading
-from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fleet.inventory import InventoryHost
-from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fleet.ledger import Canary, Ledger, Release, Rollout
-from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fleet.mates import standing
-from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fleet.nodes import Node
-from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fleet.roster import Roster, fabric_of, group_of
-from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fleet.snapshot import HostOptions, Peers, Run
-from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fleet.vocabulary import (
-    Reason,
-    State,
-    Status,
-    timestamp,
-)
 from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._host.flash_record import FlashRecord
 from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._host.holders import Holder
 from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._host.programs import Programs
-from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rollout.opening import new_setup
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._playbook.options import new_setup
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.fleet.group_membership import (
+    Roster,
+    fabric_of,
+    group_of,
+)
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.fleet.host_identity import InventoryHost
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.groups.readiness import standing
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.ledger.model import (
+    Canary,
+    Ledger,
+    Release,
+    Rollout,
+)
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.marks import cordon, node_status
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.objects.node import Node
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.policy.health_gates import GateReading
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.snapshot import HostOptions, Peers, Run
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.states import Reason, State, Status
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._text import timestamp
 from support.builders import NOW, facts, failure, node, patched, pod, policy, slot, snapshot
 from support.lab import ROOT
 
@@ -72,7 +77,7 @@ def failed(message, reason="BuilderCrashLoop", of=DRIVER, **ledger):
 
 def marked(status, at=NOW, of=DRIVER, version="2.7.0"):
     return patched(
-        node(), records.marks(node(), [records.Report(of, status, version)], observed_at=at, now=at, also=None)
+        node(), node_status.marks(node(), [node_status.Report(of, status, version)], observed_at=at, now=at, also=None)
     )
 
 
@@ -108,7 +113,9 @@ HEALTHY = {
     "at its policy, with no controller": lambda: found(DRIVER, host=CURRENT, objects={"leases": []}),
     "due, under a controller": lambda: found(DRIVER, FIRMWARE, pods=(pod(),)),
     "due, by a file": lambda: found(policy("driver"), shell=OVER_SSH),
-    "a playbook prepares": lambda: found(DRIVER, nodes=[marked(records.PREPARING, NOW - 300)], objects={"leases": []}),
+    "a playbook prepares": lambda: found(
+        DRIVER, nodes=[marked(node_status.PREPARING, NOW - 300)], objects={"leases": []}
+    ),
     "the agent lags": lambda: found(
         DRIVER, nodes=[marked(Status(State.DONE), version="2.8.0")], objects={"leases": []}
     ),
@@ -181,7 +188,9 @@ UNWELL = {
     (Code.NO_DEVICE, "present-"): lambda: found(host=facts(None, ())),
     (Code.NODE_NOT_READY, "restart kubelet"): lambda: found(nodes=[node(ready=False)]),
     (Code.NODE_NOT_FOUND, "use-context"): lambda: found(obstacle=Status(State.PENDING, Reason.NODE_NOT_FOUND)),
-    (Code.VERSION_LABEL_WRONG, "kmd-version=2.7.0"): lambda: found(nodes=[node(labels={records.KMD_VERSION: "2.9.0"})]),
+    (Code.VERSION_LABEL_WRONG, "kmd-version=2.7.0"): lambda: found(
+        nodes=[node(labels={node_status.KMD_VERSION: "2.9.0"})]
+    ),
     (Code.FIRMWARE_REFUSED, '{"flasher":{"forceWrite":true}}'): lambda: found(
         FIRMWARE, host=facts(firmware=("19.9.0.0",))
     ),
@@ -235,10 +244,12 @@ UNWELL = {
     ),
     (Code.NO_CONTROLLER, "ttfleet controller"): lambda: found(DRIVER, objects={"leases": []}),
     (Code.NO_CONTROLLER, "ttfleet.tenstorrent.rollout -i hosts.ini"): lambda: found(
-        DRIVER, shell=Shell(inventories=("hosts.ini",)), nodes=[marked(records.PREPARING, NOW - 7200)]
+        DRIVER, shell=Shell(inventories=("hosts.ini",)), nodes=[marked(node_status.PREPARING, NOW - 7200)]
     ),
     (Code.STALE_LEASE, "ttfleet controller"): lambda: found(
-        DRIVER, nodes=[marked(records.PREPARING, NOW - 30)], objects={"leases": [Lease("ops", "me", NOW - 30, False)]}
+        DRIVER,
+        nodes=[marked(node_status.PREPARING, NOW - 30)],
+        objects={"leases": [Lease("ops", "me", NOW - 30, False)]},
     ),
     (Code.GROUP_TOO_LARGE, '"maxUnavailable":2'): lambda: found(
         policy("driver", file="", upgrade={"groupBy": "m", "maxUnavailable": 1}), nodes=MESH

@@ -5,10 +5,10 @@ import tarfile
 import pytest
 from ansible_collections.ttfleet.tenstorrent.apps.lab import _mirror, _programs
 from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._errors import InputError
-from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fleet.vocabulary import DRIVER
 from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._host import archives
-from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils import _artifacts
-from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._mirror_index import artifact_name
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._downloads import artifacts
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._downloads.mirror_index import artifact_name
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.states import DRIVER
 from support.builders import policy
 from support.sites import Authority, Site
 
@@ -23,7 +23,7 @@ def mirror(tmp_path, serve, monkeypatch):
 
 def test_the_default_locations_are_the_vendors(monkeypatch):
     monkeypatch.delenv("TTFLEET_MIRROR", raising=False)
-    assert [_artifacts.default_location(policy(kind).kind, "1.2.3") for kind in ("driver", "firmware")] == [
+    assert [artifacts.default_location(policy(kind).kind, "1.2.3") for kind in ("driver", "firmware")] == [
         "https://github.com/tenstorrent/tt-kmd/archive/refs/tags/ttkmd-1.2.3.tar.gz",
         "https://github.com/tenstorrent/tt-system-firmware/releases/download/v1.2.3/fw_pack-1.2.3.fwbundle",
     ]
@@ -31,7 +31,7 @@ def test_the_default_locations_are_the_vendors(monkeypatch):
 
 def test_a_file_is_downloaded_once(mirror, tmp_path):
     wanted = policy("driver", source={"sha256": hashlib.sha256(_mirror.driver_source("2.8.0")).hexdigest().upper()})
-    assert _artifacts.fetch_for(wanted, tmp_path) == _artifacts.fetch_for(wanted, tmp_path)
+    assert artifacts.fetch_for(wanted, tmp_path) == artifacts.fetch_for(wanted, tmp_path)
     assert [request.path for request in mirror[1]] == ["/SHA256SUMS", "/ttkmd-2.8.0.tar.gz"]
 
 
@@ -50,7 +50,7 @@ def test_a_file_is_downloaded_once(mirror, tmp_path):
 def test_a_bad_download_names_the_field(mirror, tmp_path, kind, spec, message):
     spec = {key: mirror[0] + value if key == "bundleURL" else value for key, value in spec.items()}
     with pytest.raises(InputError, match=message):
-        _artifacts.fetch_for(policy(kind, **spec), tmp_path)
+        artifacts.fetch_for(policy(kind, **spec), tmp_path)
 
 
 def test_v6_downloads_pass_the_proxy(mirror, tmp_path, monkeypatch):
@@ -58,14 +58,14 @@ def test_v6_downloads_pass_the_proxy(mirror, tmp_path, monkeypatch):
     for name in ("no_proxy", "NO_PROXY"):
         monkeypatch.delenv(name, raising=False)
     with pytest.raises(InputError, match="404"):
-        _artifacts.fetch_for(policy("firmware", bundleURL="http://127.0.0.2:1/fw"), tmp_path)
+        artifacts.fetch_for(policy("firmware", bundleURL="http://127.0.0.2:1/fw"), tmp_path)
     assert [request.path for request in mirror[1]] == [f"{mirror[0]}/SHA256SUMS", "http://127.0.0.2:1/fw"]
 
 
 def test_credentials_in_a_url_are_sent_and_never_shown(mirror, tmp_path):
     url = mirror[0].replace("//", "//user:hunter2@") + "/missing?token=hunter2"
     with pytest.raises(InputError, match="404") as caught:
-        _artifacts.fetch(url, None, tmp_path)
+        artifacts.fetch(url, None, tmp_path)
     assert "hunter2" not in str(caught.value)
     assert mirror[1][0].headers["Authorization"].startswith("Basic ")
 
@@ -90,19 +90,19 @@ class TestPlainHttp:
     def test_without_a_checksum_it_is_not_even_fetched(self, web, tmp_path, url):
         for wanted in (policy("driver", source={"url": url}), policy("firmware", bundleURL=url)):
             with pytest.raises(InputError, match=r"spec\.(source.url|bundleURL): .* plain http and has no checksum"):
-                _artifacts.fetch_for(wanted, tmp_path)
+                artifacts.fetch_for(wanted, tmp_path)
         assert not web.requests
 
     @pytest.mark.parametrize("source", [{"url": URL, "sha256": SUM}, {"url": "http://localhost:1/a"}])
     def test_a_checksum_or_loopback_makes_it_safe(self, web, tmp_path, source):
-        assert _artifacts.fetch_for(policy("driver", source=source), tmp_path).read_bytes() == self.SOURCE
+        assert artifacts.fetch_for(policy("driver", source=source), tmp_path).read_bytes() == self.SOURCE
 
     @pytest.mark.parametrize("listed", ["own.tgz", artifact_name(DRIVER, "2.8.0", URL)])
     def test_so_does_a_mirrors_index(self, web, tmp_path, monkeypatch, listed):
         index = f"{self.SUM}  {listed}\n".encode()
         web.answer = lambda asked: (200, index if asked.path.endswith("SUMS") else self.SOURCE)
         monkeypatch.setenv("TTFLEET_MIRROR", "http://files.example")
-        assert _artifacts.fetch_for(policy("driver", source={"url": self.URL}), tmp_path).read_bytes() == self.SOURCE
+        assert artifacts.fetch_for(policy("driver", source={"url": self.URL}), tmp_path).read_bytes() == self.SOURCE
 
     def test_https_may_redirect_to_it_only_with_a_checksum(self, web, tmp_path, monkeypatch):
         authority = Authority()
@@ -111,9 +111,9 @@ class TestPlainHttp:
         monkeypatch.setenv("no_proxy", "127.0.0.1")
         with Site(lambda _: (302, b"", {"Location": self.URL}), authority.server(tmp_path)) as site:
             url = site.url.replace("//", "//me:pass@")
-            assert _artifacts.fetch_for(policy("driver", source={"url": url, "sha256": self.SUM}), tmp_path).exists()
+            assert artifacts.fetch_for(policy("driver", source={"url": url, "sha256": self.SUM}), tmp_path).exists()
             with pytest.raises(InputError, match="redirects to plain http and has no checksum"):
-                _artifacts.fetch_for(policy("driver", source={"url": url}), tmp_path)
+                artifacts.fetch_for(policy("driver", source={"url": url}), tmp_path)
         assert [one.headers["Authorization"] for one in web.requests] == [None]
 
     def test_a_stored_policy_stays_valid_so_that_nodes_that_are_done_stay_so(self):

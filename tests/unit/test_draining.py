@@ -3,17 +3,19 @@
 from dataclasses import replace
 
 import pytest
-from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fleet import order
-from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fleet.decision import Step
-from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fleet.disruption_budget import DisruptionBudget
-from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fleet.disruptions import rationed
-from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fleet.forecast import forecast
-from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fleet.nodes import Patch
-from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fleet.planner import decide
-from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fleet.pods import Evictions, Pod
-from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fleet.selectors import Selector
-from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fleet.snapshot import Contender, Peers
 from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._host.holders import Holder
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.decision import Step
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.drain.disruptions import rationed
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.objects.disruption_budget import (
+    DisruptionBudget,
+)
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.objects.node import Patch
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.objects.pods import Evictions, Pod
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.planner.state_machine import decide
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.reporting.forecast import forecast
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.scheduling import queue_order
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.selectors import Selector
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.snapshot import Contender, Peers
 from support.builders import NOW, facts, patched, pod, policy, slot, snapshot
 
 DRIVER = policy("driver")
@@ -63,7 +65,7 @@ def test_plan_and_status_name_a_budget_that_allows_one_eviction_of_two():
     peers = Peers(contenders={"n2": Contender("n2", frozenset([DRIVER.key]))})
     seen = snapshot(DRIVER, pods=pods, rehearsal=Evictions(rationed(pods), began=NOW), peers=peers)
     assert said in forecast([snapshot(DRIVER, pods=pods)], [budget])[0].blocked_by[0]
-    assert said in order.giving_way(seen, [DRIVER]).status.message
+    assert said in queue_order.giving_way(seen, [DRIVER]).status.message
 
 
 @pytest.mark.parametrize("one", [policy("firmware"), policy("driver", drain={"fullNode": False})])

@@ -10,7 +10,8 @@ import pytest
 import yaml
 from ansible_collections.ttfleet.tenstorrent.apps.cli._main import main
 from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._errors import InputError
-from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fabric import (
+from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fabric.sysfs import read_topology
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._topology import (
     descriptor,
     factory,
     labels,
@@ -18,7 +19,6 @@ from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fabric import
     reports,
     wire,
 )
-from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fabric.sysfs import read_topology
 from google.protobuf.descriptor_pb2 import FileDescriptorSet
 from hypothesis import given, settings
 from hypothesis import strategies as st

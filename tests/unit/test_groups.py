@@ -3,14 +3,21 @@
 from dataclasses import replace
 
 import pytest
-from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fleet import budget, links, mates, stall
-from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fleet.decision import Step
-from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fleet.forecast import forecast
-from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fleet.ledger import Ledger, Muster, Phase, Release
-from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fleet.planner import decide
-from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fleet.roster import Roster, group_of
-from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fleet.snapshot import Links, Peers, Run
-from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fleet.vocabulary import timestamp
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.decision import Step
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.fleet.group_membership import Roster, group_of
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.groups import link_check, readiness
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.ledger.model import (
+    Ledger,
+    Muster,
+    Phase,
+    Release,
+)
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.planner.state_machine import decide
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.reporting import stall
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.reporting.forecast import forecast
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.scheduling import budget
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.snapshot import Links, Peers, Run
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._text import timestamp
 from support.builders import NOW, facts, failure, node, pod, policy, slot, snapshot
 
 MESHES = {"a1": "a", "a2": "a", "b1": "b", "b2": "b", "b3": "b", "solo": ""}
@@ -32,7 +39,7 @@ def fleet(own, *, nodes=None, each=None, **common):
         for name, one in nodes.items()
     }
     for _ in range(2):
-        told |= {name: mates.standing(one) for name, one in seen.items()}
+        told |= {name: readiness.standing(one) for name, one in seen.items()}
     return seen
 
 
@@ -156,7 +163,7 @@ def test_a_slot_that_was_taken_alone_is_not_adopted_for_work_that_disturbs_the_m
 )
 def test_only_a_fresh_report_with_every_earlier_link_passes(found, seconds, step, words):
     ledger = in_turn({"a1": Phase.WORKED, "a2": Phase.WORKED}, links=("1.0:c0",))
-    asked = node("a1", {"mesh": "a"}, annotations={links.REQUEST: timestamp(NOW)})
+    asked = node("a1", {"mesh": "a"}, annotations={link_check.REQUEST: timestamp(NOW)})
     seen = fleet(grouped(), nodes={"a1": asked}, ledger=ledger, host=NEW, links=found, now=NOW + seconds)
     decision = decide(seen["a1"])
     assert (decision.step, decide(seen["a2"]).step) == (step, Step.PROBE)

@@ -3,25 +3,27 @@
 from dataclasses import replace
 
 import pytest
-from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fleet import backup, cordon, overrides, upkeep
-from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fleet.decision import Decision, Step
-from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fleet.ledger import (
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.decision import Decision, Step
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.fleet.group_membership import Roster
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.groups.link_check import REQUEST
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.ledger import overrides
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.ledger.model import (
     Canary,
     Ledger,
     Muster,
     Phase,
     Rollout,
 )
-from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fleet.links import REQUEST
-from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fleet.nodes import Node, Patch
-from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fleet.planner import decide
-from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fleet.roster import Roster
-from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fleet.snapshot import Fault, Links, Peers, Run
-from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fleet.vocabulary import (
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.marks import cordon, ledger_copy
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.objects.node import Node, Patch
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.planner import upkeep
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.planner.state_machine import decide
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.snapshot import Fault, Links, Peers, Run
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.states import (
     FABRIC_GROUP_LABEL,
     PRESENCE_LABEL,
-    timestamp,
 )
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._text import timestamp
 from support.builders import GATE, NOW, facts, failure, node, patched, pod, policy, slot, snapshot
 from support.losses import PROTECTIONS
 from support.turns import say
@@ -159,7 +161,7 @@ def test_the_nodes_copies_add_up_to_the_slot_record():
     ledger = Ledger(slots, (failure(DRIVER, "n3"),), rollouts, {"*": NOW}, musters={"g": muster})
     ledger = overrides.released(ledger, "n4", NOW, in_cluster=True)
     nodes = [kept_up(snapshot(DRIVER, node=node(f"n{number}", {"pool": "a"}), ledger=ledger)) for number in range(1, 6)]
-    assert backup.rebuilt(nodes, NOW) == ledger
+    assert ledger_copy.rebuilt(nodes, NOW) == ledger
 
 
 @pytest.mark.parametrize(
@@ -278,7 +280,7 @@ def test_a_cordon_that_is_put_back_remembers_what_an_admin_made_of_a_gate_meanwh
 
 def test_the_later_of_two_failures_counts_when_the_record_is_rebuilt():
     old, new = replace(failure(DRIVER, at=EARLIER), retried=True), failure(DRIVER)
-    assert backup.merged(Ledger(failures=(new,)), Ledger(failures=(old,))).failures == (new,)
+    assert ledger_copy.merged(Ledger(failures=(new,)), Ledger(failures=(old,))).failures == (new,)
 
 
 def test_a_pause_is_written_only_on_nodes_that_it_holds_or_that_have_a_copy():
@@ -286,6 +288,6 @@ def test_a_pause_is_written_only_on_nodes_that_it_holds_or_that_have_a_copy():
     held, done = (
         kept_up(snapshot(DRIVER, node=member(), host=facts(one), ledger=paused)) for one in ("2.7.0", "2.8.0")
     )
-    assert (backup.read(held), backup.read(done)) == (paused, None)
-    assert backup.read(kept_up(snapshot(DRIVER, node=held, host=facts("2.8.0"), ledger=paused))) == paused
-    assert backup.read(kept_up(snapshot(DRIVER, node=held))) is None
+    assert (ledger_copy.read(held), ledger_copy.read(done)) == (paused, None)
+    assert ledger_copy.read(kept_up(snapshot(DRIVER, node=held, host=facts("2.8.0"), ledger=paused))) == paused
+    assert ledger_copy.read(kept_up(snapshot(DRIVER, node=held))) is None

@@ -7,12 +7,12 @@ from html.parser import HTMLParser
 
 import pytest
 from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._errors import InputError
-from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fleet import records
-from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fleet.chronicle import Story, tell
-from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fleet.history import MOST_MARKS, History
-from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fleet.records import Report
-from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fleet.vocabulary import State, Status
 from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._report import destination, page
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.marks import node_status
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.marks.history import MOST_MARKS, History
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.marks.node_status import Report
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.reporting.timeline import Story, tell
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.states import State, Status
 from support.builders import NOW, node, policy
 from support.turns import DRIVER, FIRMWARE, say, upgraded
 
@@ -21,11 +21,11 @@ HOSTILE = '<script>alert("x")</script><img src=x onerror=a()> {{ 7 * 7 }} \x1b[2
 
 
 def history(of, kind=DRIVER.kind):
-    return History.from_dict(records.read(of, kind).history)
+    return History.from_dict(node_status.read(of, kind).history)
 
 
 def story(of, now=NOW + 1000):
-    return Story.of(of.name, records.read_all(of), now)
+    return Story.of(of.name, node_status.read_all(of), now)
 
 
 def test_both_kinds_make_one_timeline_with_one_time_out_of_service():
@@ -46,7 +46,9 @@ def test_a_record_from_before_there_were_histories_is_read_and_not_rewritten():
     stored = {"format": 1, "policy": "fleet", "from_file": False, "target": "2.8.0", "state": "Pending"}
     stored |= {"reason": "", "message": "", "version": "2.7.0", "since": "2027-01-15T08:00:00Z", "observed_at": NOW}
     old = replace(say(node(), 0, "Pending"), annotations={RECORD: json.dumps(stored)})
-    assert not records.marks(old, [Report(DRIVER, Status(State.PENDING), "2.7.0")], observed_at=NOW, now=NOW, also=None)
+    assert not node_status.marks(
+        old, [Report(DRIVER, Status(State.PENDING), "2.7.0")], observed_at=NOW, now=NOW, also=None
+    )
     assert story(upgraded(old, 10, 30)).seconds_out == 30
 
 
@@ -54,7 +56,7 @@ def test_a_history_causes_no_write_of_its_own():
     parked = say(say(node(), 0, "Cordoning", cordon=True), 5, "Failed/RolledBack")
     lifted_by_hand = replace(parked, unschedulable=False)
     report = Report(DRIVER, Status(State.FAILED, "RolledBack"), "2.7.0")
-    assert not records.marks(lifted_by_hand, [report], observed_at=NOW, now=NOW + 99, also=None)
+    assert not node_status.marks(lifted_by_hand, [report], observed_at=NOW, now=NOW + 99, also=None)
 
 
 def test_a_failed_node_is_out_of_service_until_its_cordon_is_lifted():
@@ -144,7 +146,8 @@ def test_names_and_messages_stay_text_in_the_page():
     def rendered(text):
         failed = say(say(node(text), 0, "Cordoning", cordon=True), 5, f"Failed/{text}", message=text)
         own = {
-            kind: replace(one, policy=text, version=text, target=text) for kind, one in records.read_all(failed).items()
+            kind: replace(one, policy=text, version=text, target=text)
+            for kind, one in node_status.read_all(failed).items()
         }
         return page.render(tell(text, [Story.of(text, own, NOW + 60)], NOW + 60))
 

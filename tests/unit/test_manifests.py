@@ -4,7 +4,7 @@ import re
 import pytest
 import yaml
 from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._errors import InputError
-from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fleet.manifests import read_policies
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.policy_loader import read_policies
 from support.builders import manifest
 
 DRIVER = """\

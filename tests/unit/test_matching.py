@@ -2,10 +2,13 @@ from dataclasses import replace
 
 import pytest
 from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._errors import InputError
-from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fleet import matching
-from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fleet.inventory import InventoryHost, NodeFinder
-from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fleet.nodes import Node
-from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fleet.selectors import Selector, label_value
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.fleet import matching
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.fleet.host_identity import (
+    InventoryHost,
+    NodeFinder,
+)
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.objects.node import Node
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.selectors import Selector, label_value
 from support.builders import facts, node, policy
 
 

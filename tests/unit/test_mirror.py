@@ -12,8 +12,8 @@ from ansible_collections.ttfleet.tenstorrent.apps.cli._main import main
 from ansible_collections.ttfleet.tenstorrent.apps.lab import _mirror
 from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._errors import InputError
 from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._files import locked
-from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils import _artifacts
-from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._fleet_run.sources import Sources
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._controller_run.download_checks import Sources
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._downloads import artifacts
 from support.builders import manifest, policy
 
 SOURCE, BUNDLE = "ttkmd-2.8.0.tar.gz", "fw_pack-19.8.0.fwbundle"
@@ -59,7 +59,7 @@ class Desk:
 
 @pytest.fixture
 def desk(tmp_path, serve, monkeypatch, capsys):
-    monkeypatch.setattr(_artifacts, "_ATTEMPTS", 1)
+    monkeypatch.setattr(artifacts, "_ATTEMPTS", 1)
     return Desk(tmp_path, serve, monkeypatch, capsys)
 
 
@@ -72,7 +72,7 @@ def use(request, desk, serve, monkeypatch):
         monkeypatch.setenv("TTFLEET_MIRROR", ways[request.param](desk.folder))
         for path in desk.releases.iterdir():
             path.unlink()
-        return _artifacts.fetch_for(wanted, desk.work / "downloads").read_bytes()
+        return artifacts.fetch_for(wanted, desk.work / "downloads").read_bytes()
 
     return fetch
 
@@ -110,7 +110,7 @@ def test_an_own_url_that_the_mirror_lacks_or_cannot_give_is_used_as_it_is(desk, 
     for mirror in (str(desk.folder), "http://127.0.0.1:1"):
         monkeypatch.setenv("TTFLEET_MIRROR", mirror)
         wanted = policy("driver", source={"url": f"{desk.url}/patched.tgz"})
-        assert _artifacts.fetch_for(wanted, desk.work).read_bytes() == PATCHED
+        assert artifacts.fetch_for(wanted, desk.work).read_bytes() == PATCHED
 
 
 def test_a_file_that_changed_in_the_mirror_is_refused_even_if_the_policy_pins_it(desk, use):
@@ -141,7 +141,7 @@ def test_a_list_of_sums_from_elsewhere(desk, monkeypatch, listing, message):
     monkeypatch.setenv("TTFLEET_MIRROR", str(desk.releases))
     (desk.releases / "SHA256SUMS").write_text(listing)
     with pytest.raises(InputError, match=message):
-        _artifacts.fetch_for(policy("driver"), desk.work)
+        artifacts.fetch_for(policy("driver"), desk.work)
 
 
 def test_damage_is_mended_or_named(desk):
@@ -201,7 +201,7 @@ def test_a_mirror_filled_by_hand_keeps_all_its_versions(desk, monkeypatch):
     desk.folder = desk.releases
     desk.run(manifest("driver"))
     monkeypatch.setenv("TTFLEET_MIRROR", str(desk.folder))
-    assert (desk.fetched, _artifacts.fetch_for(policy("firmware"), desk.work)) == ([], desk.folder / BUNDLE)
+    assert (desk.fetched, artifacts.fetch_for(policy("firmware"), desk.work)) == ([], desk.folder / BUNDLE)
 
 
 def test_two_runs_cannot_fill_one_folder(desk):

@@ -8,13 +8,17 @@ from dataclasses import replace
 
 import pytest
 from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._errors import InputError
-from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fleet import job_manifest, job_outcomes, standby
-from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fleet.job_orders import Answer, Order, Work
-from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fleet.job_states import JobPod, NodeJob
-from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fleet.readings import Baseline, NodeReport, Reading
-from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fleet.snapshot import Fault
 from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._host.holders import Holder
-from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._fleet_run.channel import Channel
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._controller_run.run_files import Channel
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._jobs import job_manifest, job_outcomes, prestart
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._jobs.job_states import JobPod, NodeJob
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._jobs.protocol import Answer, Order, Work
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.objects.node_report import (
+    Baseline,
+    NodeReport,
+    Reading,
+)
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.snapshot import Fault
 from support.builders import NOW, facts, node, policy, slot, snapshot
 
 FIRMWARE = policy("firmware", file="")
@@ -198,15 +202,15 @@ def test_an_unreadable_report_counts_as_none(spec):
     ],
 )
 def test_a_job_that_may_have_had_its_cue_is_followed_and_never_called_off(pod, touched, stands_by):
-    assert standby.is_standing_by(job(replace(FLASH, on_cue=True)), pod, touched=touched) == stands_by
-    assert not standby.is_standing_by(job(), pod, touched=touched)
+    assert prestart.is_standing_by(job(replace(FLASH, on_cue=True)), pod, touched=touched) == stands_by
+    assert not prestart.is_standing_by(job(), pod, touched=touched)
 
 
 def test_a_waiting_job_gets_no_cue_for_other_work():
     waiting = replace(FLASH, on_cue=True)
-    assert standby.does_the_same(waiting, replace(FLASH, attempt="a2", baseline=Baseline(7)))
-    assert not standby.does_the_same(waiting, replace(FLASH, inputs={**FLASH.inputs, "force_unload": False}))
-    assert not standby.does_the_same(waiting, replace(FLASH, slot_since=NOW + 1))
+    assert prestart.does_the_same(waiting, replace(FLASH, attempt="a2", baseline=Baseline(7)))
+    assert not prestart.does_the_same(waiting, replace(FLASH, inputs={**FLASH.inputs, "force_unload": False}))
+    assert not prestart.does_the_same(waiting, replace(FLASH, slot_since=NOW + 1))
 
 
 def test_a_journal_line_that_is_finished_in_mid_read_comes_whole_the_next_time(tmp_path, monkeypatch):

@@ -2,8 +2,8 @@
 
 import pytest
 from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._errors import InputError
-from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fleet import notices, stall
-from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils import _webhook
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._engine import webhook
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.reporting import notices, stall
 from support.builders import policy
 from support.receiver import TOKEN
 
@@ -67,8 +67,8 @@ def test_a_rollout_is_complete_without_a_released_node_and_a_quick_one_is_not_mi
 
 def deliver(receiver, form="auto", message="it broke"):
     ends = []
-    hook = _webhook.Webhook(
-        _webhook.Receiver.at(f"{receiver.url}\n", form, "url"), lambda _, problem: ends.append(problem)
+    hook = webhook.Webhook(
+        webhook.Receiver.at(f"{receiver.url}\n", form, "url"), lambda _, problem: ends.append(problem)
     )
     hook.send(notices.failure(POLICY, ["n1"], "RolledBack", message))
     hook.drain(60)
@@ -76,7 +76,7 @@ def deliver(receiver, form="auto", message="it broke"):
 
 
 def test_a_refusal_that_may_pass_is_tried_again_and_another_is_reported(receiver, monkeypatch):
-    monkeypatch.setattr(_webhook, "_PAUSES", (0, 0))
+    monkeypatch.setattr(webhook, "_PAUSES", (0, 0))
     receiver.refusals += [503, 429, 200, 404]
     assert (deliver(receiver), deliver(receiver)) == ([""], ["HTTP 404"])
     (body,) = receiver.bodies
@@ -88,10 +88,10 @@ def test_a_refusal_that_may_pass_is_tried_again_and_another_is_reported(receiver
 def test_slack_gets_a_hosts_output_as_text(receiver):
     deliver(receiver, "slack", "<!channel> & co")
     assert receiver.bodies[0]["text"].endswith("(RolledBack): &lt;!channel&gt; &amp; co")
-    assert _webhook.Receiver.at("https://hooks.slack.com/services/x", "auto", "url").is_slack
+    assert webhook.Receiver.at("https://hooks.slack.com/services/x", "auto", "url").is_slack
 
 
 @pytest.mark.parametrize("url", [f"ftp://host/{TOKEN}", f"http://host/a {TOKEN}", TOKEN, f"http://host:{TOKEN}/"])
 def test_a_bad_url_is_refused_and_not_shown(url):
     with pytest.raises(InputError, match=r"^url: must be an http or https URL$"):
-        _webhook.Receiver.at(url, "auto", "url")
+        webhook.Receiver.at(url, "auto", "url")

@@ -5,7 +5,7 @@ import signal
 from functools import partial
 
 import pytest
-from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rollout import parting
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._playbook import parting
 
 
 @pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")

@@ -1,17 +1,17 @@
 from dataclasses import replace
 
 import pytest
-from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fleet import cordon
-from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fleet.decision import Step
-from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fleet.forecast import forecast
-from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fleet.nodes import Patch
-from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fleet.planner import decide
-from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fleet.pods import Evictions
-from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fleet.snapshot import Fault, HostOptions, Peers, Run
-from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fleet.vocabulary import Reason, State, Status
 from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._host.flash_record import FlashRecord
 from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._host.holders import Holder
 from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._host.kmd import Kernel
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.decision import Step
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.marks import cordon
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.objects.node import Patch
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.objects.pods import Evictions
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.planner.state_machine import decide
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.reporting.forecast import forecast
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.snapshot import Fault, HostOptions, Peers, Run
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.states import Reason, State, Status
 from support.builders import GATE, NOW, facts, failure, node, patched, pod, policy, slot, snapshot
 
 DRIVER, FIRMWARE = policy("driver"), policy("firmware")

@@ -6,9 +6,9 @@ import sys
 import pytest
 import yaml
 from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._errors import InputError
-from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fleet.pods import DEFAULT_NAMESPACE
 from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils import _command_line
-from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rollout import opening, task_failures, variables
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._playbook import options, task_failures, variables
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.objects.pods import DEFAULT_NAMESPACE
 from support.lab import ROLLOUT, ROOT
 
 PARTIAL = [{"tags": ("driver",)}, {"skip_tags": ("firmware",)}, {"step": True}, {"start_at_task": "Flash*"}]
@@ -97,9 +97,9 @@ def test_the_namespace_is_where_the_charts_pods_are(monkeypatch):
     controller, agent, old_job = ("a", "controller", "Running"), ("b", "agent", "Running"), ("c", "node", "Succeeded")
     twice = Pods(controller, ("b", "controller", "Pending"))
 
-    assert opening.operator_namespace({}, Pods(controller, agent)) == "a"
-    assert opening.operator_namespace({}, Pods(agent, old_job)) == "b"
-    assert opening.operator_namespace({}, Pods()) == DEFAULT_NAMESPACE
-    assert opening.operator_namespace({"operator_namespace": "mine"}, twice) == "mine"
+    assert options.operator_namespace({}, Pods(controller, agent)) == "a"
+    assert options.operator_namespace({}, Pods(agent, old_job)) == "b"
+    assert options.operator_namespace({}, Pods()) == DEFAULT_NAMESPACE
+    assert options.operator_namespace({"operator_namespace": "mine"}, twice) == "mine"
     with pytest.raises(InputError, match="namespaces a, b"):
-        opening.operator_namespace({}, twice)
+        options.operator_namespace({}, twice)

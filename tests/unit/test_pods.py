@@ -1,9 +1,10 @@
 from dataclasses import replace
 
 import pytest
-from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fleet.drain_rules import DrainRules
-from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fleet.pods import Evictions, Pod, evacuation
-from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fleet.selectors import Selector
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.drain.pod_filter import evacuation
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.objects.pods import Evictions, Pod
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.policy.drain_rules import DrainRules
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.selectors import Selector
 from support.builders import GATE, NOW, pod
 
 FIRST_PASS, BOTH_PASSES = DrainRules(), DrainRules(others=Selector())

@@ -4,8 +4,8 @@ import time
 from contextlib import ExitStack
 
 import pytest
-from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._kube.client import Client
-from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils import _gates
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._engine import health_gate_reader
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._kube.client import Client
 from support.builders import policy
 from support.sites import Authority, Site, encoded
 
@@ -16,8 +16,8 @@ AUTHORITY, TOKEN = Authority(), "reader-t0ken"
 def problem(folder, url, client=None, options=None, **more):
     gate = {"name": "g", "prometheus": {"url": url, "query": "absent(ALERTS)", **more}}
     wanted = policy("driver", upgrade={"healthGates": [gate]})
-    _gates.GateWatch(folder, client, time.time, **options or {}).read_now([wanted])
-    return _gates.load(folder)[wanted.gates[0].id].problem
+    health_gate_reader.GateWatch(folder, client, time.time, **options or {}).read_now([wanted])
+    return health_gate_reader.load(folder)[wanted.gates[0].id].problem
 
 
 @pytest.mark.parametrize(

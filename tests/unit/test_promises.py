@@ -3,21 +3,17 @@
 from dataclasses import replace
 
 import pytest
-from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fleet import (
-    admission,
-    backup,
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.fleet import matching
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.groups import barrier
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.ledger.model import Ledger, Phase
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.marks import cordon, ledger_copy, protection
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.objects.node import Patch
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.planner import state_machine, upkeep, with_slot
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.scheduling import (
     budget,
     canary,
-    cordon,
-    holding,
-    matching,
-    muster,
-    planner,
-    protection,
-    upkeep,
+    start_conditions,
 )
-from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fleet.ledger import Ledger, Phase
-from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fleet.nodes import Patch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from support import world_losses
@@ -53,7 +49,7 @@ def test_a_canary_that_has_passed_outlives_the_slot_record():
     ("module", "name", "nothing"),
     [
         (matching, "keeps", False),
-        (backup, "rebuilt", Ledger()),
+        (ledger_copy, "rebuilt", Ledger()),
         (upkeep, "lost_cordon", Patch()),
         (protection, "impose", Patch()),
     ],
@@ -102,19 +98,19 @@ def forget_the_labels(original):
         (budget, "_per_domain", lambda _: lambda *_: (), "one rack"),
         (budget, "_unavailable", lambda _: lambda *_: None, "unavailable"),
         (canary, "shortage", lambda _: lambda *_: None, "canaries"),
-        (admission, "outside_window", lambda _: lambda *_: None, "window"),
-        (planner, "_take_slot", one_kind_at_a_time, "promise 3"),
+        (start_conditions, "outside_window", lambda _: lambda *_: None, "window"),
+        (state_machine, "_take_slot", one_kind_at_a_time, "promise 3"),
         (cordon, "is_ours", lambda _: lambda node, _: node.unschedulable, "promises? 4"),
         (cordon, "lift", forget_the_labels, "promise 4"),
-        (holding, "doubt", lambda _: lambda *_: "", "promise 8"),
-        (holding, "doubt", lambda _: lambda *_: "for ever", "promise 8"),
-        (muster, "_short_of", ignore_barrier(Phase.EMPTY), "reset before all"),
-        (muster, "_short_of", ignore_barrier(Phase.SETTLED), "while a member could take it"),
-        (muster, "parting", lambda _: lambda *_: None, "group"),
+        (with_slot, "doubt", lambda _: lambda *_: "", "promise 8"),
+        (with_slot, "doubt", lambda _: lambda *_: "for ever", "promise 8"),
+        (barrier, "_short_of", ignore_barrier(Phase.EMPTY), "reset before all"),
+        (barrier, "_short_of", ignore_barrier(Phase.SETTLED), "while a member could take it"),
+        (barrier, "parting", lambda _: lambda *_: None, "group"),
     ],
 )
 def test_a_broken_planner_is_caught(monkeypatch, module, name, sabotage, promise):
     monkeypatch.setattr(module, name, sabotage(getattr(module, name)))
     with pytest.raises(AssertionError, match=promise):  # noqa: PT012
         for seed in range(200):
-            play(seed, meddling=module is cordon, groups=module is muster)
+            play(seed, meddling=module is cordon, groups=module is barrier)

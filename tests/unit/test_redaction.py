@@ -10,7 +10,7 @@ import pytest
 from ansible_collections.ttfleet.tenstorrent.apps.doctor import _archive, _pod_logs
 from ansible_collections.ttfleet.tenstorrent.apps.doctor._archive import Archive, private_file
 from ansible_collections.ttfleet.tenstorrent.apps.doctor._redaction import Redactor
-from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._kube.client import ApiError
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._kube.client import ApiError
 
 KEY = "-----BEGIN RSA PRIVATE KEY-----\nPLANTED\n-----END RSA PRIVATE KEY-----"
 

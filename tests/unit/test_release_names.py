@@ -6,7 +6,7 @@ import pytest
 from ansible_collections.ttfleet.tenstorrent.apps.lab import _mirror
 from ansible_collections.ttfleet.tenstorrent.plugins.module_utils import _versions
 from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._errors import InputError
-from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils import _artifacts
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._downloads import artifacts
 from support.builders import policy
 
 TAGS, ASSETS = "tt-kmd/archive/refs/tags", "tt-system-firmware/releases/download"
@@ -29,7 +29,7 @@ def test_a_release_can_be_named(monkeypatch, kind, version, reported, path):
     monkeypatch.delenv("TTFLEET_MIRROR", raising=False)
     one = policy(kind, version=version)
     assert (one.defect, one.target) == (None, reported)
-    assert _artifacts.location_of(one) == f"https://github.com/tenstorrent/{path}"
+    assert artifacts.location_of(one) == f"https://github.com/tenstorrent/{path}"
     assert getattr(_versions, f"{kind}_release")(f"v{version}") == version
 
 
@@ -45,7 +45,7 @@ def test_what_is_no_release_is_refused_by_policies_and_modules_alike(kind, versi
 def test_a_mirror_may_hold_a_bundle_under_the_vendors_name_or_the_policys(monkeypatch, tmp_path, name):
     (tmp_path / name).write_bytes(_mirror.firmware_bundle("18.2.0"))
     monkeypatch.setenv("TTFLEET_MIRROR", str(tmp_path))
-    assert _artifacts.fetch_for(policy("firmware", version="18.2.0"), tmp_path / "downloads") == tmp_path / name
+    assert artifacts.fetch_for(policy("firmware", version="18.2.0"), tmp_path / "downloads") == tmp_path / name
 
 
 def test_a_drivers_candidates_come_before_its_release():

@@ -8,26 +8,22 @@ from dataclasses import replace
 from pathlib import Path
 
 import pytest
-from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fleet import (
-    backup,
-    cordon,
-    matching,
-    overrides,
-    records,
-    status,
-    upkeep,
-)
-from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fleet.decision import Step
-from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fleet.history import History
-from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fleet.job_orders import Answer, Order
-from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fleet.ledger import Ledger
-from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fleet.links import REQUEST
-from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fleet.nodes import Node
-from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fleet.planner import decide
-from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fleet.policy import Policy
-from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fleet.readings import NodeReport
-from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fleet.roster import Roster, group_of
-from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fleet.snapshot import (
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._jobs.protocol import Answer, Order
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.decision import Step
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.fleet import matching
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.fleet.group_membership import Roster, group_of
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.groups.link_check import REQUEST
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.ledger import overrides
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.ledger.model import Ledger
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.marks import cordon, ledger_copy, node_status
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.marks.history import History
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.objects.node import Node
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.objects.node_report import NodeReport
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.planner import upkeep
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.planner.state_machine import decide
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.policy.model import Policy
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.reporting import policy_status
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.snapshot import (
     Links,
     Mate,
     Peers,
@@ -35,7 +31,7 @@ from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fleet.snapsho
     Run,
     Snapshot,
 )
-from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fleet.vocabulary import KINDS
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.states import KINDS
 from support.builders import patched
 
 FOLDER = Path(__file__).parents[1] / "fixtures/released/cluster"
@@ -69,7 +65,7 @@ class Left:
         return decision.step, {f"{said.state}/{said.reason}" for _, said in decision.verdicts}
 
     def lose_slot_record(self):
-        self.ledger = backup.rebuilt(self.nodes.values(), self.now - 120)
+        self.ledger = ledger_copy.rebuilt(self.nodes.values(), self.now - 120)
         return self
 
 
@@ -103,12 +99,12 @@ def test_everything_opens_whole(name):
         if cordon.RECEIPT in node.annotations:
             assert_holds({"format": 1, **vars(cordon.receipt(node))}, json.loads(node.annotations[cordon.RECEIPT]))
         for policy in left.policies:
-            record = records.read(node, policy.kind)
+            record = node_status.read(node, policy.kind)
             read = {"format": 1, **vars(record), "history": History.from_dict(record.history).to_dict()}
             assert_holds(read, json.loads(node.annotations[f"ttfleet.io/{policy.kind.name}-status"]))
     for policy, stored in zip(left.policies, left.stored["policies"], strict=True):
         assert policy.defect is None
-        assert status.updated(policy, stored["status"], {}, None, left.now)["nodes"] == stored["status"]["nodes"]
+        assert policy_status.updated(policy, stored["status"], {}, None, left.now)["nodes"] == stored["status"]["nodes"]
 
 
 def test_the_fixtures_hold_both_formats_of_an_order():

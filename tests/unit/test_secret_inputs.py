@@ -14,11 +14,13 @@ from functools import partial
 import pytest
 from ansible_collections.ttfleet.tenstorrent.apps.doctor._redaction import Redactor
 from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._errors import FleetError
-from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fleet.manifests import read_policies
-from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fleet.vocabulary import DRIVER
-from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._kube.client import Client
-from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils import _artifacts, _gates, _releases, _webhook
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._downloads import artifacts
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._engine import health_gate_reader, webhook
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._helm import releases
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._kube.client import Client
 from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._policy_files import read_policy_file
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.policy_loader import read_policies
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.states import DRIVER
 from support.builders import manifest, policy
 from support.sites import Site, encoded
 
@@ -55,7 +57,7 @@ def _surroundings(site, monkeypatch):
         monkeypatch.delenv(name)
     for name in ("http_proxy", "https_proxy"):
         monkeypatch.setenv(name, site.url)
-    monkeypatch.setattr(_artifacts, "_ATTEMPTS", 1)
+    monkeypatch.setattr(artifacts, "_ATTEMPTS", 1)
     monkeypatch.setattr(ssl.SSLContext, "load_default_certs", lambda *_: None)  # slow, and no server here has TLS
     monkeypatch.setattr(ssl.SSLContext, "load_verify_locations", lambda *_, **__: None)
     monkeypatch.setattr(socket, "getaddrinfo", partial(socket.getaddrinfo, flags=socket.AI_NUMERICHOST))  # no DNS
@@ -79,13 +81,13 @@ def check(attempt, *, must_fail=False):
 
 
 def download(wanted, folder):
-    return wanted.defect or _artifacts.fetch_for(wanted, folder)
+    return wanted.defect or artifacts.fetch_for(wanted, folder)
 
 
 def gate_problem(url, folder):
     wanted = policy("driver", upgrade={"healthGates": [{"name": "g", "prometheus": {"url": url, "query": "up"}}]})
-    _gates.GateWatch(folder, None, time.time).read_now([wanted])
-    return wanted.defect, _gates.load(folder)
+    health_gate_reader.GateWatch(folder, None, time.time).read_now([wanted])
+    return wanted.defect, health_gate_reader.load(folder)
 
 
 def config(cluster, user=None):
@@ -107,18 +109,18 @@ def test_a_source_a_bundle_or_a_gate(url, tmp_path):
     for pinned in ({}, {"sha256": "0" * 64}):
         check(lambda pinned=pinned: download(policy("driver", source={"url": url, **pinned}), tmp_path))
     check(lambda: download(policy("firmware", bundleURL=url), tmp_path))
-    check(lambda: _artifacts.locate(DRIVER, "2.8.0", url, tmp_path).fetch(None, tmp_path), must_fail=True)  # a role's
+    check(lambda: artifacts.locate(DRIVER, "2.8.0", url, tmp_path).fetch(None, tmp_path), must_fail=True)  # a role's
     check(lambda: gate_problem(url, tmp_path))
 
 
 def test_a_mirror(url, tmp_path, monkeypatch):
     monkeypatch.setenv("TTFLEET_MIRROR", url)
     check(lambda: download(policy("driver"), tmp_path), must_fail=True)
-    check(lambda: _artifacts.redacted(_artifacts.location_of(policy("driver"))))
+    check(lambda: artifacts.redacted(artifacts.location_of(policy("driver"))))
 
 
 def test_a_webhook(url):
-    check(lambda: _webhook.Webhook(_webhook.Receiver.at(url, "auto", "url"), print)._post("{}"))
+    check(lambda: webhook.Webhook(webhook.Receiver.at(url, "auto", "url"), print)._post("{}"))
 
 
 def test_a_policy_files_name(url):
@@ -200,7 +202,7 @@ def test_a_kubeconfigs_user(user, site, tmp_path, capfd, caplog):
 def test_a_slip_in_a_kubeconfig_or_in_the_charts_values(value, tmp_path):
     (tmp_path / "file").write_text(f"token: {value.format(SECRET)}\n")
     check(lambda: call({"kubeconfig": str(tmp_path / "file")}, tmp_path), must_fail=True)
-    check(lambda: _releases.read_values(str(tmp_path / "file")), must_fail=True)
+    check(lambda: releases.read_values(str(tmp_path / "file")), must_fail=True)
 
 
 def test_what_must_gather_makes_of_it(url):

@@ -4,11 +4,12 @@ import json
 
 import pytest
 from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._errors import FleetError
-from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fleet import records, status
-from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fleet.ledger import Ledger
-from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fleet.records import Report
-from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fleet.vocabulary import State, Status
-from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rollout.file_store import FileLedgerStore
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.ledger.model import Ledger
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.marks import node_status
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.marks.node_status import Report
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.reporting import policy_status
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.states import State, Status
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._stores.file import FileLedgerStore
 from support.builders import NOW, failure, node, patched, policy, slot
 
 DRIVER, FIRMWARE = policy("driver", file=""), policy("firmware", file="")
@@ -51,7 +52,7 @@ def test_the_file_store_refuses_a_stale_write(tmp_path):
 
 
 def mark(target, report, now):
-    return records.marks(target, [report], observed_at=now, now=now, also=None)
+    return node_status.marks(target, [report], observed_at=now, now=now, also=None)
 
 
 def test_marks_are_written_once_and_their_time_moves_only_with_the_state():
@@ -59,13 +60,13 @@ def test_marks_are_written_once_and_their_time_moves_only_with_the_state():
     marked = patched(node(), mark(node(), pending, NOW))
     assert not mark(marked, pending, NOW + 50)
     reworded = patched(marked, mark(marked, Report(FIRMWARE, Status(State.PENDING, "Paused", "two")), NOW + 50))
-    assert records.read(reworded, FIRMWARE.kind).since == records.read(marked, FIRMWARE.kind).since
+    assert node_status.read(reworded, FIRMWARE.kind).since == node_status.read(marked, FIRMWARE.kind).since
 
 
 def test_chips_that_disagree_get_no_version_label():
-    labelled = node(labels={records.FIRMWARE_VERSION: "19.8.0.0"})
+    labelled = node(labels={node_status.FIRMWARE_VERSION: "19.8.0.0"})
     report = Report(FIRMWARE, Status(State.PENDING), "19.6.0.0,19.8.0.0")
-    assert records.FIRMWARE_VERSION not in patched(labelled, mark(labelled, report, NOW)).labels
+    assert node_status.FIRMWARE_VERSION not in patched(labelled, mark(labelled, report, NOW)).labels
 
 
 @pytest.mark.parametrize(
@@ -87,16 +88,16 @@ def test_chips_that_disagree_get_no_version_label():
 )
 def test_conditions(one, states, ready, progressing):
     reports = {f"n{n}": Report(one, Status(State(state))) for n, state in enumerate(states)}
-    first = status.updated(one, {}, reports, None, NOW)
+    first = policy_status.updated(one, {}, reports, None, NOW)
     assert [f"{item['status']} {item['reason']}" for item in first["conditions"][:2]] == [ready, progressing]
-    assert status.updated(one, first, reports, None, NOW + 99) == first
+    assert policy_status.updated(one, first, reports, None, NOW + 99) == first
 
 
 def test_summaries():
     reports = {state: Report(FIRMWARE, Status(State(state))) for state in ("Done", "Draining", "Failed", "Pending")}
-    summary = status.updated(FIRMWARE, {}, reports, None, NOW)["summary"]
+    summary = policy_status.updated(FIRMWARE, {}, reports, None, NOW)["summary"]
     assert summary == {"matched": 4, "upToDate": 1, "inProgress": 1, "failed": 1, "pending": 1}
-    summary = status.updated(DRIVER, {}, {"a": reports["Failed"]}, None, NOW)["summary"]
+    summary = policy_status.updated(DRIVER, {}, {"a": reports["Failed"]}, None, NOW)["summary"]
     assert summary == {
         "matched": 1,
         "desired": 1,
@@ -118,10 +119,10 @@ def test_a_large_status_fits_in_etcd_and_hides_no_node(failures):
     reports = {
         name: Report(rule, broken if at < failures else fine, "19.8.0.0", job="j" * 63) for at, name in enumerate(names)
     }
-    first = status.updated(rule, {}, reports, None, NOW)
+    first = policy_status.updated(rule, {}, reports, None, NOW)
     assert len(json.dumps(first)) < 1 << 20
     assert [(one["name"], one["state"]) for one in first["nodes"]] == [
         (name, reports[name].status.state) for name in names
     ]
     assert sum("message" in one for one in first["nodes"]) == (30 if failures == 30 else 20)
-    assert status.updated(rule, first, reports, None, NOW + 60) == first
+    assert policy_status.updated(rule, first, reports, None, NOW + 60) == first

@@ -4,19 +4,18 @@ from dataclasses import dataclass, replace
 
 import pytest
 from ansible_collections.ttfleet.tenstorrent.plugins.module_utils import _codec
-from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fleet import (
-    board,
-    chronicle,
-    cordon,
-    records,
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.decision import Step
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.marks import cordon, node_status
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.marks.node_status import Report
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.planner import upkeep
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.planner.state_machine import decide
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.reporting import (
+    overview,
+    policy_status,
     stall,
-    status,
-    upkeep,
+    timeline,
 )
-from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fleet.decision import Step
-from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fleet.planner import decide
-from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fleet.records import Report
-from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fleet.vocabulary import State, Status
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.states import State, Status
 from support.builders import NOW, node, patched, policy, slot, snapshot
 from support.turns import DRIVER, FIRMWARE, say
 
@@ -46,13 +45,13 @@ def kstatus(stored):
 )
 def test_a_hitch_is_a_stall_only_once_it_lasts(rule, said, at_first, later):
     reports = {"n1": Report(rule, Status(State(said.split("/")[0]), said.split("/")[1], "why"))}
-    first = status.updated(rule, {}, reports, None, NOW)
+    first = policy_status.updated(rule, {}, reports, None, NOW)
     assert kstatus(first) == at_first
     is_reconciling = first["conditions"][3] == {**first["conditions"][3], "type": "Reconciling", "status": "True"}
     assert is_reconciling == (at_first == "InProgress" and said != "Pending/Paused")
-    assert (status.stalls_at(rule, first) == NOW + stall.LASTING_SECONDS) == (at_first != later)
-    assert kstatus(status.updated(rule, first, reports, None, NOW + stall.LASTING_SECONDS)) == later
-    assert kstatus(status.updated(rule, first, reports, None, NOW, is_last=True)) == later
+    assert (policy_status.stalls_at(rule, first) == NOW + stall.LASTING_SECONDS) == (at_first != later)
+    assert kstatus(policy_status.updated(rule, first, reports, None, NOW + stall.LASTING_SECONDS)) == later
+    assert kstatus(policy_status.updated(rule, first, reports, None, NOW, is_last=True)) == later
 
 
 def test_an_empty_canary_is_one_node():
@@ -66,8 +65,8 @@ def test_a_node_whose_policy_was_deleted_in_mid_swap_says_why_it_is_out():
     marked = patched(down, upkeep.of(seen, decide(seen)).due)
 
     why = Status(State.FAILED, "BuilderCrashLoop", "the node stays out of service because it cannot be reached")
-    assert records.read(marked, DRIVER.kind).status == why
-    (standing,) = board.standings([], {"n1": board.Member.of(marked)}, seen.ledger, NOW)
+    assert node_status.read(marked, DRIVER.kind).status == why
+    (standing,) = overview.standings([], {"n1": overview.Member.of(marked)}, seen.ledger, NOW)
     assert (standing.is_deleted, [line.status for line in standing.lines]) == (True, [why])
 
 
@@ -81,8 +80,8 @@ def test_a_cordon_mark_that_cannot_be_read_holds_its_node_and_only_a_damaged_one
 
 def test_the_report_counts_a_host_that_dkms_owns_apart():
     nodes = [say(node("n1"), 0, "HostManaged/HostManagedKMD"), say(node("n2"), 0, "Done/Ready", new=True)]
-    stories = [chronicle.Story.of(one.name, records.read_all(one), NOW) for one in nodes]
-    summary = chronicle.tell("test", stories, NOW).summary
+    stories = [timeline.Story.of(one.name, node_status.read_all(one), NOW) for one in nodes]
+    summary = timeline.tell("test", stories, NOW).summary
     assert [summary[key] for key in ("upToDate", "hostManaged", "unfinished")] == [1, 1, 0]
 
 

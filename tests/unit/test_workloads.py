@@ -3,9 +3,9 @@
 from dataclasses import replace
 
 import pytest
-from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fleet.decision import Step
-from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fleet.planner import decide
-from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._kube.workloads import Workloads
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._kube.workloads import Workloads
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.decision import Step
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.planner.state_machine import decide
 from support.builders import patched, policy, slot, snapshot
 
 CHIPS = ("0000:01:00.0", "0000:02:00.0")

@@ -8,7 +8,7 @@ import re
 from contextlib import suppress
 from typing import Any, TypeAlias
 
-from ....plugins.module_utils._fleet.selectors import DNS_NAME
+from ....plugins.plugin_utils._rules.selectors import DNS_NAME
 
 Commands: TypeAlias = "argparse._SubParsersAction[argparse.ArgumentParser]"
 

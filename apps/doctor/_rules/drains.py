@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from ....plugins.module_utils._fleet import cordon
-from ....plugins.module_utils._fleet.disruptions import budget_objections
-from ....plugins.module_utils._fleet.pods import Evacuation, Pod, tolerates_cordon
-from ....plugins.module_utils._fleet.selectors import Selector
-from ....plugins.module_utils._fleet.vocabulary import Json, Reason, listing, seconds_of
+from ....plugins.plugin_utils._rules.drain.disruptions import budget_objections
+from ....plugins.plugin_utils._rules.marks import cordon
+from ....plugins.plugin_utils._rules.objects.pods import Evacuation, Pod, tolerates_cordon
+from ....plugins.plugin_utils._rules.selectors import Selector
+from ....plugins.plugin_utils._rules.states import Reason
+from ....plugins.plugin_utils._text import Json, listing, seconds_of
 from .._evidence import SETTLING_SECONDS, Case, Fleet
 from .._findings import Code, Finding
 from . import workloads

@@ -5,10 +5,11 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
-from ....plugins.module_utils._fleet.failures import own_failure
-from ....plugins.module_utils._fleet.ledger import Failure
-from ....plugins.module_utils._fleet.vocabulary import Reason, timestamp
 from ....plugins.module_utils._host import flash_record
+from ....plugins.plugin_utils._rules.ledger.model import Failure
+from ....plugins.plugin_utils._rules.states import Reason
+from ....plugins.plugin_utils._rules.work.failures import own_failure
+from ....plugins.plugin_utils._text import timestamp
 from .._evidence import Case, Fleet
 from .._findings import Code, Finding
 from .._shell import UNSEEN_FILE

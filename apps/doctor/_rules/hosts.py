@@ -6,17 +6,18 @@ import re
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
-from ....plugins.module_utils._fleet import records
-from ....plugins.module_utils._fleet.damage import ours
-from ....plugins.module_utils._fleet.needs import Need, need_of
-from ....plugins.module_utils._fleet.selectors import label_value
-from ....plugins.module_utils._fleet.vocabulary import DRIVER, FIRMWARE, PRESENCE_LABEL, Reason, listing
 from ....plugins.module_utils._host import broker, flash_record
 from ....plugins.module_utils._host.devices import unreadable
 from ....plugins.module_utils._host.facts import Facts
 from ....plugins.module_utils._host.holders import PROBE, Holder
 from ....plugins.module_utils._host.platforms import FAMILIES, Family
 from ....plugins.module_utils._versions import REMOTE
+from ....plugins.plugin_utils._rules.marks import node_status
+from ....plugins.plugin_utils._rules.selectors import label_value
+from ....plugins.plugin_utils._rules.states import DRIVER, FIRMWARE, PRESENCE_LABEL, Reason
+from ....plugins.plugin_utils._rules.work.host_health import ours
+from ....plugins.plugin_utils._rules.work.needs import Need, need_of
+from ....plugins.plugin_utils._text import listing
 from .._evidence import Case, Fleet
 from .._findings import Code, Finding
 from .._shell import asked
@@ -99,7 +100,9 @@ def _presence(fleet: Fleet, case: Case) -> Iterator[Finding]:
             yield Finding(case.name, Code.NO_DEVICE, message, steps)
         return
     signs = [f"the label {key}" for key in _DEVICE_LABELS if node.labels.get(key) == "true"]
-    signs += [f"the label {key}" for key in (records.KMD_VERSION, records.FIRMWARE_VERSION) if key in node.labels]
+    signs += [
+        f"the label {key}" for key in (node_status.KMD_VERSION, node_status.FIRMWARE_VERSION) if key in node.labels
+    ]
     if facts:
         signs = [f"a device at {listing([one.address for one in facts.devices])}"] * bool(facts.devices)
     if signs and case.snapshot.run.require_presence:
@@ -204,7 +207,7 @@ def _holders(fleet: Fleet, case: Case, facts: Facts) -> Iterator[Finding]:
         return
     going = {pod.uid for pod in (*case.drain.pods(snapshot).pods, *(pod for pod, _ in case.drain.awaited(snapshot)))}
     staying = {pod.uid: pod for pod in snapshot.pods or () if disrupting and pod.uid not in going}
-    is_preparing = any(record.status == records.PREPARING for record in case.records.values())
+    is_preparing = any(record.status == node_status.PREPARING for record in case.records.values())
 
     def is_in_the_way(holder: Holder) -> bool:
         if holder.command == PROBE or (is_preparing and holder.command in _OUR_TOOLS):
@@ -282,7 +285,7 @@ def _labels(fleet: Fleet, case: Case, facts: Facts) -> Iterator[Finding]:
     """Workloads are placed by them. A controller puts right those of its own nodes."""
     firmware = set(facts.firmware.values())
     running = {DRIVER: facts.driver.loaded, FIRMWARE: next(iter(firmware)) if len(firmware) == 1 else None}
-    for kind, key in ((DRIVER, records.KMD_VERSION), (FIRMWARE, records.FIRMWARE_VERSION)):
+    for kind, key in ((DRIVER, node_status.KMD_VERSION), (FIRMWARE, node_status.FIRMWARE_VERSION)):
         label, version = case.snapshot.node.labels.get(key), running[kind]
         if label and version and label != label_value(version) and not (fleet.leader and case.owner(kind)):
             fix = fleet.shell.kubectl("label", "node", case.name, f"{key}={label_value(version)}", "--overwrite")

@@ -5,10 +5,10 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
-from ....plugins.module_utils._fleet import readings
-from ....plugins.module_utils._fleet.job_manifest import COMPONENT
-from ....plugins.module_utils._fleet.selectors import Selector
-from ....plugins.module_utils._fleet.vocabulary import PRESENCE_LABEL, Json, listing, seconds_of
+from ....plugins.plugin_utils._rules.objects import node_report
+from ....plugins.plugin_utils._rules.selectors import Selector
+from ....plugins.plugin_utils._rules.states import COMPONENT, PRESENCE_LABEL
+from ....plugins.plugin_utils._text import Json, listing, seconds_of
 from .._evidence import SETTLING_SECONDS, Case, Fleet, has_flag
 from .._findings import NO_NODE, Code, Finding
 from .._shell import asked
@@ -22,7 +22,7 @@ _READ_FOR_DRAINS = (
     "validatingwebhookconfigurations.admissionregistration.k8s.io",
     "volumeattachments.storage.k8s.io",
 )
-_REPORTS = readings.PATH.rpartition("/")[2]
+_REPORTS = node_report.PATH.rpartition("/")[2]
 _DEVICE_SERVICES = ("discovery", "labeller", "telemetry", "collector", "fabric", "dra")
 
 

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from ....plugins.module_utils._fleet import job_outcomes
-from ....plugins.module_utils._fleet.job_manifest import ATTEMPT
-from ....plugins.module_utils._fleet.job_states import JobPod, NodeJob
-from ....plugins.module_utils._fleet.vocabulary import FIRMWARE, Json, timestamp
+from ....plugins.plugin_utils._jobs import job_outcomes
+from ....plugins.plugin_utils._jobs.job_manifest import ATTEMPT
+from ....plugins.plugin_utils._jobs.job_states import JobPod, NodeJob
+from ....plugins.plugin_utils._rules.states import FIRMWARE
+from ....plugins.plugin_utils._text import Json, timestamp
 from .._evidence import Fleet
 from .._findings import Code, Finding
 

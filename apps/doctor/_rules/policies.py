@@ -6,10 +6,10 @@ import re
 from collections.abc import Iterator
 from dataclasses import asdict
 
-from ....plugins.module_utils._fleet import matching
-from ....plugins.module_utils._fleet.policy import Policy
-from ....plugins.module_utils._fleet.selectors import Requirement, label_value
-from ....plugins.module_utils._fleet.vocabulary import Reason
+from ....plugins.plugin_utils._rules.fleet import matching
+from ....plugins.plugin_utils._rules.policy.model import Policy
+from ....plugins.plugin_utils._rules.selectors import Requirement, label_value
+from ....plugins.plugin_utils._rules.states import Reason
 from .._evidence import Case, Fleet
 from .._findings import NO_NODE, Code, Finding
 from .._shell import asked, command

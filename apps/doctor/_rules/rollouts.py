@@ -4,15 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
-from ....plugins.module_utils._fleet import admission, budget, canary, cordon
-from ....plugins.module_utils._fleet.failures import halting_failures
-from ....plugins.module_utils._fleet.health_gates import Gate
-from ....plugins.module_utils._fleet.ledger import EVERY_POLICY, SILENCE_SECONDS, Slot
-from ....plugins.module_utils._fleet.mates import cut_off
-from ....plugins.module_utils._fleet.policy import Policy
-from ....plugins.module_utils._fleet.selectors import Selector
-from ....plugins.module_utils._fleet.vocabulary import FABRIC_GROUP_LABEL, Reason, listing, timestamp
 from ....plugins.module_utils._host import flash_record
+from ....plugins.plugin_utils._rules.groups.readiness import cut_off
+from ....plugins.plugin_utils._rules.ledger.model import EVERY_POLICY, SILENCE_SECONDS, Slot
+from ....plugins.plugin_utils._rules.marks import cordon
+from ....plugins.plugin_utils._rules.policy.health_gates import Gate
+from ....plugins.plugin_utils._rules.policy.model import Policy
+from ....plugins.plugin_utils._rules.scheduling import budget, canary, start_conditions
+from ....plugins.plugin_utils._rules.selectors import Selector
+from ....plugins.plugin_utils._rules.states import FABRIC_GROUP_LABEL, Reason
+from ....plugins.plugin_utils._rules.work.failures import halting_failures
+from ....plugins.plugin_utils._text import listing, timestamp
 from .._evidence import SETTLING_SECONDS, Case, Fleet
 from .._findings import NO_NODE, Code, Finding
 from .._shell import asked, command
@@ -176,7 +178,7 @@ def _look_at(fleet: Fleet, gate: Gate) -> str:
 
 
 def _windows(fleet: Fleet, policy: Policy, waiting: Sequence[Case]) -> Iterator[Finding]:
-    lack = admission.outside_window(waiting[0].snapshot, waiting[0].behind) if policy.windows else None
+    lack = start_conditions.outside_window(waiting[0].snapshot, waiting[0].behind) if policy.windows else None
     if lack and lack.status.reason == Reason.NO_WINDOW_FITS:
         message = lack.status.message + fleet.git_advice(policy)
         yield Finding(waiting[0].name, Code.NO_WINDOW_FITS, message, [fleet.shell.edit(policy)])

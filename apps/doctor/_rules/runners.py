@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from ....plugins.module_utils._fleet import admission
-from ....plugins.module_utils._fleet.vocabulary import listing, timestamp
+from ....plugins.plugin_utils._rules.scheduling import start_conditions
+from ....plugins.plugin_utils._text import listing, timestamp
 from .._evidence import Fleet, has_flag
 from .._findings import NO_NODE, Code, Finding
 
@@ -36,4 +36,6 @@ def _unattended(fleet: Fleet) -> list[str]:
         return []
     idle = [policy for policy in fleet.policies if not policy.file and not fleet.is_attended(policy)]
     cases = {case.name: case for policy in idle for case in fleet.waiting(policy) if policy in case.work.due}
-    return sorted(name for name, case in cases.items() if not admission.outside_window(case.snapshot, case.work.due))
+    return sorted(
+        name for name, case in cases.items() if not start_conditions.outside_window(case.snapshot, case.work.due)
+    )

@@ -6,8 +6,8 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from urllib.parse import urlsplit
 
-from ....plugins.module_utils._fleet.policy import Policy
-from ....plugins.module_utils._fleet.vocabulary import Json
+from ....plugins.plugin_utils._rules.policy.model import Policy
+from ....plugins.plugin_utils._text import Json
 
 _WRITTEN = {"*", "*/*", "nodes", "pods", "pods/eviction", "jobs", "configmaps"}
 _Name = tuple[str, str]

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from ....plugins.module_utils._fleet.pods import Pod
-from ....plugins.module_utils._fleet.vocabulary import Json
+from ....plugins.plugin_utils._rules.objects.pods import Pod
+from ....plugins.plugin_utils._text import Json
 from .._evidence import Case, Fleet
 
 

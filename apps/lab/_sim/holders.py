@@ -7,7 +7,7 @@ import os
 import signal
 from contextlib import suppress
 
-from ....plugins.plugin_utils._rollout import processes
+from ....plugins.plugin_utils import _processes
 from .hardware import replace_file
 from .machine import Machine, spawn
 
@@ -36,7 +36,7 @@ def _start(machine: Machine, owner: str, command: str, listed_as: int | None) ->
     """The driver lists it by its own pid, by another, or with 0 not at all."""
     # It ends by itself once the lab is deleted.
     pid = spawn(["sh", "-c", 'while [ -d "$0" ]; do sleep 2; done', str(machine.hardware)])
-    record = {"pid": pid, "process": processes.identity(pid), "listed_as": pid if listed_as is None else listed_as}
+    record = {"pid": pid, "process": _processes.identity(pid), "listed_as": pid if listed_as is None else listed_as}
     replace_file(machine.hardware / "holders" / owner, json.dumps(record))
     machine.write(f"/proc/{pid}/comm", command)
     machine.path(f"/proc/{pid}/fd").mkdir(exist_ok=True)
@@ -49,7 +49,7 @@ def listed(machine: Machine) -> dict[str, dict[str, Any]]:
 
 def end(machine: Machine, owner: str) -> None:
     holder = listed(machine).get(owner)
-    if holder and processes.is_alive(holder["pid"], holder["process"]):
+    if holder and _processes.is_alive(holder["pid"], holder["process"]):
         with suppress(ProcessLookupError):
             os.killpg(holder["pid"], signal.SIGKILL)
     refresh(machine, ended=owner)
@@ -64,7 +64,7 @@ def refresh(machine: Machine, ended: str = "") -> None:
     """Bring procfs in line with the processes that live."""
     pids = []
     for owner, holder in listed(machine).items():
-        if owner != ended and processes.is_alive(holder["pid"], holder["process"]):
+        if owner != ended and _processes.is_alive(holder["pid"], holder["process"]):
             pids += [str(holder["listed_as"])] * bool(holder["listed_as"])
         else:
             (machine.hardware / "holders" / owner).unlink()

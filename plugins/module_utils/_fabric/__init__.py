@@ -1,1 +1,1 @@
-"""One model of a host's chips and links, and of the mesh that hosts form. The device services all share it."""
+"""One model of a host's chips and links. The device services all share it."""

@@ -1,1 +1,1 @@
-"""A rollout as one HTML page."""
+"""A plan and a rollout's timeline, rendered for people."""

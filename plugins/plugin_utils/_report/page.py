@@ -9,10 +9,10 @@ from pathlib import Path
 
 import jinja2
 
-from ...module_utils._fleet.chronicle import Chronicle, Span, Story
-from ...module_utils._fleet.durations import duration
-from ...module_utils._fleet.vocabulary import FAILED, IN_PROGRESS, KINDS, UP_TO_DATE, Json, Reason, State
-from ...module_utils._text import printable
+from .._rules.reporting.durations import duration
+from .._rules.reporting.timeline import Chronicle, Span, Story
+from .._rules.states import FAILED, IN_PROGRESS, KINDS, UP_TO_DATE, Reason, State
+from .._text import Json, printable
 
 _MOST_TICKS = 5
 _TICK_SECONDS = (1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 10800, 21600, 43200, 86400)

@@ -1,0 +1,253 @@
+"""Asks the planner about each node that has news. The controller does so to learn whether anything is due, and its
+run to learn what to do next, so the two cannot disagree."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from .._engine import health_gate_reader
+from .._rules.decision import Decision, Step
+from .._rules.drain.plan import needs_pods
+from .._rules.ledger.model import Ledger
+from .._rules.marks import cordon, node_status
+from .._rules.objects.node import Node
+from .._rules.objects.pods import Pod
+from .._rules.planner.state_machine import decide
+from .._rules.policy.health_gates import GateReading
+from .._rules.policy.model import Policy
+from .._rules.reporting.forecast import decide_as_if_prepared
+from .._rules.snapshot import Progress, Snapshot
+from .._rules.states import PRESENCE_LABEL, Reason, State, Status
+from .._rules.work.needs import Need, current_version, need_of
+from .._rules.work.triage import CHECKING, triage
+from .download_checks import Sources
+from .matched_nodes import Census
+from .settings import Settings
+from .signing import Certificates
+from .slot_queue import Lineup
+from .watched_cluster import View
+
+_RECHECK_SECONDS = 3
+_PODS_SECONDS = 8
+_AGENT_LAG_SECONDS = 15
+_BUSY_SECONDS = 20
+# What ends these is not watched.
+_POLLED = (
+    *(Reason.POD_NOT_EVICTABLE, Reason.SLOTS_STUCK, Reason.TRANSIENT_API_ERROR, Reason.TOO_MANY_UNAVAILABLE),
+    *(Reason.NO_WINDOW_FITS, Reason.CANARY_NOT_WATCHED),
+)
+_NOT_READY = Status(State.PENDING, Reason.HOST_UNREACHABLE, "the node is not Ready; it goes ahead once it is")
+_NO_DEVICE = Status(State.PENDING, Reason.NO_DEVICE, "it has no Tenstorrent device; narrow the policy's selector")
+_UNREPORTED = Status(State.PENDING, message="waiting for the agent's report; if none comes, a Job reads the host")
+
+
+@dataclass(frozen=True)
+class Verdict:
+    snapshot: Snapshot
+    decision: Decision
+    ledger_version: str
+    provisional: bool = False
+    """It may be overturned in a moment, so the node is not labelled with it."""
+
+    @property
+    def needs_run(self) -> bool:
+        return not self.decision.foreign and self.decision.step not in (Step.REST, Step.FORGET)
+
+
+class Fleet:
+    def __init__(self, view: View, settings: Settings, sources: Sources, folder: Path) -> None:
+        """`folder` has the gates' readings."""
+        self._view, self._sources, self._agent_wait = view, sources, settings.agent_wait
+        self.run = settings.run
+        self.census = Census(self.run.require_presence)
+        self.lineup = Lineup(view, self.census)
+        self._folder, self._certificates = folder, Certificates(view.cluster, self.run.namespace)
+        self._gates: dict[str, GateReading] = {}
+        self._alarms: dict[str, float] = {}
+        self._basis: object = None
+        self._pods: dict[str, tuple[float, tuple[Pod, ...]]] = {}
+        self._blind_since = dict.fromkeys(settings.unreported, float("-inf"))
+        self._unreported: set[str] = set()
+        self._polled: set[str] = set()
+        self._checking: set[str] = set()
+        self._next_poll = 0.0
+
+    def news(self) -> list[str]:
+        """The nodes to look at now, slot holders first."""
+        view, now = self._view, time.monotonic()
+        self.run = replace(self.run, started=view.client.now())  # a mended node's failure lapses at once
+        changed, ledger = view.take_news(), view.ledger()[0]
+        policies = self._sources.judge([self._certificates.added_to(stored.policy) for stored in view.policies()])
+        if policies != self.census.policies:
+            self.census.reset(policies)
+            self._basis = None
+        self._gates = health_gate_reader.load(self._folder) if any(policy.gates for policy in policies) else {}
+        gates = [gate.state(self._gates.get(gate.id), self.run.started) for one in policies for gate in one.gates]
+        if self._basis != (basis := (ledger.failures, ledger.holds, ledger.released, gates, self.run.winding_down)):
+            self._basis = basis
+            changed |= {*view.nodes.copy(), *view.reports.copy(), *ledger.named}
+        for name in list(changed):
+            changed |= self.census.count(name, view.nodes.get(name), ledger)
+        if now >= self._next_poll:
+            self._next_poll = now + _RECHECK_SECONDS
+            changed |= {*self._polled, *self._blind_since, *ledger.slots, *filter(view.nodes.get, ledger.canaries)}
+            changed |= {name for name, at in self._alarms.items() if at <= self.run.started}
+        changed |= self._checking | self.lineup.choose_canaries(ledger)
+        return sorted(self._in_scope(changed, ledger), key=lambda name: (name not in ledger.slots, name))
+
+    def review_all(self) -> None:
+        self._basis = None
+
+    def recheck(self, name: str) -> None:
+        self._polled.add(name)
+
+    def unreported(self) -> frozenset[str]:
+        return frozenset(self._unreported)
+
+    def was_read(self, names: Iterable[str]) -> None:
+        for name in names:
+            self._blind_since.pop(name, None)
+            self._unreported.discard(name)
+
+    def confirmed(self, verdict: Verdict) -> Verdict:
+        snapshot, decision = self._view.cluster.workloads.decided(verdict.snapshot, self._decide)
+        return replace(verdict, snapshot=snapshot, decision=decision)
+
+    def assess(self, name: str, memory: Progress | None = None, *, at_work: bool = False) -> Verdict | None:
+        """None for a node that does not exist. `memory` is what this run has done on it; `at_work`, that a Job runs."""
+        self._polled.discard(name)
+        self._checking.discard(name)
+        self._alarms.pop(name, None)
+        ledger, version = self._view.ledger()
+        node = self._view.nodes.get(name) or self._deleted_at_work(name, ledger, memory)
+        if node is None:
+            self._pods.pop(name, None)
+            self.lineup.put(name, None)
+            self.was_read([name])
+            return None
+        snapshot = self._snapshot(node, ledger, memory or Progress())
+        if not snapshot.is_held and (waiting := self._provisional(snapshot)):
+            self.lineup.put(name, None)
+            return Verdict(snapshot, waiting, version, provisional=True)
+        progress = snapshot.progress
+        if not snapshot.is_held:  # the agent would have spoken up if the host had changed
+            progress = replace(progress, observed_at=max(progress.observed_at, node_status.last_observed(node)))
+        snapshot = self.with_pods(replace(snapshot, progress=progress), at_work=at_work)
+        snapshot = self._view.cluster.with_links(snapshot)
+        decision = self._decide(snapshot)
+        if self.lineup.note(snapshot, decision):
+            snapshot = replace(snapshot, peers=self.lineup.peers(name, ledger))
+            decision = self._decide(snapshot)
+        waits = [status for _, status in decision.verdicts]
+        waits += [mate.hindrance] if (mate := self.lineup.mates.get(name)) and mate.hindrance else []
+        if any(status.reason in _POLLED for status in waits):
+            self._polled.add(name)
+        if alarms := [status.until for status in waits if status.until]:
+            self._alarms[name] = min(alarms)
+        return Verdict(snapshot, decision, version)
+
+    def _deleted_at_work(self, name: str, ledger: Ledger, memory: Progress | None) -> Node | None:
+        """A Node that is deleted keeps its slot until the work on its host has ended, which may yet fail."""
+        slot = ledger.slots.get(name)
+        if not (slot and slot.in_cluster and slot.touched) or slot.parked:
+            return None
+        node = Node(name, deleted=True)
+        is_anothers = slot.run != self.run.id and self._snapshot(node, ledger, Progress()).is_live(slot)
+        return node if is_anothers or self._view.job_on(name) or (memory and memory.fault) else None
+
+    def _in_scope(self, names: set[str], ledger: Ledger) -> set[str]:
+        if not self.run.winding_down:
+            return names
+        at_work = {*ledger.slots, *(job.order.node for job in self._view.jobs.copy().values())}
+        marked = {name for name in names if (node := self._view.nodes.get(name)) and cordon.RECEIPT in node.annotations}
+        return (names & at_work) | marked
+
+    def _snapshot(self, node: Node, ledger: Ledger, memory: Progress) -> Snapshot:
+        now, peers = self._view.client.now(), self.lineup.peers(node.name, ledger)
+        snapshot = Snapshot(now, self.run, self.census.policies, ledger, node, memory, peers, gates=self._gates)
+        if not (snapshot.is_held and memory.facts):
+            report = self._view.reports.get(node.name)
+            reading = report and report.latest(node)
+            facts, seen_at = (reading.facts, report.arrived) if report and reading else (None, 0)
+            snapshot = replace(snapshot, progress=replace(memory, facts=facts, observed_at=seen_at))
+        obstacle = memory.obstacle or _obstacle(snapshot)
+        return replace(snapshot, progress=replace(snapshot.progress, obstacle=obstacle)) if obstacle else snapshot
+
+    def _provisional(self, snapshot: Snapshot) -> Decision | None:
+        name, progress = snapshot.node.name, snapshot.progress
+        if _lags_behind_record(snapshot):
+            self._polled.add(name)
+            return Decision(Step.REST)
+        wanting = [
+            policy
+            for policy in snapshot.claims.owners
+            if policy.needs_preparing and not policy.defect and policy.revision not in progress.prepared
+            if policy.awaits_digest or _may_be_behind(snapshot, policy)
+        ]
+        digests = [] if self.run.winding_down else [self._sources.digest(policy) for policy in wanting]
+        if all(digests) and (self.run.winding_down or not any(policy.awaits_digest for policy in wanting)):
+            return None
+        self._checking.add(name)
+        is_in_turn = snapshot.slot is not None and not snapshot.slot.parked  # and goes on showing how far it is
+        return Decision(Step.REST, () if is_in_turn else triage(snapshot).verdicts(CHECKING))
+
+    def _decide(self, snapshot: Snapshot) -> Decision:
+        decision = decide(snapshot)
+        if self._needs_reading(snapshot) and not decision.foreign:
+            return Decision(Step.OBSERVE, triage(snapshot).settled if decision.step is Step.REST else ())
+        if decision.step is Step.PREPARE and need_of(snapshot, decision.policies[0]) is not Need.LOAD:
+            later = decide_as_if_prepared(snapshot)
+            return later if later.step is Step.REST else decision  # or each run would prepare it in vain
+        return decision
+
+    def _needs_reading(self, snapshot: Snapshot) -> bool:
+        """By a Job, because no report tells what the host runs now."""
+        node, facts = snapshot.node, snapshot.progress.facts
+        matters = snapshot.slot is not None or any(not policy.defect for policy in snapshot.claims.owners)
+        if snapshot.is_held or not (matters and node.ready) or (facts and not facts.busy) or self.run.winding_down:
+            self.was_read([node.name])
+            return False
+        since = self._blind_since.setdefault(node.name, time.monotonic())
+        if time.monotonic() >= since + (_BUSY_SECONDS if facts else self._agent_wait):
+            self._unreported.add(node.name)
+        return node.name in self._unreported
+
+    def with_pods(self, snapshot: Snapshot, *, at_work: bool = False) -> Snapshot:
+        name, now = snapshot.node.name, time.monotonic()
+        listed_at, pods = self._pods.pop(name, (float("-inf"), ()))
+        if not needs_pods(snapshot):
+            return snapshot
+        if (snapshot.is_held and not at_work) or now > listed_at + _PODS_SECONDS:
+            snapshot, listed_at = self._view.cluster.workloads.added_to(snapshot), now
+        else:
+            snapshot = replace(snapshot, pods=pods, pods_are_current=False)
+        if snapshot.pods is not None:
+            self._pods[name] = listed_at, snapshot.pods
+        return snapshot
+
+
+def _may_be_behind(snapshot: Snapshot, policy: Policy) -> bool:
+    return need_of(snapshot, policy) not in (Need.NOTHING, Need.HOST_MANAGED)
+
+
+def _obstacle(snapshot: Snapshot) -> Status | None:
+    node, facts = snapshot.node, snapshot.progress.facts
+    if not node.ready and (snapshot.slot or any(_may_be_behind(snapshot, one) for one in snapshot.claims.owners)):
+        return _NOT_READY
+    if facts is None:
+        return _UNREPORTED
+    return None if facts.devices or snapshot.slot or node.labels.get(PRESENCE_LABEL) == "true" else _NO_DEVICE
+
+
+def _lags_behind_record(snapshot: Snapshot) -> bool:
+    """Whether a playbook has just seen another version there, which the agent has yet to notice."""
+    progress, node = snapshot.progress, snapshot.node
+    return progress.facts is not None and any(
+        progress.observed_at < record.observed_at > snapshot.now - _AGENT_LAG_SECONDS
+        and record.version != current_version(policy, progress.facts)
+        for policy in snapshot.claims.owners
+        if (record := node_status.read(node, policy.kind))
+    )

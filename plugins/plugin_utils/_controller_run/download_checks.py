@@ -1,0 +1,104 @@
+"""Trying each policy's download before any node does.
+
+A bad one then costs no Job, and the checksum found here makes every node fetch the same bytes. The verdicts are
+files, because the controller and its runs share them.
+"""
+
+from __future__ import annotations
+
+import json
+import tempfile
+import threading
+import time
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+
+from ...module_utils._errors import FleetError
+from ...module_utils._files import sha256_of, write_atomically
+from .._downloads import artifacts
+from .._rules.policy.model import Policy
+
+_PATIENCE_SECONDS = 20  # a download that hangs holds up the other policy on its nodes for no longer
+_GOOD_SECONDS, _BAD_SECONDS = 600, 30
+
+
+@dataclass(frozen=True)
+class Verdict:
+    at: float
+    sha256: str = ""
+    error: str = ""
+    location: str = ""
+
+
+class Sources:
+    def __init__(self, folder: Path, namespace: str, on_verdict: Callable[[], None]) -> None:
+        self._folder, self._namespace, self._on_verdict = folder, namespace, on_verdict
+        self._verdicts: dict[str, Verdict] = {}
+        self._asked: dict[str, float] = {}
+        folder.mkdir(parents=True, exist_ok=True)
+
+    def judge(self, policies: Sequence[Policy]) -> tuple[Policy, ...]:
+        """The policies, with the defect on each whose download is known to fail. That one is tried again."""
+        self._load({policy.revision for policy in policies})
+        return tuple(map(self._judged, policies))
+
+    def digest(self, policy: Policy) -> str:
+        """Empty until it is known. Asking starts a download, if there is no recent verdict."""
+        verdict = self._verdicts.get(policy.revision)
+        expired = not verdict or time.monotonic() > verdict.at + (_BAD_SECONDS if verdict.error else _GOOD_SECONDS)
+        if expired and policy.revision not in self._asked:
+            self._asked[policy.revision] = time.monotonic()
+            threading.Thread(target=self._try, args=(policy,), daemon=True).start()
+        return verdict.sha256 if verdict else ""
+
+    def location(self, policy: Policy) -> str:
+        """Where the bytes of `digest` were found: a mirror may stand in for the policy's own URL."""
+        verdict = self._verdicts.get(policy.revision)
+        return (verdict and verdict.location) or artifacts.location_of(policy)
+
+    def doubt(self, revision: str) -> None:
+        """A node could not fetch it."""
+        (self._folder / revision).unlink(missing_ok=True)
+        self._verdicts.pop(revision, None)
+
+    def _judged(self, policy: Policy) -> Policy:
+        if policy.defect or not policy.needs_preparing:
+            return policy
+        if policy.spec.get("signing", {}).get("secretRef", {}).get("namespace") not in (None, "", self._namespace):
+            return policy.invalid(
+                f"spec.signing.secretRef.namespace: a Job can mount only a Secret in {self._namespace}"
+            )
+        verdict, asked = self._verdicts.get(policy.revision), self._asked.get(policy.revision)
+        if policy.awaits_digest and verdict and verdict.sha256:
+            return replace(policy, digest=verdict.sha256)
+        if verdict and verdict.error:
+            self.digest(policy)
+            return policy.without_source(verdict.error)
+        if not verdict and asked and time.monotonic() > asked + _PATIENCE_SECONDS:
+            where = artifacts.redacted(artifacts.location_of(policy))
+            return policy.without_source(f"{where} is still being downloaded; the policy goes ahead if that ends well")
+        return policy
+
+    def _load(self, revisions: Collection[str]) -> None:
+        self._verdicts = {}
+        for path in self._folder.glob("[0-9a-f]*"):
+            if path.name in revisions:
+                self._verdicts[path.name] = Verdict(**json.loads(path.read_bytes()))
+            else:
+                path.unlink(missing_ok=True)
+
+    def _try(self, policy: Policy) -> None:
+        try:
+            with tempfile.TemporaryDirectory(prefix="download-") as scratch:
+                digest = sha256_of(artifacts.fetch_for(policy, Path(scratch)))
+                source = artifacts.locate(policy.kind, policy.version, policy.url, Path(scratch))
+                found = {"sha256": digest, "location": source.location}
+        except (FleetError, OSError, ValueError) as error:
+            found = {"error": str(error)}
+        verdict = Verdict(time.monotonic(), **found)
+        content = json.dumps(asdict(verdict)).encode()
+        write_atomically(self._folder / policy.revision, content, mode=0o600, durable=False)  # a URL may hold a login
+        self._verdicts[policy.revision] = verdict
+        del self._asked[policy.revision]
+        self._on_verdict()

@@ -1,0 +1,112 @@
+"""Turns the planner's steps on a host into Jobs, and follows their pods."""
+
+from __future__ import annotations
+
+import uuid
+from dataclasses import replace
+
+from .._engine.role_inputs import driver_at_flash, role_inputs
+from .._jobs import job_manifest
+from .._jobs.job_states import JobPod, NodeJob
+from .._jobs.protocol import Answer, Cue, Order, Work
+from .._kube.cache import Cache
+from .._rules.decision import Decision, Step
+from .._rules.objects.node_report import Baseline
+from .._rules.policy.model import Policy
+from .._rules.snapshot import Snapshot
+from .._rules.states import FIRMWARE
+from .._text import Json
+from .download_checks import Sources
+from .watched_cluster import View
+
+WORK = {
+    Step.OBSERVE: Work.OBSERVE,
+    Step.PREPARE: Work.PREPARE,
+    Step.ACTIVATE: Work.ACTIVATE,
+    Step.REBOOT: Work.REBOOT,
+    Step.RESUME: Work.RESUME,
+}
+_TIMEOUTS = {Work.OBSERVE: 300, Work.REBOOT: 900}
+
+
+def policy_for(snapshot: Snapshot, decision: Decision) -> Policy | None:
+    """A Job serves one policy, since each may have its own image."""
+    if decision.step is Step.PREPARE:
+        prepared = snapshot.progress.prepared
+        return next(one for one in decision.policies if one.needs_preparing and one.revision not in prepared)
+    return decision.policies[0] if decision.step is Step.ACTIVATE else None
+
+
+class HostWork:
+    def __init__(self, view: View, sources: Sources) -> None:
+        self._view, self._sources = view, sources
+        self._last_seen: dict[str, JobPod | None] = {}
+        self.pods = Cache(
+            view.client,
+            view.node_jobs.pods_path,
+            JobPod.from_object,
+            self._pod_changed,
+            key=lambda pod: pod["metadata"]["labels"].get(job_manifest.ATTEMPT, ""),
+            labelSelector=job_manifest.SELECTOR,
+        )
+
+    def order(self, snapshot: Snapshot, decision: Decision) -> Order:
+        node, progress, work = snapshot.node, snapshot.progress, WORK[decision.step]
+        policy, report = policy_for(snapshot, decision), self._view.reports.get(node.name)
+        order = Order(
+            work,
+            node.name,
+            attempt=uuid.uuid4().hex[:16],
+            timeout=_TIMEOUTS.get(work, snapshot.run.work_timeout),
+            baseline=Baseline(report.generation if report else 0, node.boot_id),
+            slot_since=snapshot.slot.since if snapshot.slot and snapshot.is_held else None,
+            prepared=tuple(sorted(progress.prepared)),
+            rebooted=progress.rebooted,
+        )
+        if policy is None:
+            return order
+        inputs = self._inputs(snapshot, decision, policy)
+        order = replace(order, kind=policy.kind.name, policy=policy.name, revision=policy.revision, inputs=inputs)
+        return replace(order, timeout=inputs["timeout"]) if order.is_flash else order
+
+    def pod(self, job: NodeJob) -> JobPod | None:
+        """None until there is one. A pod that is gone counts as ended, with an empty answer."""
+        attempt, jobs = job.order.attempt, self._view.node_jobs
+        last, pod = self._last_seen.setdefault(attempt, None), self.pods.get(attempt)
+        if last and last.answer:
+            return last
+        listed = self._view.jobs.get(job.name)
+        if pod or (listed and not listed.finished and not last):
+            self._last_seen[attempt] = self._last_seen[attempt] or pod
+            return pod
+        # The pod has been deleted, or its watch is behind that of the Jobs.
+        stored, pod = jobs.read(job.name), jobs.pod(job)
+        if pod or (stored and stored.uid == job.uid and not stored.finished and not last):
+            return pod
+        return JobPod(attempt, job.order.node, answer=Answer(), cause="its pod was deleted")
+
+    def cue(self, pod: JobPod, cue: Cue) -> bool:
+        if changed := self._view.node_jobs.cue(pod, cue):
+            self.pods.put(changed)
+        return changed is not None
+
+    def put_away(self, job: NodeJob, *, keep_log: bool) -> None:
+        jobs = self._view.node_jobs
+        (jobs.mark_read if keep_log else jobs.delete)(job)
+        self._view.jobs.forget(job.name)
+        self.pods.forget(job.order.attempt)
+        self._last_seen.pop(job.order.attempt, None)
+
+    def _inputs(self, snapshot: Snapshot, decision: Decision, policy: Policy) -> Json:
+        downloads = decision.step is Step.PREPARE
+        url, digest = (self._sources.location(policy), self._sources.digest(policy)) if downloads else ("", "")
+        signing = job_manifest.SIGNING_FILES if policy.spec.get("signing", {}).get("secretRef") else ("", "")
+        inputs = role_inputs(policy, url, digest or policy.sha256, signing)
+        if policy.kind == FIRMWARE:
+            inputs["driver_version"] = driver_at_flash(decision.policies)
+        return inputs
+
+    def _pod_changed(self, attempt: str, before: JobPod | None, after: JobPod | None) -> None:
+        if after and attempt in self._last_seen:
+            self._last_seen[attempt] = after  # a deleted pod's answer is kept
+        self._view.tell(*(pod.node for pod in (before, after) if pod))

@@ -1,0 +1,43 @@
+"""What a run remembers of one node."""
+
+from __future__ import annotations
+
+import math
+import time
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from .._jobs.job_states import NodeJob
+from .._rules.snapshot import Progress
+
+FIRST_PAUSE = 0.05
+
+
+@dataclass
+class Part:
+    """One node's part in the run. Losing it costs only time."""
+
+    progress: Progress = field(default_factory=Progress)
+    job: NodeJob | None = None
+    answered: tuple[NodeJob, bool] | None = None
+    """Put away only once its failure is in the ledger, so that no crash can lose that. With whether to keep its log."""
+    evicted: frozenset[str] = frozenset()
+    """A list of pods that lags may show them still running."""
+    image: str = ""
+    """The last one that ran on the node."""
+    stood_by_in: float | None = None
+    """The slot for which a Job was last started to stand by. Each gets one try."""
+    wake_at: float = math.inf
+    no_job_before: float = 0
+    down_since: float = math.inf
+    pause: float = FIRST_PAUSE
+    stage: str = ""
+    queue: tuple[str, ...] = ()
+    """What it waits for in line. Of the nodes that wait for the same thing, only the first is asked."""
+
+    def note(self, **changes: Any) -> None:
+        self.progress = replace(self.progress, **changes)
+
+    def sleep(self, seconds: float) -> bool:
+        self.wake_at = time.monotonic() + seconds
+        return False

@@ -1,0 +1,146 @@
+"""Publishes verdicts: on each node at once, and in each policy's status a few times a second at most."""
+
+from __future__ import annotations
+
+import math
+import time
+from dataclasses import replace
+
+from .._engine.status_writer import Publisher, as_recorded, reports_of
+from .._kube.client import ApiError
+from .._rules.decision import Decision
+from .._rules.ledger.model import Ledger
+from .._rules.marks import node_status
+from .._rules.marks.node_status import Report
+from .._rules.objects import node_report
+from .._rules.planner import upkeep
+from .._rules.reporting import policy_status
+from .._rules.snapshot import Progress, Snapshot
+from .._rules.states import Reason, State, Status
+from .assessor import Fleet, Verdict
+from .run_files import Journal
+from .watched_cluster import View
+
+_UNKNOWN = Status(State.PENDING, message="its turn under this policy has yet to come")
+_FLUSH_SECONDS = 0.2
+_REST_FACTOR = 19  # the status of a large fleet is written less often, and takes a twentieth of the time
+
+
+class Herald:
+    def __init__(self, view: View, fleet: Fleet, journal: Journal) -> None:
+        self._view, self._fleet, self._journal = view, fleet, journal
+        self._publisher = Publisher(view.cluster, lambda text: journal("warning", text))
+        self._next_flush = 0.0
+        self.reset()
+
+    def reset(self) -> None:
+        """After another has published."""
+        self._reports: dict[str, list[Report]] = {}
+        self._troubles: dict[str, str] = {}
+        self._flushed: object = None
+        self._stalls_at = math.inf
+        self.is_flushed = True
+
+    def publish(self, verdict: Verdict, decision: Decision | None = None) -> bool:
+        """Also applies the patch of `decision`, which replaces the verdict's. False if the node changed first."""
+        snapshot, node = verdict.snapshot, verdict.snapshot.node
+        decision = decision or replace(verdict.decision, patch=None)
+        if node.deleted:
+            self._keep(node.name, [])
+            return True
+        reports = [] if decision.foreign else reports_of(snapshot, decision)
+        if not (decision.foreign or verdict.provisional):
+            marks = upkeep.of(snapshot, decision)
+            # The watch of the ledger may lag behind a playbook that has just returned the node.
+            is_hasty = marks.due.unschedulable and not snapshot.is_held and not self._view.confirms(snapshot)
+            if is_hasty or not self._publisher.mark(node, reports, snapshot.progress.observed_at, marks):
+                self._view.reread(node.name)
+                return False
+            self._log(snapshot, reports)
+        told = {report.policy.key for report in reports}
+        self._keep(
+            node.name, [*reports, *(one for one in as_recorded(snapshot, _UNKNOWN) if one.policy.key not in told)]
+        )
+        return True
+
+    def publish_error(self, name: str, error: Exception, stage: str = "") -> None:
+        """Something went wrong that is no verdict on the node, and is tried again."""
+        node, message = self._view.nodes.get(name), f"{str(error) or repr(error)}; trying again"
+        if self._troubles.get(name) != message:
+            self._troubles[name] = message
+            self._journal("error", message, node=name)
+        if node is None:
+            return
+        snapshot = Snapshot(0, self._fleet.run, self._fleet.census.policies, Ledger(), node, Progress())
+        reason = Reason.TRANSIENT_API_ERROR if isinstance(error, ApiError) else Reason.INTERNAL_ERROR
+        reports = [
+            replace(one, status=Status(State.PENDING, reason, message)) if one.owns and not node.unschedulable else one
+            for one in as_recorded(snapshot, _UNKNOWN)
+        ]
+        self._keep(name, reports)
+        for policy in snapshot.claims.owners:
+            self._journal("debug", message, count="error", policy=policy.key, stage=stage)
+
+    def forget(self, name: str) -> None:
+        """A node that has been deleted: nobody could ever finish it. Only a failure outlives it."""
+        view = self._view
+        self._keep(name, [])
+        self._troubles.pop(name, None)
+        view.reread(name)
+        if view.nodes.get(name):
+            return
+        ledger, version = view.ledger()
+        if (rest := ledger.without_deleted(ledger.named - {name})) != ledger and not view.store.swap(rest, version):
+            view.tell(name)
+        if view.reports.get(name):
+            view.client.call_unless((404,), "DELETE", f"{node_report.PATH}/{name}")
+
+    def flush(self, *, now: bool = False) -> bool:
+        """Returns whether nothing is left to write."""
+        view, census, began = self._view, self._fleet.census, time.monotonic()
+        stored = {one.policy.key: one for one in view.policies()}
+        view.put_back_ledger()
+        if self.is_flushed and self._flushed == stored and view.client.now() < self._stalls_at:
+            return True
+        if began < self._next_flush and not now:
+            return False
+        for policy in census.policies:
+            current = stored.get(policy.key)
+            if not current or (current.policy.uid, current.policy.generation) != (policy.uid, policy.generation):
+                continue  # the next look is about the new one
+            reports = {name: one for name, own in self._reports.items() for one in own if one.policy.key == policy.key}
+            matched, note = census.matched[policy.key], census.note(policy, self._has_device)
+            reports = {name: one for name, one in reports.items() if name in matched}
+            is_partial = not reports or current.status.get("observedGeneration") != policy.generation
+            if self._fleet.run.winding_down and is_partial:
+                continue  # it has looked at only the nodes in mid-turn
+            if (
+                policy_status.updated(policy, current.status, reports, matched, view.client.now(), note)
+                != current.status
+            ):
+                self._publisher.set_status(policy, reports, keep=matched, note=note)
+        self.is_flushed, self._flushed = True, stored
+        self._stalls_at = min(
+            (policy_status.stalls_at(one.policy, one.status) for one in stored.values()), default=math.inf
+        )
+        self._next_flush = time.monotonic() + max(_FLUSH_SECONDS, _REST_FACTOR * (time.monotonic() - began))
+        return True
+
+    def _keep(self, name: str, reports: list[Report]) -> None:
+        self.is_flushed = self.is_flushed and self._reports.get(name, []) == reports
+        if reports:
+            self._reports[name] = reports
+        else:
+            self._reports.pop(name, None)
+
+    def _has_device(self, name: str) -> bool:
+        node, report = self._view.nodes.get(name), self._view.reports.get(name)
+        reading = report and (report.agent or report.job)
+        return bool(reading.facts.devices) if reading else node is not None and node_status.KMD_VERSION in node.labels
+
+    def _log(self, snapshot: Snapshot, reports: list[Report]) -> None:
+        for report in reports:
+            if report.owns and node_status.is_transition(snapshot.node, report):
+                said = report.status
+                fields = {"node": snapshot.node.name, "policy": report.policy.key, "state": said.state}
+                self._journal("warning" if said.is_warning else "info", str(said), **fields, reason=said.reason)

@@ -1,0 +1,96 @@
+"""What a mirror holds and under which names: its SHA256SUMS, which sha256sum can check too."""
+
+from __future__ import annotations
+
+import hashlib
+import re
+from dataclasses import dataclass, field
+from urllib.parse import urlsplit
+
+from ...module_utils._errors import InputError
+from ...module_utils._versions import readback_of
+from .._rules.states import DRIVER, Kind
+
+NAME = "SHA256SUMS"
+WHEELS = "wheels"
+RELEASE_PATTERNS = ("ttkmd-[0-9]*.tar.gz", "fw_pack-[0-9]*.fwbundle")
+_HEADER, _FORMAT = "# ttfleet mirror, format ", "1"
+_LINE = re.compile(r"([0-9a-fA-F]{64}) [ *]?(?:\./)?(.+)")
+
+
+@dataclass
+class Index:
+    sums: dict[str, str] = field(default_factory=dict)
+    complete: bool = False
+    """`ttfleet mirror` lists every file. A mirror that was filled by hand may list some, or none."""
+
+    @classmethod
+    def loads(cls, content: bytes, name: str) -> Index:
+        lines = content.decode("utf-8-sig", errors="replace").splitlines()
+        index = cls(complete=bool(lines) and lines[0].startswith(_HEADER))
+        if index.complete and lines[0] != _HEADER + _FORMAT:
+            raise InputError(f"{name} is not in format {_FORMAT}; a newer ttfleet may have written it")
+        for number, line in enumerate(lines, start=1):
+            if found := _LINE.fullmatch(line):
+                index.sums[found[2]] = found[1].lower()
+            elif line.strip() and not line.startswith("#"):
+                raise InputError(f"{name}:{number}: expected a SHA-256 and a file's name, as sha256sum prints them")
+        return index
+
+    def dumps(self) -> bytes:
+        lines = [_HEADER + _FORMAT, *(f"{digest}  {name}" for name, digest in sorted(self.sums.items()))]
+        return "".join(f"{line}\n" for line in lines).encode()
+
+    def has_tool(self, tool: str) -> bool:
+        return any(name.startswith(f"{WHEELS}/{tool}-") and name.endswith(".txt") for name in self.sums)
+
+
+def file_name(kind: Kind, version: str) -> str:
+    return f"ttkmd-{version}.tar.gz" if kind == DRIVER else f"fw_pack-{_published(version)}.fwbundle"
+
+
+def spellings(kind: Kind, version: str) -> list[str]:
+    """The names that a release's file may have in a mirror: the vendor's, and then the policy's own."""
+    own = [f"fw_pack-{version}.fwbundle"] * (kind != DRIVER)
+    return list(dict.fromkeys([file_name(kind, version), *own]))
+
+
+def vendor_url(kind: Kind, version: str) -> str:
+    if kind == DRIVER:
+        folder = "tt-kmd/archive/refs/tags"
+    elif (name := _published(version)).count(".") == 3:  # these were files of a repository, and no release's assets
+        folder = f"tt-firmware/raw/v{name if name.startswith('80.') else name.removesuffix('.0')}"
+    else:
+        folder = f"tt-system-firmware/releases/download/v{name}"
+    return f"https://github.com/tenstorrent/{folder}/{file_name(kind, version)}"
+
+
+def _published(firmware: str) -> str:
+    """The version as in the name of the vendor's bundle, which has four parts up to 18.2.0."""
+    readback = readback_of(firmware)
+    if readback.startswith("80.") or readback == "18.2.0.0":
+        return readback
+    release, _, candidate = readback.rpartition(".")
+    return release if candidate == "0" else f"{release}-rc{candidate}"
+
+
+def artifact_name(kind: Kind, version: str, url: str) -> str:
+    """A policy's own URL may give other bytes than the release, so its file is kept apart. No login is in the name."""
+    if not url:
+        return file_name(kind, version)
+    try:
+        parts = urlsplit(url)
+        anonymous = parts._replace(netloc=parts.netloc.rpartition("@")[2]).geturl()
+    except ValueError:  # whose text would quote the login
+        raise InputError("the URL cannot be read") from None
+    return f"by-url/{hashlib.sha256(anonymous.encode()).hexdigest()[:16]}/{spellings(kind, version)[-1]}"
+
+
+def wheel_list_name(tool: str, version: str, python: str, arch: str) -> str:
+    """Of the file that names the wheels of one tool for one kind of host."""
+    return f"{WHEELS}/{tool}-{version}-python{python}-{arch}.txt"
+
+
+def entries(text: str) -> list[str]:
+    """Of any of the mirror's lists."""
+    return [line for line in map(str.strip, text.splitlines()) if line and not line.startswith("#")]

@@ -1,0 +1,44 @@
+"""A driver's Job is started before the cordon and stands by, so that no node is out of service while it starts.
+
+Its cue is an annotation of its pod, which the kubelet shows it as a file. Giving the cue and calling it off are both
+conditional on the pod's version, so only one of them can happen.
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from .._rules.decision import Decision, Step
+from .._rules.snapshot import Snapshot
+from .._rules.states import DRIVER
+from .job_states import JobPod, NodeJob
+from .protocol import Cue, Order
+
+_START_SECONDS = 20  # after this the drain goes ahead, ready or not
+_ON_THE_WAY = (Step.CORDON, Step.EVICT, Step.WAIT, Step.BEGIN, Step.ACTIVATE)
+
+
+def is_worthwhile(snapshot: Snapshot, decision: Decision) -> bool:
+    """Before a cordon. A flash takes minutes, and is better not asked for until the node is empty."""
+    first, slot = decision.policies[0], snapshot.slot
+    return first.kind == DRIVER and not first.unmanages and not (slot and (slot.touched or slot.group))
+
+
+def is_standing_by(job: NodeJob, pod: JobPod | None, *, touched: bool) -> bool:
+    """Once the host may have been touched, a pod that has ended or gone may have had its cue."""
+    return job.order.on_cue and not (pod and (pod.cue == Cue.GO or (pod.answer and touched)))
+
+
+def is_of_use(snapshot: Snapshot, decision: Decision, job: NodeJob, pod: JobPod | None) -> bool:
+    slot = snapshot.slot
+    in_turn = slot is not None and snapshot.is_held and slot.since == job.order.slot_since
+    return in_turn and decision.step in _ON_THE_WAY and not (pod and (pod.answer or pod.cue))
+
+
+def is_awaited(snapshot: Snapshot, job: NodeJob, pod: JobPod | None) -> bool:
+    return not (pod and (pod.ready or pod.cannot_pull)) and snapshot.now < job.created + _START_SECONDS
+
+
+def does_the_same(waiting: Order, wanted: Order) -> bool:
+    """Its policy may have been edited during the drain."""
+    return replace(wanted, attempt=waiting.attempt, baseline=waiting.baseline, on_cue=True) == waiting

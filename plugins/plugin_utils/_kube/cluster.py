@@ -1,0 +1,110 @@
+"""The reads and writes of a rollout, in its own terms."""
+
+from __future__ import annotations
+
+import base64
+import uuid
+from collections.abc import Iterator
+from dataclasses import replace
+from urllib.parse import quote
+
+from .._rules.groups import link_check
+from .._rules.objects import node_report
+from .._rules.objects.node import Node, Patch
+from .._rules.objects.node_report import NodeReport
+from .._rules.policy.model import Policy
+from .._rules.snapshot import Snapshot
+from .._rules.states import KINDS, Kind, Status
+from .._text import Json, timestamp
+from .._topology import reports as topologies
+from .client import ApiError, Client
+from .workloads import Workloads
+
+_EVENT_SOURCE = "tt-k8s-driver-manager"  # users' filters and alerts know the vendor's name
+
+
+class Cluster:
+    def __init__(self, client: Client) -> None:
+        self.client = client
+        self.workloads = Workloads(client)
+
+    def nodes(self) -> list[Node]:
+        return [Node.from_object(node) for node in self.client.items("/api/v1/nodes")]
+
+    def node(self, name: str) -> Node | None:
+        node = self.client.get(f"/api/v1/nodes/{name}")
+        return Node.from_object(node) if node else None
+
+    def patch_node(self, node: Node, patch: Patch) -> bool:
+        """False if the node has changed since it was read; nothing is written then."""
+        body: Json = {
+            "metadata": {
+                "resourceVersion": node.resource_version,
+                "labels": dict(patch.labels),
+                "annotations": dict(patch.annotations),
+            }
+        }
+        if patch.unschedulable is not None:
+            body["spec"] = {"unschedulable": patch.unschedulable or None}
+        return self._unless_changed("PATCH", f"/api/v1/nodes/{node.name}", body)
+
+    def policies(self) -> list[Policy]:
+        return [Policy.from_manifest(kind, manifest) for kind in KINDS for manifest in self._manifests(kind)]
+
+    def reports(self) -> dict[str, NodeReport]:
+        """None where there is no agent, or no right to ask."""
+        try:
+            return {
+                one["metadata"]["name"]: NodeReport.from_object(one, 0) for one in self.client.items(node_report.PATH)
+            }
+        except ApiError as error:
+            if error.status in (403, 404):
+                return {}
+            raise
+
+    def with_links(self, snapshot: Snapshot) -> Snapshot:
+        stored = self.client.get(f"{topologies.PATH}/{snapshot.node.name}") if link_check.are_needed(snapshot) else None
+        return replace(snapshot, links=topologies.links_of(stored)) if stored else snapshot
+
+    def has_crd(self, kind: Kind) -> bool:
+        return self.client.get(f"/apis/{kind.api_version}") is not None
+
+    def manifest(self, kind: Kind, name: str) -> Json | None:
+        return self.client.get(f"/apis/{kind.api_version}/{kind.plural}/{name}")
+
+    def replace_status(self, kind: Kind, manifest: Json, status: Json) -> bool:
+        path = f"/apis/{kind.api_version}/{kind.plural}/{manifest['metadata']['name']}/status"
+        return self._unless_changed("PUT", path, {**manifest, "status": status})
+
+    def raise_event(self, policy: Policy, node: str, status: Status) -> None:
+        now = timestamp(self.client.now())
+        subject = {"apiVersion": policy.kind.api_version, "kind": policy.kind.resource, "name": policy.name}
+        event = {
+            "metadata": {"name": f"{policy.name[:200].rstrip('.-')}.{uuid.uuid4().hex[:16]}"},
+            "involvedObject": {**subject, "uid": policy.uid},
+            "reason": status.reason,
+            "message": ": ".join(filter(None, (node, status.message))),
+            "type": "Warning" if status.is_warning else "Normal",
+            "source": {"component": _EVENT_SOURCE},
+            "firstTimestamp": now,
+            "lastTimestamp": now,
+            "count": 1,
+        }
+        self._unless_changed("POST", "/api/v1/namespaces/default/events", event)
+
+    def secret(self, namespace: str, name: str) -> dict[str, bytes]:
+        """Empty if there is none."""
+        secret = self.client.get(f"/api/v1/namespaces/{quote(namespace, safe='')}/secrets/{quote(name, safe='')}") or {}
+        return {key: base64.b64decode(value) for key, value in secret.get("data", {}).items()}
+
+    def _unless_changed(self, method: str, path: str, body: Json) -> bool:
+        return self.client.call_unless((404, 409), method, path, body) is not None
+
+    def _manifests(self, kind: Kind) -> Iterator[Json]:
+        try:
+            for manifest in self.client.items(f"/apis/{kind.api_version}/{kind.plural}"):
+                if "deletionTimestamp" not in manifest["metadata"]:
+                    yield manifest
+        except ApiError as error:
+            if error.status != 404:  # a policy file needs no CRD in the cluster
+                raise

@@ -1,0 +1,88 @@
+"""Leader election on a Lease.
+
+The kubernetes package's own locks a ConfigMap, and cannot say until when its holder may safely act.
+"""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable
+from datetime import UTC, datetime
+
+from .._text import Json, seconds_of
+from .client import ApiError, Client
+
+NAME = "tt-k8s-driver-manager.tenstorrent.com"  # the vendor's, so that the two never lead at once
+SECONDS = 15
+ACTING_SECONDS = 10  # so a holder stops well before another may begin
+PROCESS = "ttfleet.io/process"
+
+
+class Lease:
+    def __init__(
+        self, client: Client, namespace: str, holder: str, process: str, is_dead: Callable[[str], bool]
+    ) -> None:
+        """`is_dead` tells from a holder's `process` that it has ended, which saves waiting for its lease to."""
+        self._client, self._holder, self.process, self._is_dead = client, holder, process, is_dead
+        self._folder = f"/apis/coordination.k8s.io/v1/namespaces/{namespace}/leases"
+        self._seen, self._seen_at = "", 0.0
+        self.valid_until = 0.0
+        """On the monotonic clock."""
+        self.seized_at = float("-inf")
+        """When it was last taken from a holder that may not have noticed."""
+        self.leader = ""
+
+    @property
+    def is_held(self) -> bool:
+        return time.monotonic() < self.valid_until
+
+    def renew(self, *, force: bool = False, seconds: int = SECONDS) -> None:
+        """Take it if it is free, or with `force` in any case."""
+        asked = time.monotonic()
+        stored = self._read() or {"metadata": {"name": NAME}}
+        spec = stored.get("spec", {})
+        self.leader = spec.get("holderIdentity", "")
+        if self.leader != self._holder:
+            self.valid_until = 0
+            if not self._is_free(stored):
+                if not force:
+                    return
+                self.seized_at = asked
+            spec = {"acquireTime": self._now(), "leaseTransitions": spec.get("leaseTransitions", -1) + 1}
+        held = {"holderIdentity": self._holder, "leaseDurationSeconds": seconds, "renewTime": self._now()}
+        if self._write(stored, {**spec, **held}):
+            self.leader, self.valid_until = self._holder, asked + ACTING_SECONDS
+
+    def release(self) -> None:
+        if self.leader != self._holder:
+            return
+        self.valid_until, stored = 0, self._read()
+        if stored and stored["spec"].get("holderIdentity") == self._holder:
+            self._write(stored, {**stored["spec"], "holderIdentity": ""})
+        self.leader = ""
+
+    def _is_free(self, stored: Json) -> bool:
+        spec, metadata = stored.get("spec", {}), stored["metadata"]
+        if not self.leader or self._is_dead(metadata.get("annotations", {}).get(PROCESS, "")):
+            return True
+        if metadata["resourceVersion"] != self._seen:
+            self._seen, self._seen_at = metadata["resourceVersion"], time.monotonic()
+        silence = max(time.monotonic() - self._seen_at, self._client.now() - seconds_of(spec.get("renewTime")))
+        return bool(silence > spec.get("leaseDurationSeconds", SECONDS))
+
+    def _read(self) -> Json | None:
+        return self._client.get(f"{self._folder}/{NAME}", attempts=1)
+
+    def _write(self, stored: Json, spec: Json) -> bool:
+        metadata = {**stored["metadata"], "annotations": {PROCESS: self.process}}
+        target = ("PUT", f"{self._folder}/{NAME}") if "resourceVersion" in metadata else ("POST", self._folder)
+        try:
+            self._client.call(*target, {"metadata": metadata, "spec": spec}, attempts=1)
+        except ApiError as error:
+            if error.status != 409:
+                raise
+            return False
+        return True
+
+    def _now(self) -> str:
+        return datetime.fromtimestamp(self._client.now(), UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")

@@ -1,0 +1,152 @@
+"""The steps that run for one host. Each returns what the playbook should do next."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection
+from dataclasses import replace
+
+from ...module_utils._errors import InputError
+from ...module_utils._host.facts import Facts
+from .._rules.decision import Decision, Step
+from .._rules.drain.plan import Drain
+from .._rules.ledger.model import Phase
+from .._rules.snapshot import Fault, Snapshot
+from .._rules.states import Reason
+from .._rules.work.needs import Need, need
+from .._text import Json
+from . import orders
+from .session import Session
+from .task_failures import TaskResult, fault_of
+from .turn import Turn, unreachable
+from .workspace import Stage
+
+
+class HostSteps:
+    def __init__(
+        self, session: Session, host: str, read_host: Callable[[], Facts], batch: Collection[str] = ()
+    ) -> None:
+        if not session.setup.rounds:
+            raise InputError("nothing is planned yet: run the step plan first")
+        self._session = session
+        self._entry = session.workspace.entry(host)
+        self.turn = Turn(session, self._entry, read_host, batch)
+
+    @property
+    def has_stopped_services(self) -> bool:
+        facts = self._entry.progress.facts
+        return facts is not None and bool(facts.stopped_services)
+
+    def prepare(self) -> Json:
+        policies, facts = self._entry.orders, self._entry.progress.facts
+        load = bool(policies and facts and need(policies[0], facts, self._entry.progress.options) is Need.LOAD)
+        return {**orders.NONE, **orders.for_policies(policies, self._session.setup), "load": load}
+
+    def prepared(self, facts: Facts | None, failure: TaskResult | None) -> Json:
+        self._count_as_prepared()
+        if failure and failure.get("connection_lost"):
+            self.turn.note(obstacle=unreachable(failure.get("msg")))
+        elif failure:
+            self.turn.note(fault=fault_of(failure))
+        elif facts:
+            self.turn.note(facts=facts, observed_at=self._session.store.now())
+        decision = self.turn.take_stock()[1]
+        # One that the rollout holds for now gets another look in its turn.
+        if decision.step is Step.REST and not decision.policies:
+            self._entry.stage = Stage.FINISHED
+        self._session.workspace.save(self._entry)
+        return orders.NONE
+
+    def acquire(self, facts: Facts | None, *, drained: bool | None = None, lockstep: bool = False) -> Json:
+        """Asked again in mid-turn, it confirms that the slot is still ours and the node still empty."""
+        if self._entry.stage is Stage.FINISHED:
+            return orders.NONE
+        self._entry.in_lockstep |= lockstep
+        if self._entry.wide and not self._entry.in_lockstep:
+            raise InputError(f"its group {self._entry.unit} has more hosts than there are forks; raise --forks")
+        if drained is not None:
+            self.turn.note(owes_hooks=not drained, hooks_ended=self._session.store.now() * drained)
+        if self._entry.stage is Stage.QUEUED:
+            self._count_as_prepared()
+        elif facts:
+            self.turn.note(facts=facts)
+        else:
+            self.turn.note(observed_in=None)
+        return self._advance(patient=not lockstep)
+
+    def proceed(self, *, patient: bool, last: bool) -> Json:
+        """In lockstep, after all members have had a fork. `last` comes before the work, and again before the end."""
+        if self._entry.stage is Stage.FINISHED:
+            return orders.NONE
+        snapshot, decision = self.turn.advance(blocks=False, patient=patient)
+        slot = snapshot.slot
+        if last and slot is None:
+            snapshot, decision = self.turn.advance(blocks=True)
+        elif last and slot and slot.works and slot.phase <= Phase.WORKING and _is_waiting(decision):
+            self.turn.note(fault=Fault("the members were not all drained at once", reason=Reason.DRAIN_TIMEOUT))
+            return self._advance()
+        return self._hand_over(snapshot, decision)
+
+    def report(self, facts: Facts | None, failure: TaskResult | None) -> Json:
+        """The first piece of work that was handed out has ended. Maintenance is one piece for all policies."""
+        return self._finish(len(self._entry.orders) if self._session.setup.run.maintenance else 1, facts, failure)
+
+    def release(self, facts: Facts | None, failure: TaskResult | None) -> Json:
+        """All work has ended, the resume hooks included."""
+        if not self._entry.orders and failure:
+            self.turn.note(resume_failed=True)
+        known = self._entry.progress.facts
+        self.turn.note(resumed=True, facts=known and replace(known, stopped_services=()))
+        return self._finish(len(self._entry.orders), facts, failure)
+
+    def _count_as_prepared(self) -> None:
+        revisions = {policy.revision for policy in self._entry.orders}
+        self.turn.note(prepared=self._entry.progress.prepared | revisions)
+        self._entry.orders = ()
+
+    def _finish(self, count: int, facts: Facts | None, failure: TaskResult | None) -> Json:
+        entry = self._entry
+        if entry.stage in (Stage.QUEUED, Stage.FINISHED):
+            return orders.NONE
+        ended = {policy.revision for policy in entry.orders[:count]}
+        self.turn.note(attempted=entry.progress.attempted | ended, rebooted=entry.progress.rebooted or entry.rebooting)
+        if facts and not failure:
+            self.turn.note(facts=facts, observed_at=max(self._session.store.now(), entry.progress.observed_at))
+        elif ended or entry.rebooting:
+            self.turn.note(observed_in=None)
+        # A lost connection is no verdict: the work may have gone on, and the host will tell.
+        if failure and not (ended and failure.get("connection_lost")):
+            self.turn.note(fault=fault_of(failure))
+        return self._advance()
+
+    def _advance(self, *, patient: bool = True) -> Json:
+        return self._hand_over(*self.turn.advance(blocks=not self._entry.in_lockstep, patient=patient))
+
+    def _hand_over(self, snapshot: Snapshot, decision: Decision) -> Json:
+        entry, result = self._entry, orders.NONE
+        entry.rebooting = decision.step is Step.REBOOT
+        entry.orders = decision.policies if decision.step in (Step.ACTIVATE, Step.REBOOT) else ()
+        work = orders.for_policies(entry.orders, self._session.setup)
+        if entry.rebooting:
+            result = {**result, **work, "granted": True, "reboot": True}
+        elif decision.step is Step.ACTIVATE:
+            drains = bool(Drain.for_work(snapshot, decision.policies)) and not entry.progress.hooks_ended
+            result = {**result, **work, "granted": True, "drain": drains}
+        elif _is_waiting(decision) and (snapshot.is_held or decision.soaking):
+            result = {**result, "waiting": True, "drain": decision.step is Step.QUIESCE}
+        elif decision.step is Step.RESUME:
+            result = {
+                **result,
+                "resume": True,
+                "drained": bool(snapshot.slot and snapshot.slot.drained),
+            }
+        else:
+            entry.stage = Stage.FINISHED
+            self.turn.note(resumed=False, hooks_ended=0)
+        self._session.workspace.save(entry)
+        if entry.stage is Stage.FINISHED:
+            self._session.workspace.ring()
+        return result
+
+
+def _is_waiting(decision: Decision) -> bool:
+    return decision.soaking or decision.step in (Step.WAIT, Step.EVICT, Step.QUIESCE)

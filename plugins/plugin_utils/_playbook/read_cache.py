@@ -1,0 +1,56 @@
+"""Sparing a worker the API calls whose answers it, or another worker, has only just had."""
+
+from __future__ import annotations
+
+import math
+import pickle
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import TypeVar
+
+from ...module_utils._files import write_atomically
+from .._rules.ledger.model import Ledger
+from .._rules.objects.node import Node
+from .._stores import configmap
+from .._text import Json
+
+_BURST_SECONDS = 0.25
+_Value = TypeVar("_Value")
+
+
+class Recall:
+    """The ledger and one node, as last read or written. Steps that follow each other at once need not read again."""
+
+    def __init__(self) -> None:
+        self._answers: dict[str, Json] = {}
+        self._expires = -math.inf
+
+    def begin(self) -> None:
+        """Before both are read."""
+        self._answers, self._expires = {}, time.monotonic() + _BURST_SECONDS
+
+    def forget(self) -> None:
+        """After a wait, or a write that was refused."""
+        self._expires = -math.inf
+
+    def learn(self, answer: Json) -> None:
+        self._answers[answer.get("kind", "")] = answer
+
+    def latest(self) -> tuple[Ledger, str, Node] | None:
+        ledger, node = self._answers.get("ConfigMap"), self._answers.get("Node")
+        if not (ledger and node) or time.monotonic() > self._expires:
+            return None
+        return *configmap.unpack(ledger), Node.from_object(node)
+
+
+def shared(path: Path, seconds: float, read: Callable[[], _Value]) -> tuple[float, _Value]:
+    """What any worker has read in the last `seconds`, and when on the monotonic clock that expires."""
+    with suppress(FileNotFoundError):
+        expires, value = pickle.loads(path.read_bytes())
+        if time.monotonic() < expires:
+            return expires, value
+    fresh = time.monotonic() + seconds, read()
+    write_atomically(path, pickle.dumps(fresh), mode=0o600, durable=False)
+    return fresh

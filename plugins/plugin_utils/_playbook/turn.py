@@ -1,0 +1,285 @@
+"""Drives one node: take a snapshot, ask the planner, carry out the step, and again."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Collection, Sequence
+from contextlib import ExitStack
+from dataclasses import replace
+from typing import Any
+
+from ...module_utils._errors import FleetError, HostError
+from ...module_utils._host.facts import Facts
+from .. import _processes
+from .._engine import health_gate_reader
+from .._engine.status_writer import Publisher, reports_of
+from .._kube.client import ApiError
+from .._rules.decision import Decision, Step
+from .._rules.groups import readiness
+from .._rules.ledger.model import Ledger
+from .._rules.marks import cordon, node_status
+from .._rules.marks.node_status import Report
+from .._rules.objects.node import Node
+from .._rules.objects.pods import Evictions
+from .._rules.planner import upkeep
+from .._rules.reporting import notices
+from .._rules.scheduling import queue_order
+from .._rules.snapshot import Snapshot, Tier
+from .._rules.states import Reason, State, Status
+from .._rules.work.failures import own_failure
+from .peer_view import Neighbours
+from .read_cache import Recall
+from .session import Session
+from .workspace import Entry, Stage
+
+_OUTAGE_SECONDS = 600
+_FIRST_PAUSE, _LONGEST_PAUSE = 0.05, 2.0
+_FOR_THE_PLAYBOOK = (Step.REST, Step.PREPARE, Step.QUIESCE, Step.ACTIVATE, Step.REBOOT, Step.RESUME)
+_BOOKKEEPING = (Step.FAIL, Step.FORGET, Step.NOTE, Step.REHEARSE)
+
+
+def unreachable(cause: object) -> Status:
+    return Status(State.PENDING, Reason.HOST_UNREACHABLE, f"{cause}; run again once the host answers")
+
+
+class Turn:
+    def __init__(self, session: Session, entry: Entry, read_host: Callable[[], Facts], batch: Collection[str]) -> None:
+        """`read_host` raises HostError if the host does not answer."""
+        self._session = session
+        self._read_host = read_host
+        self._publisher = Publisher(session.cluster, session.console.warn) if session.cluster else None
+        self._pause = _FIRST_PAUSE
+        self._ticket = ExitStack()
+        self._in_line = self._has_ticket = False
+        self._neighbours = Neighbours(session, entry, batch)
+        self._recall = Recall()
+        if session.cluster:
+            session.cluster.client.on_answer = self._recall.learn
+        self.entry = entry
+        self.changed = False
+
+    def note(self, **changes: Any) -> None:
+        self.entry.progress = replace(self.entry.progress, **changes)
+
+    def advance(self, *, blocks: bool, patient: bool = True) -> tuple[Snapshot, Decision]:
+        """Go on until the playbook has work to do on the host, or the node has come to rest.
+
+        Unless it `blocks`, also until its mates have to catch up, or it would keep a fork from them for a whole soak.
+        Unless it is `patient`, it does not wait for the pods that it has evicted.
+        """
+
+        # One slot for each place in the queue: the playbook's tasks for a second would have gone by.
+        def carries_out(snapshot: Snapshot, decision: Decision) -> bool:
+            is_ours = snapshot.slot is not None and snapshot.slot.run == snapshot.run.id
+            is_soaking = decision.soaking and decision.ledger is None and not self._in_line
+            is_draining = is_ours and snapshot.progress.evictions.began and decision.step in (Step.EVICT, Step.WAIT)
+            if (not blocks and ((is_ours and decision.on_mates) or is_soaking)) or (is_draining and not patient):
+                return False
+            if self._in_line or is_ours or decision.soaking:
+                return decision.step not in _FOR_THE_PLAYBOOK
+            return decision.step in _BOOKKEEPING
+
+        with self._ticket:
+            self._in_line = self.entry.stage is Stage.QUEUED
+            self._has_ticket = False
+            self._hold_ticket(self._in_line)
+            if self._in_line:
+                self._neighbours.await_predecessor()
+            self.entry.stage = Stage.STARTED
+            self._session.workspace.save(self.entry)
+            return self._run(carries_out)
+
+    def _hold_ticket(self, wanted: bool) -> None:
+        """It also tells the keeper that this worker only waits."""
+        if wanted and not self._has_ticket:
+            self._ticket.enter_context(self._session.workspace.ticket(self.entry))
+        elif not wanted:
+            self._ticket.close()
+        self._has_ticket = wanted
+
+    def take_stock(self) -> tuple[Snapshot, Decision]:
+        """Record and report what is known, without starting anything."""
+        return self._run(lambda _, decision: decision.step in _BOOKKEEPING)
+
+    def _run(self, carries_out: Callable[[Snapshot, Decision], bool]) -> tuple[Snapshot, Decision]:
+        setup, outage_ends = self._session.setup, None
+        self._recall.forget()
+        while True:
+            # Workers outlive a killed ansible-playbook, and must not go on to drain nodes for it.
+            if not _processes.is_alive(setup.pid, setup.run.process):
+                raise FleetError("ansible-playbook has gone")
+            heard = self._session.workspace.bell()
+            try:
+                snapshot, version = self._snapshot()
+                snapshot, decision = self._session.decided(snapshot)
+                if self._contend(snapshot, decision):
+                    continue
+                acts = carries_out(snapshot, decision)
+                if self._publish(snapshot, decision if acts else replace(decision, patch=None)):
+                    if not acts:
+                        return snapshot, decision
+                    self._carry_out(snapshot, decision, version, heard)
+                if snapshot.pods is None:
+                    raise ApiError(f"the pods of {snapshot.node.name} cannot be listed")
+                outage_ends = None
+            except ApiError as error:
+                if outage_ends is None and error.is_transient:
+                    outage_ends = time.monotonic() + _OUTAGE_SECONDS
+                    self._say(f"{Reason.TRANSIENT_API_ERROR}: {error}; trying again for {_OUTAGE_SECONDS} s")
+                if outage_ends is None or time.monotonic() > outage_ends:
+                    raise
+                self._sleep(heard)
+
+    def _snapshot(self) -> tuple[Snapshot, str]:
+        session, entry = self._session, self.entry
+        ledger, version, node = self._recall.latest() or self._read()
+        snapshot = Snapshot(
+            session.store.now(),
+            session.setup.run,
+            session.policies(),
+            ledger,
+            node,
+            entry.progress,
+            self._neighbours.peers(ledger),
+            gates=health_gate_reader.load(session.workspace.folder),
+        )
+        return session.with_pods(snapshot), version
+
+    def _read(self) -> tuple[Ledger, str, Node]:
+        session, node = self._session, self.entry.node
+        self._recall.begin()
+        # The ledger first: a write that is conditional on its version then also covers what is read after it.
+        ledger, version = session.store.read()
+        if session.cluster and node.in_cluster:
+            node = session.cluster.node(node.name) or Node(node.name, deleted=True)
+        return ledger, version, node
+
+    def _contend(self, snapshot: Snapshot, decision: Decision) -> bool:
+        """Tell the other workers where this host stands. Returns whether its own tier has changed."""
+        if snapshot.group and self.entry.mate != (mate := readiness.standing(snapshot)):
+            self.entry.mate = mate
+            self._session.workspace.save(self.entry)
+            self._session.workspace.ring()
+        before, own = self.entry.contender, queue_order.contender(snapshot, decision)
+        if own == before or decision.step in (Step.REHEARSE, Step.OBSERVE):
+            return False
+        self.entry.contender = own
+        self._session.workspace.save(self.entry)
+        return own is not None and own.tier != (before.tier if before else Tier.ORDINARY)
+
+    def _publish(self, snapshot: Snapshot, decision: Decision) -> bool:
+        """Also applies the step's own patch. False if the node changed under us."""
+        node, reports = snapshot.node, reports_of(snapshot, decision)
+        if self._publisher and node.in_cluster and not (decision.foreign or node.deleted):
+            shared = [] if self._session.setup.run.maintenance else reports
+            if not self._publisher.mark(node, shared, snapshot.progress.observed_at, upkeep.of(snapshot, decision)):
+                self._recall.forget()
+                return False
+            self._clock(snapshot, decision)
+            for report in shared:
+                self._publisher.set_status(report.policy, {node.name: report})
+        self.entry.remember(reports, snapshot.now)
+        self._show(reports)
+        return True
+
+    def _show(self, reports: Sequence[Report]) -> None:
+        news: dict[Status, list[str]] = {}
+        for report in reports:
+            policy, status = report.policy, report.status
+            if not status.routine and self.entry.shown.get(policy.key) != (status.state, status.reason):
+                self.entry.shown[policy.key] = (status.state, status.reason)
+                news.setdefault(status, []).append("maintenance" if policy.maintenance else policy.kind.name)
+        for status, kinds in news.items():
+            self._say(f"{' and '.join(kinds)} {status}")
+
+    def _carry_out(self, snapshot: Snapshot, decision: Decision, version: str, heard: str) -> None:
+        session, step = self._session, decision.step
+        self._hold_ticket(self._in_line or decision.on_mates)
+        if step is Step.OBSERVE:
+            self._observe(snapshot)
+            return
+        if decision.ledger is not None:
+            if session.store.swap(decision.ledger, version):
+                self._recorded(snapshot, decision)
+            else:
+                self._recall.forget()
+        elif step is Step.REHEARSE and session.cluster:
+            self.note(rehearsal=session.cluster.workloads.rehearse(decision.evict, snapshot.now))
+        elif step is Step.EVICT and session.cluster:
+            denied = session.cluster.workloads.evict(decision.evict)
+            self.note(evictions=snapshot.progress.evictions.after(decision.evict, denied, snapshot.now))
+        if decision.foreign:
+            self.note(observed_at=0)  # the other run is changing the host
+        if step in (Step.WAIT, Step.EVICT):
+            in_drain = snapshot.is_held and not decision.on_mates
+            self._sleep(heard if not in_drain else None)
+
+    def _recorded(self, snapshot: Snapshot, decision: Decision) -> None:
+        step = decision.step
+        if step is Step.FAIL:
+            self.note(fault=None)
+            self._announce_failures(snapshot, decision)
+        if step in (Step.TAKE_SLOT, Step.ADOPT):
+            self._hold_ticket(False)
+            self._in_line = False
+            self._pause = _FIRST_PAUSE
+            self.note(evictions=Evictions())
+        if step is Step.ADOPT and snapshot.slot:
+            self._say(f"taking over from run {snapshot.slot.run}")
+        if step in (Step.FAIL, Step.FORGET, Step.NOTE, Step.MARK, Step.PARK, Step.RELEASE):
+            self._session.workspace.ring()
+        self.changed |= step is Step.BEGIN
+        self._clock(snapshot, decision)
+
+    def _announce_failures(self, snapshot: Snapshot, decision: Decision) -> None:
+        assert decision.ledger is not None
+        after = replace(snapshot, ledger=decision.ledger)
+        for policy in snapshot.claims.owners:
+            if (failure := own_failure(after, policy)) and failure != own_failure(snapshot, policy):
+                message = failure.message or "the node stays out of service"
+                self._session.outbox.post(notices.failure(policy, [failure.node], failure.reason, message))
+
+    def _clock(self, snapshot: Snapshot, decision: Decision) -> None:
+        """Time out of service runs from the cordon, or from the first hook where there is none."""
+        entry, slot = self.entry, snapshot.slot
+        if decision.step is Step.ADOPT and slot and (slot.touched or cordon.since(snapshot.node)):
+            entry.out_since = cordon.since(snapshot.node) or slot.since
+        elif decision.step in (Step.CORDON, Step.BEGIN):
+            entry.out_since = entry.out_since or snapshot.now
+        elif decision.step in (Step.UNCORDON, Step.RELEASE) and entry.out_since:
+            entry.seconds_out += self._session.store.now() - entry.out_since
+            entry.out_since = 0
+        if decision.patch:
+            self.changed = True
+
+    def _observe(self, snapshot: Snapshot) -> None:
+        slot = snapshot.slot
+        if slot and snapshot.progress.observed_in == slot.since:
+            time.sleep(1)  # waiting for the host to change
+        # Giving up on a host that may be half upgraded leaves it cordoned, so that one gets more patience.
+        deadline = time.monotonic() + (self._session.setup.reconnect_timeout if slot and slot.touched else 0)
+        self.note(
+            observed_at=max(snapshot.now, node_status.last_observed(snapshot.node)), observed_in=slot and slot.since
+        )
+        self.note(read_at=snapshot.now)
+        while True:
+            try:
+                self.note(facts=self._read_host(), obstacle=None)
+                return
+            except HostError as error:
+                if time.monotonic() >= deadline:
+                    self.note(obstacle=unreachable(error))
+                    return
+            time.sleep(2)
+
+    def _sleep(self, heard: str | None) -> None:
+        """Waiting for a slot, the bell brings news of this run; only other runs and pods need polling."""
+        self._recall.forget()
+        if heard is None:
+            time.sleep(self._pause)
+            self._pause = min(self._pause * 1.5, _LONGEST_PAUSE)
+        else:
+            self._session.workspace.sleep(1, heard)
+
+    def _say(self, text: str) -> None:
+        self._session.console.say(f"{self.entry.host.name}: {text}")

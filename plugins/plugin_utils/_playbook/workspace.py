@@ -1,0 +1,207 @@
+"""What the workers of one run share: a private folder that ends with the run.
+
+Ansible forks a worker for each task, so nothing stays in memory between steps. None of this is needed to
+recover from a crash; that is what the ledger, the nodes and the hosts are for.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import pickle
+import shutil
+import time
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from enum import Enum, auto
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from ...module_utils._errors import InputError
+from ...module_utils._files import is_locked, locked, write_atomically
+from ...module_utils._host.facts import Facts
+from ...module_utils._host.programs import Programs
+from .._engine.webhook import Receiver
+from .._rules.fleet.group_membership import Roster
+from .._rules.fleet.host_identity import InventoryHost
+from .._rules.marks.node_status import Record, Report, following
+from .._rules.objects.node import Node
+from .._rules.policy.model import Policy
+from .._rules.snapshot import Contender, Mate, Progress, Run
+from .._rules.states import UP_TO_DATE, Kind
+
+if TYPE_CHECKING:
+    from .._stores.ssh import CoordinationHost
+    from .approval import Approval
+
+
+@dataclass
+class Setup:
+    run: Run
+    pid: int
+    connection: Mapping[str, Any]
+    """Empty if there is no cluster."""
+    state_dir: str
+    from_file: tuple[Policy, ...] | None
+    reconnect_timeout: float = 60
+    reads_hosts: bool = True
+    diagnoses: bool = False
+    clock_offset: float = 0
+    receiver: Receiver | None = None
+    report: str = ""
+    """The file for the run's HTML report."""
+    coordination_host: CoordinationHost | None = None
+    approval: Approval | None = None
+    job: str = ""
+    """AWX's number for it."""
+    left_out: Mapping[str, Node] = field(default_factory=dict)
+    """The inventory's hosts that are not in this run, such as by --limit. They may be members of a group."""
+    # The rest is filled in by planning.
+    rounds: int = 0
+    matched: Mapping[str, frozenset[str]] = field(default_factory=dict)
+    hosts: Mapping[str, str] = field(default_factory=dict)
+    """Inventory names by node name."""
+    queue: tuple[str, ...] = ()
+    """Node names, in the order of their turns."""
+    favourites: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    roster: Roster = field(default_factory=Roster)
+    cabled: Roster = field(default_factory=Roster)
+    bare_nodes: Mapping[str, Node] = field(default_factory=dict)
+    started: frozenset[str] = frozenset()
+    """The policies whose start has been announced."""
+    artifacts: dict[str, str] = field(default_factory=dict)
+    defects: dict[str, str] = field(default_factory=dict)
+    """Like `artifacts`, by policy revision: the downloaded file, or why there is none."""
+    signing: dict[str, tuple[str, str]] = field(default_factory=dict)
+    """Likewise, the files that hold a Secret's key and certificate."""
+    references: dict[str, tuple[str, str]] = field(default_factory=dict)
+    """Likewise, `Policy.digest` and `Policy.certificate`."""
+    failed: Mapping[str, str] = field(default_factory=dict)
+    stats: Mapping[str, Any] = field(default_factory=dict)
+    """What check mode has to hand on."""
+
+
+class Stage(Enum):
+    QUEUED = auto()
+    STARTED = auto()
+    DROPPED = auto()
+    """It held a slot when Ansible stopped running tasks for it."""
+    FINISHED = auto()
+
+
+@dataclass
+class Entry:
+    """One host's part in the run. Only the worker for that host writes it while a play runs."""
+
+    host: InventoryHost
+    progress: Progress
+    before: Facts | None
+    node: Node
+    stage: Stage = Stage.QUEUED
+    rank: int = 0
+    contender: Contender | None = None
+    mate: Mate | None = None
+    unit: str = ""
+    """The same for the hosts that take their turn together."""
+    wide: bool = False
+    """They are more than the forks, and so cannot all wait for each other at once."""
+    in_lockstep: bool = False
+    """Its play is linear, so it must never block for another member."""
+    orders: tuple[Policy, ...] = ()
+    """The work last handed to the playbook."""
+    rebooting: bool = False
+    selected: bool = False
+    """Some policy owns the host and is free to change it."""
+    shown: dict[str, tuple[str, str]] = field(default_factory=dict)
+    out_since: float = 0
+    seconds_out: float = 0
+    programs: Programs | None = None
+    """Only for a diagnosis."""
+    records: dict[Kind, Record] = field(default_factory=dict)
+    """As on a node, but of this run alone, and also for a host outside any cluster."""
+
+    def remember(self, reports: Iterable[Report], now: float) -> None:
+        for report in reports:
+            if report.owns:
+                old, out = self.records.get(report.policy.kind), bool(self.out_since)
+                self.records[report.policy.kind] = following(
+                    old, report, observed_at=0, now=now, out=out, crossing=True
+                )
+
+    @property
+    def is_done(self) -> bool:
+        return bool(self.shown) and all(state in UP_TO_DATE for state, _ in self.shown.values())
+
+
+class Workspace:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+
+    def reset(self) -> None:
+        shutil.rmtree(self.folder, ignore_errors=True)
+        self.folder.mkdir(mode=0o700, parents=True)
+
+    def setup(self) -> Setup:
+        setup: Setup | None = self._load(self.folder / "setup")
+        if setup is None:
+            raise InputError("no rollout is under way: run the step load first")
+        return setup
+
+    def save_setup(self, setup: Setup) -> None:
+        self._save(self.folder / "setup", setup)
+
+    def entry(self, host: str) -> Entry:
+        entry: Entry | None = self._load(self._entry_path(host))
+        if entry is None:
+            raise InputError(f"{host} is not part of the rollout: run the step observe for it before the step plan")
+        return entry
+
+    def entries(self) -> list[Entry]:
+        entries = [self._load(path) for path in self.folder.glob("hosts/[!.]*")]
+        return sorted(entries, key=lambda entry: entry.host.name)
+
+    def save(self, entry: Entry) -> None:
+        self._save(self._entry_path(entry.host.name), entry)
+
+    @contextmanager
+    def ticket(self, entry: Entry) -> Iterator[None]:
+        """A place in the line for slots. It is a lock, so a worker that dies gives it up."""
+        path = self.folder / "line" / str(entry.rank)
+        try:
+            with locked(path, timeout=5):
+                yield
+        finally:
+            with suppress(FileNotFoundError):
+                path.unlink()
+                self.ring()
+
+    def line(self) -> list[int]:
+        """The ranks of the hosts that wait for a slot."""
+        return sorted(int(path.name) for path in self.folder.glob("line/*") if is_locked(path))
+
+    def ring(self) -> None:
+        """Wake the workers that wait, so that they need not poll the API."""
+        (self.folder / "bell").write_text(str(time.monotonic_ns()))
+
+    def bell(self) -> str:
+        try:
+            return (self.folder / "bell").read_text()
+        except FileNotFoundError:
+            return ""
+
+    def sleep(self, seconds: float, heard: str) -> None:
+        deadline = time.monotonic() + seconds
+        while time.monotonic() < deadline and self.bell() == heard:
+            time.sleep(0.02)
+
+    def _entry_path(self, host: str) -> Path:
+        return self.folder / "hosts" / hashlib.sha256(host.encode()).hexdigest()
+
+    def _load(self, path: Path) -> Any:
+        try:
+            return pickle.loads(path.read_bytes())
+        except FileNotFoundError:
+            return None
+
+    def _save(self, path: Path, value: object) -> None:
+        write_atomically(path, pickle.dumps(value), mode=0o600, durable=False)

@@ -1,1 +1,0 @@
-"""Carries out the planner's decisions, for all the forked workers of one ansible-playbook."""

@@ -1,0 +1,96 @@
+"""What the planner answers."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import Enum, auto
+
+from .ledger.model import Failure, Ledger
+from .objects.node import Patch
+from .objects.pods import Pod
+from .policy.model import Policy
+from .snapshot import Fault, Snapshot
+from .work.triage import Verdict
+
+
+class Step(Enum):
+    REST = auto()
+    """This run has nothing more to do for the node."""
+    WAIT = auto()
+    # Work on the host
+    OBSERVE = auto()
+    PREPARE = auto()
+    QUIESCE = auto()
+    """The drain hooks alone, because in a group nobody works before everybody has run them."""
+    ACTIVATE = auto()
+    REBOOT = auto()
+    RESUME = auto()
+    # Writes to the ledger
+    TAKE_SLOT = auto()
+    ADOPT = auto()
+    BEGIN = auto()
+    FAIL = auto()
+    FORGET = auto()
+    NOTE = auto()
+    MARK = auto()
+    PARK = auto()
+    RELEASE = auto()
+    # Writes to the cluster
+    REHEARSE = auto()
+    """Evictions as a dry run."""
+    CORDON = auto()
+    EVICT = auto()
+    PROBE = auto()
+    """Ask for the links to be checked."""
+    UNCORDON = auto()
+
+
+@dataclass(frozen=True)
+class Decision:
+    step: Step
+    verdicts: tuple[Verdict, ...] = ()
+    """The node's status under each policy; empty to leave it as it is."""
+    policies: tuple[Policy, ...] = ()
+    """Those that the step is for."""
+    ledger: Ledger | None = None
+    patch: Patch | None = None
+    evict: tuple[Pod, ...] = ()
+    foreign: bool = False
+    """Another run drives the node and reports on it."""
+    soaking: bool = False
+    """The step belongs to a check in service, which needs no slot: a canary's soak, or a second look at links."""
+    on_mates: bool = False
+    """Only another member of the node's group can end the wait."""
+    vouches: bool = False
+    """Mates will act on what it says of the node's pods."""
+
+    @property
+    def needs_current_pods(self) -> bool:
+        return self.vouches or self.step in (Step.ACTIVATE, Step.REBOOT)
+
+
+def fail(snapshot: Snapshot, due: Sequence[Policy], fault: Fault, links: tuple[str, ...] = ()) -> Decision:
+    owners, serves = snapshot.claims.owners, snapshot.slot.serves if snapshot.slot else ()
+    blamed = (
+        [policy for policy in owners if policy.kind.name == fault.kind]
+        or due
+        or [policy for policy in owners if policy.key in serves]
+        or owners
+    )
+    node, at = snapshot.node, max(snapshot.now, snapshot.run.started)
+    failures = [
+        Failure(
+            node.name,
+            node.in_cluster,
+            policy.job,
+            policy.revision,
+            at,
+            fault.reason or policy.failed,
+            fault.message,
+            group=(snapshot.slot and snapshot.slot.group) or snapshot.group,
+            links=links,
+        )
+        for policy in blamed
+    ]
+    return Decision(Step.FAIL, ledger=snapshot.ledger.with_failures(failures))

@@ -1,0 +1,1 @@
+"""Emptying a node: which pods must leave, and the steps that evict them."""

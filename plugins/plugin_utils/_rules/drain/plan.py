@@ -1,0 +1,123 @@
+"""What emptying a node would take, and what stands in the way."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from ....module_utils._host.facts import Facts
+from ....module_utils._host.holders import PROBE
+from ..._text import listing
+from ..marks import cordon
+from ..objects.pods import Evacuation, Pod
+from ..policy.model import Policy
+from ..selectors import Selector
+from ..snapshot import Snapshot
+from ..states import Reason, State, Status
+from ..work.needs import Need, need_of
+from ..work.triage import triage
+from .disruptions import within_budgets
+from .pod_filter import evacuation
+
+
+@dataclass(frozen=True)
+class Drain:
+    """The policies that ask for it: none, if the work disturbs nobody or their drain is off."""
+
+    policies: tuple[Policy, ...]
+    reboot: bool = False
+
+    def __bool__(self) -> bool:
+        return bool(self.policies)
+
+    @classmethod
+    def for_work(cls, snapshot: Snapshot, policies: Sequence[Policy]) -> Drain:
+        return cls(tuple(policy for policy in policies if policy.drain and _disrupts(snapshot, policy)))
+
+    @classmethod
+    def for_reboot(cls, policies: Sequence[Policy]) -> Drain:
+        return cls(tuple(policy for policy in policies if policy.drain), reboot=True)
+
+    @property
+    def timeout(self) -> int:
+        return min(policy.drain.timeout for policy in self.policies if policy.drain)
+
+    def pods(self, snapshot: Snapshot) -> Evacuation:
+        rules = [policy.drain for policy in self.policies if policy.drain]
+        if self.reboot:
+            rules = [replace(rule, others=Selector(), spares_none=True) for rule in rules]
+        cordoned_at, run = cordon.since(snapshot.node) if is_cordoned(snapshot) else 0, snapshot.run
+        pods = _with_holders(snapshot)
+        return within_budgets(
+            evacuation(pods, rules, gates=run.gates, namespace=run.namespace, cordoned_at=cordoned_at)
+        )
+
+    def awaited(self, snapshot: Snapshot) -> list[tuple[Pod, float]]:
+        """The pods that may finish first, each with for how long."""
+        rules = [policy.drain for policy in self.policies if policy.drain and not self.reboot]
+        foreign = (pod for pod in snapshot.pods or () if pod.namespace != snapshot.run.namespace)
+        running = [pod for pod in foreign if not (pod.finished or pod.owner_kind in ("DaemonSet", "Node"))]
+        return [
+            (pod, one.patience) for one in rules for pod in running if one.awaited and one.awaited.matches(pod.labels)
+        ]
+
+    def without_awaited(self, snapshot: Snapshot) -> Evacuation:
+        """What there will be to evict, if the awaited pods finish."""
+        awaited = {pod.uid for pod, _ in self.awaited(snapshot)}
+        return self.pods(replace(snapshot, pods=tuple(pod for pod in snapshot.pods or () if pod.uid not in awaited)))
+
+    def blocker(self, snapshot: Snapshot) -> Status | None:
+        """Why it should not even begin."""
+        if not self:
+            return None
+        if snapshot.pods is None:
+            return Status(State.PENDING, Reason.TRANSIENT_API_ERROR, "its pods cannot be listed; trying again")
+        if cordon.is_foreign(snapshot.node, snapshot.cordon_owners):
+            handover = f"{self.policies[0].kind.key('cordoned-by')}={self.policies[0].name}"
+            message = f"someone else cordoned the node; uncordon it, or hand it over with the annotation {handover}"
+            return Status(State.PENDING, Reason.EXTERNAL_CORDON, message)
+        if refusals := self.without_awaited(snapshot).refusals:
+            return Status(State.PENDING, Reason.POD_NOT_EVICTABLE, f"waiting for {refusals}")
+        return None
+
+
+def _with_holders(snapshot: Snapshot) -> list[Pod]:
+    """A privileged pod can open a device that its spec does not name. Only the host can tell."""
+    facts = snapshot.progress.facts
+    holding = {holder.pod_uid for holder in (facts.holders if facts else ()) if holder.command != PROBE}
+    return [replace(pod, uses_device=True) if pod.uid in holding else pod for pod in snapshot.pods or ()]
+
+
+def _disrupts(snapshot: Snapshot, policy: Policy) -> bool:
+    return need_of(snapshot, policy) is Need.DISRUPT or snapshot.goes_along
+
+
+def is_cordoned(snapshot: Snapshot) -> bool:
+    return cordon.is_set(snapshot.node, snapshot.cordon_owners)
+
+
+def needs_pods(snapshot: Snapshot) -> bool:
+    """Whether the planner may look at the node's pods, so that idle nodes cost no list."""
+    may_reboot = snapshot.slot is not None and any(policy.upgrade("allowReboot") for policy in snapshot.claims.owners)
+    return snapshot.node.in_cluster and (may_reboot or snapshot.goes_along or bool(triage(snapshot).due))
+
+
+def needs_volumes(snapshot: Snapshot) -> bool:
+    is_at_work = snapshot.is_held and snapshot.slot is not None and snapshot.slot.touched
+    return is_at_work and any(policy.upgrade("allowReboot") for policy in snapshot.claims.owners)
+
+
+def stubborn_holders(snapshot: Snapshot, policies: Sequence[Policy], facts: Facts) -> str:
+    """Holders that nothing in the turn would remove. Evicting pods would then be harm for nothing."""
+    drain = Drain.for_work(snapshot, policies)
+    disrupting = [policy for policy in policies if _disrupts(snapshot, policy)]
+    if not disrupting or any(policy.maintenance or policy.upgrade("forceUnload") for policy in disrupting):
+        return ""
+    if snapshot.progress.options.has_hooks and drain and not snapshot.progress.hooks_ended:
+        return ""
+    going = {pod.uid for pod in (*drain.pods(snapshot).pods, *(pod for pod, _ in drain.awaited(snapshot)))}
+    names = {pod.uid: str(pod) for pod in snapshot.pods or ()}
+    staying = (
+        holder for holder in facts.holders if holder.pid and holder.pod_uid not in going and holder.command != PROBE
+    )
+    return listing([str(replace(holder, pod=names.get(holder.pod_uid or "", holder.pod))) for holder in staying])

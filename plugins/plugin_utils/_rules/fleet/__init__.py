@@ -1,0 +1,1 @@
+"""Which nodes there are, which policy has each, and which go together."""

@@ -1,0 +1,1 @@
+"""Nodes that take their turn together, by upgradePolicy.groupBy."""

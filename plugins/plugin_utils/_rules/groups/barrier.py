@@ -1,0 +1,189 @@
+"""A group's turn. Each member holds a slot, marks in it how far it has come, and waits for the others there.
+
+    READY ─ cordon ─ CORDONED ─ let jobs finish ─ SETTLED ─ evict, hooks ─ EMPTY ─ WORKING ─ WORKED ─ links ─ CHECKED
+
+The marks are in the one ledger, so no member can begin to work unless all are empty at that very version, and none
+returns to service before the turn is marked as over.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from ..._text import listing
+from ..decision import Decision, Step
+from ..ledger.model import Phase, Slot
+from ..policy.model import Policy
+from ..snapshot import Snapshot
+from ..states import UP_TO_DATE, Reason, State, Status
+from ..work.failures import failed_mates, has_failed
+from ..work.triage import Triage
+from . import link_check
+
+_AWAITED = {
+    Phase.READY: "to be ready",
+    Phase.CORDONED: "to be cordoned",
+    Phase.SETTLED: "to let their jobs finish",
+    Phase.EMPTY: "to be drained",
+    Phase.WORKED: "to be upgraded",
+    Phase.CHECKED: "to have their links checked",
+}
+
+
+def serving(snapshot: Snapshot, slot: Slot) -> list[Policy]:
+    return [policy for policy in snapshot.claims.owners if policy.key in slot.serves]
+
+
+def along(work: Triage, slot: Slot) -> Triage:
+    """A member that is up to date is out of service like the others, and says so."""
+    idle = [policy for policy, status in work.settled if policy.key in slot.serves and status.state in UP_TO_DATE]
+    return Triage((*work.due, *idle), tuple(verdict for verdict in work.settled if verdict[0] not in idle))
+
+
+def has_begun(snapshot: Snapshot) -> bool:
+    return any(slot.phase >= Phase.WORKING for slot in _slots(snapshot).values())
+
+
+def may_disrupt(snapshot: Snapshot, slot: Slot) -> bool:
+    muster = snapshot.muster
+    return not slot.group or (slot.phase == Phase.WORKING and muster is not None and not muster.over)
+
+
+def is_through(snapshot: Snapshot, slot: Slot, due: Sequence[Policy]) -> bool:
+    """Whether all that is left for the member is to return with the others."""
+    muster = snapshot.muster
+    if muster is None or muster.over or slot.phase > Phase.WORKING:
+        return True
+    if slot.phase == Phase.WORKING:
+        return not due
+    gives_up = not (due or _at_work(snapshot)) if has_begun(snapshot) else snapshot.run.winding_down
+    return gives_up or has_failed(snapshot) or not serving(snapshot, slot)
+
+
+def in_step(
+    snapshot: Snapshot, work: Triage, slot: Slot, reached: Phase, step: Decision | None, *, works: bool
+) -> Decision:
+    """The node is at `reached`. `step` would take it further, and is None once it is empty."""
+    slots, begun = _slots(snapshot), has_begun(snapshot)
+    lost = [name for name in _members(snapshot) if _is_lost(snapshot, name)]
+    if any(not begun or (name in slots and slots[name].phase < Phase.EMPTY) for name in lost):
+        return _end(snapshot, slot)
+    if (slot.phase, slot.works) != (reached, works):
+        return _mark(snapshot, replace(slot, works=works, links=slot.links or link_check.current(snapshot)), reached)
+    if late := _short_of(snapshot, Phase.READY):
+        return _wait(work, slot, late, Phase.READY)
+    if not (begun or any(one.works for one in slots.values())):
+        return _end(snapshot, slot)
+    if late := _short_of(snapshot, reached):
+        return _wait(work, slot, late, reached)
+    if step or works:
+        return step or _mark(snapshot, slot, Phase.WORKING)
+    return _wait(work, slot, _at_work(snapshot), Phase.WORKED)
+
+
+def resuming(snapshot: Snapshot, work: Triage, slot: Slot) -> Decision | None:
+    """For a member that was at work when its run died. None once its mates have been seen empty again."""
+    late = _short_of(snapshot, Phase.EMPTY) if slot.adopted and not snapshot.progress.attempted else []
+    return _wait(work, slot, late, Phase.EMPTY) if late else None
+
+
+def parting(snapshot: Snapshot, work: Triage, slot: Slot) -> Decision | None:
+    """For a member that has no more to do, or cannot go on. None once it may return to service."""
+    muster, work = snapshot.muster, along(work, slot)
+    if slot.phase == Phase.WORKING:
+        return _mark(snapshot, slot, Phase.WORKED)
+    if muster is None or muster.over:
+        working = [name for name in _at_work(snapshot) if snapshot.ledger.slots[name].phase == Phase.WORKING]
+        return _wait(work, slot, working, Phase.WORKED) if working else None
+    if not has_begun(snapshot) or (slot.phase < Phase.EMPTY and _at_work(snapshot)):
+        return _end(snapshot, slot)
+    if slot.phase < Phase.WORKED:
+        return _mark(snapshot, slot, Phase.WORKED)
+    if at_work := _at_work(snapshot):
+        return _wait(work, slot, at_work, Phase.WORKED)
+    if slot.phase == Phase.WORKED:
+        checking = link_check.next_step(snapshot, work, slot) if _is_whole(snapshot, slot) else None
+        return checking or _mark(snapshot, slot, Phase.CHECKED)
+    late = _short_of(snapshot, Phase.CHECKED)
+    return _wait(work, slot, late, Phase.CHECKED) if late else _end(snapshot, slot)
+
+
+def _members(snapshot: Snapshot) -> tuple[str, ...]:
+    return snapshot.muster.members if snapshot.muster else ()
+
+
+def _slots(snapshot: Snapshot) -> dict[str, Slot]:
+    """Of this turn: a member that has yet to join may be parked since an earlier one."""
+    slots, muster = snapshot.ledger.slots, snapshot.muster
+    return {name: slots[name] for name in (muster.joined if muster else ()) if name in slots}
+
+
+def _is_lost(snapshot: Snapshot, name: str) -> bool:
+    """Whether waiting for the member is in vain."""
+    muster, own, peers = snapshot.muster, snapshot.slot, snapshot.peers
+    if muster is None or own is None or name == snapshot.node.name:
+        return False
+    if name not in muster.joined:
+        has_left = peers.roster.group(name) != own.group or name in snapshot.ledger.released
+        return has_left or snapshot.now > own.deadline or bool(name in peers.mates and peers.mates[name].hindrance)
+    slot = snapshot.ledger.slots.get(name)
+    if slot is None or slot.parked:
+        return True
+    return name not in peers.attended and (slot.run == snapshot.run.id or not snapshot.is_live(slot))
+
+
+def _short_of(snapshot: Snapshot, phase: Phase) -> list[str]:
+    slots = _slots(snapshot)
+    # That a node was empty before its run died does not say that it still is.
+    marks = {name: one.phase for name, one in slots.items() if one.phase >= Phase.WORKING or snapshot.is_live(one)}
+    return [
+        name for name in _members(snapshot) if marks.get(name, Phase.JOINED) < phase and not _is_lost(snapshot, name)
+    ]
+
+
+def _at_work(snapshot: Snapshot) -> list[str]:
+    slots = _slots(snapshot)
+    orphans = [  # a flash outlives its run
+        name
+        for name, slot in slots.items()
+        if slot.phase == Phase.WORKING
+        and not slot.parked
+        and slot.run != snapshot.run.id
+        and snapshot.now < slot.deadline
+    ]
+    return sorted(
+        {*orphans, *(name for name in _short_of(snapshot, Phase.WORKED) if name in slots and slots[name].works)}
+    )
+
+
+def _is_whole(snapshot: Snapshot, slot: Slot) -> bool:
+    """If not, links are bound to be missing, for a cause that is known."""
+    policies = serving(snapshot, slot)
+    if (
+        not policies
+        or any(policy.unmanages for policy in policies)
+        or snapshot.progress.obstacle
+        or has_failed(snapshot)
+    ):
+        return False
+    others = (failure for failure in failed_mates(snapshot) if failure.reason != Reason.LINKS_LOST)
+    return not (any(others) or any(_is_lost(snapshot, name) for name in _members(snapshot)))
+
+
+def _mark(snapshot: Snapshot, slot: Slot, phase: Phase) -> Decision:
+    ledger = snapshot.ledger.with_slot(snapshot.node.name, replace(slot, phase=phase))
+    return Decision(Step.MARK, ledger=ledger, vouches=Phase.SETTLED <= phase <= Phase.WORKING)
+
+
+def _end(snapshot: Snapshot, slot: Slot) -> Decision:
+    assert snapshot.muster
+    return Decision(Step.MARK, ledger=snapshot.ledger.with_muster(slot.group, replace(snapshot.muster, over=True)))
+
+
+def _wait(work: Triage, slot: Slot, names: list[str], phase: Phase) -> Decision:
+    state = State.UNCORDONING if phase > Phase.EMPTY else State.CORDONING if phase < Phase.SETTLED else State.DRAINING
+    status = Status(
+        state, Reason.WAITING_FOR_GROUP, f"waiting for {listing(names)} of group {slot.group} {_AWAITED[phase]}"
+    )
+    return Decision(Step.WAIT, work.verdicts(status), work.due, on_mates=True)

@@ -1,0 +1,162 @@
+"""A node of a group before its turn: what it tells its mates, and whether the group may begin.
+
+Every member asks the same questions, so any of them may take the first slot. A member that is up to date goes along:
+the others' resets would cut the links of whatever ran on it.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from ..._text import Json, listing
+from ..drain.plan import Drain
+from ..ledger.model import Ledger, Muster, Slot
+from ..marks import node_status
+from ..policy.model import Policy
+from ..scheduling import budget, canary, queue_order, start_conditions
+from ..scheduling.budget import Shortage
+from ..snapshot import Mate, Snapshot
+from ..states import FABRIC_GROUP_LABEL, FAILED, Reason, State, Status
+from ..work.failures import lapsed_failures
+from ..work.needs import Need, need_of
+from ..work.triage import UNOBSERVED, Triage, hold, may_leave_parking, triage, unprepared
+from . import link_check
+
+_STOPPED = (Reason.ROLLOUT_HALTED, Reason.GROUP_MEMBER_FAILED, Reason.CHIP_UNREADABLE, Reason.DRIVER_BLACKLISTED)
+_NOT_READY = Status(State.PENDING, Reason.HOST_UNREACHABLE, "the node is not Ready")
+_NOT_SELECTED = Status(State.PENDING, message="no policy selects it any more")
+
+
+def wanted(snapshot: Snapshot, work: Triage) -> tuple[Policy, ...]:
+    """The policies for which the node's group needs a turn. Empty if it has no group."""
+    if not (snapshot.group and snapshot.claims.owners):
+        return ()
+    if muster := snapshot.summons:
+        keys = frozenset(muster.serves)
+    else:
+        keys = _disruptive(snapshot, work).union(*(mate.due for mate in snapshot.mates.values()))
+    return tuple(policy for policy in snapshot.policies if policy.served and policy.key in keys)
+
+
+def own_part(snapshot: Snapshot, policies: Sequence[Policy]) -> tuple[Policy, ...]:
+    """Those by whose rules this node is drained when its group's turn is for `policies`."""
+    owners = snapshot.claims.owners
+    grouping = tuple(policy for policy in owners if policy.upgrade("groupBy"))
+    return tuple(policy for policy in owners if policy in policies) or grouping[:1]
+
+
+def standing(snapshot: Snapshot, disruption_budgets: Sequence[Json] = ()) -> Mate:
+    """It depends on nothing that the mates say but what is due on them, so two rounds of telling settle it."""
+    work, progress, slot = triage(snapshot), snapshot.progress, snapshot.slot
+    policies, needs = wanted(snapshot, work), [need_of(snapshot, policy) for policy in snapshot.claims.owners]
+    mate = Mate(_disruptive(snapshot, work), behind=Need.DISRUPT in needs or None in needs)
+    if slot and not slot.parked:
+        return mate
+    if not snapshot.claims.owners:
+        return replace(mate, hindrance=_NOT_SELECTED)
+    if progress.facts is None or progress.obstacle:
+        is_coming = snapshot.run.has_reports and not (progress.obstacle and progress.obstacle.reason)
+        return replace(mate, hindrance=None if is_coming else progress.obstacle or UNOBSERVED)
+    if slot and not may_leave_parking(snapshot, work, slot):
+        return replace(mate, hindrance=Status(State.FAILED, message=f"it stays out of service because {slot.parked}"))
+    is_checked = not slot and (
+        lapsed_failures(snapshot) or link_check.to_recheck(snapshot) or canary.soak(snapshot, work)
+    )
+    if (slot and not mate.due) or is_checked:
+        return mate
+    drain = Drain.for_work(snapshot, own_part(snapshot, policies) if policies else ())
+    blocker, lack = drain.blocker(snapshot), _own_shortage(snapshot, work, policies) if policies else None
+    if blocker and blocker.reason == Reason.TRANSIENT_API_ERROR:
+        return mate
+    return replace(
+        mate,
+        ready=not unprepared(snapshot, work.due) and node_status.last_observed(snapshot.node) <= progress.observed_at,
+        hindrance=blocker or (lack.status if lack and not lack.will_pass else None),
+        busy=queue_order.is_busy(snapshot, drain),
+        blocked=queue_order.is_blocked(snapshot, drain, disruption_budgets),
+    )
+
+
+def shortage(snapshot: Snapshot, work: Triage, policies: Sequence[Policy]) -> Shortage | None:
+    """None if the node may take a slot for its group's turn, which is for `policies`."""
+    own = _own_shortage(snapshot, work, policies)
+    if snapshot.summons or (own and not own.will_pass):
+        return own
+    hindered = {name: mate.hindrance for name, mate in snapshot.mates.items() if mate.hindrance}
+    for name, why in hindered.items():
+        reason = Reason.GROUP_MEMBER_FAILED if why.state in FAILED else Reason.GROUP_BLOCKED
+        more = f", as for {listing(list(hindered)[1:])}" * (len(hindered) > 1)
+        message = f"group {snapshot.group} waits for {name} ({why}){more}; `ttfleet release {name}` leaves it out"
+        return Shortage(Status(State.PENDING, reason, message), will_pass=False)
+    if not all(mate.ready for mate in snapshot.mates.values()):
+        message = f"waiting for the rest of group {snapshot.group} to be prepared"
+        return Shortage(Status(State.PENDING, message=message, routine=True), will_pass=True, on_mates=True)
+    return own
+
+
+def cut_off(snapshot: Snapshot, turn: Sequence[Policy]) -> Status | None:
+    """Why the node must not be reset: that would cut the links of nodes that stay in service. None if it may.
+
+    A policy that groups by another label has said which nodes go together, and is believed.
+    """
+    name, cabled = snapshot.node.name, snapshot.peers.cabled
+    key = next(filter(None, (policy.upgrade("groupBy") for policy in snapshot.claims.owners)), "")
+    others = sorted(cabled.members(cabled.group(name)) - {*snapshot.members, *snapshot.ledger.released})
+    disrupts = snapshot.goes_along or any(need_of(snapshot, policy) is Need.DISRUPT for policy in turn)
+    if not (others and disrupts) or key not in ("", FABRIC_GROUP_LABEL):
+        return None
+    advice = (
+        "have a policy select them, or leave them out with `ttfleet release`"
+        if key
+        else f"set upgradePolicy.groupBy to {FABRIC_GROUP_LABEL}, or to kubernetes.io/hostname to go alone all the same"
+    )
+    return Status(State.PENDING, Reason.CABLED_TO_OTHERS, f"a reset would cut the links of {listing(others)}; {advice}")
+
+
+def joined(snapshot: Snapshot, slot: Slot, policies: Sequence[Policy]) -> Ledger:
+    """The ledger with `slot` as the node's part in its group's turn. The first member opens the turn for all."""
+    muster = snapshot.summons or Muster(
+        snapshot.members,
+        serves=tuple(policy.key for policy in policies),
+        canary_for=tuple(policy.key for policy in policies if canary.takes(snapshot, policy)),
+    )
+    ledger = snapshot.ledger.with_slot(snapshot.node.name, replace(slot, group=snapshot.group))
+    return ledger.with_muster(snapshot.group, replace(muster, joined=(*muster.joined, snapshot.node.name)))
+
+
+def _disruptive(snapshot: Snapshot, work: Triage) -> frozenset[str]:
+    disrupts = any(need_of(snapshot, policy) is Need.DISRUPT for policy in work.due)
+    return frozenset(policy.key for policy in work.due if disrupts)
+
+
+def _own_shortage(snapshot: Snapshot, work: Triage, policies: Sequence[Policy]) -> Shortage | None:
+    stops = [status for _, status in work.settled if status.state in FAILED or status.reason in _STOPPED]
+    if stops or not snapshot.node.ready:
+        return Shortage(stops[0] if stops else _NOT_READY, will_pass=False)
+    slots = snapshot.ledger.slots
+    out = {
+        name: slot
+        for name, slot in slots.items()
+        if not slot.parked and (slot.group == snapshot.group or name in snapshot.mates)
+    }
+    if snapshot.summons and any(slot.run == snapshot.run.id for slot in out.values()):
+        return None
+    return min(filter(None, _shortages(snapshot, out, policies)), key=lambda lack: lack.will_pass, default=None)
+
+
+def _shortages(snapshot: Snapshot, out: dict[str, Slot], policies: Sequence[Policy]) -> Iterator[Shortage | None]:
+    for name, slot in out.items():
+        if why := budget.why_stuck(snapshot, name, slot):
+            message = f"{name} of group {snapshot.group} is still out of service ({why})"
+            yield Shortage(Status(State.PENDING, Reason.SLOTS_STUCK, message), will_pass=False)
+    if out:
+        message = f"waiting for the turn of {listing(sorted(out))}, of group {snapshot.group}, to end"
+        # In a linear play, the tasks that would end it come only after this one.
+        is_later = queue_order.is_wide(snapshot) and any(slot.run == snapshot.run.id for slot in out.values())
+        yield Shortage(Status(State.PENDING, message=message), will_pass=not is_later)
+        return
+    # A parked member is no reason to disturb the others under a pause or a halt.
+    in_service = replace(snapshot, ledger=snapshot.ledger.without_slot(snapshot.node.name))
+    yield from (Shortage(held, will_pass=False) for policy in policies if (held := hold(in_service, policy)))
+    yield start_conditions.shortage(snapshot, policies)

@@ -1,0 +1,350 @@
+"""The slots, failures, canaries and holds that every run shares.
+
+They are one record, changed by compare-and-swap, so no node can take a freed slot without seeing the
+failure that freed it.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from enum import IntEnum
+from functools import cached_property
+
+from ....module_utils._codec import (
+    FLAG,
+    NUMBER,
+    TEXT,
+    TEXTS,
+    Format,
+    Many,
+    Maybe,
+    Named,
+    NewerFormatError,
+    Struct,
+    UnreadableError,
+)
+from ..states import Reason
+
+HEARTBEAT_SECONDS = 10
+REVISION_LENGTH = 16
+SILENCE_SECONDS = 60
+_MESSAGES_KEPT = 100  # the record must fit in a ConfigMap even when a whole fleet fails
+_MESSAGE_LENGTH = 1500
+_OWNERLESS_SECONDS = 3600
+_ROLLOUTS_KEPT = 200  # nothing says when a policy in a file is gone for good
+EVERY_POLICY = "*"
+
+
+class Phase(IntEnum):
+    """How far a member has come in its group's turn. Stored by number."""
+
+    JOINED = 0
+    READY = 1
+    CORDONED = 2
+    SETTLED = 3
+    EMPTY = 4
+    WORKING = 5
+    WORKED = 6
+    CHECKED = 7
+
+
+@dataclass(frozen=True)
+class Slot:
+    run: str
+    process: str
+    """Lets a later run on the same machine see at once that this one is dead."""
+    heartbeat: float
+    since: float
+    deadline: float
+    """When other nodes stop waiting for it."""
+    serves: tuple[str, ...]
+    counts_for: tuple[str, ...]
+    """Every policy that selected the node: it is out of service for all of them."""
+    in_cluster: bool
+    maintenance: bool = False
+    touched: bool = False
+    """Hooks or host work may have begun, so the host must be seen healthy before it returns."""
+    drained: bool = False
+    """The drain hooks may have run, so the resume hooks must."""
+    bound: tuple[str, ...] = ()
+    readable: tuple[str, ...] = ()
+    """With `bound`, the chips as they were before the work."""
+    parked: str = ""
+    """Why the node stays out of service."""
+    stalled: tuple[str, ...] = ()
+    """Chips that had no heartbeat even before the work."""
+    boot_id: str = ""
+    """Stored before a reboot, so that no later run orders a second one."""
+    adopted: bool = False
+    group: str = ""
+    """The slots of one group count as one. The fields below are only for them."""
+    phase: int = Phase.JOINED
+    works: bool = False
+    """False for a member that only goes along."""
+    links: tuple[str, ...] = ()
+
+    @classmethod
+    def ownerless(cls, now: float, serves: tuple[str, ...], counts_for: tuple[str, ...], *, in_cluster: bool) -> Slot:
+        """One that is rebuilt, for a node whose run is not known."""
+        return cls("unknown", "", 0, now, now + _OWNERLESS_SECONDS, serves, counts_for, in_cluster)
+
+
+@dataclass(frozen=True)
+class Muster:
+    """A group's turn, for as long as a member is in it. A label that changes meanwhile does not change who is."""
+
+    members: tuple[str, ...]
+    serves: tuple[str, ...]
+    canary_for: tuple[str, ...] = ()
+    joined: tuple[str, ...] = ()
+    over: bool = False
+    """No more work begins, and the members return to service."""
+
+    @property
+    def awaited(self) -> list[str]:
+        return [] if self.over else [name for name in self.members if name not in self.joined]
+
+
+@dataclass(frozen=True)
+class Failure:
+    node: str
+    in_cluster: bool
+    policy: str
+    revision: str
+    """The policy's; or its target version, in a failure that was rebuilt from a node's status."""
+    at: float
+    reason: str
+    message: str = ""
+    retried: bool = False
+    """By `ttfleet retry`. It stays on record, so that the node goes first and alone."""
+    group: str = ""
+    links: tuple[str, ...] = ()
+    """For LinksLost, those that must be back."""
+
+    @property
+    def culprit(self) -> str:
+        return f"{self.node} of group {self.group}" if self.group else self.node
+
+
+@dataclass(frozen=True)
+class Canary:
+    traits: tuple[str, ...]
+    chips: tuple[str, ...]
+    since: float = 0
+    """When its soak began."""
+    boot_id: str = ""
+    sick_since: float = 0
+    passed: bool = False
+    in_cluster: bool = True
+
+
+@dataclass(frozen=True)
+class Rollout:
+    """What a policy with canaries, windows or gates has learnt so far."""
+
+    stamp: str
+    canaries: Mapping[str, Canary] = field(default_factory=dict)
+    turns: tuple[int, ...] = ()
+    """How long the last ones took."""
+    returned_at: float = 0
+
+
+@dataclass(frozen=True)
+class Release:
+    """Of a node that someone has given up on."""
+
+    at: float
+    in_cluster: bool
+    slot: Slot | None = None
+
+
+@dataclass(frozen=True)
+class Ledger:
+    slots: Mapping[str, Slot] = field(default_factory=dict)
+    failures: tuple[Failure, ...] = ()
+    rollouts: Mapping[str, Rollout] = field(default_factory=dict)
+    holds: Mapping[str, float] = field(default_factory=dict)
+    """Since when `ttfleet pause` holds a policy, by its key, its name or EVERY_POLICY."""
+    released: Mapping[str, Release] = field(default_factory=dict)
+    musters: Mapping[str, Muster] = field(default_factory=dict)
+
+    def rollout(self, policy: str, stamp: str) -> Rollout:
+        """A stamp may end in a slash and its source's digest. That counts only where both know it."""
+        known = self.rollouts.get(policy, Rollout(stamp))
+        shorter, longer = sorted((known.stamp, stamp), key=len)
+        if shorter not in (longer, longer.partition("/")[0]):
+            return Rollout(stamp, returned_at=known.returned_at)
+        return known if known.stamp == longer else replace(known, stamp=longer)
+
+    def with_rollout(self, policy: str, rollout: Rollout) -> Ledger:
+        others = [(key, one) for key, one in self.rollouts.items() if key != policy]
+        return replace(self, rollouts=dict([*others[-_ROLLOUTS_KEPT:], (policy, rollout)]))
+
+    def failures_of(self, node: str) -> tuple[Failure, ...]:
+        return tuple(self._failures_by_node.get(node, ()))
+
+    @cached_property
+    def _failures_by_node(self) -> dict[str, list[Failure]]:
+        found: dict[str, list[Failure]] = {}
+        for failure in self.failures:
+            found.setdefault(failure.node, []).append(failure)
+        return found
+
+    @property
+    def canaries(self) -> set[str]:
+        """Those that have yet to pass."""
+        return {name for one in self.rollouts.values() for name, canary in one.canaries.items() if not canary.passed}
+
+    @property
+    def named(self) -> set[str]:
+        return {*self.taken, *(failure.node for failure in self.failures), *self.canaries, *self.released}
+
+    @property
+    def cluster_nodes(self) -> set[str]:
+        """Those with a slot, a failure, a release or a sick canary that are no bare hosts."""
+        return {
+            *(name for name, slot in self.slots.items() if slot.in_cluster),
+            *(name for name, release in self.released.items() if release.in_cluster),
+            *(failure.node for failure in self.failures if failure.in_cluster),
+            *(
+                name
+                for one in self.rollouts.values()
+                for name, it in one.canaries.items()
+                if it.in_cluster and it.sick_since
+            ),
+        }
+
+    @property
+    def taken(self) -> Mapping[str, Slot]:
+        """The slots, and a mate's for each node that is about to join its group."""
+        if not self.musters:
+            return self.slots
+        first = {slot.group: slot for slot in self.slots.values() if not slot.parked}
+        return {**self.slots, **{name: first[group] for group, one in self.musters.items() for name in one.awaited}}
+
+    def with_slot(self, node: str, slot: Slot) -> Ledger:
+        return self.with_slots({**self.slots, node: slot})
+
+    def without_slot(self, node: str) -> Ledger:
+        return self.with_slots({name: slot for name, slot in self.slots.items() if name != node})
+
+    def with_muster(self, group: str, muster: Muster) -> Ledger:
+        return replace(self, musters={**self.musters, group: muster})
+
+    def with_slots(self, slots: Mapping[str, Slot]) -> Ledger:
+        in_turn = {slot.group for slot in slots.values() if not slot.parked} if self.musters else ()
+        return replace(self, slots=slots, musters={key: one for key, one in self.musters.items() if key in in_turn})
+
+    def with_failures(self, new: Iterable[Failure]) -> Ledger:
+        by_subject = {(failure.node, failure.policy): failure for failure in (*self.failures, *new)}
+        return replace(self, failures=tuple(by_subject.values()))
+
+    def without_failures(self, old: Iterable[Failure]) -> Ledger:
+        dropped = set(old)
+        return replace(self, failures=tuple(failure for failure in self.failures if failure not in dropped))
+
+    def without_deleted(self, nodes: Collection[str]) -> Ledger:
+        """Forget the cluster's nodes that are not among `nodes`, except one that has failed: it may register again.
+
+        Its halt and a parked slot stand until a person retries or releases it.
+        """
+        gone = {name for name in self.cluster_nodes if name not in nodes}
+        if not gone:
+            return self
+        ledger = self._with_dead_canaries(gone)
+        standing = {one.node for one in ledger.failures if not (one.retried or one.node in self.released)}
+        lifted = {one.node for one in ledger.failures} - standing
+        slots = {
+            name: replace(slot, parked=slot.parked or "its Node was deleted") if name in gone else slot
+            for name, slot in self.slots.items()
+            if name not in gone or (slot.touched and (name in standing or (slot.parked and name not in lifted)))
+        }
+        failures = tuple(one for one in ledger.failures if one.node not in gone or one.node in standing)
+        released = {name: one for name, one in self.released.items() if name not in gone}
+        return replace(ledger.with_slots(slots), failures=failures, released=released)
+
+    def _with_dead_canaries(self, gone: Collection[str]) -> Ledger:
+        """A cloud deletes the Node of a host that has died, perhaps before its canary's grace is over."""
+        ledger, message = self, "this canary turned unhealthy, and then its Node was deleted"
+        for policy, rollout in self.rollouts.items():
+            sick = {name: one for name, one in rollout.canaries.items() if name in gone and one.sick_since}
+            revision = rollout.stamp[:REVISION_LENGTH]
+            ledger = ledger.with_failures(
+                Failure(name, True, policy, revision, one.sick_since, Reason.CANARY_UNHEALTHY, message)
+                for name, one in sick.items()
+            )
+            afresh = {name: Canary(one.traits, one.chips) for name, one in sick.items()}
+            rollouts = {**ledger.rollouts, policy: replace(rollout, canaries={**rollout.canaries, **afresh})}
+            ledger = replace(ledger, rollouts=rollouts)
+        return ledger
+
+    def with_heartbeat(self, run: str, now: float) -> Ledger:
+        beating = {name: slot for name, slot in self.slots.items() if slot.run == run and not slot.parked}
+        return replace(self, slots={**self.slots, **{name: replace(s, heartbeat=now) for name, s in beating.items()}})
+
+    def dumps(self) -> str:
+        told = (replace(failure, message=_shorten(failure.message)) for failure in self.failures[:_MESSAGES_KEPT])
+        rest = (replace(failure, message="", group="") for failure in self.failures[_MESSAGES_KEPT:])
+        return _STORED.dumps(replace(self, failures=(*told, *rest)))
+
+    @classmethod
+    def loads(cls, text: str, where: str) -> Ledger:
+        """A record that cannot be read is never treated as empty: that would free every slot."""
+        try:
+            return _STORED.loads(text, where)
+        except NewerFormatError:
+            raise
+        except UnreadableError as error:
+            raise UnreadableError(f"{error}; restore it, or have `ttfleet rebuild` make it anew") from None
+
+
+_SLOT = Struct(
+    Slot,
+    {
+        **dict.fromkeys(("run", "process", "parked", "boot_id", "group"), TEXT),
+        **dict.fromkeys(("heartbeat", "since", "deadline", "phase"), NUMBER),
+        **dict.fromkeys(("serves", "counts_for", "bound", "readable", "stalled", "links"), TEXTS),
+        **dict.fromkeys(("in_cluster", "maintenance", "touched", "drained", "adopted", "works"), FLAG),
+    },
+)
+_FAILURE = Struct(
+    Failure,
+    {
+        **dict.fromkeys(("node", "policy", "revision", "reason", "message", "group"), TEXT),
+        "in_cluster": FLAG,
+        "at": NUMBER,
+        "retried": FLAG,
+        "links": TEXTS,
+    },
+    since={"message": 1, "group": 1, "links": 2},
+)
+_CANARY = Struct(
+    Canary,
+    {
+        "traits": TEXTS,
+        "chips": TEXTS,
+        "since": NUMBER,
+        "boot_id": TEXT,
+        "sick_since": NUMBER,
+        "passed": FLAG,
+        "in_cluster": FLAG,
+    },
+)
+_ROLLOUT = Struct(Rollout, {"stamp": TEXT, "canaries": Named(_CANARY), "turns": Many(NUMBER), "returned_at": NUMBER})
+_RELEASE = Struct(Release, {"at": NUMBER, "in_cluster": FLAG, "slot": Maybe(_SLOT)})
+_MUSTER = Struct(Muster, {"members": TEXTS, "serves": TEXTS, "canary_for": TEXTS, "joined": TEXTS, "over": FLAG})
+_LEDGER = {
+    "slots": Named(_SLOT),
+    "failures": Many(_FAILURE),
+    "rollouts": Named(_ROLLOUT),
+    "holds": Named(NUMBER),
+    "released": Named(_RELEASE),
+    "musters": Named(_MUSTER),
+}
+_STORED = Format(Struct(Ledger, _LEDGER, required=("slots", "failures")), newest=2)
+
+
+def _shorten(message: str) -> str:
+    half = _MESSAGE_LENGTH // 2
+    return message if len(message) <= _MESSAGE_LENGTH else f"{message[: half - 3]} ... {message[-half + 2 :]}"

@@ -1,0 +1,42 @@
+"""What a person can change in a rollout without touching a policy, so that a GitOps tool has nothing to undo."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from dataclasses import replace
+
+from .model import Ledger, Release
+
+
+def paused(ledger: Ledger, policies: Collection[str], now: float) -> Ledger:
+    return replace(ledger, holds={**dict.fromkeys(policies, now), **ledger.holds})
+
+
+def resumed(ledger: Ledger, policies: Collection[str]) -> Ledger:
+    return replace(ledger, holds={key: since for key, since in ledger.holds.items() if key not in policies})
+
+
+def released(ledger: Ledger, node: str, now: float, *, in_cluster: bool) -> Ledger:
+    """Its slot is kept aside: it says which chips must be back before the node may return."""
+    if node in ledger.released:
+        return ledger
+    rollouts = {
+        key: replace(one, canaries={name: it for name, it in one.canaries.items() if it.passed or name != node})
+        for key, one in ledger.rollouts.items()
+    }
+    given_up = {**ledger.released, node: Release(now, in_cluster, ledger.slots.get(node))}
+    return replace(ledger.without_slot(node), rollouts=rollouts, released=given_up)
+
+
+def retried(ledger: Ledger, nodes: Collection[str]) -> Ledger:
+    for node in nodes:
+        if (release := ledger.released.get(node)) and (slot := release.slot):
+            ledger = ledger.with_slot(node, replace(slot, parked=slot.parked or "it was given up on in mid-turn"))
+    failures = tuple(replace(one, retried=True) if one.node in nodes else one for one in ledger.failures)
+    return replace(forgotten(ledger, nodes), failures=failures)
+
+
+def forgotten(ledger: Ledger, nodes: Collection[str]) -> Ledger:
+    """Without the nodes' failures, and with none of them given up on."""
+    others = {name: release for name, release in ledger.released.items() if name not in nodes}
+    return replace(ledger, released=others).without_failures(one for one in ledger.failures if one.node in nodes)

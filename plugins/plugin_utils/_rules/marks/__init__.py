@@ -1,0 +1,1 @@
+"""The labels and annotations that ttfleet writes on a node."""

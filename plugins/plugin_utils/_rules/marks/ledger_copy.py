@@ -1,0 +1,125 @@
+"""Each node's own copy of what the ledger says of it, and the ledger that these copies add up to.
+
+So a ledger that is deleted frees no slot, and ends no halt or pause.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import replace
+
+from ....module_utils._codec import UnreadableError
+from ..ledger.model import EVERY_POLICY, Failure, Ledger, Muster, Phase, Release, Slot
+from ..objects.node import Node, Patch
+from ..states import FAILED, IN_PROGRESS, Reason, State
+from . import cordon, node_status
+
+ANNOTATION = "ttfleet.io/slot-record"
+_UNTOUCHED = (State.CORDONING, State.DRAINING)
+
+
+def part_of(ledger: Ledger, name: str) -> Ledger:
+    """What concerns one node. The holds belong to no node, and may go with any."""
+    slot = ledger.slots.get(name)
+    return Ledger(
+        slots={name: replace(slot, heartbeat=0)} if slot else {},
+        failures=ledger.failures_of(name),
+        rollouts={
+            key: replace(one, canaries={name: canary}, turns=(), returned_at=0)
+            for key, one in ledger.rollouts.items()
+            if (canary := one.canaries.get(name))
+        },
+        holds=ledger.holds,
+        released={name: ledger.released[name]} if name in ledger.released else {},
+        musters={slot.group: ledger.musters[slot.group]} if slot and slot.group in ledger.musters else {},
+    )
+
+
+def read(node: Node) -> Ledger | None:
+    """None if the node has no copy that can be read."""
+    try:
+        return Ledger.loads(node.annotations[ANNOTATION], ANNOTATION)
+    except (KeyError, UnreadableError):
+        return None
+
+
+def patch(node: Node, part: Ledger) -> Patch:
+    return Patch(annotations={ANNOTATION: None if part == Ledger() else part.dumps()}).against(node)
+
+
+def is_outdated(node: Node, part: Ledger) -> bool:
+    """Whether the copy differs in what is worth a write of its own. The rest goes along with the next one."""
+    return _gist(read(node) or Ledger()) != _gist(part)
+
+
+def _gist(part: Ledger) -> object:
+    slots = [(one.parked, one.phase >= Phase.WORKING) for one in part.slots.values() if one.touched or one.parked]
+    failures = [(one.policy, one.revision, one.at, one.retried) for one in part.failures]
+    canaries = {(one.stamp, canary.passed) for one in part.rollouts.values() for canary in one.canaries.values()}
+    return slots, failures, {*part.holds}, {*part.released}, canaries
+
+
+def rebuilt(nodes: Iterable[Node], now: float) -> Ledger:
+    """The ledger as the nodes' marks tell it. Its slots count as alive, since their runs may be."""
+    ledger = Ledger()
+    for node in nodes:
+        if (part := read(node) or _inferred(node, now)) != Ledger():
+            ledger = merged(ledger, part)
+    slots = {name: replace(slot, heartbeat=0 if slot.parked else now) for name, slot in ledger.slots.items()}
+    return replace(ledger, slots=slots, musters={group: _resumed(ledger, group) for group in _groups(ledger)})
+
+
+def merged(ledger: Ledger, newer: Ledger) -> Ledger:
+    """All that either says. Where both speak of one thing, `newer` counts; of two failures, the later."""
+    rollouts = {
+        key: replace(one, canaries={**ledger.rollout(key, one.stamp).canaries, **one.canaries})
+        for key, one in newer.rollouts.items()
+    }
+    ended = {group: one for group, one in ledger.musters.items() if one.over}
+    return Ledger(
+        {**ledger.slots, **newer.slots},
+        Ledger().with_failures(sorted((*ledger.failures, *newer.failures), key=lambda one: one.at)).failures,
+        {**ledger.rollouts, **rollouts},
+        {**ledger.holds, **newer.holds},
+        {**ledger.released, **newer.released},
+        {**ledger.musters, **newer.musters, **ended},
+    )
+
+
+def _groups(ledger: Ledger) -> set[str]:
+    return {slot.group for slot in ledger.slots.values() if slot.group in ledger.musters and not slot.parked}
+
+
+def _resumed(ledger: Ledger, group: str) -> Muster:
+    """A member leaves no mark before its cordon, so a turn whose work has not begun is called off, and begins again."""
+    slots = {name: slot for name, slot in sorted(ledger.slots.items()) if slot.group == group}
+    has_begun, muster = any(slot.phase >= Phase.WORKING for slot in slots.values()), ledger.musters[group]
+    return replace(muster, members=tuple(slots), joined=tuple(slots), over=muster.over or not has_begun)
+
+
+def _inferred(node: Node, now: float) -> Ledger:
+    """For a node that has no copy: what its status and its cordon give away."""
+    own = {f"{kind.name}/{record.policy}": record for kind, record in node_status.read_all(node).items()}
+    states, receipt = {record.state for record in own.values()}, cordon.receipt(node)
+    failures = tuple(
+        Failure(node.name, True, key, record.target, record.since_seconds, record.reason, record.message)
+        for key, record in own.items()
+        if record.state in FAILED and record.reason not in (Reason.NONE, Reason.BUILDER_IMAGE_PULL_FAILED)
+    )
+    holds = {
+        key if "`ttfleet resume`" not in record.message else EVERY_POLICY: record.since_seconds
+        for key, record in own.items()
+        if record.reason == Reason.PAUSED and "`ttfleet resume" in record.message
+    }
+    is_cordoned = receipt is not None and not receipt.by_task
+    keys = tuple(sorted({*own, *map("/".join, receipt.owners.items() if receipt else ())}))
+    slot = None
+    if is_cordoned or states & IN_PROGRESS:
+        touched = not states or not states.issubset(_UNTOUCHED)
+        parked = "" if states & IN_PROGRESS or not failures else "it had failed when the slot record was lost"
+        slot = Slot.ownerless(now, keys, keys, in_cluster=True)
+        since = cordon.since(node) or max((record.since_seconds for record in own.values()), default=now)
+        slot = replace(slot, since=since, touched=touched, drained=is_cordoned, parked=parked)
+    if given_up := [record for record in own.values() if record.reason == Reason.RELEASED]:
+        return Ledger(holds=holds, released={node.name: Release(given_up[0].since_seconds, True, slot)})
+    return Ledger({node.name: slot} if slot else {}, failures, holds=holds)

@@ -1,0 +1,1 @@
+"""Kubernetes objects, as the plain values that the rules read."""

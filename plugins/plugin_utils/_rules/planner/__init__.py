@@ -1,0 +1,1 @@
+"""The state machine, and the only place that decides a node's next step."""

@@ -1,0 +1,236 @@
+"""The node state machine: one snapshot in, one step out.
+
+    in service ── PREPARE ── WAIT ── REHEARSE ── TAKE_SLOT ─┐    another run's slot ── WAIT, or if silent ── ADOPT ─┐
+        ┌───────────────────────────────────────────────────┴───────────────────────────────────────────────────────┘
+    OBSERVE ── CORDON ── EVICT ── BEGIN ── ACTIVATE (by `sequence`) ── RESUME ── UNCORDON ── RELEASE
+        any of these ── FAIL ──► on to RESUME if the host is healthy, else REBOOT if allowed, else PARK
+    the members of a group wait for each other at every step (`muster`); the steps with a slot are in `holding`
+    a canary then soaks in service: WAIT and OBSERVE, until it passes (NOTE) or turns unhealthy (FAIL)
+
+Nothing here remembers a previous step. Each is derived from what is stored on the cluster and the host, and
+each write is conditional on what it was derived from, so a run can die or race another at any point.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from ....module_utils._host.devices import firmware_by_address
+from ....module_utils._host.facts import Facts
+from ..._text import timestamp
+from ..decision import Decision, Step, fail
+from ..drain.plan import Drain
+from ..groups import barrier, link_check, readiness
+from ..ledger import overrides
+from ..ledger.model import Phase, Slot
+from ..marks import cordon, node_status
+from ..policy.model import Policy
+from ..scheduling import budget, canary, queue_order, start_conditions
+from ..snapshot import Snapshot
+from ..states import UP_TO_DATE, Reason, State, Status
+from ..work import host_evidence
+from ..work.failures import lapsed_failures
+from ..work.host_health import doubt
+from ..work.needs import Need, need_of
+from ..work.triage import Triage, Verdict, may_leave_parking, triage, unprepared
+from . import with_slot
+
+_REHEARSAL_SECONDS = 10
+_LONGEST_WAIT_SECONDS = 86400  # for completion, before the others call the slot stuck
+
+
+def decide(snapshot: Snapshot) -> Decision:
+    work, slot, ours = triage(snapshot), snapshot.slot, snapshot.is_held
+    if snapshot.progress.fault and (ours or slot is None or not snapshot.is_live(slot)):
+        return fail(snapshot, work.due, snapshot.progress.fault)
+    if slot is None:
+        return Decision(Step.REST) if snapshot.node.deleted else _in_service(snapshot, work)
+    return with_slot.next_step(snapshot, work, slot) if ours else _held_by_another(snapshot, work, slot)
+
+
+# A node with no slot
+
+
+def _in_service(snapshot: Snapshot, work: Triage) -> Decision:
+    if snapshot.node.name in snapshot.ledger.released:
+        return _given_up(snapshot, work)
+    if lapsed := lapsed_failures(snapshot):
+        return Decision(Step.FORGET, ledger=snapshot.ledger.without_failures(lapsed))
+    if checking := link_check.recheck(snapshot, work) or canary.soak(snapshot, work):
+        return checking
+    progress = snapshot.progress
+    if progress.facts is None or progress.obstacle:
+        return Decision(Step.REST, work.settled)
+    if node_status.last_observed(snapshot.node) > progress.observed_at:
+        return Decision(Step.OBSERVE)
+    if (recalled := host_evidence.added(snapshot, snapshot.ledger)) is not snapshot.ledger:
+        return Decision(Step.NOTE, ledger=recalled)
+    return _toward_slot(snapshot, work)
+
+
+def _toward_slot(snapshot: Snapshot, work: Triage) -> Decision:
+    for_group = readiness.wanted(snapshot, work)
+    if not (work.due or for_group):
+        return _rest(snapshot, work.settled)
+
+    turn = readiness.own_part(snapshot, for_group) if for_group else work.due
+    blocked = readiness.cut_off(snapshot, turn) or Drain.for_work(snapshot, turn).blocker(snapshot)
+    if unprepared(snapshot, work.due) and (need_of(snapshot, work.due[0]) is Need.LOAD or not blocked):
+        return _prepare(snapshot, work)
+    if blocked and blocked.reason == Reason.TRANSIENT_API_ERROR:
+        return Decision(Step.WAIT, work.verdicts(blocked), turn)
+    if blocked:
+        return _rest(snapshot, work.verdicts(blocked))
+    return _line_up(snapshot, work, for_group)
+
+
+def _line_up(snapshot: Snapshot, work: Triage, for_group: Sequence[Policy]) -> Decision:
+    turn = readiness.own_part(snapshot, for_group) if for_group else work.due
+    shortage = readiness.shortage(snapshot, work, for_group) if for_group else start_conditions.shortage(snapshot, turn)
+    verdicts = work.verdicts(shortage.status if shortage else budget.queued(snapshot, turn))
+    if shortage and not shortage.will_pass:
+        return _rest(snapshot, verdicts, turn)
+    # Only when the answer matters, so that a long line costs no calls.
+    if (not shortage or queue_order.seems_blocked(snapshot)) and snapshot.node.in_cluster:
+        evict = Drain.for_work(snapshot, turn).without_awaited(snapshot).evict
+        if evict and snapshot.now > snapshot.progress.rehearsal.began + _REHEARSAL_SECONDS:
+            return Decision(Step.REHEARSE, verdicts, turn, evict=evict)
+    if shortage:
+        return Decision(Step.WAIT, verdicts, turn, on_mates=shortage.on_mates or not work.due)
+    return replace(_take_slot(snapshot, turn, Step.TAKE_SLOT, for_group=for_group), verdicts=verdicts)
+
+
+def _given_up(snapshot: Snapshot, work: Triage) -> Decision:
+    """Its cordon stays. An admin who lifts that has taken the node back."""
+    node, ledger = snapshot.node, snapshot.ledger
+    if cordon.RECEIPT in node.annotations and not node.unschedulable:
+        return Decision(Step.NOTE, ledger=overrides.forgotten(ledger, [node.name]))
+    return Decision(Step.REST, work.settled)
+
+
+def _rest(snapshot: Snapshot, verdicts: tuple[Verdict, ...], policies: tuple[Policy, ...] = ()) -> Decision:
+    """First undo what a turn left behind with no slot: its record is lost, or a cordon was handed over."""
+    facts = snapshot.progress.facts
+    if (
+        facts
+        and (facts.stopped_services or _has_idle_cordon(snapshot, verdicts, facts))
+        and not (snapshot.run.maintenance or snapshot.slot)
+    ):
+        return _take_slot(snapshot, (), Step.TAKE_SLOT, touched=True)
+    return Decision(Step.REST, verdicts, policies)
+
+
+def _has_idle_cordon(snapshot: Snapshot, verdicts: tuple[Verdict, ...], facts: Facts) -> bool:
+    node = snapshot.node
+    if not cordon.lift(node, snapshot.cordon_owners):
+        return False
+    if (held := cordon.receipt(node)) and not held.by_task:
+        return True
+    # The vendor's operator also leaves a node cordoned because its flash failed, and keeps no record of the chips.
+    abandoned = (
+        cordon.is_left_by_vendor(node) and bool(facts.bound) and all(firmware_by_address(facts.devices).values())
+    )
+    return not snapshot.run.winding_down and (abandoned or all(status.state in UP_TO_DATE for _, status in verdicts))
+
+
+def _prepare(snapshot: Snapshot, work: Triage) -> Decision:
+    return Decision(Step.PREPARE, work.verdicts(node_status.PREPARING), work.due)
+
+
+def _take_slot(
+    snapshot: Snapshot,
+    policies: Sequence[Policy],
+    step: Step,
+    *,
+    touched: bool = False,
+    for_group: Sequence[Policy] = (),
+) -> Decision:
+    now, run, old = snapshot.now, snapshot.run, snapshot.slot
+    waits: list[float] = [policy.drain.timeout for policy in policies if policy.drain]
+    waits += [policy.upgrade("flashTimeoutSeconds") or 0 for policy in policies]
+    awaited = Drain.for_work(snapshot, policies).awaited(snapshot)
+    waits += [min(max((limit for _, limit in awaited), default=0), _LONGEST_WAIT_SECONDS)]
+    slot = Slot(
+        run=run.id,
+        process=run.process,
+        heartbeat=now,
+        since=now,
+        deadline=now + sum(waits) + run.work_timeout,
+        serves=tuple(policy.key for policy in policies),
+        counts_for=tuple(sorted(snapshot.claims.keys.union(old.counts_for if old else ()))),
+        in_cluster=snapshot.node.in_cluster,
+        maintenance=run.maintenance,
+        touched=touched or (old is not None and old.touched),
+        drained=old is not None and old.drained,
+        bound=old.bound if old else (),
+        readable=old.readable if old else (),
+        stalled=old.stalled if old else (),
+        boot_id=old.boot_id if old and not old.parked else "",
+        adopted=old is not None,
+        links=old.links if old else (),
+    )
+    if old and old.group and not old.parked:  # short of the work, the node must be seen empty again
+        phase = old.phase if old.phase >= Phase.WORKING else Phase.JOINED
+        slot = replace(slot, group=old.group, phase=phase, works=old.works)
+    ledger = (
+        readiness.joined(snapshot, slot, for_group)
+        if for_group
+        else snapshot.ledger.with_slot(snapshot.node.name, slot)
+    )
+    return Decision(step, policies=tuple(policies), ledger=canary.enlisted(snapshot, policies, ledger))
+
+
+# A node whose slot is another run's, or parked
+
+
+def _held_by_another(snapshot: Snapshot, work: Triage, slot: Slot) -> Decision:
+    progress, live = snapshot.progress, snapshot.is_live(slot)
+    if progress.facts is None and not progress.obstacle:
+        return Decision(Step.REST, work.settled, foreign=live)
+    if slot.parked and not may_leave_parking(snapshot, work, slot):
+        parked = Status(State.FAILED, Reason.NONE, f"the node stays out of service because {slot.parked}")
+        return Decision(Step.REST, work.verdicts(parked))
+    if snapshot.run.maintenance and not slot.maintenance and not live:
+        unfinished = Status(State.PENDING, Reason.SLOTS_STUCK, "a rollout left it out of service; run that again first")
+        return Decision(Step.REST, work.verdicts(unfinished))
+    if unprepared(snapshot, work.due) and not progress.fault:
+        return replace(_prepare(snapshot, work), foreign=live, verdicts=())
+    if not live:
+        return _adopt(snapshot, work, slot)
+    waiting = Status(State.PENDING, message=f"run {slot.run} has been at work on it since {timestamp(slot.since)}")
+    verdicts = (*((policy, waiting) for policy in snapshot.claims.owners), *snapshot.claims.conflicts)
+    patient = snapshot.now <= slot.deadline and not progress.obstacle
+    return Decision(Step.WAIT if patient else Step.REST, verdicts, work.due, foreign=True)
+
+
+def _adopt(snapshot: Snapshot, work: Triage, slot: Slot) -> Decision:
+    facts = snapshot.progress.facts
+    if slot.group and not slot.parked:
+        return _take_slot(snapshot, barrier.serving(snapshot, slot), Step.ADOPT)
+    if snapshot.group and slot.parked and facts:
+        return _unpark_with_group(snapshot, work, slot, facts) or _take_slot(snapshot, (), Step.ADOPT)
+    joining = [one for one in work.due if one.key in slot.serves or start_conditions.may_join(snapshot, one)]
+    alone = [one for one in joining if not (snapshot.group and need_of(snapshot, one) is Need.DISRUPT)]
+    return _take_slot(snapshot, alone, Step.ADOPT)
+
+
+def _unpark_with_group(snapshot: Snapshot, work: Triage, slot: Slot, facts: Facts) -> Decision | None:
+    """Work on a parked node disturbs its mates, so it waits in line. None if it had better return to service first."""
+    policies = readiness.wanted(snapshot, work)
+    if not (policies and (snapshot.summons or any(need_of(snapshot, one) is Need.DISRUPT for one in work.due))):
+        return None
+    decision = _line_up(snapshot, work, policies)
+    if decision.step in (Step.TAKE_SLOT, Step.REHEARSE):
+        return decision
+    if not doubt(facts, slot):
+        return None
+    parked = f"the node stays out of service because {slot.parked}"
+    verdicts = tuple(
+        (
+            policy,
+            replace(status, message=f"{parked}; {status.message}", routine=False) if policy in work.due else status,
+        )
+        for policy, status in decision.verdicts
+    )
+    return replace(decision, verdicts=verdicts)

@@ -1,0 +1,1 @@
+"""A policy: its fields, their checks and their defaults."""

@@ -1,0 +1,221 @@
+"""A policy, with its defaults filled in."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+from ....module_utils._versions import FlashRules, readback_of
+from ..._text import Json, seconds_of
+from ..ledger.model import REVISION_LENGTH, Failure
+from ..selectors import Selector
+from ..states import DRIVER, Kind, Reason, State, Status
+from . import schema
+from .drain_rules import DrainRules
+from .health_gates import Gate
+from .spec_checks import spec_problems
+from .windows import Window
+
+# What decides the bytes on the host. A change to one of these is a new rollout; a pause or a new budget is not.
+_TARGET_FIELDS = (
+    *("version", "source", "bundleURL", "bundleSHA256", "readbackVersion", "flasher", "signing", "takeOver"),
+    *("installer", "unmanage"),
+)
+_ROLLOUT_RULES = ("maxUnavailable", "perDomain", "groupBy", "canary", "windows", "healthGates")
+
+
+@dataclass(frozen=True)
+class Policy:
+    kind: Kind
+    name: str
+    spec: Json
+    file: str = ""
+    """Empty for a policy that lives in the cluster."""
+    uid: str = ""
+    generation: int = 0
+    created: str = ""
+    defect: Status | None = None
+    """Why none of its nodes can be upgraded."""
+    lacks_source: bool = False
+    """The defect is only in its download, which a node that is already prepared does not need."""
+    served: bool = True
+    """False for a cluster policy that this run only has to respect."""
+    bare_hosts: bool = False
+    """A cluster's policy is about the cluster's nodes; only one given as a file reaches other hosts."""
+    maintenance: bool = False
+    """The run does the user's own tasks under this policy's rules, and leaves versions alone."""
+    digest: str = ""
+    """The SHA-256 that its source was found to have, where it names one and no checksum."""
+    certificate: str = ""
+    """The identity of the certificate in its signing Secret, once that has been read."""
+
+    @classmethod
+    def from_manifest(cls, kind: Kind, manifest: Json, *, file: str = "") -> Policy:
+        metadata, spec = manifest["metadata"], manifest.get("spec") or {}
+        stored = {} if file else metadata
+        policy = cls(
+            kind=kind,
+            name=metadata["name"],
+            spec=schema.with_defaults(spec, schema.spec_schema(kind)),
+            file=file,
+            bare_hosts=bool(file),
+            uid=stored.get("uid", ""),
+            generation=stored.get("generation", 0),
+            created=stored.get("creationTimestamp", ""),
+        )
+        # An older CRD, or another's, can admit what ours would not.
+        found = [*schema.problems(spec, schema.spec_schema(kind), ("spec",))] or [*spec_problems(kind, spec)]
+        if found:
+            return policy.invalid(f"{found[0].field}: {found[0].cause}")
+        return policy
+
+    def invalid(self, message: str) -> Policy:
+        return replace(self, defect=Status(State.PENDING, Reason.INVALID_POLICY, message))
+
+    def without_source(self, message: str) -> Policy:
+        return self if self.defect else replace(self.invalid(message), lacks_source=True)
+
+    def __str__(self) -> str:
+        return f"{self.kind.name} policy {self.name}"
+
+    @property
+    def key(self) -> str:
+        return f"{self.kind.name}/{self.name}"
+
+    @property
+    def job(self) -> str:
+        """What its failures are filed under, so that maintenance and rollouts do not clear or halt each other."""
+        return f"{self.key} (maintenance)" if self.maintenance else self.key
+
+    @property
+    def origin(self) -> str:
+        return self.file or "the cluster"
+
+    @cached_property
+    def revision(self) -> str:
+        target = json.dumps([self.job, *(self.spec.get(name) for name in _TARGET_FIELDS)], sort_keys=True)
+        return hashlib.sha256(target.encode()).hexdigest()[:REVISION_LENGTH]
+
+    @property
+    def stamp(self) -> str:
+        """Of one rollout. A policy that is deleted and applied again has new canaries, as has a new archive."""
+        return f"{self.revision}{self.uid[:8]}" + f"/{self.digest[:8]}" * bool(self.digest)
+
+    @property
+    def awaits_digest(self) -> bool:
+        """Whether its source or bundle must be downloaded before a host can be compared with it."""
+        return self.needs_preparing and bool(self.url) and not (self.sha256 or self.digest)
+
+    @cached_property
+    def selector(self) -> Selector | None:
+        """None, which selects nothing, if it cannot be read."""
+        try:
+            return Selector.from_object(self.spec["nodeAffinity" if "nodeAffinity" in self.spec else "nodeSelector"])
+        except (ValueError, AttributeError, KeyError):
+            return None
+
+    @property
+    def version(self) -> str:
+        return str(self.spec.get("version", ""))
+
+    @property
+    def target(self) -> str:
+        """The version as the host will report it."""
+        return self.version if self.kind == DRIVER else self.flash_rules.readback
+
+    @property
+    def paused(self) -> bool:
+        return bool(self.spec.get("paused"))
+
+    @property
+    def unmanages(self) -> bool:
+        """It takes ttfleet's driver off its nodes, even when paused or with its drain off."""
+        return bool(self.spec.get("unmanage")) and not self.maintenance
+
+    @property
+    def needs_preparing(self) -> bool:
+        return not (self.maintenance or self.unmanages)
+
+    @property
+    def working(self) -> Status:
+        return Status(State.UNLOADING, Reason.UNLOADING) if self.unmanages else self.kind.working
+
+    @property
+    def failed(self) -> Reason:
+        return Reason.UNLOAD_FAILED if self.unmanages else self.kind.failed
+
+    @property
+    def image(self) -> str:
+        return str(self.spec.get(self.kind.image_block, {}).get("image") or "")
+
+    @property
+    def pull_policy(self) -> str:
+        return str(self.spec.get(self.kind.image_block, {}).get("imagePullPolicy") or "")
+
+    def upgrade(self, name: str) -> Any:
+        """A field of upgradePolicy. In a spec that is not valid, the rules of a rollout count as unset."""
+        unusable = self.defect and not self.lacks_source and name in _ROLLOUT_RULES
+        if self.maintenance and name == "canary":  # nothing tells one maintenance from the next
+            return None
+        value = None if unusable else self.spec["upgradePolicy"].get(name)
+        return {"nodes": 1, **value} if name == "canary" and value is not None else value  # or {} would pass for none
+
+    def is_subject_of(self, failure: Failure) -> bool:
+        """Whether it is this policy that failed. One that was edited, or deleted and applied again, starts afresh."""
+        is_same = failure.policy == self.job and failure.revision in (self.revision, self.target)
+        return is_same and failure.at >= seconds_of(self.created)
+
+    def max_parallel(self, matched: int) -> int:
+        return share(self.upgrade("maxParallel"), matched)
+
+    def canary_count(self, matched: int) -> int:
+        canary = self.upgrade("canary")
+        return share(canary["nodes"], matched) if canary else 0
+
+    @property
+    def soak_seconds(self) -> int:
+        return int((self.upgrade("canary") or {}).get("soakSeconds", 0))
+
+    @cached_property
+    def windows(self) -> tuple[Window, ...]:
+        return tuple(map(Window.from_object, self.upgrade("windows") or ()))
+
+    @cached_property
+    def gates(self) -> tuple[Gate, ...]:
+        return tuple(map(Gate, self.upgrade("healthGates") or ()))
+
+    @cached_property
+    def drain(self) -> DrainRules | None:
+        drain = self.upgrade("drain")
+        if not (drain["enable"] or self.unmanages):
+            return None
+        return DrainRules.from_object(drain, only_device_pods=self.unmanages)
+
+    @cached_property
+    def flash_rules(self) -> FlashRules:
+        flasher = self.spec.get("flasher", {})
+        return FlashRules(
+            readback=self.spec.get("readbackVersion") or readback_of(self.version),
+            force_write=flasher.get("forceWrite", False),
+            homogenize=flasher.get("homogenizeFirmwareVersions", False),
+            continue_on_readback_failure=flasher.get("continueOnReadbackFailure", False),
+            allow_major_downgrade=flasher.get("allowMajorDowngrade", False),
+            bundle_sha256=self.sha256 or self.digest,
+            stock=not (self.url or self.sha256),
+        )
+
+    @property
+    def url(self) -> str:
+        return str(self.spec.get("source", {}).get("url") or self.spec.get("bundleURL") or "")
+
+    @property
+    def sha256(self) -> str:
+        return str(self.spec.get("source", {}).get("sha256") or self.spec.get("bundleSHA256") or "")
+
+
+def share(amount: int | str, total: int) -> int:
+    """A count, or a percentage rounded down; at least 1."""
+    return max(1, total * int(amount[:-1]) // 100 if isinstance(amount, str) else amount)

@@ -1,0 +1,67 @@
+"""What is wrong with a policy's spec, beyond what its schema can say."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from ....module_utils import _urls
+from ....module_utils._versions import firmware_order
+from ..._text import Json
+from ..selectors import Requirement, Selector
+from ..states import DRIVER, Kind
+from . import schema
+from .health_gates import Gate
+from .schema import Problem
+from .windows import Window
+
+_PULL_POLICIES = ("Always", "IfNotPresent", "Never")
+
+
+def spec_problems(kind: Kind, spec: Json) -> Iterator[Problem]:
+    """What is wrong with a spec that has the right shape."""
+    spec = schema.with_defaults(spec, schema.spec_schema(kind))
+    upgrade = spec["upgradePolicy"]
+    selectors = [name for name in ("nodeAffinity", "nodeSelector") if name in spec]
+    if len(selectors) != 1:
+        advice = "nodeSelector is the old name of nodeAffinity" if selectors else "nodeAffinity: {} selects every node"
+        yield Problem(("spec",), f"set exactly one of nodeAffinity and nodeSelector; {advice}")
+    try:
+        path: schema.FieldPath = ("spec", *selectors[:1])
+        Selector.from_object(spec[selectors[0]] if selectors else {})
+        path = ("spec", "upgradePolicy", "drain", "podSelectorLabel")
+        Selector.from_text(upgrade["drain"].get("podSelectorLabel", ""))
+        path = ("spec", "upgradePolicy", "drain", "waitForCompletion", "podSelector")
+        Selector.from_either(upgrade["drain"].get("waitForCompletion", {}).get("podSelector", ""))
+        path = ("spec", "upgradePolicy", "perDomain", "topologyKey")
+        if "perDomain" in upgrade:
+            Requirement(upgrade["perDomain"]["topologyKey"], "Exists")
+        path = ("spec", "upgradePolicy", "groupBy")
+        if "groupBy" in upgrade:
+            Requirement(upgrade["groupBy"], "Exists")
+        for index, window in enumerate(upgrade.get("windows", ())):
+            path = ("spec", "upgradePolicy", "windows", index, "timeZone")
+            Window.from_object(window)
+    except ValueError as error:
+        yield Problem(path, str(error))
+    for index, gate in enumerate(upgrade.get("healthGates", ())):
+        for problem in Gate(gate).problems():
+            yield replace(problem, path=("spec", "upgradePolicy", "healthGates", index, *problem.path))
+    if spec.get("readbackVersion") and firmware_order(spec["readbackVersion"]) is None:
+        yield Problem(("spec", "readbackVersion"), "must be a version such as 19.8.0.0")
+    url = spec.get("source", {}).get("url") or spec.get("bundleURL")
+    if url and (cause := _location_flaw(url)):
+        path = ("spec", "source", "url") if kind == DRIVER else ("spec", "bundleURL")
+        yield Problem(path, cause)
+    block = spec.get(kind.image_block, {})
+    if block.get("imagePullPolicy") not in (None, "", *_PULL_POLICIES):
+        yield Problem(("spec", kind.image_block, "imagePullPolicy"), f"must be one of {', '.join(_PULL_POLICIES)}")
+    if any(map(str.isspace, block.get("image", ""))):
+        yield Problem(("spec", kind.image_block, "image"), "must be the name of an image, with no spaces")
+
+
+def _location_flaw(url: str) -> str:
+    if _urls.is_web(url):
+        return _urls.flaw(url)
+    is_path = url.startswith(("/", "file:///")) and not (url.startswith("//") and "@" in url)
+    return "" if is_path else "must be an http, https or file URL, or an absolute path"

@@ -1,0 +1,1 @@
+"""What people are told: the plan, a policy's status, notifications and the report."""

@@ -1,0 +1,302 @@
+"""What a run would do: the order of the nodes, their waves, and what blocks them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+from ....module_utils._host.bundle_record import is_another
+from ....module_utils._host.facts import Facts
+from ....module_utils._host.flash_refusal import refusal
+from ....module_utils._versions import REMOTE, is_downgrade
+from ..._text import Json, listing
+from ..decision import Decision, Step, fail
+from ..drain.disruptions import budget_objections
+from ..drain.plan import Drain, stubborn_holders
+from ..groups import link_check, readiness
+from ..marks import node_status
+from ..marks.history import History
+from ..planner.state_machine import decide
+from ..policy.model import Policy
+from ..scheduling import queue_order, start_conditions
+from ..snapshot import Fault, Snapshot
+from ..states import DRIVER, UP_TO_DATE, Kind, Reason, State, Status
+from ..work import sequence
+from ..work.needs import Need, current_version, need_of
+from ..work.triage import left_alone, triage
+from . import time_estimate
+from .time_estimate import Estimate
+from .waves import Waves
+
+_SHOWN_BY_THE_WAVES = (Reason.ROLLOUT_HALTED, Reason.WAITING_FOR_CANARY, Reason.EVICTION_BLOCKED)
+
+
+@dataclass(frozen=True)
+class Outlook:
+    name: str
+    wave: int | None
+    """None if the node would not be worked on; 0 if it needs no slot."""
+    steps: list[str]
+    evicts: list[str]
+    blocked_by: list[str]
+    states: list[str]
+    policies: list[str]
+    turn: Estimate | None
+    """None if it would stay in service."""
+    soak_seconds: int
+    group: str = ""
+    notes: list[str] = field(default_factory=list)
+    """What the waves alone would not tell."""
+
+    def to_dict(self) -> Json:
+        return {
+            "name": self.name,
+            "wave": self.wave,
+            "steps": self.steps,
+            "evicts": self.evicts,
+            "blockedBy": self.blocked_by,
+            "notes": self.notes,
+            "states": self.states,
+            "group": self.group or None,
+            "seconds": round(self.turn.seconds) if self.turn else 0,
+        }
+
+
+def forecast(snapshots: Iterable[Snapshot], disruption_budgets: Sequence[Json]) -> list[Outlook]:
+    """An outlook for each node that a policy selects, in the order of the waves."""
+    snapshots = list(snapshots)
+    loads = {snapshot.node.name: _loaded_at_once(snapshot) for snapshot in snapshots}
+    line = in_order(_after_preparing(snapshots, disruption_budgets), disruption_budgets)
+    decided = [(snapshot, _foreseen(snapshot, loads[snapshot.node.name])) for snapshot in line]
+    waves = Waves([(snapshot, decision) for snapshot, decision in decided if decision.step is not Step.REST])
+    recorded = (pair for snapshot, _ in decided for pair in node_status.read_all(snapshot.node).items())
+    measured = time_estimate.measured_turns((kind, History.from_dict(record.history)) for kind, record in recorded)
+    outlooks = [
+        _outlook(snapshot, decision, waves, disruption_budgets, measured)
+        for snapshot, decision in decided
+        if snapshot.claims.owners or snapshot.claims.conflicts or snapshot.node.name in waves.of
+    ]
+    return sorted(outlooks, key=lambda outlook: (outlook.wave is None, outlook.wave))
+
+
+def estimate(outlooks: Sequence[Outlook]) -> Estimate | None:
+    """Each wave takes as long as its slowest node. None if no node would leave service."""
+    turns = [(one, one.turn) for one in outlooks if one.turn]
+    longest: dict[int | None, float] = {}
+    for one, turn in turns:
+        longest[one.wave] = max(longest.get(one.wave, 0), turn.seconds)
+    soak = max((one.soak_seconds for one in outlooks), default=0)
+    return Estimate(sum(longest.values()) + soak, all(turn.measured for _, turn in turns)) if turns else None
+
+
+def in_order(snapshots: Iterable[Snapshot], disruption_budgets: Sequence[Json]) -> list[Snapshot]:
+    return queue_order.arrange(
+        ((snapshot, decide_as_if_prepared(snapshot)) for snapshot in snapshots), disruption_budgets
+    )
+
+
+def decide_as_if_prepared(snapshot: Snapshot) -> Decision:
+    revisions = frozenset(policy.revision for policy in snapshot.claims.owners)
+    snapshot = replace(snapshot, progress=replace(snapshot.progress, prepared=revisions))
+    decision = decide(snapshot)
+    for bookkeeping in (Step.FORGET, Step.NOTE):
+        if decision.step is bookkeeping and decision.ledger and not (decision.soaking and bookkeeping is Step.NOTE):
+            snapshot = replace(snapshot, ledger=decision.ledger)
+            decision = decide(snapshot)
+    return decision
+
+
+def _loaded_at_once(snapshot: Snapshot) -> tuple[Policy, ...]:
+    """The driver policy, if preparing the node is all that it takes."""
+    loads = tuple(policy for policy in snapshot.claims.owners if need_of(snapshot, policy) is Need.LOAD)
+    facts = _known_facts(snapshot)
+    if not loads or (facts and _preparing_fault(snapshot, loads[0], facts)):
+        return ()
+    decision = decide(snapshot)
+    return loads if decision.step is Step.PREPARE and loads[0] in decision.policies else ()
+
+
+def _foreseen(snapshot: Snapshot, loads: tuple[Policy, ...]) -> Decision:
+    """What holds back a turn does not hold back `loads`."""
+    decision = decide_as_if_prepared(snapshot)
+    if not loads or decision.step is not Step.REST:
+        return decision
+    return Decision(Step.PREPARE, tuple(verdict for verdict in decision.verdicts if verdict[0] not in loads), loads)
+
+
+def _after_preparing(snapshots: list[Snapshot], disruption_budgets: Sequence[Json]) -> list[Snapshot]:
+    """With the failures that preparing is known to bring. They come before any turn, and halt like any other."""
+    ledger = None
+    for snapshot in snapshots:
+        facts = _known_facts(snapshot)
+        faults = {
+            one.key: why for one in snapshot.claims.owners if facts and (why := _preparing_fault(snapshot, one, facts))
+        }
+        if faults and (decision := decide(snapshot)).step is Step.PREPARE:
+            for policy in [one for one in decision.policies if one.key in faults][:1]:
+                so_far = replace(snapshot, ledger=ledger or snapshot.ledger)
+                ledger = fail(so_far, [policy], Fault(faults[policy.key], policy.kind.name)).ledger
+    if ledger is None:
+        return snapshots
+    known = dict(snapshots[0].peers.mates)
+    failed = [replace(one, ledger=ledger, peers=replace(one.peers, mates=known)) for one in snapshots]
+    for _ in range(2):
+        known |= {one.node.name: readiness.standing(one, disruption_budgets) for one in failed if one.group}
+    return failed
+
+
+def _known_facts(snapshot: Snapshot) -> Facts | None:
+    facts = snapshot.progress.facts
+    return facts if facts and facts.kernel and not facts.busy else None  # those guessed from labels name no kernel
+
+
+def _in_prospect(snapshot: Snapshot, status: Status) -> str:
+    """A status tells of failures as past, which those of `_after_preparing` are not."""
+    is_foreseen = any(failure.at >= snapshot.now and not failure.retried for failure in snapshot.ledger.failures)
+    return status.message.replace(" failed on ", " would fail on ") if is_foreseen else status.message
+
+
+def _unguarded(snapshot: Snapshot, waves: Waves) -> Iterator[str]:
+    """A canary holds back only the nodes that need a turn under its own policy."""
+    turn = waves.policies.get(snapshot.node.name, ())
+    if any(map(waves.is_canary, snapshot.members)) or any(one.upgrade("canary") for one in turn):
+        return
+    why = f"its turn is for {' and '.join(map(str, turn))}, which has no canary" if turn else "it needs no turn"
+    for other in snapshot.claims.owners:
+        if canaries := waves.canaries.get(other.key):
+            yield f"does not wait for canary {listing(canaries)} of {other}: {why}"
+
+
+def _outlook(
+    snapshot: Snapshot,
+    decision: Decision,
+    waves: Waves,
+    disruption_budgets: Sequence[Json],
+    measured: Mapping[Kind, float],
+) -> Outlook:
+    owners, facts, wave = snapshot.claims.owners, _known_facts(snapshot), waves.of.get(snapshot.node.name)
+    work = triage(snapshot)
+    behind = [policy for policy in owners if need_of(snapshot, policy) in (Need.LOAD, Need.DISRUPT)]
+    # A blocked node still shows what it would get once the block is lifted.
+    policies = [policy for policy in (behind if wave is None else decision.policies) if not policy.defect]
+    changing = [policy for policy in policies if policy in work.due or not (wave and snapshot.goes_along)]
+    changing = sequence.in_order(snapshot.progress.facts, changing)
+    drain = Drain.for_work(snapshot, () if wave == 0 else policies)
+    rechecks = decision.soaking and bool(link_check.to_recheck(snapshot))
+    soaks = wave is not None and not rechecks and (decision.soaking or waves.is_canary(snapshot.node.name))
+    steps = _steps(snapshot, policies, changing, drain)
+    steps += ["return to service"] * (wave is not None and not steps and not decision.soaking)
+    steps += ["check its links again"] * rechecks + ["soak as a canary"] * soaks
+
+    verdicts = decision.verdicts or work.settled
+    holds = [
+        status
+        for policy, status in verdicts
+        if status.state not in UP_TO_DATE
+        and not status.routine
+        and (wave is None or policy not in decision.policies or status.reason not in _SHOWN_BY_THE_WAVES)
+    ]
+    if wave is None and not snapshot.slot:  # behind a pause or a halt, too
+        holds += filter(None, [drain.blocker(snapshot)])
+    blockers = [f"{status.reason or status.state}: {_in_prospect(snapshot, status)}" for status in holds]
+    for policy in changing:
+        why = _preparing_fault(snapshot, policy, facts) if facts else ""
+        blockers += [f"{policy.failed}: {why}"] * bool(why and not any(why in one for one in blockers))
+    objections = budget_objections(drain.without_awaited(snapshot).evict, disruption_budgets)
+    in_its_turn = [f"{Reason.EVICTION_BLOCKED}: {text}" for text in objections]
+    if facts and wave != 0 and (holders := stubborn_holders(snapshot, policies, facts)):
+        in_its_turn += [f"{policies[0].failed}: the devices are in use by {holders}"]
+
+    notes = list(_unguarded(snapshot, waves)) if policies and wave is not None else []
+    if facts and facts.other_cards and not any(status.state is State.DONE for _, status in verdicts):  # which says it
+        notes += [left_alone(facts)]
+    halting = [str(one) for one in policies if one.upgrade("haltOnFailure") or (soaks and one.upgrade("canary"))]
+    if wave and in_its_turn and halting:
+        notes += [f"if that lasts, its turn fails, which halts {' and '.join(halting)}"]
+    return Outlook(
+        name=snapshot.node.name,
+        wave=wave,
+        steps=steps,
+        evicts=[str(pod) for pod in drain.pods(snapshot).evict],
+        blocked_by=list(dict.fromkeys([*blockers, *in_its_turn])),
+        states=[_state(policy, status) for policy, status in verdicts if status.state in UP_TO_DATE],
+        policies=[policy.key for policy in owners],
+        turn=_turn(snapshot, policies, measured) if wave and policies else None,
+        soak_seconds=max((policy.soak_seconds for policy in owners), default=0) if soaks else 0,
+        group=snapshot.group,
+        notes=notes,
+    )
+
+
+def _steps(snapshot: Snapshot, policies: Sequence[Policy], changing: Sequence[Policy], drain: Drain) -> list[str]:
+    early = [policy for policy in changing if need_of(snapshot, policy) is Need.LOAD]
+    steps = [*dict.fromkeys(step for one in changing if one not in early for step in _changes(snapshot, one))]
+    steps += ["wait for its group"] * bool(policies and not steps and (drain or not early))
+    if drain and snapshot.node.in_cluster:
+        awaited = list(dict.fromkeys(str(pod) for pod, _ in drain.awaited(snapshot)))
+        steps = ["cordon", *[f"wait for {listing(awaited)}"] * bool(awaited), "drain", *steps, "uncordon"]
+    elif drain and snapshot.progress.options.has_hooks:
+        steps = ["drain hooks", *steps, "resume hooks"]
+    return [*(step for policy in early for step in _changes(snapshot, policy)), *steps]
+
+
+def _turn(snapshot: Snapshot, policies: Sequence[Policy], measured: Mapping[Kind, float]) -> Estimate:
+    """By this rollout's turns, where the ledger has them, or else by the nodes' histories."""
+    if all(snapshot.rollout(policy).turns for policy in policies):
+        return Estimate(start_conditions.expected_seconds(snapshot, policies), measured=True)
+    return time_estimate.turn([policy.kind for policy in policies], measured)
+
+
+def _state(policy: Policy, status: Status) -> str:
+    return f"{policy.kind.name} {status.state}" + (f": {status.message}" if status.message else "")
+
+
+def _changes(snapshot: Snapshot, policy: Policy) -> Iterator[str]:
+    facts = snapshot.progress.facts
+    if policy.maintenance or facts is None:
+        yield "your tasks"
+        return
+    if policy.unmanages:
+        yield f"remove driver {facts.driver.loaded or facts.driver.installed}"
+        return
+    is_driver, driver = policy.kind == DRIVER, facts.driver
+    before = current_version(policy, facts) or ("none" if is_driver else "unknown")
+    if before != policy.target:
+        back = any(is_downgrade(version, policy.target, firmware=not is_driver) for version in before.split(","))
+        yield f"{policy.kind.name} {before} -> {policy.target}{' (downgrade)' * back}"
+    elif is_driver:
+        yield _same_driver(snapshot, policy, facts)
+    elif facts.flash and facts.flash.needs_rewrite and not facts.busy:
+        yield f"write firmware {before} again (its last flash did not end well)"
+    elif is_another(facts.bundle, policy.flash_rules):
+        yield f"write firmware {before} again from another bundle"
+    elif policy.flash_rules.force_write and not (facts.flash and facts.flash.token == policy.revision):
+        yield f"write firmware {before} again to every chip (forceWrite)"
+    else:
+        yield f"firmware {before} again, unless every chip reads back"
+    if is_driver and driver.dkms:
+        yield "take over from DKMS" + (f" (removes package {driver.package})" if driver.package else "")
+
+
+def _same_driver(snapshot: Snapshot, policy: Policy, facts: Facts) -> str:
+    driver, parameters = facts.driver, snapshot.progress.options.parameters
+    if need_of(snapshot, policy) is not Need.DISRUPT:
+        return f"build and install driver {policy.target} (no reload)"
+    if parameters not in (None, driver.parameters):
+        return f"reload driver {policy.target} with new parameters"
+    if driver.unbound:
+        return f"reload driver {policy.target} (its last swap lost a device)"
+    return f"rebuild driver {policy.target} from another source, and reload it"
+
+
+def _preparing_fault(snapshot: Snapshot, policy: Policy, facts: Facts) -> str:
+    """What the facts already say that preparing the node would find."""
+    if not policy.needs_preparing or policy.defect:
+        return ""
+    if policy.kind != DRIVER:
+        # An n300's second chip is unknown until tt-smi is asked.
+        chips = {address: version for address, version in facts.firmware.items() if version or REMOTE not in address}
+        return refusal(policy.flash_rules, facts.devices, chips, facts.flash) if facts.bound else ""
+    if not (facts.unsupported or facts.headers or snapshot.progress.options.install_packages):
+        return f"kernel {facts.kernel} has no headers to build against"
+    return facts.unsupported or ""

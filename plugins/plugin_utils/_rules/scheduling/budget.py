@@ -1,0 +1,190 @@
+"""Whether a node may take a slot now, and if not, whether waiting can help."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from ..._text import listing, timestamp
+from ..ledger.model import SILENCE_SECONDS, Slot
+from ..marks import cordon
+from ..objects.node import Node
+from ..policy.model import Policy, share
+from ..snapshot import Snapshot
+from ..states import Reason, State, Status
+from ..work.failures import group_has_failed_before, halting_failures
+
+
+@dataclass(frozen=True)
+class Shortage:
+    status: Status
+    will_pass: bool
+    on_mates: bool = False
+
+
+@dataclass(frozen=True)
+class Limit:
+    name: str
+    most: int
+    out: Mapping[str, str]
+    """The nodes or groups that count against it, each with why it will not come back by itself, if it will not."""
+    ahead: int = 0
+    reason: Reason = Reason.SLOTS_STUCK
+    needed: int = 1
+
+    @property
+    def usable(self) -> int:
+        return self.most - sum(map(bool, self.out.values()))
+
+
+def limit(snapshot: Snapshot, policy: Policy) -> int:
+    return policy.max_parallel(snapshot.peers.roster.units(policy, snapshot.peers.matched.get(policy.key, ())))
+
+
+def holders(snapshot: Snapshot, policy: Policy) -> dict[str, Slot]:
+    """The slots on the policy's nodes, whichever policy took them."""
+    matched = snapshot.peers.matched.get(policy.key, frozenset())
+    slots = snapshot.ledger.taken.items()
+    own = snapshot.members if snapshot.group else ()  # its parked members are about to join it
+    return {name: one for name, one in slots if (policy.key in one.counts_for or name in matched) and name not in own}
+
+
+def domains(snapshot: Snapshot) -> tuple[str | None, ...]:
+    rules = (policy.upgrade("perDomain") for policy in snapshot.claims.owners)
+    return tuple(snapshot.node.labels.get(rule["topologyKey"]) for rule in rules if rule)
+
+
+def needs_nodes(policies: Iterable[Policy]) -> bool:
+    return any(policy.upgrade("maxUnavailable") or policy.upgrade("perDomain") for policy in policies)
+
+
+def limits(snapshot: Snapshot, due: Sequence[Policy]) -> Iterator[Limit]:
+    """A policy that says how many of its nodes may be down means that, whichever policy takes them down."""
+    for policy in due:
+        out = _by_turn(snapshot, holders(snapshot, policy))
+        yield Limit(f"maxParallel of {policy}", limit(snapshot, policy), out, len(_ahead(snapshot, policy)))
+    theirs = (one for mate in _going(snapshot)[1:] for one in replace(snapshot, node=mate).claims.owners)
+    for policy in {one.key: one for one in (*snapshot.claims.owners, *theirs)}.values():
+        yield from _per_domain(snapshot, policy)
+        yield from filter(None, [_unavailable(snapshot, policy)])
+
+
+def shortages(snapshot: Snapshot, policies: Sequence[Policy]) -> Iterator[Shortage]:
+    for full in (one for one in limits(snapshot, policies) if len(one.out) + one.ahead + one.needed > one.most):
+        if full.needed > full.most:
+            message = f"group {snapshot.group} has {full.needed} nodes, and {full.name} is {full.most}"
+            advice = "raise the limit, or group by another label"
+            yield Shortage(Status(State.PENDING, Reason.GROUP_TOO_LARGE, f"{message}; {advice}"), will_pass=False)
+            continue
+        if full.usable < full.needed:
+            stuck = listing([f"{name} ({why})" for name, why in sorted(full.out.items()) if why])
+            room = f", which leaves no room for the {full.needed} of group {snapshot.group}" * (full.needed > 1)
+            message = f"{full.name} is {full.most}, used up by {stuck}{room}; {_way_out(snapshot, full)}"
+            yield Shortage(Status(State.PENDING, full.reason, message), will_pass=False)
+            continue
+        elsewhere = [
+            f"{name} (run {slot.run}, due back by {timestamp(slot.deadline)})"
+            for name, slot in snapshot.ledger.slots.items()
+            if (name in full.out or slot.group in full.out) and slot.run != snapshot.run.id and snapshot.is_live(slot)
+        ]
+        message = f"waiting for a slot; another run is at work on {listing(elsewhere)}"
+        waiting = Status(State.PENDING, message=message) if elsewhere else _in_line(full.name, full.most)
+        yield Shortage(waiting, will_pass=True)
+
+
+def why_stuck(snapshot: Snapshot, name: str, slot: Slot) -> str:
+    """Empty if the slot can be expected to come free."""
+    ours_to_finish = slot.run != snapshot.run.id and name in snapshot.peers.attended
+    if not snapshot.is_live(slot):
+        return "" if ours_to_finish else slot.parked or "its run was cut off; include it in a run to finish it"
+    if slot.run == snapshot.run.id and name not in snapshot.peers.attended:
+        return "it dropped out of this run"
+    return f"it was due back by {timestamp(slot.deadline)}" if snapshot.now > slot.deadline else ""
+
+
+def retry_first(snapshot: Snapshot, policy: Policy) -> Shortage | None:
+    """Nodes that failed in an earlier run go first and alone, so running again does not spread a fault."""
+    retried = [failure.node for failure in halting_failures(snapshot, policy)]
+    if not retried or group_has_failed_before(snapshot):
+        return None
+    message = f"{policy} failed on {listing(retried)} before; the others follow if this try succeeds"
+    return Shortage(Status(State.PENDING, Reason.ROLLOUT_HALTED, message), will_pass=True)
+
+
+def queued(snapshot: Snapshot, policies: Sequence[Policy]) -> Status:
+    strictest = min(policies, key=lambda policy: limit(snapshot, policy))
+    return _in_line(f"maxParallel of {strictest}", limit(snapshot, strictest))
+
+
+def _in_line(name: str, most: int) -> Status:
+    message = f"waiting for a slot ({name} is {most}); starts when the nodes before it have finished"
+    return Status(State.PENDING, message=message, routine=True)
+
+
+def _way_out(snapshot: Snapshot, full: Limit) -> str:
+    if full.reason is Reason.TOO_MANY_UNAVAILABLE:
+        return "bring them back, take them out of the policy, or raise the limit"
+    return f"fix that and {snapshot.run.again}, or give up on a node with `ttfleet release`"
+
+
+def _by_turn(snapshot: Snapshot, slots: Mapping[str, Slot]) -> dict[str, str]:
+    out: dict[str, str] = {}
+    for name, slot in slots.items():
+        why = why_stuck(snapshot, name, slot)
+        if slot.group:
+            out[slot.group] = out.get(slot.group) or (why and f"{name}: {why}")
+        else:
+            out[name] = why
+    return out
+
+
+def _ahead(snapshot: Snapshot, policy: Policy) -> set[str]:
+    """Those that a slot is kept for: not one whose own domain has no room."""
+    peers, matched, ahead = snapshot.peers, snapshot.peers.matched.get(policy.key, frozenset()), set()
+    taken = snapshot.ledger.taken
+    for name in (name for name in peers.ahead if name in matched and not (name in taken or name in snapshot.members)):
+        if name in peers.nodes:
+            theirs = replace(snapshot, node=peers.nodes[name])
+            rules = (rule for one in theirs.claims.owners for rule in _per_domain(theirs, one))
+            if any(len(rule.out) >= rule.most for rule in rules):
+                continue
+        ahead.add(peers.roster.group(name) or name)
+    return ahead
+
+
+def _per_domain(snapshot: Snapshot, policy: Policy) -> Iterator[Limit]:
+    """The nodes that lack the label are one domain, and a node that this run cannot see counts in every one."""
+    rule, nodes = policy.upgrade("perDomain"), snapshot.peers.nodes
+    if not rule:
+        return
+    key, slots = rule["topologyKey"], holders(snapshot, policy).items()
+    for value in dict.fromkeys(node.labels.get(key) for node in _going(snapshot)):
+        inside = {name: slot for name, slot in slots if name not in nodes or nodes[name].labels.get(key) == value}
+        where = f"without the label {key}" if value is None else f"in {key}={value}"
+        yield Limit(f"perDomain of {policy} {where}", rule["maxParallel"], _by_turn(snapshot, inside))
+
+
+def _unavailable(snapshot: Snapshot, policy: Policy) -> Limit | None:
+    amount, matched = policy.upgrade("maxUnavailable"), snapshot.peers.matched.get(policy.key, frozenset())
+    if not amount or all(node.is_down for node in _going(snapshot)):  # it would add nothing
+        return None
+    out = {name: _why_down(snapshot, node) for name, node in snapshot.peers.nodes.items() if node.is_down}
+    out = {name: why for name, why in out.items() if name in matched and name not in snapshot.members}
+    out |= {name: why_stuck(snapshot, name, slot) for name, slot in holders(snapshot, policy).items()}
+    needed = max(1, sum(name in matched for name in snapshot.members))
+    return Limit(
+        f"maxUnavailable of {policy}", share(amount, len(matched)), out, 0, Reason.TOO_MANY_UNAVAILABLE, needed
+    )
+
+
+def _going(snapshot: Snapshot) -> list[Node]:
+    nodes = snapshot.peers.nodes
+    return [snapshot.node, *(nodes.get(name) or Node(name) for name in snapshot.mates)]
+
+
+def _why_down(snapshot: Snapshot, node: Node) -> str:
+    if not node.ready:
+        return "not Ready" if node.in_cluster else "unreachable"
+    # A cordon of ours may be newer than the ledger as it was read.
+    held = cordon.receipt(node) if cordon.is_ours(node, ()) and node.name not in snapshot.ledger.released else None
+    return "" if held and snapshot.now < cordon.since(node) + SILENCE_SECONDS else "cordoned"

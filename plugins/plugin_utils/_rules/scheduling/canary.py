@@ -1,0 +1,219 @@
+"""The first nodes of a rollout, which must stay healthy for a while before any other follows."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+
+from ....module_utils._host.facts import Facts
+from ..._text import listing, timestamp
+from ..decision import Decision, Step, fail
+from ..ledger.model import Canary, Ledger
+from ..policy.model import Policy
+from ..snapshot import Contender, Fault, Snapshot
+from ..states import DRIVER, Reason, State, Status
+from ..work.failures import group_has_failed_before, is_retried, own_failure
+from ..work.needs import Need, current_version, need_of
+from ..work.triage import Triage, triage
+from .budget import Shortage
+
+BLIP_SECONDS = 20
+_LOOK_SECONDS = 5
+_LATE_SECONDS = 60  # for another run to report on a canary whose soak has ended
+
+
+def traits(facts: Facts) -> tuple[str, ...]:
+    return (*sorted({f"board {one.board or one.architecture}" for one in facts.devices}), f"kernel {facts.kernel}")
+
+
+def recorded(snapshot: Snapshot, policy: Policy) -> dict[str, Canary]:
+    """One that has left the policy before it passed proves nothing, and gives up its place.
+
+    A host outside a cluster that this run does not see has not left: it is in another part of the inventory.
+    """
+    matched, seen = snapshot.peers.matched.get(policy.key, ()), snapshot.peers.seen
+    canaries = snapshot.rollout(policy).canaries.items() if policy.upgrade("canary") else ()
+    return {
+        name: canary
+        for name, canary in canaries
+        if canary.passed or name in matched or not (canary.in_cluster or name in seen)
+    }
+
+
+def places(snapshot: Snapshot, policy: Policy) -> int:
+    """How many more it wants."""
+    wanted = policy.canary_count(len(snapshot.peers.matched.get(policy.key, ())))
+    return max(0, wanted - len({*recorded(snapshot, policy), *_mustered(snapshot, policy)}))
+
+
+def takes(snapshot: Snapshot, policy: Policy) -> bool:
+    """Whether the node, with all of its group, would go as a canary."""
+    return bool(places(snapshot, policy)) or _has_unproven(snapshot, recorded(snapshot, policy))
+
+
+def is_unproven(snapshot: Snapshot) -> bool:
+    """Itself, or a mate."""
+    return any(_has_unproven(snapshot, recorded(snapshot, policy)) for policy in snapshot.claims.owners)
+
+
+def _has_unproven(snapshot: Snapshot, canaries: Mapping[str, Canary]) -> bool:
+    return any(name in canaries and not canaries[name].passed for name in snapshot.members)
+
+
+def _mustered(snapshot: Snapshot, policy: Policy) -> list[str]:
+    musters = (one for one in snapshot.ledger.musters.values() if policy.key in one.canary_for)
+    return [name for muster in musters for name in muster.members]
+
+
+def is_favourite(favourites: Mapping[str, Sequence[str]], *members: str) -> bool:
+    """Of any policy, or the favourites of two could wait for each other."""
+    return any(name in names for names in favourites.values() for name in members)
+
+
+def choose(snapshot: Snapshot, policy: Policy, contenders: Iterable[Contender]) -> tuple[str, ...]:
+    """Those that cover the most boards and kernels, the rarest first, since a common one comes with others."""
+    count, taken = places(snapshot, policy), recorded(snapshot, policy)
+    able = (one for one in contenders if policy.key in one.keys and not one.tier and one.name not in taken)
+    left = sorted(able, key=lambda one: (one.busy, one.name)) if count else []
+    spread = Counter(trait for kind in {one.traits for one in left} for trait in kind)
+    kinds = [canary.traits for canary in taken.values()]
+    chosen: list[str] = []
+
+    def worth(one: Contender) -> tuple[int, float, bool]:
+        new = set(one.traits).difference(*kinds)
+        return len(new), sum(1 / spread[trait] for trait in sorted(new)), one.traits not in kinds
+
+    while left and len(chosen) < count:
+        best = max(left, key=worth)
+        for one in [one for one in left if one is best or (best.group and one.group == best.group)]:
+            left.remove(one)
+            chosen.append(one.name)
+            kinds.append(one.traits)
+    return tuple(chosen)
+
+
+def shortage(snapshot: Snapshot, policy: Policy) -> Shortage | None:
+    """None if the node may go: as a canary, or after them."""
+    name, canaries, free = snapshot.node.name, recorded(snapshot, policy), places(snapshot, policy)
+    favourites = [one for one in snapshot.peers.favourites.get(policy.key, ()) if one not in canaries]
+    is_awaited = is_unproven(snapshot) or group_has_failed_before(snapshot)  # so it must not wait for the others
+    is_wanted = is_awaited or is_favourite(snapshot.peers.favourites, *snapshot.members) or len(favourites) < free
+    if (_has_unproven(snapshot, canaries) if snapshot.group else name in canaries) or (free and is_wanted):
+        return None
+    awaited, mustered = {one: it for one, it in canaries.items() if not it.passed}, _mustered(snapshot, policy)
+    names = sorted({*awaited, *favourites[:free], *mustered})
+    if not names:
+        return None
+    if lost := [one for one, canary in awaited.items() if not _is_watched(snapshot, policy, one, canary)]:
+        message = f"canary {listing(lost)} has yet to be seen healthy; include it in a run, or `ttfleet release` it"
+        return Shortage(Status(State.PENDING, Reason.CANARY_NOT_WATCHED, message), will_pass=False)
+    if free or mustered or not all(canary.since for canary in awaited.values()):
+        message = f"canary {listing(names)} goes first, and then soaks for {policy.soak_seconds} s"
+        return Shortage(Status(State.PENDING, Reason.WAITING_FOR_CANARY, message), will_pass=True)
+    ends = max(canary.since for canary in awaited.values()) + policy.soak_seconds
+    message = f"canary {listing(names)} must stay healthy until {timestamp(ends)}"
+    return Shortage(Status(State.PENDING, Reason.CANARY_SOAKING, message), will_pass=True)
+
+
+def enlisted(snapshot: Snapshot, policies: Sequence[Policy], ledger: Ledger) -> Ledger:
+    """`ledger` with the node as a canary of each policy that still wants it for one."""
+    facts, muster = snapshot.progress.facts, ledger.musters.get(ledger.slots[snapshot.node.name].group)
+    for policy in policies:
+        own = recorded(snapshot, policy).get(snapshot.node.name)
+        is_behind = policy in triage(snapshot).due  # a member that only goes along would never soak
+        is_wanted = is_behind and policy.key in muster.canary_for if muster else places(snapshot, policy)
+        if facts and (not own.passed if own else is_wanted):
+            chips = {*(own.chips if own else ()), *facts.bound.difference(facts.stalled)}
+            ledger = _with(snapshot, policy, Canary(traits(facts), tuple(sorted(chips))), ledger)
+    return ledger
+
+
+def withdrawn(snapshot: Snapshot, ledger: Ledger) -> Ledger:
+    """For a turn that ended before any work, so that another node can take its place."""
+    for policy in snapshot.claims.owners:
+        own = recorded(snapshot, policy).get(snapshot.node.name)
+        if own and not own.since and need_of(snapshot, policy) is not Need.NOTHING:
+            ledger = _with(snapshot, policy, None, ledger)
+    return ledger
+
+
+def soak(snapshot: Snapshot, work: Triage) -> Decision | None:
+    """For a node with no slot. None unless it is a canary that has been upgraded and has yet to pass."""
+    progress = snapshot.progress
+    if snapshot.run.winding_down or not (progress.facts or progress.obstacle):
+        return None
+    watches = []
+    for policy in snapshot.claims.owners:
+        canary = recorded(snapshot, policy).get(snapshot.node.name)
+        failure = own_failure(snapshot, policy)
+        is_retrial = failure and failure.reason == Reason.CANARY_UNHEALTHY and is_retried(snapshot, failure)
+        if is_retrial and not canary and policy.upgrade("canary") and progress.facts:  # its record was lost
+            canary = Canary(traits(progress.facts), tuple(sorted(one.address for one in progress.facts.devices)))
+        upgraded = canary and (canary.since or need_of(snapshot, policy) is Need.NOTHING)
+        if canary and upgraded and not canary.passed and (is_retrial or not failure):
+            watches.append(replace(_watch(snapshot, work, policy, canary), soaking=True))
+    # The soaks of both kinds run together, so one that only waits must not hold up the other.
+    return min(watches, key=lambda one: one.step is Step.WAIT, default=None)
+
+
+def _watch(snapshot: Snapshot, work: Triage, policy: Policy, canary: Canary) -> Decision:
+    now, facts, read_at = snapshot.now, snapshot.progress.facts, snapshot.progress.read_at
+
+    def note(**changes: float | str) -> Decision:
+        return Decision(Step.NOTE, ledger=_with(snapshot, policy, replace(canary, **changes), snapshot.ledger))  # type: ignore[arg-type]
+
+    if not canary.since:
+        return note(since=now, boot_id=facts.boot_id if facts else "")
+    trouble = _trouble(snapshot, policy, canary)
+    if bool(trouble) != bool(canary.sick_since):
+        return note(sick_since=now if trouble else 0)
+    # Either verdict takes a look at the host itself after this time. A report is only a hint.
+    due = canary.sick_since + BLIP_SECONDS if trouble else canary.since + policy.soak_seconds
+    can_look = snapshot.node.ready
+    if now >= due and (read_at >= due or not can_look):
+        if not trouble:
+            return note(passed=True)
+        fault = Fault(f"this canary turned unhealthy: {trouble}", policy.kind.name, Reason.CANARY_UNHEALTHY)
+        afresh = _with(snapshot, policy, Canary(canary.traits, canary.chips), snapshot.ledger)
+        return fail(replace(snapshot, ledger=afresh), [policy], fault)
+    message = f"a canary, which must stay healthy until {timestamp(canary.since + policy.soak_seconds)}"
+    verdicts = tuple(
+        (one, replace(said, message=message) if one is policy else said)
+        for one, said in work.verdicts(Status(State.PENDING, Reason.CANARY_SOAKING, message))
+    )
+    looks = can_look and (now >= due or (not snapshot.run.has_reports and now >= read_at + _LOOK_SECONDS))
+    return Decision(Step.OBSERVE if looks else Step.WAIT, verdicts)
+
+
+def _trouble(snapshot: Snapshot, policy: Policy, canary: Canary) -> str:
+    facts, obstacle = snapshot.progress.facts, snapshot.progress.obstacle
+    if not snapshot.node.ready:
+        return "the node is not Ready"
+    if obstacle or facts is None:
+        return f"it cannot be read ({obstacle.message if obstacle else ''})"
+    if canary.boot_id not in ("", facts.boot_id):
+        return "it has rebooted"
+    if lost := sorted(set(canary.chips) - facts.bound):
+        return f"{listing(lost)} is gone"
+    if stalled := sorted(set(canary.chips).intersection(facts.stalled)):
+        return f"the heartbeat of {listing(stalled)} stands still"
+    running = current_version(policy, facts)
+    strays = running != policy.target if policy.kind == DRIVER else policy.flash_rules.strays(facts.firmware)
+    if strays and not policy.unmanages:
+        return f"it runs {running or 'no version that can be read'}"
+    return ""
+
+
+def _is_watched(snapshot: Snapshot, policy: Policy, name: str, canary: Canary) -> bool:
+    slot = snapshot.ledger.slots.get(name)
+    if name in snapshot.peers.attended or (slot and snapshot.is_live(slot)):
+        return not (slot and slot.parked and not snapshot.run.retry)
+    last_sign = canary.since + policy.soak_seconds if canary.since else snapshot.rollout(policy).returned_at
+    return not slot and name not in snapshot.peers.unfinished and snapshot.now < last_sign + _LATE_SECONDS
+
+
+def _with(snapshot: Snapshot, policy: Policy, canary: Canary | None, ledger: Ledger) -> Ledger:
+    rollout = ledger.rollout(policy.job, policy.stamp)
+    canaries = {**rollout.canaries, snapshot.node.name: canary and replace(canary, in_cluster=snapshot.node.in_cluster)}
+    return ledger.with_rollout(policy.job, replace(rollout, canaries={k: v for k, v in canaries.items() if v}))

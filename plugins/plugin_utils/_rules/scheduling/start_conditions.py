@@ -1,0 +1,124 @@
+"""Whether a prepared node may begin now. None of this ever holds back a node that has begun."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from ..._text import timestamp
+from ..drain.plan import Drain
+from ..ledger.model import Ledger, Slot
+from ..policy import windows
+from ..policy.health_gates import Gate
+from ..policy.model import Policy
+from ..snapshot import Snapshot
+from ..states import Reason, State, Status
+from ..work.failures import culprits, has_failed_before
+from ..work.triage import hold
+from . import budget, canary, queue_order
+from .budget import Shortage
+
+_TURNS_KEPT = 5
+
+
+def shortage(snapshot: Snapshot, policies: Sequence[Policy]) -> Shortage | None:
+    """None if it may. Where two policies meet on a node, it must satisfy both."""
+    return min(filter(None, _shortages(snapshot, policies)), key=lambda lack: lack.will_pass, default=None)
+
+
+def may_join(snapshot: Snapshot, policy: Policy) -> bool:
+    """Whether the policy may work on a node that is already out of service for another."""
+    serving = len({slot.group or name for name, slot in snapshot.ledger.taken.items() if policy.key in slot.serves})
+    held = outside_window(snapshot, [policy]) or canary.shortage(snapshot, policy)
+    is_closed = any(_closed(snapshot, policy, gate) for gate in policy.gates)
+    # A node in doubt is out of service anyway, and this may be what mends it.
+    is_parked = snapshot.slot is not None and bool(snapshot.slot.parked)
+    return serving < budget.limit(snapshot, policy) and (is_parked or not (held or is_closed))
+
+
+def is_held_back(snapshot: Snapshot, policies: Sequence[Policy]) -> bool:
+    """By a pause, a halt or a window: what makes a node that has disturbed nothing yet give up its slot."""
+    return _is_shut(snapshot, policies) or any(hold(snapshot, one) or culprits(snapshot, one) for one in policies)
+
+
+def _is_shut(snapshot: Snapshot, policies: Sequence[Policy]) -> bool:
+    """Whether a window is closed at this very moment."""
+    schedules = [policy.windows for policy in policies if policy.windows]
+    return bool(schedules) and windows.next_start(schedules, snapshot.now, 0) != snapshot.now
+
+
+def expected_seconds(snapshot: Snapshot, policies: Sequence[Policy]) -> float:
+    """The longest of the last turns, or a guess before the first; and the wait for pods that may finish first."""
+    measured = [snapshot.rollout(policy).turns for policy in policies]
+    guess = sum(policy.kind.usual_seconds for policy in policies)
+    drain = Drain.for_work(snapshot, policies)
+    patience = max((limit for _, limit in drain.awaited(snapshot) if limit < math.inf), default=0)
+    return patience + (max(map(max, measured)) if all(measured) else guess)
+
+
+def with_turn(snapshot: Snapshot, slot: Slot, ledger: Ledger) -> Ledger:
+    """`ledger` with what a turn that has ended teaches the policies that ask."""
+    began = max(slot.since, snapshot.progress.evictions.began)  # without the wait for completion
+    for policy in snapshot.claims.owners:
+        if policy.key in slot.serves and (policy.windows or policy.gates or policy.upgrade("canary")):
+            rollout = ledger.rollout(policy.job, policy.stamp)
+            is_whole = policy.revision in snapshot.progress.attempted and not (
+                slot.adopted or has_failed_before(snapshot)
+            )
+            turns = (*rollout.turns, *[math.ceil(snapshot.now - began)] * is_whole)[-_TURNS_KEPT:]
+            ledger = ledger.with_rollout(policy.job, replace(rollout, turns=turns, returned_at=snapshot.now))
+    return ledger
+
+
+def _shortages(snapshot: Snapshot, policies: Sequence[Policy]) -> Iterator[Shortage | None]:
+    """The one that says most comes first."""
+    yield outside_window(snapshot, policies)
+    yield from (budget.retry_first(snapshot, policy) for policy in policies)
+    gates = [lack for policy in policies for gate in policy.gates if (lack := _closed(snapshot, policy, gate))]
+    yield from (lack for lack in gates if lack.status.reason == Reason.HEALTH_GATE_CLOSED)
+    yield from (lack for lack in gates if lack.status.reason == Reason.HEALTH_GATE_SETTLING)
+    yield queue_order.giving_way(snapshot, policies)
+    yield from (canary.shortage(snapshot, policy) for policy in policies)
+    yield from budget.shortages(snapshot, policies)
+    yield from gates
+
+
+def outside_window(snapshot: Snapshot, policies: Sequence[Policy]) -> Shortage | None:
+    schedules = [policy.windows for policy in policies if policy.windows]
+    if not schedules:
+        return None
+    seconds = expected_seconds(snapshot, policies)
+    start, takes = windows.next_start(schedules, snapshot.now, seconds), f"about {math.ceil(seconds / 60)} min"
+    if start == snapshot.now:
+        return None
+    if start is None:
+        whose = " and ".join(str(policy) for policy in policies if policy.windows)
+        message = f"its turn takes {takes}, and no window of {whose} is open that long; widen upgradePolicy.windows"
+        return Shortage(Status(State.PENDING, Reason.NO_WINDOW_FITS, message), will_pass=False)
+    why = "the window is closed" if _is_shut(snapshot, policies) else f"its turn takes {takes}, longer than is left"
+    message = f"{why}; the next one opens at {timestamp(start)} ({schedules[0][0].local(start)})"
+    return Shortage(Status(State.PENDING, Reason.OUTSIDE_WINDOW, message, until=start), will_pass=False)
+
+
+def _closed(snapshot: Snapshot, policy: Policy, gate: Gate) -> Shortage | None:
+    reading, now, name = snapshot.gates.get(gate.id), snapshot.now, f"health gate {gate.name} of {policy}"
+    patience = gate.stable_seconds + snapshot.run.gate_patience
+    if reading is None or not gate.state(reading, now):
+        unread = Status(State.PENDING, message=f"reading {name}", routine=True)
+        return Shortage(unread, will_pass=now < (reading.at if reading else snapshot.run.started) + patience)
+    returned_at = snapshot.rollout(policy).returned_at
+    if reading.is_flapping:
+        message = f"{name} keeps closing, and has not been open for {gate.stable_seconds} s since"
+        message += f" {timestamp(reading.shut_since)}: {reading.last_problem}"
+    elif reading.problem:
+        message = f"{name} is closed since {timestamp(reading.since)}: {reading.problem}"
+    elif reading.at < reading.since + gate.stable_seconds:
+        message = f"{name} must stay open until {timestamp(reading.since + gate.stable_seconds)}"
+        return Shortage(Status(State.PENDING, Reason.HEALTH_GATE_SETTLING, message), will_pass=True)
+    else:  # one that was read before the last turn ended says nothing of what that did
+        return Shortage(budget.queued(snapshot, [policy]), will_pass=True) if reading.at < returned_at else None
+    # Our own turn may be what closes it.
+    in_turn = any(slot.run == snapshot.run.id and snapshot.is_live(slot) for slot in snapshot.ledger.slots.values())
+    is_patient = in_turn or now < max(reading.shut_since, returned_at) + patience
+    return Shortage(Status(State.PENDING, Reason.HEALTH_GATE_CLOSED, message), will_pass=is_patient)

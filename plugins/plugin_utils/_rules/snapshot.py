@@ -1,0 +1,248 @@
+"""All that the planner may know when it decides for one node."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Container, Mapping, Set
+from dataclasses import dataclass, field
+from enum import IntEnum
+from functools import cached_property
+
+from ...module_utils._host.facts import Facts
+from .fleet import matching
+from .fleet.group_membership import Roster
+from .ledger.model import SILENCE_SECONDS, Ledger, Muster, Rollout, Slot
+from .marks.cordon import DEFAULT_GATES, Owner
+from .objects.node import Node
+from .objects.pods import DEFAULT_NAMESPACE, Evictions, Pod
+from .policy.health_gates import GateReading
+from .policy.model import Policy
+from .states import Status
+
+
+@dataclass(frozen=True)
+class Run:
+    id: str
+    process: str = ""
+    started: float = 0
+    retry: bool = True
+    """Try again the nodes that failed before this run began."""
+    maintenance: bool = False
+    require_presence: bool = True
+    gates: tuple[str, ...] = DEFAULT_GATES
+    namespace: str = DEFAULT_NAMESPACE
+    work_timeout: float = 1800
+    winding_down: bool = False
+    """Finish the nodes whose work has begun, return the others to service, and start nothing."""
+    own_node: str = ""
+    gate_patience: float = math.inf
+    """For how long it waits at a closed health gate."""
+    has_reports: bool = False
+    """Its facts come from the agents, so a host need not be asked again and again."""
+    forks: float = math.inf
+
+    @property
+    def again(self) -> str:
+        """What gives a failed node another try, to end a sentence."""
+        return "run again" if self.retry else "run `ttfleet retry`"
+
+
+@dataclass(frozen=True)
+class Fault:
+    """A failure that host work reported. With no kind it counts against every policy at work on the node."""
+
+    message: str
+    kind: str = ""
+    reason: str = ""
+
+
+@dataclass(frozen=True)
+class HostOptions:
+    """What the inventory, and not a policy, says of a host."""
+
+    has_hooks: bool = False
+    parameters: tuple[str, ...] | None = None
+    install_packages: bool = False
+    signed: bool = False
+    certificate: str = ""
+
+
+@dataclass(frozen=True)
+class Progress:
+    """What this run has seen and done on a host. Losing it is safe: it only saves doing things twice."""
+
+    facts: Facts | None = None
+    observed_at: float = 0
+    observed_in: float | None = None
+    """The `since` of the slot under which the facts were read."""
+    read_at: float = 0
+    """When the host itself was last asked, whether or not it answered."""
+    obstacle: Status | None = None
+    """Why the host cannot be worked on, such as being unreachable."""
+    options: HostOptions = field(default_factory=HostOptions)
+    prepared: frozenset[str] = frozenset()
+    attempted: frozenset[str] = frozenset()
+    """Like `prepared`, revisions of policies."""
+    fault: Fault | None = None
+    evictions: Evictions = field(default_factory=Evictions)
+    rehearsal: Evictions = field(default_factory=Evictions)
+    """The last dry run."""
+    owes_hooks: bool = False
+    """The playbook runs the drain hooks when it is asked to, and has not yet."""
+    hooks_ended: float = 0
+    rebooted: bool = False
+    resumed: bool = False
+    resume_failed: bool = False
+    losses: int = 0
+    """Jobs in a row that ended without an answer."""
+    unanswered: str = ""
+    """The revision whose activation was among them."""
+
+
+class Tier(IntEnum):
+    """A node lets all of a lower tier finish first."""
+
+    ORDINARY = 0
+    BLOCKED = 1
+    OWN = 2
+
+
+@dataclass(frozen=True)
+class Contender:
+    """A node that is on its way to a slot, or has one."""
+
+    name: str
+    keys: frozenset[str] = frozenset()
+    tier: Tier = Tier.ORDINARY
+    busy: bool = False
+    traits: tuple[str, ...] = ()
+    group: str = ""
+
+
+@dataclass(frozen=True)
+class Mate:
+    """What the other members of a node's group need to know of it. The defaults are for one not yet looked at."""
+
+    due: frozenset[str] = frozenset()
+    """The policies that would disturb it now."""
+    behind: bool = True
+    ready: bool = False
+    hindrance: Status | None = None
+    """Why waiting will not make it ready."""
+    busy: bool = False
+    blocked: bool = False
+
+
+@dataclass(frozen=True)
+class Links:
+    channels: Mapping[str, Set[int]]
+    """Those that are up, for each chip."""
+    answers: str = ""
+    """The request after which they were found."""
+
+
+@dataclass(frozen=True)
+class Peers:
+    """The rest of the fleet, as far as one node's turn depends on it."""
+
+    matched: Mapping[str, Set[str]] = field(default_factory=dict)
+    """The nodes of each policy."""
+    ahead: tuple[str, ...] = ()
+    """Nodes of this run that wait for a slot and come first."""
+    unfinished: Container[str] = frozenset()
+    """Nodes that this run is not done with."""
+    attended: Container[str] = frozenset()
+    """Those of them that it gets to without this node having to give way."""
+    dead_runs: frozenset[str] = frozenset()
+    nodes: Mapping[str, Node] = field(default_factory=dict)
+    """At least those that are down, hold a slot or are ahead, if a policy has maxUnavailable or perDomain."""
+    contenders: Mapping[str, Contender] = field(default_factory=dict)
+    favourites: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    """The nodes that each policy would like for its next canaries."""
+    seen: Container[str] = frozenset()
+    """At least the hosts outside a cluster that this run knows of. Another slice's are not among them."""
+    roster: Roster = field(default_factory=Roster)
+    mates: Mapping[str, Mate] = field(default_factory=dict)
+    """At least those of this node's group."""
+    cabled: Roster = field(default_factory=Roster)
+    """The nodes that share a fabric, whichever policy has them."""
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    now: float
+    run: Run
+    policies: tuple[Policy, ...]
+    ledger: Ledger
+    node: Node
+    progress: Progress
+    peers: Peers = field(default_factory=Peers)
+    pods: tuple[Pod, ...] | None = ()
+    """None if they could not be read."""
+    pods_are_current: bool = True
+    volumes: tuple[str, ...] = ()
+    """Still attached, though no pod here uses them. Looked for only where a reboot may follow."""
+    gates: Mapping[str, GateReading] = field(default_factory=dict)
+    links: Links | None = None
+
+    @cached_property
+    def claims(self) -> matching.Claims:
+        return matching.claims(self.policies, self.node, self.ledger, require_presence=self.run.require_presence)
+
+    @property
+    def cordon_owners(self) -> list[Owner]:
+        return [(policy.kind, policy.name) for policy in self.claims.owners]
+
+    @property
+    def slot(self) -> Slot | None:
+        return self.ledger.slots.get(self.node.name)
+
+    @cached_property
+    def members(self) -> tuple[str, ...]:
+        """The nodes that take their turn with this one, itself included."""
+        name, roster, released = self.node.name, self.peers.roster, self.ledger.released
+        group = roster.group(name)
+        if not group or name in released:
+            return (name,)
+        return tuple(sorted(one for one in roster.members(group) if one not in released))
+
+    @property
+    def group(self) -> str:
+        return self.peers.roster.group(self.node.name) if len(self.members) > 1 else ""
+
+    @property
+    def mates(self) -> dict[str, Mate]:
+        return {name: self.peers.mates.get(name) or Mate() for name in self.members if name != self.node.name}
+
+    @property
+    def muster(self) -> Muster | None:
+        """The turn that the node has joined."""
+        muster = self.ledger.musters.get(self.slot.group) if self.slot else None
+        return muster if muster and self.node.name in muster.joined else None
+
+    @property
+    def summons(self) -> Muster | None:
+        """The turn that waits for the node to join."""
+        muster = self.ledger.musters.get(self.group)
+        return muster if muster and self.node.name in muster.awaited else None
+
+    @property
+    def goes_along(self) -> bool:
+        """Whether its group disturbs the node, whatever it needs itself."""
+        if self.slot and not self.slot.parked:
+            return bool(self.slot.group)
+        return bool(self.group) and (self.summons is not None or any(mate.due for mate in self.mates.values()))
+
+    def rollout(self, policy: Policy) -> Rollout:
+        return self.ledger.rollout(policy.job, policy.stamp)
+
+    @property
+    def is_held(self) -> bool:
+        """Whether this run drives the node."""
+        return self.slot is not None and self.slot.run == self.run.id and not self.slot.parked
+
+    def is_live(self, slot: Slot) -> bool:
+        """Whether some run is still driving the slot's node."""
+        if slot.parked or slot.run in self.peers.dead_runs:
+            return False
+        return slot.run == self.run.id or self.now - slot.heartbeat < SILENCE_SECONDS

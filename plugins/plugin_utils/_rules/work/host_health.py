@@ -1,0 +1,45 @@
+"""Whether a host's devices can be trusted with workloads."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from ....module_utils._host.devices import unreadable
+from ....module_utils._host.facts import Facts
+from ....module_utils._versions import REMOTE
+from ..._text import listing
+from ..ledger.model import Slot
+
+
+def doubt(facts: Facts, slot: Slot) -> str:
+    """Why the host's devices cannot be trusted with workloads; empty if they can."""
+    if facts.busy:
+        return "a flash or a driver swap is still running"
+    if trouble := damage(facts):
+        return trouble
+    if lost := sorted(ours(facts, slot.bound) - facts.bound):
+        return f"{listing(lost)} did not come back"
+    if mute := sorted(address for address in ours(facts, slot.readable) if not facts.firmware.get(address)):
+        return f"the firmware of {listing(mute)} cannot be read"
+    if stalled := sorted(set(facts.stalled) - set(slot.stalled)):
+        blank = unreadable(device for device in facts.devices if device.address in stalled)
+        return listing(blank) or f"the heartbeat of {listing(stalled)} stands still"
+    return ""
+
+
+def ours(facts: Facts, addresses: Iterable[str]) -> set[str]:
+    """Less the chips of any card that has since been given to another driver."""
+    others = {card.address for card in facts.other_cards}
+    return {address for address in addresses if address.removesuffix(REMOTE) not in others}
+
+
+def damage(facts: Facts) -> str:
+    """What the host's own records say that unfinished work has left wrong; empty if nothing."""
+    flash = facts.flash
+    if flash and flash.needs_rewrite:
+        return "its last flash did not end well and must be written again"
+    if flash and flash.hung and flash.boot_id == facts.boot_id:
+        return "a reset of its chips never returned"
+    owed = [address for address in (flash.owed_chips if flash else ()) if not address.endswith(REMOTE)]
+    lost = sorted(ours(facts, [*owed, *facts.driver.unbound]) - facts.bound)
+    return f"{listing(lost)} did not come back" if lost else ""

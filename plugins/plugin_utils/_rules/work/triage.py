@@ -1,0 +1,213 @@
+"""What each policy wants from a node, and what holds it back, before slots and drains come into it."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from ....module_utils._host.devices import ZEROS, unreadable
+from ....module_utils._host.facts import Facts
+from ..._text import listing, timestamp
+from ..ledger.model import EVERY_POLICY, Failure, Slot
+from ..marks import cordon, node_status
+from ..policy.model import Policy
+from ..snapshot import Snapshot
+from ..states import DRIVER, FAILED, FIRMWARE, Reason, State, Status
+from . import sequence
+from .failures import culprits, failed_mates, has_failed_before, is_retried, own_failure, why_deselected
+from .host_health import doubt
+from .needs import Need, hangs_on_digest, need_of
+
+Verdict = tuple[Policy, Status]
+
+UNOBSERVED = Status(State.PENDING, message="not part of the last run; run the playbook on its host")
+CHECKING = Status(State.PENDING, message="checking the policy's download", routine=True)
+RESUME_FAILED = "its resume hook failed"
+
+
+@dataclass(frozen=True)
+class Triage:
+    due: tuple[Policy, ...]
+    """Policies that have work to do here and may do it, in the order of that work."""
+    settled: tuple[Verdict, ...]
+    """Every other policy that selects the node."""
+
+    def verdicts(self, status: Status) -> tuple[Verdict, ...]:
+        return (*self.settled, *((policy, status) for policy in self.due))
+
+
+def triage(snapshot: Snapshot) -> Triage:
+    standings = [(policy, _standing(snapshot, policy)) for policy in snapshot.claims.owners]
+    # One drain: while one kind is failed or halted here, the other does not go alone.
+    for other, status in standings:
+        if status and status.state in FAILED:
+            message = f"{other} failed on this node; both go ahead in one drain when it is tried again"
+            shared = Status(State.PENDING, Reason.OTHER_UPGRADE_FAILED, message)
+        elif status and status.reason == Reason.ROLLOUT_HALTED:
+            shared = status
+        else:
+            continue
+        standings = [(policy, standing or shared) for policy, standing in standings]
+    if lack := _driverless(snapshot, [policy for policy, status in standings if status is None]):
+        standings = [(policy, status or (None if policy.kind == DRIVER else lack)) for policy, status in standings]
+    standings = sequence.arranged(snapshot.progress.facts, standings)
+    return Triage(
+        due=tuple(policy for policy, status in standings if status is None),
+        settled=(*((policy, status) for policy, status in standings if status), *snapshot.claims.conflicts),
+    )
+
+
+def unprepared(snapshot: Snapshot, policies: Sequence[Policy]) -> list[Policy]:
+    prepared = snapshot.progress.prepared
+    return [policy for policy in policies if policy.needs_preparing and policy.revision not in prepared]
+
+
+def _driverless(snapshot: Snapshot, due: list[Policy]) -> Status | None:
+    """Chips can be read and flashed only through a driver."""
+    facts, driver = snapshot.progress.facts, next((policy for policy in due if policy.kind == DRIVER), None)
+    if snapshot.run.maintenance or facts is None:
+        return None
+    if driver.unmanages if driver else facts.devices and not facts.driver.loaded:
+        message = "the chips cannot be read or flashed without a driver; load one, or apply a driver policy"
+        return Status(State.PENDING, Reason.DRIVER_NOT_LOADED, message)
+    return None
+
+
+def may_leave_parking(snapshot: Snapshot, work: Triage, slot: Slot) -> bool:
+    """Once for `ttfleet retry` or a later run that retries; else if the node is mended or has new work."""
+    facts, muster = snapshot.progress.facts, snapshot.muster
+    if (
+        facts is None
+        or snapshot.progress.obstacle
+        or (muster and not muster.over)
+        or cordon.why_unreadable(snapshot.node)
+    ):
+        return False
+    failures = [failure for policy in snapshot.claims.owners if (failure := own_failure(snapshot, policy))]
+    if failures and all(failure.retried for failure in failures):
+        return True
+    if snapshot.run.retry:
+        return slot.heartbeat < snapshot.run.started
+    return not facts.busy and (bool(work.due) or not (doubt(facts, slot) or slot.parked == RESUME_FAILED))
+
+
+def _standing(snapshot: Snapshot, policy: Policy) -> Status | None:
+    """The node's status under a policy that has nothing to do on it now; None if it has."""
+    progress, slot, wanted = snapshot.progress, snapshot.slot, need_of(snapshot, policy)
+    if release := snapshot.ledger.released.get(snapshot.node.name):
+        message = f"it was given up on at {timestamp(release.at)}; `ttfleet retry {snapshot.node.name}` takes it back"
+        return Status(State.PENDING, Reason.RELEASED, message)
+    failure, left_out = own_failure(snapshot, policy), "" if slot else why_deselected(snapshot, policy)
+    can_work = progress.facts is not None and not progress.obstacle and not left_out
+    if failure and not (can_work and is_retried(snapshot, failure)):
+        said = failed(failure, slot)
+        advice = f". It is no longer selected, as {left_out}; `ttfleet retry {failure.node}` forgets the failure"
+        return replace(said, message=said.message + advice) if left_out else said
+    if not slot and (bad_mark := cordon.why_unreadable(snapshot.node)):
+        return Status(State.PENDING, Reason.UNREADABLE_MARK, bad_mark)
+    if progress.obstacle or progress.facts is None:
+        return policy.defect or progress.obstacle or UNOBSERVED
+    if wanted is Need.HOST_MANAGED:
+        driver = progress.facts.driver
+        source = f"package {driver.package}" if driver.package else driver.dkms[0]
+        advice = "" if policy.unmanages else "; set spec.takeOver to move it to ttfleet"
+        message = f"DKMS owns the driver, {driver.loaded or 'not loaded'} ({source}){advice}"
+        return Status(State.HOST_MANAGED, Reason.HOST_MANAGED_KMD, message)
+    if ban := _ban(snapshot, policy, progress.facts):
+        return policy.defect or ban
+    if wanted is Need.NOTHING:
+        return _at_policy(snapshot, policy, progress.facts)
+    is_ready = policy.revision in progress.prepared or policy.unmanages
+    under_way = slot is not None and policy.key in slot.serves and is_ready
+    if policy.defect and not (under_way and policy.lacks_source):
+        return policy.defect
+    flash = None if progress.facts.busy else progress.facts.flash
+    if flash and flash.needs_rewrite and wanted is Need.DISRUPT and (policy.kind == DRIVER or policy.maintenance):
+        message = "its last flash did not end well; run the firmware policy first, which writes it again"
+        return Status(State.PENDING, Reason.OTHER_UPGRADE_FAILED, message)
+    if snapshot.run.winding_down and not (under_way and slot and slot.touched):
+        return Status(State.PENDING, message="the controller has stopped; the node goes ahead once one runs again")
+    blank = _blank_chips(snapshot, policy, progress.facts) if wanted is Need.DISRUPT else None
+    return blank if under_way else hold(snapshot, policy) or blank
+
+
+def _at_policy(snapshot: Snapshot, policy: Policy, facts: Facts) -> Status:
+    slot = snapshot.slot
+    if hangs_on_digest(policy, facts) and not node_status.was_compared(snapshot.node, policy):
+        return policy.defect or CHECKING
+    if slot and slot.parked and not has_failed_before(snapshot) and (trouble := doubt(facts, slot)):
+        return Status(State.FAILED, policy.failed, f"the node stays out of service because {trouble}")
+    done = _done(policy, facts)
+    remarks = (done.message, listing(unreadable(facts.devices)), left_alone(facts), _blame_on_mates(snapshot))
+    return replace(done, message="; ".join(filter(None, remarks)))
+
+
+def left_alone(facts: Facts) -> str:
+    """Names the cards that are not ttfleet's. Empty if there is none."""
+    return f"left alone: {listing(list(map(str, facts.other_cards)))}" * bool(facts.other_cards)
+
+
+def _ban(snapshot: Snapshot, policy: Policy, facts: Facts) -> Status | None:
+    """A driver that would be gone after a reboot is not in place. A turn that has begun is finished."""
+    installs = policy.kind == DRIVER and not (policy.unmanages or policy.maintenance)
+    if installs and facts.driver.ban and facts.devices and not (snapshot.slot and snapshot.slot.touched):
+        return Status(State.PENDING, Reason.DRIVER_BLACKLISTED, facts.driver.ban)
+    return None
+
+
+def _blank_chips(snapshot: Snapshot, policy: Policy, facts: Facts) -> Status | None:
+    """No turn begins that could not be read back. One goes ahead that is under way, or is to mend a flash."""
+    is_mending = facts.flash is not None and bool(facts.flash.owed_chips)
+    if policy.unmanages or policy.maintenance or is_mending or (snapshot.slot and snapshot.slot.touched):
+        return None
+    flashers = (one for one in snapshot.claims.owners if one.kind == FIRMWARE and not one.defect)
+    writes_blind = any(one.flash_rules.continue_on_readback_failure for one in flashers)
+    blank = unreadable(one for one in facts.devices if not (one.blank == ZEROS and writes_blind))
+    message = f"{listing(blank)}; once its workloads are gone, reset it with `tt-smi -r`, or reboot the host"
+    return Status(State.PENDING, Reason.CHIP_UNREADABLE, message) if blank else None
+
+
+def failed(failure: Failure, slot: Slot | None) -> Status:
+    parked = f". The node stays out of service because {slot.parked}" if slot and slot.parked else ""
+    state = State.UNLOAD_FAILED if failure.reason == Reason.UNLOAD_FAILED else State.FAILED
+    message = f"{failure.message}{parked}".removeprefix(". ")
+    return Status(state, failure.reason, f"in group {failure.group}: {message}" if failure.group else message)
+
+
+def _blame_on_mates(snapshot: Snapshot) -> str:
+    names = list(dict.fromkeys(f"{failure.node} ({failure.reason})" for failure in failed_mates(snapshot)))
+    return f"group {snapshot.group} failed on {listing(names)}" if names else ""
+
+
+def _done(policy: Policy, facts: Facts) -> Status:
+    if policy.unmanages:
+        return Status(State.UNMANAGED, Reason.UNMANAGED)
+    if facts.has_only_other_cards and not policy.maintenance:
+        return Status(State.DONE, Reason.NO_DEVICE)
+    if policy.kind == DRIVER:
+        bare = [kernel.release for kernel in facts.driver.newer_kernels if kernel.driver != policy.version]
+        warning = f"kernel {listing(bare)} would boot without this driver; install its headers"
+        return Status(State.DONE, Reason.READY, warning if bare else "")
+    flashed = facts.flash is not None and facts.flash.readback == policy.target
+    return Status(State.DONE, Reason.FLASH_SUCCEEDED if flashed else Reason.ALREADY_UP_TO_DATE)
+
+
+def hold(snapshot: Snapshot, policy: Policy) -> Status | None:
+    if not policy.upgrade("autoUpgrade"):
+        return Status(State.PENDING, Reason.AUTO_UPGRADE_DISABLED, "set upgradePolicy.autoUpgrade to true to go ahead")
+    if policy.paused and not policy.unmanages:
+        return Status(State.PENDING, Reason.PAUSED, "set spec.paused to false to go ahead")
+    holds = snapshot.ledger.holds
+    if held := next((key for key in (EVERY_POLICY, policy.name, policy.key) if key in holds), ""):
+        command = "ttfleet resume" if held == EVERY_POLICY else f"ttfleet resume {held}"
+        return Status(State.PENDING, Reason.PAUSED, f"paused at {timestamp(holds[held])}; `{command}` goes ahead")
+    if snapshot.slot:  # a node that is already out of service is finished
+        return None
+    if left_out := why_deselected(snapshot, policy):
+        return Status(State.PENDING, Reason.CANARY_NOT_WATCHED, f"a canary that is no longer selected: {left_out}")
+    advice = f"fix that and {snapshot.run.again}, or give up on a node with `ttfleet release`"
+    if need_of(snapshot, policy) is not Need.LOAD and (blame := _blame_on_mates(snapshot)):
+        return Status(State.PENDING, Reason.GROUP_MEMBER_FAILED, f"{blame}; {advice}")
+    if failed_on := culprits(snapshot, policy):
+        return Status(State.PENDING, Reason.ROLLOUT_HALTED, f"{policy} failed on {listing(failed_on)}; {advice}")
+    return None

@@ -1,0 +1,57 @@
+"""Text for people and for the API: times, lists and tables, and a host's words made safe to show."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Callable, Sequence
+from datetime import UTC, datetime
+from typing import Any
+
+# Also what reverses the direction of text, and half a character, which cannot be encoded.
+_CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def printable(text: str) -> str:
+    """A host's output must not be able to steer the terminal."""
+    return _CONTROL.sub(" ", text)
+
+
+Json = dict[str, Any]
+
+
+def timestamp(seconds: float) -> str:
+    return datetime.fromtimestamp(seconds, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+
+
+def seconds_of(text: str | None) -> float:
+    """The inverse of `timestamp`; 0 for anything else."""
+    try:
+        return datetime.fromisoformat(text or "").timestamp()
+    except ValueError:
+        return 0
+
+
+def listing(items: list[str], most: int = 5) -> str:
+    return ", ".join(items[:most]) + (f" and {len(items) - most} more" if len(items) > most else "")
+
+
+def table(
+    header: Sequence[str], rows: Sequence[tuple[Sequence[str], Sequence[str]]], paint: Callable[[str], str] = str
+) -> str:
+    """Each row has cells, and notes that go on lines of their own under it. `paint` may colour a cell."""
+    widths = [max(map(len, column)) for column in zip(header, *(cells for cells, _ in rows), strict=True)]
+    lines = []
+    for cells, notes in [(header, ()), *rows]:
+        shown = (
+            paint(printable(cell).replace("\n", " ")) + " " * (width - len(cell))
+            for cell, width in zip(cells, widths, strict=True)
+        )
+        lines.append("  ".join(shown).rstrip())
+        lines += [f"{' ' * widths[0]}    {printable(note)}" for note in notes]
+    return "\n".join(lines)
+
+
+def plain(value: Any) -> Any:
+    """Without Ansible's subclasses of str and dict, and so without any trust in templates."""
+    return json.loads(json.dumps(value, default=str))
