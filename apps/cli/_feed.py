@@ -17,7 +17,7 @@ from ...plugins.plugin_utils._kube.client import ApiError, Client
 from ...plugins.plugin_utils._rules.ledger.model import SILENCE_SECONDS, Ledger
 from ...plugins.plugin_utils._rules.objects.node import Node
 from ...plugins.plugin_utils._rules.policy.model import Policy
-from ...plugins.plugin_utils._rules.reporting.overview import Member, Standing, standings
+from ...plugins.plugin_utils._rules.reporting.overview import NodeSummary, PolicyProgress, standings
 from ...plugins.plugin_utils._rules.states import KINDS, Kind
 from ...plugins.plugin_utils._stores import configmap
 from ...plugins.plugin_utils._text import Json, seconds_of
@@ -33,7 +33,7 @@ _Value = TypeVar("_Value")
 @dataclass(frozen=True)
 class Board:
     now: float
-    standings: list[Standing]
+    standings: list[PolicyProgress]
     controller: str | None
     """The leader, as NAMESPACE/NAME. Empty if there is none, and None if we may not ask."""
     is_attended: bool
@@ -48,7 +48,7 @@ class Feed:
     def __init__(self, client: Client, namespace: str | None) -> None:
         self._client, self._namespace = client, namespace
         self._parsers: dict[str, Callable[[Json], Any]] = {
-            _NODES: lambda node: Member.of(Node.from_object(node)),
+            _NODES: lambda node: NodeSummary.of(Node.from_object(node)),
             **{f"/apis/{kind.api_version}/{kind.plural}": partial(_policy, kind) for kind in KINDS},
         }
         self._optional = self._parsers.keys() - {_NODES}  # a playbook needs no CRD

@@ -16,7 +16,7 @@ def lab(args: argparse.Namespace) -> None:
     if args.action == "up":
         _lifecycle.up(
             folder,
-            _lifecycle.Fleet(
+            _lifecycle.LabSize(
                 args.nodes, args.plain_nodes, args.bare_hosts, args.kmd, args.firmware, args.board, args.instant
             ),
         )

@@ -46,19 +46,19 @@ def _back_up(cluster: Cluster, ledger: Ledger) -> None:
 
 def resume(args: argparse.Namespace) -> None:
     def change(ledger: Ledger) -> Ledger:
-        if args.policies and EVERY_POLICY in ledger.holds:
+        if args.policies and EVERY_POLICY in ledger.pauses:
             raise InputError("every policy is paused; pause those that are to stay so by name after `ttfleet resume`")
-        named = [key for key in ledger.holds if {key, key.partition("/")[2]} & {*args.policies}]
+        named = [key for key in ledger.pauses if {key, key.partition("/")[2]} & {*args.policies}]
         if args.policies and not named:
             raise InputError(
-                f"{listing(args.policies)} is not paused; paused are: {listing([*ledger.holds]) or 'none'}"
+                f"{listing(args.policies)} is not paused; paused are: {listing([*ledger.pauses]) or 'none'}"
             )
-        return overrides.resumed(ledger, named or ledger.holds)
+        return overrides.resumed(ledger, named or ledger.pauses)
 
     with opened(args) as (store, cluster, where):
         before, after = update_ledger(store, change)
         by_spec = [policy.key for policy in cluster.policies() if policy.paused] if cluster else []
-    names = ["every policy" if key == EVERY_POLICY else key for key in before.holds if key not in after.holds]
+    names = ["every policy" if key == EVERY_POLICY else key for key in before.pauses if key not in after.pauses]
     print(f"Resumed {listing(names)} {where}." if names else f"`ttfleet pause` holds nothing {where}.")
     if by_spec:
         print(f"spec.paused still holds {listing(by_spec)}.")

@@ -34,13 +34,13 @@ def plan(args: argparse.Namespace) -> None:
             survey = Survey(session, trust_labels=not inventories)
         for warning in survey.warnings():
             console.warn(warning)
-        outlooks = survey.forecast()
-    total = estimate(outlooks)
+        plan_entries = survey.forecast()
+    total = estimate(plan_entries)
     data = {
-        "nodes": [outlook.to_dict() for outlook in outlooks],
+        "nodes": [entry.to_dict() for entry in plan_entries],
         "estimate": total and total.to_dict(),
     }
-    show(args.output, data, lambda: plan_table(outlooks, wide=args.output == "wide"))
+    show(args.output, data, lambda: plan_table(plan_entries, wide=args.output == "wide"))
 
 
 def _refuse_downloads(session: Session, survey: Survey) -> bool:

@@ -15,7 +15,7 @@ from ._overrides import opened
 
 def rebuild(args: argparse.Namespace) -> None:
     with opened(args) as (store, cluster, where):
-        gates, nodes = run_settings({}).gates, cluster.nodes() if cluster else []
+        gates, nodes = run_settings({}).deploy_gates, cluster.nodes() if cluster else []
         receipts = {node.name: node.annotations[cordon.RECEIPT] for node in nodes if cordon.mended(node, gates)}
         try:
             store.read()

@@ -9,7 +9,7 @@ from ...plugins.module_utils._errors import FleetError
 from ...plugins.plugin_utils._kube.cluster import Cluster
 from ...plugins.plugin_utils._report import destination, page
 from ...plugins.plugin_utils._rules.marks import node_status
-from ...plugins.plugin_utils._rules.reporting.timeline import Story, tell
+from ...plugins.plugin_utils._rules.reporting.timeline import NodeTimeline, tell
 from ._connect import connected
 from ._names import policies_named
 from ._output import serialised
@@ -28,7 +28,7 @@ def report(args: argparse.Namespace) -> None:
         raise FleetError(f"no node at {client.server} has been part of a rollout, so there is nothing to report")
     wanted = policies_named(args.policies, known)
     stories = [
-        Story.of(name, chosen, now)
+        NodeTimeline.of(name, chosen, now)
         for name, own in recorded.items()
         if (chosen := {kind: record for kind, record in own.items() if f"{kind.name}/{record.policy}" in wanted})
     ]

@@ -16,7 +16,7 @@ from ...plugins.plugin_utils._rules.ledger.model import Ledger
 from ...plugins.plugin_utils._rules.marks import node_status
 from ...plugins.plugin_utils._rules.objects.node import Node, Patch
 from ...plugins.plugin_utils._rules.reporting.durations import age
-from ...plugins.plugin_utils._rules.reporting.overview import Line, Standing
+from ...plugins.plugin_utils._rules.reporting.overview import NodeProgress, PolicyProgress
 from ...plugins.plugin_utils._rules.states import DRIVER, FAILED, FIRMWARE, UP_TO_DATE, Kind, State
 from ...plugins.plugin_utils._stores.base import update_ledger
 from ...plugins.plugin_utils._stores.configmap import ClusterLedgerStore
@@ -113,17 +113,20 @@ def _require(client: Client, kind: Kind, name: str) -> None:
 
 
 def _block(
-    standing: Standing, keys: Mapping[str, object], header: Sequence[str], cells: Callable[[Line], Sequence[str]]
+    standing: PolicyProgress,
+    keys: Mapping[str, object],
+    header: Sequence[str],
+    cells: Callable[[NodeProgress], Sequence[str]],
 ) -> str:
     title = paint(f"POLICY: {standing.name}", Colour.BOLD) + paint(" [PAUSED]" * standing.paused, Colour.YELLOW)
     summary = [paint(f"  {key + ':':12}{value}", None) for key, value in {"version": standing.version, **keys}.items()]
     return "\n".join([title, *summary, "", table(header, [(cells(line), ()) for line in standing.lines], by_state)])
 
 
-def _driver_block(standing: Standing, pods: Mapping[tuple[str, str], WorkPod], now: float) -> str:
+def _driver_block(standing: PolicyProgress, pods: Mapping[tuple[str, str], WorkPod], now: float) -> str:
     """There is no installer DaemonSet. A node's pod is that of its last Job, and it is ready when the node is done."""
 
-    def cells(line: Line) -> Sequence[str]:
+    def cells(line: NodeProgress) -> Sequence[str]:
         pod, ready = pods.get((standing.name, line.node)), str(line.status.state in UP_TO_DATE).lower()
         if pod is None:
             return line.node, "-", "-", ready, "-", "-"
@@ -138,8 +141,8 @@ def _driver_block(standing: Standing, pods: Mapping[tuple[str, str], WorkPod], n
     return _block(standing, {**keys, "failed": counts["failed"], "ds": "<none>"}, _DRIVER_COLUMNS, cells)
 
 
-def _firmware_block(standing: Standing, now: float) -> str:
-    def cells(line: Line) -> Sequence[str]:
+def _firmware_block(standing: PolicyProgress, now: float) -> str:
+    def cells(line: NodeProgress) -> Sequence[str]:
         status = line.status
         said = status.message if status.state in (*FAILED, State.PENDING) else ""
         return (

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from ...plugins.plugin_utils._rules.reporting.durations import age, duration, roughly
-from ...plugins.plugin_utils._rules.reporting.overview import Line, Standing
+from ...plugins.plugin_utils._rules.reporting.overview import NodeProgress, PolicyProgress
 from ...plugins.plugin_utils._rules.reporting.timeline import urgency
 from ...plugins.plugin_utils._rules.states import FAILED, IN_PROGRESS, KINDS, UP_TO_DATE, State, Status
 from ...plugins.plugin_utils._text import table
@@ -32,7 +32,7 @@ _COLOURS = {
 class _Row:
     """A node under all its policies. `lead` is the line that has the most to say."""
 
-    lead: Line
+    lead: NodeProgress
     versions: tuple[str, ...]
     policies: str
 
@@ -60,7 +60,7 @@ def alerts(board: Board, width: int | None = None) -> Iterator[str]:
         yield paint("No controller is running: nothing moves until one does, or a playbook runs.", Colour.YELLOW)
 
 
-def time_left(standing: Standing) -> str:
+def time_left(standing: PolicyProgress) -> str:
     if standing.held_by:
         return f"held: {standing.held_by}"
     if standing.left is None:
@@ -68,8 +68,8 @@ def time_left(standing: Standing) -> str:
     return f"about {roughly(standing.left.seconds)}" + " (a guess)" * (not standing.left.measured)
 
 
-def _policy_table(standings: Sequence[Standing], width: int | None) -> str:
-    def row(one: Standing) -> tuple[Sequence[str], Sequence[str]]:
+def _policy_table(standings: Sequence[PolicyProgress], width: int | None) -> str:
+    def row(one: PolicyProgress) -> tuple[Sequence[str], Sequence[str]]:
         counts = one.counts
         origin = " (deleted)" if one.is_deleted else " (file)" * (one.policy is None)
         name = one.key + origin + " [PAUSED]" * one.paused
@@ -95,12 +95,12 @@ def _bar(counts: dict[str, int], size: int) -> str:
 
 def _node_table(board: Board, wide: bool, width: int | None) -> str:
     kinds = [kind for kind in KINDS if any(one.kind == kind and one.lines for one in board.standings)]
-    lines: dict[str, list[tuple[Standing, Line]]] = {}
+    lines: dict[str, list[tuple[PolicyProgress, NodeProgress]]] = {}
     for standing in board.standings:
         for line in standing.lines:
             lines.setdefault(line.node, []).append((standing, line))
 
-    def row(pairs: list[tuple[Standing, Line]]) -> _Row:
+    def row(pairs: list[tuple[PolicyProgress, NodeProgress]]) -> _Row:
         # A kind keeps its state while the other is at work, so of two in mid-turn the newer one counts.
         lead = min((line for _, line in pairs), key=lambda one: (urgency(one.status), -one.history.changed_at))
         versions = (next((_change(*pair) for pair in pairs if pair[0].kind == kind), "-") for kind in kinds)
@@ -152,7 +152,7 @@ def _grouped(rows: Sequence[_Row]) -> Iterator[list[_Row]]:
             yield rest
 
 
-def _change(standing: Standing, line: Line) -> str:
+def _change(standing: PolicyProgress, line: NodeProgress) -> str:
     if line.version == standing.target or line.status.state in UP_TO_DATE:
         return line.version or "none"
     return f"{line.version or '?'} -> {standing.target}"

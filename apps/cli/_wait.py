@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from ...plugins.module_utils._errors import InputError
 from ...plugins.plugin_utils._rules.policy.model import Policy
 from ...plugins.plugin_utils._rules.reporting.durations import duration
-from ...plugins.plugin_utils._rules.reporting.overview import Outcome, Standing
+from ...plugins.plugin_utils._rules.reporting.overview import Outcome, PolicyProgress
 from ...plugins.plugin_utils._text import printable
 from ._connect import connected
 from ._feed import Board, Feed
@@ -45,7 +45,7 @@ def wait(args: argparse.Namespace) -> int:
     return code
 
 
-def judge(keys: Sequence[str], from_file: Sequence[Policy], standings: dict[str, Standing]) -> _Verdicts:
+def judge(keys: Sequence[str], from_file: Sequence[Policy], standings: dict[str, PolicyProgress]) -> _Verdicts:
     """A policy of the file counts only once the cluster has it, as when a GitOps tool has yet to apply it."""
     specs = {policy.key: policy.spec for policy in from_file}
 
@@ -65,7 +65,7 @@ def overall(verdicts: _Verdicts) -> Outcome:
     return next(outcome for outcome in (Outcome.FAILED, Outcome.WAITING, Outcome.DONE) if outcome in outcomes)
 
 
-def _awaited(names: list[str], from_file: Sequence[Policy], standings: dict[str, Standing]) -> list[str]:
+def _awaited(names: list[str], from_file: Sequence[Policy], standings: dict[str, PolicyProgress]) -> list[str]:
     keys = policies_named(names, {policy.key for policy in from_file} or standings)
     if not keys:
         raise InputError("the cluster has no policy to wait for")

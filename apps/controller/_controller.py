@@ -10,12 +10,12 @@ from pathlib import Path
 from typing import Any
 
 from ...plugins.module_utils._errors import FleetError
-from ...plugins.plugin_utils._controller_run.assessor import Fleet
-from ...plugins.plugin_utils._controller_run.download_checks import Sources
-from ...plugins.plugin_utils._controller_run.run_files import Channel
+from ...plugins.plugin_utils._controller_run.assessor import NodeAssessor
+from ...plugins.plugin_utils._controller_run.download_checks import DownloadChecks
+from ...plugins.plugin_utils._controller_run.run_files import RunFiles
 from ...plugins.plugin_utils._controller_run.settings import Settings
-from ...plugins.plugin_utils._controller_run.status_batcher import Herald
-from ...plugins.plugin_utils._controller_run.watched_cluster import View
+from ...plugins.plugin_utils._controller_run.status_batcher import StatusBatcher
+from ...plugins.plugin_utils._controller_run.watched_cluster import WatchedCluster
 from ...plugins.plugin_utils._engine.health_gate_reader import PERIOD_SECONDS, GateWatch
 from ...plugins.plugin_utils._engine.webhook import Receiver
 from ...plugins.plugin_utils._kube.client import Client
@@ -45,18 +45,20 @@ class Controller:
         self, settings: Settings, folder: Path, log: Log, *, run_deadline: float, receiver: Receiver | None
     ) -> None:
         self._settings, self._log, self._run_deadline = settings, log, run_deadline
-        self._channel = Channel(folder)
-        self.view = view = View(settings, str(folder))
-        self.vendor = Vendor(view.client, view.ring)
-        self.fleet = Fleet(view, settings, Sources(folder / "sources", settings.run.namespace, view.ring), folder)
-        self.metrics = Metrics(view)
+        self._run_files = RunFiles(folder)
+        self.watched = watched = WatchedCluster(settings, str(folder))
+        self.vendor = Vendor(watched.client, watched.ring)
+        self.assessor = NodeAssessor(
+            watched, settings, DownloadChecks(folder / "sources", settings.run.namespace, watched.ring), folder
+        )
+        self.metrics = Metrics(watched)
         gate_client = Client(settings.connection, str(folder), timeout=10)
-        self._gates = GateWatch(folder, gate_client, view.client.now, namespace=settings.run.namespace)
+        self._gates = GateWatch(folder, gate_client, watched.client.now, namespace=settings.run.namespace)
         self._announcer = receiver and Announcer(receiver, log, lambda how: self.metrics.notices.labels(how).inc())
-        self._herald = Herald(view, self.fleet, self._journal)
+        self._batcher = StatusBatcher(watched, self.assessor, self._journal)
         self._prompt = Client(settings.connection, str(folder), timeout=3)
-        self.election = Election(self._prompt, settings.run.namespace, log, view.ring)
-        self.stall = Stall(view)
+        self.election = Election(self._prompt, settings.run.namespace, log, watched.ring)
+        self.stall = Stall(watched)
         self._false_starts: list[str] = []
         self._run: PlaybookRun | None = None
         self._due: set[str] = set()
@@ -66,12 +68,12 @@ class Controller:
         self._ticked_at, self._no_run_before, self._vain_runs = time.monotonic(), 0.0, 0
         self._run_has_spoken = self._has_looked = False
         self.stopping = False
-        view.start(*self.vendor.caches)
+        watched.start(*self.vendor.caches)
 
     @property
     def is_idle(self) -> bool:
         """Whether it leads, has looked, and found nothing to do."""
-        return self._has_looked and not (self._run or self._due or self.view.jobs.copy())
+        return self._has_looked and not (self._run or self._due or self.watched.jobs.copy())
 
     def unhealthy(self) -> str:
         stuck = time.monotonic() > self._ticked_at + _STUCK_SECONDS
@@ -79,11 +81,11 @@ class Controller:
 
     def wait(self) -> bool:
         """For news, or a second. Returns whether the view can be trusted."""
-        self.view.wait(0.1 if self._run else 1 if self._herald.is_flushed else 0.2)
-        self._ticked_at, problem = time.monotonic(), self.view.problem
+        self.watched.wait(0.1 if self._run else 1 if self._batcher.is_flushed else 0.2)
+        self._ticked_at, problem = time.monotonic(), self.watched.problem
         self.metrics.track_policies()
         self._gates.poll(
-            (one.policy for one in self.view.policies()), PERIOD_SECONDS if self._run else _IDLE_GATE_SECONDS
+            (one.policy for one in self.watched.policies()), PERIOD_SECONDS if self._run else _IDLE_GATE_SECONDS
         )
         self.metrics.standing_down.set(bool(self.vendor.objection()))
         if "not been listed" not in problem:
@@ -97,18 +99,18 @@ class Controller:
         if is_current:
             self._say_once("vendor", "warning", objection and f"standing down: {objection}")
             self.election.want(winding_down or bool(self._run) or not self.vendor.has_controller, force=winding_down)
-        self.metrics.leader.set(lease.is_held)
-        if not lease.is_held:
+        self.metrics.leader.set(lease.owns_slot)
+        if not lease.owns_slot:
             self.metrics.reconciled_at = 0
             self._false_starts.clear()
             self._start_afresh()
-        if self._announcer and (objection or not lease.is_held):
+        if self._announcer and (objection or not lease.owns_slot):
             self._announcer.stand_by()
         elif self._announcer and is_current:
-            self._announcer.follow(self.view.policies(), time.time())
+            self._announcer.follow(self.watched.policies(), time.time())
         # Nodes that ttfleet has out of service are seen through, whoever else has turned up.
-        if self.fleet.run.winding_down != (winding_down or bool(objection)):
-            self.fleet.run = replace(self.fleet.run, winding_down=not self.fleet.run.winding_down)
+        if self.assessor.run.winding_down != (winding_down or bool(objection)):
+            self.assessor.run = replace(self.assessor.run, winding_down=not self.assessor.run.winding_down)
             self._start_afresh()
         try:
             if self._run:
@@ -117,13 +119,13 @@ class Controller:
                 reap_orphans()
                 if objection and not winding_down:
                     self._stand_down(objection)
-                if lease.is_held:
+                if lease.owns_slot:
                     self._look()
             self._say_once("error", "error", "")
         except Exception as error:  # a crash would leave every policy saying that it moves
             self._say_once("error", "error", str(error) if isinstance(error, FleetError | OSError) else repr(error))
             self.metrics.count("error", stage="status")
-            self.fleet.review_all()
+            self.assessor.review_all()
             time.sleep(1)
         self._explain_stall(is_standing_down=bool(objection))
 
@@ -135,12 +137,12 @@ class Controller:
             self._announcer.close()
 
     def _explain_stall(self, *, is_standing_down: bool) -> None:
-        blindness = self.view.problem and f"cannot watch the cluster: {self.view.problem}"
+        blindness = self.watched.problem and f"cannot watch the cluster: {self.watched.problem}"
         self.stall.note(blindness or self.election.trouble or self._said.get("error") or self._run_trouble)
         if is_standing_down or not self.stall.is_due:
             return
         try:
-            if self.election.lease.is_held or self.election.is_vacant():
+            if self.election.lease.owns_slot or self.election.is_vacant():
                 self.stall.publish()
         except FleetError as error:
             self._say_once("stall", "error", f"cannot tell the policies why nothing moves: {error}")
@@ -153,25 +155,25 @@ class Controller:
     # Between runs
 
     def _start_afresh(self) -> None:
-        self.fleet.review_all()
-        self._herald.reset()
+        self.assessor.review_all()
+        self._batcher.reset()
         self._due.clear()
         self._has_looked = False
 
     def _look(self) -> None:
         began = time.monotonic()
-        for name in self.fleet.news():
+        for name in self.assessor.news():
             self._ticked_at = time.monotonic()
-            if self.stopping or not self.election.lease.is_held:
+            if self.stopping or not self.election.lease.owns_slot:
                 return
             try:
                 self._look_at(name)
             except Exception as error:  # one node's trouble must not stop the others
-                self._herald.publish_error(name, error)
-                self.fleet.recheck(name)
+                self._batcher.publish_error(name, error)
+                self.assessor.recheck(name)
             if time.monotonic() > began + _FIRST_STATUS_SECONDS:  # a large fleet takes a while
                 self._flush()
-        has_work = bool(self._due or self.view.jobs.copy())
+        has_work = bool(self._due or self.watched.jobs.copy())
         if not has_work:
             self._false_starts.clear()
         if has_work and time.monotonic() >= self._no_run_before:
@@ -183,67 +185,67 @@ class Controller:
 
     def _flush(self, *, now: bool = False) -> None:
         if not self._run_trouble:  # the planner knows nothing of that stall, and would say that the nodes move
-            self._herald.flush(now=now)
+            self._batcher.flush(now=now)
 
     def _look_at(self, name: str) -> None:
         self._due.discard(name)
-        verdict = self.fleet.assess(name)
-        if verdict is None:
-            self._herald.forget(name)
-        elif verdict.decision.step is Step.FORGET and verdict.decision.ledger:
-            if not self.view.store.swap(verdict.decision.ledger, verdict.ledger_version):
-                self.view.reread(name)
-            self.view.tell(name)
+        assessment = self.assessor.assess(name)
+        if assessment is None:
+            self._batcher.forget(name)
+        elif assessment.decision.step is Step.CLEAR_FAILURE and assessment.decision.ledger:
+            if not self.watched.store.swap(assessment.decision.ledger, assessment.ledger_version):
+                self.watched.reread(name)
+            self.watched.tell(name)
         else:
-            if verdict.needs_run:
+            if assessment.needs_run:
                 self._due.add(name)
             # What the planner would say of a node in mid-turn depends on what only a run knows.
-            in_turn = verdict.needs_run and (verdict.snapshot.slot or self.view.job_on(name))
-            if not self._herald.publish(
-                verdict, replace(verdict.decision, verdicts=(), patch=None) if in_turn else None
+            in_turn = assessment.needs_run and (assessment.snapshot.slot or self.watched.job_on(name))
+            if not self._batcher.publish(
+                assessment, replace(assessment.decision, verdicts=(), patch=None) if in_turn else None
             ):
-                self.view.tell(name)
+                self.watched.tell(name)
 
     def _stand_down(self, objection: str) -> None:
         """Said once, in a condition of its own: the rest of the status may still be the vendor's to write."""
         news = Status(State.PENDING, Reason.VENDOR_OPERATOR_RUNNING, f"ttfleet stands down: {objection}")
-        cluster, stored = self.view.cluster, self.view.policies()
+        cluster, stored = self.watched.cluster, self.watched.policies()
         self._noticed &= {(one.policy.uid, objection) for one in stored}
         for policy in (one.policy for one in stored if (one.policy.uid, objection) not in self._noticed):
             manifest = cluster.manifest(policy.kind, policy.name) or {}
             old = manifest.get("status", {})
-            new = policy_status.with_standing_down(old, news, self.view.client.now())
+            new = policy_status.with_standing_down(old, news, self.watched.client.now())
             if manifest and new != old:
                 if not cluster.replace_status(policy.kind, manifest, new):
                     continue
                 cluster.raise_event(policy, "", news)
             self._noticed.add((policy.uid, objection))
-        for name in self.vendor.remove_daemon_sets() if self.election.lease.is_held else ():
+        for name in self.vendor.remove_daemon_sets() if self.election.lease.owns_slot else ():
             self._log("info", "removed the vendor's DaemonSet; its driver stays loaded", daemonSet=name)
 
     # A run
 
     def _start(self) -> None:
-        run = replace(self.fleet.run, id=f"{RUN_PREFIX}{uuid.uuid4().hex[:8]}", started=self.view.client.now())
-        self._channel.open(replace(self._settings, run=run, unreported=self.fleet.unreported()))
+        run = replace(self.assessor.run, id=f"{RUN_PREFIX}{uuid.uuid4().hex[:8]}", started=self.watched.client.now())
+        self._run_files.open(replace(self._settings, run=run, unreported=self.assessor.unreported()))
         self._renew_permit()
         self._log("info", "starting a run", run=run.id, due=len(self._due))
-        self._run, self._run_has_spoken = PlaybookRun(self._channel, run.id, self._run_deadline), False
+        self._run, self._run_has_spoken = PlaybookRun(self._run_files, run.id, self._run_deadline), False
 
     def _watch_over(self, run: PlaybookRun) -> None:
         self._renew_permit()
         self._relay(run)
         if time.monotonic() > run.began + _SOUND_RUN_SECONDS:
             self._false_starts.clear()
-        if not self.election.lease.is_held:
+        if not self.election.lease.owns_slot:
             self._end(run, "the controller no longer leads")
         elif run.has_ended or run.lateness():
             self._end(run, "" if run.has_ended else run.lateness())
-        elif not self.view.problem:
+        elif not self.watched.problem:
             self.metrics.reconciled_at = time.time()
 
     def _end(self, run: PlaybookRun, why: str) -> None:
-        self._channel.permit(0, winding_down=True)
+        self._run_files.permit(0, winding_down=True)
         if not run.has_ended:
             run.stop(why)
         self._relay(run)
@@ -256,7 +258,7 @@ class Controller:
         # Runs that do nothing must not follow each other at full speed.
         self._vain_runs = 0 if self._run_has_spoken and not run.error else self._vain_runs + 1
         self._no_run_before = time.monotonic() + min(2 ** min(self._vain_runs, 10) / 4, _LONGEST_PAUSE)
-        self.fleet.was_read(self.fleet.unreported())
+        self.assessor.was_read(self.assessor.unreported())
         self._start_afresh()
         if run.error:
             self._abandon_slots(run.id)
@@ -265,19 +267,19 @@ class Controller:
         """So that the next run, wherever it is, need not wait out their silence."""
         store = ClusterLedgerStore(self._prompt)
         with suppress(FleetError):
-            for _ in range(0 if self.view.problem else 3):
+            for _ in range(0 if self.watched.problem else 3):
                 ledger, version = store.read()
                 silent = ledger.with_heartbeat(run_id, 0)
                 if silent == ledger or store.swap(silent, version):
                     return
 
     def _renew_permit(self) -> None:
-        if (permit := (self.election.lease.valid_until, self.fleet.run.winding_down)) != self._permit:
-            self._channel.permit(permit[0], winding_down=permit[1])
+        if (permit := (self.election.lease.valid_until, self.assessor.run.winding_down)) != self._permit:
+            self._run_files.permit(permit[0], winding_down=permit[1])
             self._permit = permit
 
     def _relay(self, run: PlaybookRun) -> None:
-        for entry in self._channel.entries():
+        for entry in self._run_files.entries():
             self._run_has_spoken = True
             self._journal(**entry, run=run.id)
 

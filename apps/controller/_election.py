@@ -78,7 +78,7 @@ class Election:
             self._bell.clear()
 
     def _round(self) -> None:
-        lease, before = self.lease, (self.lease.is_held, self.lease.leader)
+        lease, before = self.lease, (self.lease.owns_slot, self.lease.leader)
         try:
             if self._wanted:
                 lease.renew(force=self._force)
@@ -90,6 +90,6 @@ class Election:
             if (trouble := f"cannot keep the Lease: {error}{advice}") != self.trouble:
                 self.trouble = trouble
                 self._log("error", trouble)
-        if before != (lease.is_held, lease.leader):
-            self._log("info", "leading" if lease.is_held else "standing by", leader=lease.leader)
+        if before != (lease.owns_slot, lease.leader):
+            self._log("info", "leading" if lease.owns_slot else "standing by", leader=lease.leader)
             self._on_change()

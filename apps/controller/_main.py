@@ -17,7 +17,7 @@ from prometheus_client import generate_latest
 from ...plugins.module_utils import _http
 from ...plugins.module_utils._errors import FleetError
 from ...plugins.plugin_utils._controller_run.settings import Settings
-from ...plugins.plugin_utils._controller_run.watched_cluster import View
+from ...plugins.plugin_utils._controller_run.watched_cluster import WatchedCluster
 from ...plugins.plugin_utils._engine.webhook import Receiver
 from ...plugins.plugin_utils._jobs import job_manifest
 from ...plugins.plugin_utils._jobs.job_states import NodeJob
@@ -45,13 +45,13 @@ def controller(args: argparse.Namespace) -> int:
         _http.serve(
             "--metrics-bind-address", args.metrics_bind_address, pages | ({"/plan": observer.page} if observer else {})
         )
-        probes = {"/healthz": _http.probe(running.unhealthy), "/readyz": _http.probe(lambda: running.view.problem)}
+        probes = {"/healthz": _http.probe(running.unhealthy), "/readyz": _http.probe(lambda: running.watched.problem)}
         _http.serve("--health-probe-bind-address", args.health_probe_bind_address, probes)
         log(
             "info",
             "started",
             version=version("ttfleet"),
-            namespace=running.fleet.run.namespace,
+            namespace=running.assessor.run.namespace,
             observeOnly=bool(observer),
         )
         while not running.stopping:
@@ -64,7 +64,7 @@ def wind_down(args: argparse.Namespace) -> int:
     log = Log(args.log_level)
     with _running(args, log) as running:
         _finish_turns(running, log)
-        _tidy(running.view)
+        _tidy(running.watched)
         running.close(block_for=_HELM_SECONDS)
     log("info", "no node is left in mid-turn; the drivers stay loaded")
     return 0
@@ -100,11 +100,11 @@ def _finish_turns(running: Controller, log: Log) -> None:
     able_at = time.monotonic()
     while not _has_wound_down(running):
         running.tick(winding_down=True)
-        obstacle = running.view.problem or running.election.trouble or running.stall.cause
+        obstacle = running.watched.problem or running.election.trouble or running.stall.cause
         able_at = able_at if obstacle else time.monotonic()
         if running.stopping or time.monotonic() > able_at + _BLIND_SECONDS:
             raise FleetError(f"nodes may still be cordoned: {obstacle or 'it was told to stop'}")
-    for name, slot in running.view.ledger()[0].slots.items():
+    for name, slot in running.watched.ledger()[0].slots.items():
         why = slot.parked or "a playbook is at work on it"
         log("warning", f"the node stays out of service because {why}", node=name)
 
@@ -129,18 +129,18 @@ def _has_wound_down(running: Controller) -> bool:
     """Not before the controller that it deposed must have stopped."""
     if not running.is_idle or time.monotonic() < running.election.lease.seized_at + lease.ACTING_SECONDS:
         return False
-    return not _has_open_turns(running.view.ledger()[0])
+    return not _has_open_turns(running.watched.ledger()[0])
 
 
 def _has_open_turns(ledger: Ledger) -> bool:
     return any(not slot.parked and slot.run.startswith(RUN_PREFIX) for slot in ledger.slots.values())
 
 
-def _tidy(view: View) -> None:
+def _tidy(watched: WatchedCluster) -> None:
     """Nothing owns these, so Helm would leave them."""
-    for stored in view.client.items(view.node_jobs.path, labelSelector=job_manifest.SELECTOR):
+    for stored in watched.client.items(watched.node_jobs.path, labelSelector=job_manifest.SELECTOR):
         job = NodeJob.from_object(stored)
-        if job and (not job.order.is_flash or view.node_jobs.has_ended(job)):
-            view.node_jobs.delete(job)
-    for name in view.reports.copy():
-        view.client.call_unless((404,), "DELETE", f"{node_report.PATH}/{name}")
+        if job and (not job.order.is_flash or watched.node_jobs.has_ended(job)):
+            watched.node_jobs.delete(job)
+    for name in watched.reports.copy():
+        watched.client.call_unless((404,), "DELETE", f"{node_report.PATH}/{name}")

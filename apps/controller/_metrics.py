@@ -12,7 +12,7 @@ from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, Proc
 from prometheus_client.core import GaugeMetricFamily, Metric
 
 from ...plugins.module_utils._errors import FleetError
-from ...plugins.plugin_utils._controller_run.watched_cluster import View
+from ...plugins.plugin_utils._controller_run.watched_cluster import WatchedCluster
 from ...plugins.plugin_utils._rules.marks import node_status
 from ...plugins.plugin_utils._rules.states import DRIVER, FIRMWARE, KINDS, Kind, states_of
 from ...plugins.plugin_utils._text import seconds_of
@@ -37,9 +37,9 @@ _STAGES = {
 
 
 class Metrics:
-    def __init__(self, view: View) -> None:
+    def __init__(self, watched: WatchedCluster) -> None:
         disable_created_metrics()  # type: ignore[no-untyped-call]
-        self._view, self._lock = view, threading.Lock()
+        self._watched, self._lock = watched, threading.Lock()
         self._known: set[str] = set()
         self._counters: list[Counter] = []
         self.reconciled_at = 0.0
@@ -86,7 +86,7 @@ class Metrics:
 
     def track_policies(self) -> None:
         """Start a new policy's counters at zero, so that its first event shows as an increase; drop a deleted one's."""
-        keys = {stored.policy.key for stored in self._view.policies()}
+        keys = {stored.policy.key for stored in self._watched.policies()}
         with self._lock:
             for kind, name in (key.split("/") for key in keys ^ self._known):
                 for metric, label_sets in self._series(kind):
@@ -147,7 +147,7 @@ class Metrics:
                 self._durations.labels(name, fields["result"]).observe(fields["seconds"])
 
     def _fleet_gauges(self) -> Iterator[Metric]:
-        labels = [node.labels for node in self._view.nodes.copy().values()]
+        labels = [node.labels for node in self._watched.nodes.copy().values()]
         drivers = ((one.get(node_status.KMD_VERSION), one.get(node_status.INSTALL_MODE, "unknown")) for one in labels)
         yield _gauge("ttdriver_nodes_by_kmd_version", "Nodes by loaded driver", ["version", "install_mode"],
                      Tally(pair for pair in drivers if pair[0]))  # fmt: skip
@@ -155,8 +155,8 @@ class Metrics:
         yield _gauge("ttfw_nodes_by_fw_version", "Nodes by running firmware", ["version"], firmwares)
 
     def _waiting_gauges(self) -> Iterator[Metric]:
-        now, stalls = self._view.client.now(), {}
-        for stored in self._view.policies():
+        now, stalls = self._watched.client.now(), {}
+        for stored in self._watched.policies():
             for one in (one for one in stored.status.get("conditions", ()) if one["type"] == "Stalled"):
                 seconds = max(now - seconds_of(one["lastTransitionTime"]), 1) if one["status"] == "True" else 0
                 stalls[stored.policy.kind.name, stored.policy.name, one["reason"]] = seconds
@@ -166,12 +166,12 @@ class Metrics:
         )
         yield _gauge("ttfleet_rollout_stalled_seconds", "For how long it has needed a person", labels, stalls)
         with suppress(FleetError):  # the log tells of a damaged ledger
-            slots = self._view.ledger()[0].slots.items()
+            slots = self._watched.ledger()[0].slots.items()
             out = {(name, str(bool(slot.parked)).lower()): now - slot.since for name, slot in slots}
             yield _gauge("ttfleet_node_slot_seconds", "For how long a node has held its slot", ["node", "parked"], out)
 
     def _policy_gauges(self, kind: Kind) -> Iterator[Metric]:
-        prefix, stored = _PREFIX[kind.name], [one for one in self._view.policies() if one.policy.kind == kind]
+        prefix, stored = _PREFIX[kind.name], [one for one in self._watched.policies() if one.policy.kind == kind]
         names = [one.policy.name for one in stored]
         states = Tally({(name, str(state)): 0 for name in names for state in states_of(kind)})
         states.update((one.policy.name, node["state"]) for one in stored for node in one.status.get("nodes", ()))
@@ -185,7 +185,7 @@ class Metrics:
             f"{prefix}_last_successful_reconcile_timestamp_seconds", "When it was last found in order", ["cr"], times
         )
         if kind == FIRMWARE:
-            jobs = (job for job in self._view.jobs.copy().values() if job.order.is_flash and not job.finished)
+            jobs = (job for job in self._watched.jobs.copy().values() if job.order.is_flash and not job.finished)
             flying = Tally(job.order.policy for job in jobs)
             yield _gauge(
                 "ttfw_flash_jobs_in_flight", "Unfinished flash Jobs", ["cr"], {(one,): flying[one] for one in names}

@@ -6,7 +6,7 @@ import time
 
 from ...plugins.module_utils._errors import FleetError
 from ...plugins.plugin_utils._report.plan_table import plan_table
-from ...plugins.plugin_utils._rules.reporting.forecast import Outlook, forecast
+from ...plugins.plugin_utils._rules.reporting.forecast import PlanEntry, forecast
 from ...plugins.plugin_utils._rules.snapshot import Snapshot
 from .._logs import Log
 from ._controller import Controller
@@ -18,15 +18,15 @@ class Observer:
     def __init__(self, controller: Controller, log: Log) -> None:
         self._controller, self._log = controller, log
         self._snapshots: dict[str, Snapshot] = {}
-        self._outlooks: dict[str, Outlook] | None = None
+        self._plan_entries: dict[str, PlanEntry] | None = None
         self._objection = self._trouble = ""
         self._next = 0.0
 
     def page(self) -> tuple[int, bytes]:
-        if self._outlooks is None:
+        if self._plan_entries is None:
             return 503, b"the cluster has not been read yet\n"
         notice = f"\nttfleet would stand down at present: {self._objection}\n" * bool(self._objection)
-        return 200, f"{plan_table(list(self._outlooks.values()))}\n{notice}".encode()
+        return 200, f"{plan_table(list(self._plan_entries.values()))}\n{notice}".encode()
 
     def tick(self) -> None:
         controller = self._controller
@@ -40,22 +40,24 @@ class Observer:
             self._look()
             self._trouble = ""
         except FleetError as error:
-            controller.fleet.review_all()
+            controller.assessor.review_all()
             if str(error) != self._trouble:
                 self._trouble = str(error)
                 self._log("error", self._trouble)
 
     def _look(self) -> None:
-        fleet, news = self._controller.fleet, self._controller.fleet.news()
-        if not news and self._outlooks is not None:
+        assessor, news = self._controller.assessor, self._controller.assessor.news()
+        if not news and self._plan_entries is not None:
             return
         for name in news:
             self._snapshots.pop(name, None)
-            if verdict := fleet.assess(name):
-                self._snapshots[name] = fleet.with_pods(verdict.snapshot)
-        outlooks = forecast(self._snapshots.values(), self._controller.view.cluster.workloads.disruption_budgets())
-        for outlook in outlooks:
-            if outlook != (self._outlooks or {}).get(outlook.name):
-                plan = outlook.to_dict()
+            if assessment := assessor.assess(name):
+                self._snapshots[name] = assessor.with_pods(assessment.snapshot)
+        plan_entries = forecast(
+            self._snapshots.values(), self._controller.watched.cluster.workloads.disruption_budgets()
+        )
+        for entry in plan_entries:
+            if entry != (self._plan_entries or {}).get(entry.name):
+                plan = entry.to_dict()
                 self._log("info", "a rollout would do this", node=plan.pop("name"), **plan)
-        self._outlooks = {outlook.name: outlook for outlook in outlooks}
+        self._plan_entries = {entry.name: entry for entry in plan_entries}

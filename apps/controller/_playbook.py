@@ -13,7 +13,7 @@ from contextlib import suppress
 import ansible_runner
 
 from ...plugins.plugin_utils import _processes
-from ...plugins.plugin_utils._controller_run.run_files import Channel
+from ...plugins.plugin_utils._controller_run.run_files import RunFiles
 from ...plugins.plugin_utils._text import Json
 from .. import _own_ansible
 
@@ -22,9 +22,9 @@ _SILENCE_SECONDS = 120  # a healthy run shows life every second, and no API call
 
 
 class PlaybookRun:
-    def __init__(self, channel: Channel, run_id: str, deadline: float) -> None:
+    def __init__(self, run_files: RunFiles, run_id: str, deadline: float) -> None:
         self.id, self.began = run_id, time.monotonic()
-        self._channel, self._deadline = channel, deadline
+        self._run_files, self._deadline = run_files, deadline
         self._stopped_because = self._failure = ""
         self._has_stats = False
         self._thread = threading.Thread(target=self._run, name="ansible-runner", daemon=True)
@@ -41,7 +41,7 @@ class PlaybookRun:
 
     def lateness(self) -> str:
         """Why it should be ended; empty if it should not."""
-        now, pulse = time.monotonic(), self._channel.pulse()
+        now, pulse = time.monotonic(), self._run_files.pulse()
         if now > self.began + self._deadline:
             return f"it reached its deadline of {self._deadline:.0f} s"
         silent = now > (pulse[0] if pulse else self.began) + _SILENCE_SECONDS
@@ -54,13 +54,13 @@ class PlaybookRun:
         self._thread.join()
 
     def _run(self) -> None:
-        folder = self._channel.folder
+        folder = self._run_files.folder
         try:
             runner = ansible_runner.run(
                 private_data_dir=str(folder),
                 playbook=str(_own_ansible.COLLECTION / "playbooks/_fleet.yml"),
                 cmdline=shlex.join(_own_ansible.LOCALHOST),
-                envvars={"_TTFLEET_WORKSPACE": str(folder), "TMPDIR": str(self._channel.scratch)},
+                envvars={"_TTFLEET_WORKSPACE": str(folder), "TMPDIR": str(self._run_files.scratch)},
                 settings={"pexpect_timeout": 0.1},
                 ident=self.id,
                 rotate_artifacts=KEPT_ARTIFACTS,
@@ -76,7 +76,7 @@ class PlaybookRun:
             self._failure = str(error) or repr(error)
         finally:
             self._kill_worker()
-            for litter in (folder / "ansible/tmp", self._channel.scratch):
+            for litter in (folder / "ansible/tmp", self._run_files.scratch):
                 shutil.rmtree(litter, ignore_errors=True)
 
     def _on_event(self, event: Json) -> bool:
@@ -87,7 +87,7 @@ class PlaybookRun:
 
     def _kill_worker(self) -> None:
         """Ansible's worker has a session of its own, which ansible-runner's kill does not reach."""
-        if (pulse := self._channel.pulse()) and _processes.is_alive(*pulse[1:]):
+        if (pulse := self._run_files.pulse()) and _processes.is_alive(*pulse[1:]):
             with suppress(ProcessLookupError):
                 os.kill(pulse[1], signal.SIGKILL)
 

@@ -6,7 +6,7 @@ import time
 
 from ...plugins.module_utils._codec import UnreadableError
 from ...plugins.module_utils._errors import FleetError
-from ...plugins.plugin_utils._controller_run.watched_cluster import View
+from ...plugins.plugin_utils._controller_run.watched_cluster import WatchedCluster
 from ...plugins.plugin_utils._rules.reporting import policy_status
 
 _PATIENCE_SECONDS = 15  # Flux takes Stalled for a failure, so a trouble that may pass is given time
@@ -15,8 +15,8 @@ _LONGEST_MESSAGE = 1000
 
 
 class Stall:
-    def __init__(self, view: View) -> None:
-        self._view = view
+    def __init__(self, watched: WatchedCluster) -> None:
+        self._watched = watched
         self._calm_at = self._next = time.monotonic()
         self._reason = self.cause = ""
 
@@ -26,7 +26,7 @@ class Stall:
         self._calm_at = self._calm_at if trouble else now
         self._reason, self.cause = "ControllerBlocked", trouble if now > self._calm_at + _PATIENCE_SECONDS else ""
         try:
-            self._view.ledger()
+            self._watched.ledger()
         except UnreadableError as error:
             self._reason, self.cause = "SlotRecordUnreadable", str(error)
         except FleetError:
@@ -39,9 +39,9 @@ class Stall:
     def publish(self) -> None:
         """Raises the first FleetError once all have been tried. The next status that is worked out replaces it."""
         self._next, errors = time.monotonic() + _PERIOD_SECONDS, []
-        cluster, message = self._view.cluster, f"no node can be moved: {self.cause}"[:_LONGEST_MESSAGE]
-        for stored in self._view.policies():
-            policy, now = stored.policy, self._view.client.now()
+        cluster, message = self._watched.cluster, f"no node can be moved: {self.cause}"[:_LONGEST_MESSAGE]
+        for stored in self._watched.policies():
+            policy, now = stored.policy, self._watched.client.now()
             said = {(one["type"], one["reason"], one["message"]) for one in stored.status.get("conditions", ())}
             if ("Stalled", self._reason, message) in said:
                 continue

@@ -16,7 +16,7 @@ from ...plugins.plugin_utils._stores.file import default_state_dir
 from ...plugins.plugin_utils._text import Json, listing
 from ..cli._output import Colour, paint, show
 from ..cli._survey import Stderr, inventories_of, opened
-from ._evidence import Fleet
+from ._evidence import Evidence
 from ._examination import examine
 from ._findings import Finding
 from ._redaction import Redactor
@@ -33,7 +33,7 @@ def doctor(args: argparse.Namespace) -> int:
     return int(bool(findings))
 
 
-def examined(args: argparse.Namespace, *, download: bool = False, repeat_args: bool = True) -> Fleet:
+def examined(args: argparse.Namespace, *, download: bool = False, repeat_args: bool = True) -> Evidence:
     """Every error is bad input here, because exit code 1 means findings."""
     inventories = inventories_of(args)
     if not inventories and not connection_for(vars(args), cluster=False if args.no_cluster else None):
@@ -65,7 +65,7 @@ def as_data(findings: Sequence[Finding]) -> Json:
     return {"findings": [finding.to_dict() for finding in findings]}
 
 
-def as_text(findings: Sequence[Finding], fleet: Fleet) -> str:
+def as_text(findings: Sequence[Finding], fleet: Evidence) -> str:
     """Nodes with the very same finding share an entry. A fix is never wrapped, so that it can be pasted."""
     alike: defaultdict[tuple[str, str, str], list[str]] = defaultdict(list)
     for finding in findings:

@@ -102,7 +102,7 @@ class Case:
         return next((policy for policy in self.snapshot.claims.owners if policy.kind == kind), None)
 
     def policy_of(self, failure: Failure) -> Policy | None:
-        return next((policy for policy in self.snapshot.claims.owners if policy.job == failure.policy), None)
+        return next((policy for policy in self.snapshot.claims.owners if policy.failure_key == failure.policy), None)
 
 
 @dataclass(frozen=True)
@@ -141,7 +141,7 @@ class Objects:
 
 
 @dataclass(frozen=True)
-class Fleet:
+class Evidence:
     now: float
     cases: Mapping[str, Case]
     policies: Sequence[Policy] = ()

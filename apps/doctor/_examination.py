@@ -21,7 +21,7 @@ from ...plugins.plugin_utils._rules.policy.health_gates import GateReading
 from ...plugins.plugin_utils._rules.policy.model import Policy
 from ...plugins.plugin_utils._rules.snapshot import Run, Snapshot
 from ...plugins.plugin_utils._rules.states import DRIVER, Reason, State
-from ._evidence import Case, Fleet, Objects
+from ._evidence import Case, Evidence, Objects
 from ._objects import Reader
 from ._rules import services
 from ._shell import UNSEEN_FILE, Shell
@@ -29,7 +29,7 @@ from ._shell import UNSEEN_FILE, Shell
 _BLIP_SECONDS = 5
 
 
-def examine(session: Session, shell: Shell, *, download: bool = False) -> Fleet:
+def examine(session: Session, shell: Shell, *, download: bool = False) -> Evidence:
     reader = Reader(session.cluster.client) if session.cluster else None
     objects = reader.installation() if reader else Objects()
     settings = _controllers_settings(objects)
@@ -38,11 +38,11 @@ def examine(session: Session, shell: Shell, *, download: bool = False) -> Fleet:
     survey = Survey(session, trust_labels=True)
     gates = _lasting_gates(session, survey)
     cases = {
-        name: _case(session, survey, replace(snapshot, gates=gates), shell)
+        name: _case(session, survey, replace(snapshot, gate_readings=gates), shell)
         for name, snapshot in survey.snapshots.items()
         if name in survey.entries or not shell.limit
     }
-    fleet = Fleet(session.store.now(), cases, survey.policies, objects=objects, shell=shell)
+    fleet = Evidence(session.store.now(), cases, survey.policies, objects=objects, shell=shell)
     if any_node := next(iter(survey.snapshots.values()), None):  # all rules judge by that one reading of the slots
         live = frozenset(name for name, slot in any_node.ledger.slots.items() if any_node.is_live(slot))
         fleet = replace(fleet, now=any_node.now, ledger=any_node.ledger, live_slots=live)
@@ -62,12 +62,12 @@ def _as_the_controller(run: Run, objects: Objects, settings: Mapping[str, str]) 
     for lease in sorted(objects.leases, key=lambda one: one.renewed):
         run = replace(run, namespace=lease.namespace)
     for deployment in objects.deployments[:1]:
-        gates = settings.get("DRIVER_DEPLOY_GATES", ",".join(run.gates)).split(",")
+        gates = settings.get("DRIVER_DEPLOY_GATES", ",".join(run.deploy_gates)).split(",")
         run = replace(
             run,
             namespace=deployment["metadata"]["namespace"],
             require_presence=settings.get("REQUIRE_TT_PCI_LABEL") != "false",
-            gates=tuple(filter(None, map(str.strip, gates))),
+            deploy_gates=tuple(filter(None, map(str.strip, gates))),
         )
     return run
 
@@ -113,7 +113,7 @@ def _stand_ins(case: Case) -> Iterator[Policy]:
             yield Policy.from_manifest(kind, {"metadata": {"name": record.policy}, "spec": spec}, file=UNSEEN_FILE)
 
 
-def _with_workloads(reader: Reader, fleet: Fleet, mirror: str, namespace: str) -> Fleet:
+def _with_workloads(reader: Reader, fleet: Evidence, mirror: str, namespace: str) -> Evidence:
     objects, cases = fleet.objects, fleet.cases.values()
     if any(case.drain.pods(case.snapshot).evict for case in cases):
         slices = reader.items("/apis/discovery.k8s.io/v1/endpointslices")
@@ -132,7 +132,7 @@ def _with_workloads(reader: Reader, fleet: Fleet, mirror: str, namespace: str) -
     return replace(fleet, objects=reader.with_pods(objects, pods))
 
 
-def _with_volumes(reader: Reader, fleet: Fleet) -> Fleet:
+def _with_volumes(reader: Reader, fleet: Evidence) -> Evidence:
     """Only a reboot waits for them."""
 
     def may_reboot(case: Case) -> bool:
@@ -148,7 +148,7 @@ def _with_volumes(reader: Reader, fleet: Fleet) -> Fleet:
     return replace(fleet, cases={**fleet.cases, **changed})
 
 
-def _downloads(fleet: Fleet, *, everywhere: bool) -> Iterator[tuple[str, str]]:
+def _downloads(fleet: Evidence, *, everywhere: bool) -> Iterator[tuple[str, str]]:
     """Unasked, only files on this machine, and only if it is where a playbook would read them."""
     for policy in fleet.policies:
         is_ours = bool(fleet.shell.inventories) and (policy.file or not fleet.has_controller)

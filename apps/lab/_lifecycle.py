@@ -12,7 +12,7 @@ from ._layout import Lab, kill, progress
 
 
 @dataclass(frozen=True)
-class Fleet:
+class LabSize:
     nodes: int = 4
     plain_nodes: int = 0
     bare_hosts: int = 0
@@ -23,7 +23,7 @@ class Fleet:
     tt_flash: str = _programs.TT_FLASH
 
 
-def up(lab: Lab, fleet: Fleet) -> None:
+def up(lab: Lab, fleet: LabSize) -> None:
     lab.check_free()
     programs = _programs.find_programs()
     make_hosts(lab, fleet)
@@ -51,7 +51,7 @@ def _start_kubelet(lab: Lab) -> None:
         lab.start("kubelet", command, keep=[listener.fileno()])
 
 
-def make_hosts(lab: Lab, fleet: Fleet) -> None:
+def make_hosts(lab: Lab, fleet: LabSize) -> None:
     """All of a lab but its cluster."""
     flasher = _programs.flasher_python(fleet.tt_flash)
     lab.clear("instant" if fleet.instant else "")

@@ -83,7 +83,9 @@ class ActionModule(FleetAction):
                     return {"changed": False, "evicted": [], **self._timed_out(refusals)}
                 time.sleep(_LONGEST_PAUSE)
                 continue
-            patch = cordon.impose(node, self._owners, self._settings.gates, self._cluster.client.now(), by_task=True)
+            patch = cordon.impose(
+                node, self._owners, self._settings.deploy_gates, self._cluster.client.now(), by_task=True
+            )
             cordoned = self.check_mode or self._cluster.patch_node(node, patch)
         if self.check_mode:
             found = self._evacuation(node)
@@ -106,7 +108,7 @@ class ActionModule(FleetAction):
         return {"failed": True, "reason": Reason.DRAIN_TIMEOUT.value, "msg": message}
 
     def _evacuation(self, node: Node) -> Evacuation:
-        gates, namespace = self._settings.gates, self._settings.namespace
+        gates, namespace = self._settings.deploy_gates, self._settings.namespace
         pods = self._cluster.workloads.pods(node.name)
         found = evacuation(pods, [self._rules], gates=gates, namespace=namespace, cordoned_at=cordon.since(node))
         return within_budgets(found)

@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 
 from ..module_utils._errors import InputError
 from ..plugin_utils._actions.cluster_action import FleetAction
-from ..plugin_utils._engine.status_writer import Publisher
+from ..plugin_utils._engine.status_writer import StatusWriter
 from ..plugin_utils._kube import connection
 from ..plugin_utils._kube.cluster import Cluster
 from ..plugin_utils._rules.marks import node_status
@@ -34,15 +34,15 @@ class ActionModule(FleetAction):
         if status.state not in states_of(kind):
             raise InputError(f"state: a {kind.name} policy has no state {status.state}")
         cluster = self.cluster(args)
-        policy, publisher = _policy(cluster, kind, args), Publisher(cluster, self.warn)
+        policy, writer = _policy(cluster, kind, args), StatusWriter(cluster, self.warn)
         while True:
             node, now = cluster.node(args["name"]), cluster.client.now()
             if node is None:
                 raise InputError(f"name: the cluster has no node named {args['name']}")
             report = Report(policy, status, args["current_version"] or node_status.labelled_version(node, kind))
             marked = bool(node_status.marks(node, [report], observed_at=now, now=now, also=None))
-            if self.check_mode or publisher.mark(node, [report], now):
-                return {"changed": publisher.set_status(policy, {node.name: report}, dry=self.check_mode) or marked}
+            if self.check_mode or writer.mark(node, [report], now):
+                return {"changed": writer.set_status(policy, {node.name: report}, dry=self.check_mode) or marked}
 
 
 def _policy(cluster: Cluster, kind: Kind, args: Json) -> Policy:

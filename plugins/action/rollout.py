@@ -87,10 +87,10 @@ class ActionModule(FleetAction):
 
     def _fleet(self) -> Json:
         # Late, because Ansible compiles a collection's sources anew in every playbook.
-        from ..plugin_utils._controller_run.loop import Engine
-        from ..plugin_utils._controller_run.run_files import Channel
+        from ..plugin_utils._controller_run.loop import RunLoop
+        from ..plugin_utils._controller_run.run_files import RunFiles
 
-        Engine(Channel(run_workspace().folder)).run()
+        RunLoop(RunFiles(run_workspace().folder)).run()
         return {}
 
     def _checked_variables(self, reserved: Collection[str] = ()) -> PlayVariables:
@@ -177,9 +177,9 @@ class ActionModule(FleetAction):
             heartbeat.start(session.workspace)
         if not first:
             return {}
-        outlooks = survey.forecast()
-        self.say(f"{plan_table(outlooks)}\n")
-        plan = plain([outlook.to_dict() for outlook in outlooks])
+        plan_entries = survey.forecast()
+        self.say(f"{plan_table(plan_entries)}\n")
+        plan = plain([entry.to_dict() for entry in plan_entries])
         if self.check_mode:
             session.setup.stats = {"ttfleet_plan": {"format": 1, "nodes": plan}, **_to_approve(session, survey)}
             session.workspace.save_setup(session.setup)
@@ -236,7 +236,7 @@ class ActionModule(FleetAction):
         session = Session(run_workspace(), self)
         results = close_run(session)
         self.say(f"{result_table(results)}\n")
-        stats = result_stats(results, session.setup.job)
+        stats = result_stats(results, session.setup.awx_job_id)
         return {"hosts": plain([asdict(result) for result in results]), "stats": plain(stats)}
 
     def _awx_job(self) -> str:
@@ -301,7 +301,7 @@ def _login() -> str:
 
 
 def _to_approve(session: Session, survey: Survey) -> Json:
-    if not session.setup.job:
+    if not session.setup.awx_job_id:
         return {}
     from ..plugin_utils._playbook.approval_check import as_of_now
 

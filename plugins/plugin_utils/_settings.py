@@ -33,7 +33,7 @@ def run_settings(options: Mapping[str, Any], run_id: str = "", process: str = ""
         retry=options.get("retry_failed", True),
         maintenance=options.get("maintenance", False),
         require_presence=os.environ.get("REQUIRE_TT_PCI_LABEL") != "false" if presence is None else presence,
-        gates=gates,
+        deploy_gates=gates,
         namespace=_given_namespace(options) or DEFAULT_NAMESPACE,
         work_timeout=options.get("work_timeout", Run.work_timeout),
         gate_patience=options.get("gate_timeout", _GATE_SECONDS),

@@ -26,11 +26,14 @@ from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._host.facts im
 from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._telemetry.exporter import Exporter
 from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._versions import FlashRules
 from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.decision import Step
-from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.fleet.group_membership import Roster, group_of
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.fleet.group_membership import (
+    GroupMembership,
+    group_of,
+)
 from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.groups import readiness
 from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.planner.state_machine import decide
 from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.snapshot import Peers
-from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.work.host_health import doubt
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.work.host_health import why_unhealthy
 from support.builders import node, policy, slot, snapshot
 from support.doctor import findings_of
 from support.lab import eventually
@@ -76,7 +79,7 @@ def test_a_blank_chip_is_unreadable_and_named_before_any_cordon(host, machine, n
     assert gather(host).firmware == {FIRST: None, LAST: "19.6.0.0"}
     assert problems(host) == [named]
     step, verdicts = plan(host, policy("driver"), policy("firmware"))
-    assert (step, [one.startswith(f"Pending (ChipUnreadable): {named}") for one in verdicts]) == (Step.REST, [True] * 2)
+    assert (step, [one.startswith(f"Pending (ChipUnreadable): {named}") for one in verdicts]) == (Step.IDLE, [True] * 2)
     assert plan(host, policy("driver", version="2.7.0"))[1] == [f"Done (Ready): {named}"]
     (finding,) = findings_of(gather(host), policy("firmware"))
     assert (finding.code, named in finding.message) == ("ChipUnhealthy", True)
@@ -86,16 +89,18 @@ def test_a_hung_chip_keeps_its_whole_group_in_service(rig, host):
     grouped, well = policy("driver", upgrade={"groupBy": "mesh"}), gather(host)
     rig.fault(NAME, "chip-hung")
     nodes, told = {name: node(name, {"mesh": "a"}) for name in ("sick", "well")}, {}
-    roster = Roster((name, group_of([grouped], one)) for name, one in nodes.items())
-    peers = Peers({grouped.key: {*nodes}}, (), {*nodes}, {*nodes}, nodes=nodes, roster=roster, mates=told)
+    membership = GroupMembership((name, group_of([grouped], one)) for name, one in nodes.items())
+    peers = Peers(
+        {grouped.key: {*nodes}}, (), {*nodes}, {*nodes}, nodes=nodes, membership=membership, member_states=told
+    )
     seen = {
         name: snapshot(grouped, node=nodes[name], host=facts, peers=peers)
         for name, facts in (("sick", gather(host)), ("well", well))
     }
     for _ in range(2):
-        told |= {name: readiness.standing(one) for name, one in seen.items()}
+        told |= {name: readiness.member_state(one) for name, one in seen.items()}
     said = [(decide(one).step, decide(one).verdicts[0][1].reason) for one in seen.values()]
-    assert said == [(Step.REST, "ChipUnreadable"), (Step.REST, "GroupBlocked")]
+    assert said == [(Step.IDLE, "ChipUnreadable"), (Step.IDLE, "GroupBlocked")]
 
 
 def test_only_a_chip_with_no_firmware_may_be_written_blind(rig, host, machine):
@@ -103,7 +108,7 @@ def test_only_a_chip_with_no_firmware_may_be_written_blind(rig, host, machine):
     machine.write(f"{machine.chips[0].entry}/tt_fw_bundle_ver", "0.0.0.0")
     assert plan(host, *blind)[0] is Step.TAKE_SLOT
     rig.fault(NAME, "chip-hung")
-    assert plan(host, *blind)[0] is Step.REST
+    assert plan(host, *blind)[0] is Step.IDLE
 
 
 def start_flash(rig, host):
@@ -155,8 +160,8 @@ def test_no_service_reads_a_chip_that_may_be_in_reset(rig, host, make_host, tmp_
 
 def test_a_chip_that_hangs_in_a_turn_keeps_the_node_out(rig, host):
     rig.fault(NAME, "chip-hung")
-    assert FIRST in doubt(gather(host), slot(touched=True, bound=(FIRST, LAST), readable=(FIRST, LAST)))
-    assert "all ones" in doubt(gather(host), slot(touched=True))
+    assert FIRST in why_unhealthy(gather(host), slot(touched=True, bound=(FIRST, LAST), readable=(FIRST, LAST)))
+    assert "all ones" in why_unhealthy(gather(host), slot(touched=True))
 
 
 def test_a_good_driver_is_not_rolled_back_for_a_chip_that_had_hung(rig, host):
@@ -201,7 +206,7 @@ def test_another_card_is_named_and_left_alone(host, machine, how):
     facts = gather(host)
     assert (facts.firmware, facts.bound, hugepages.shortfall(host, 4)) == ({FIRST: "19.6.0.0"}, {FIRST}, 4)
     assert (problems(host), findings_of(facts, policy("firmware"))) == ([], [])
-    assert not doubt(facts, slot(touched=True, bound=(FIRST, LAST), readable=(FIRST, LAST)))
+    assert not why_unhealthy(facts, slot(touched=True, bound=(FIRST, LAST), readable=(FIRST, LAST)))
     (verdict,) = plan(host, policy("firmware", version="19.6.0"))[1]
     assert verdict.startswith(f"Done (AlreadyUpToDate): left alone: {LAST} ({how}")
 
@@ -210,7 +215,7 @@ def test_a_host_with_only_other_cards_has_nothing_to_do(rig, host, machine):
     for chip in machine.chips:
         disown(machine, chip, "bound to vfio-pci")
     step, verdicts = plan(host, policy("driver"), policy("firmware"))
-    assert (step, {one.partition(f" {FIRST}")[0] for one in verdicts}) == (Step.REST, {"Done (NoDevice): left alone:"})
+    assert (step, {one.partition(f" {FIRST}")[0] for one in verdicts}) == (Step.IDLE, {"Done (NoDevice): left alone:"})
     assert (upgrade(rig, host), problems(host), findings_of(gather(host), policy("driver"))) == (False, [], [])
 
 

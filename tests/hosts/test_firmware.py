@@ -15,7 +15,7 @@ from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._host import (
 )
 from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._host.facts import gather
 from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._versions import FlashRules
-from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.work.host_health import doubt
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.work.host_health import why_unhealthy
 from support.builders import slot
 from support.lab import eventually
 
@@ -173,9 +173,9 @@ def test_f24_a_reset_that_hangs_has_a_deadline_and_leaves_doubt(rig, host, flash
     forced = wanted("19.7.0", force_write=True)
     with pytest.raises(HostError, match="did not return within 1 s"):
         flash(forced)
-    assert doubt(gather(host), slot()) == "a reset of its chips never returned"
+    assert why_unhealthy(gather(host), slot()) == "a reset of its chips never returned"
     rig.fault(NAME, "reset-hangs", clear=True)
-    assert (flash(forced), writes(rig), doubt(gather(host), slot())) == (True, 2, "")
+    assert (flash(forced), writes(rig), why_unhealthy(gather(host), slot())) == (True, 2, "")
 
 
 def test_a_damaged_host_is_marked_and_refuses_a_reboot_and_a_clean(rig, host, flash):

@@ -79,7 +79,7 @@ def slot(**fields):
 
 
 def failure(of, name="n2", at=NOW, reason="BuilderCrashLoop"):
-    return Failure(name, True, of.job, of.revision, at, reason, "it broke")
+    return Failure(name, True, of.failure_key, of.revision, at, reason, "it broke")
 
 
 def snapshot(*policies, host=None, slots=None, failures=(), ledger=None, peers=None, run=None, now=NOW, **fields):

@@ -4,7 +4,7 @@ import json
 import os
 import subprocess
 
-from ansible_collections.ttfleet.tenstorrent.apps.doctor._evidence import Case, Fleet, Objects
+from ansible_collections.ttfleet.tenstorrent.apps.doctor._evidence import Case, Evidence, Objects
 from ansible_collections.ttfleet.tenstorrent.apps.doctor._rules import hosts
 from ansible_collections.ttfleet.tenstorrent.apps.doctor._shell import Shell
 
@@ -13,7 +13,7 @@ from .builders import NOW, snapshot
 
 def findings_of(facts, *policies):
     case = Case(snapshot(*policies, host=facts))
-    fleet = Fleet(NOW, {case.name: case}, policies, case.snapshot.ledger, frozenset(), Objects(), Shell())
+    fleet = Evidence(NOW, {case.name: case}, policies, case.snapshot.ledger, frozenset(), Objects(), Shell())
     return list(hosts.check(fleet, case))
 
 

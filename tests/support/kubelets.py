@@ -108,7 +108,7 @@ class Cluster(Rig):
         self.env["KUBECONFIG"] = str(self.lab.kubeconfig)
         self.history = []
         self._programs = _find_programs()
-        _lifecycle.make_hosts(self.lab, _lifecycle.Fleet(nodes=len(self.chips), plain_nodes=1))
+        _lifecycle.make_hosts(self.lab, _lifecycle.LabSize(nodes=len(self.chips), plain_nodes=1))
         self._fit_cards()
         self._fill_mirror()
         self._move_simulator_into_image()

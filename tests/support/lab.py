@@ -124,9 +124,9 @@ class Rig(ControlNode):
         self.lab = Lab.at(folder / "lab")
         super().__init__(folder, self.lab.inventory, self.lab.mirror)
         if not cluster:
-            _lifecycle.make_hosts(self.lab, _lifecycle.Fleet(**{"nodes": 0, **fleet}))
+            _lifecycle.make_hosts(self.lab, _lifecycle.LabSize(**{"nodes": 0, **fleet}))
             return
-        _lifecycle.up(self.lab, _lifecycle.Fleet(**fleet))
+        _lifecycle.up(self.lab, _lifecycle.LabSize(**fleet))
         self.env["KUBECONFIG"] = str(self.lab.kubeconfig)
         self.api = self.lab.client()
         self.history = []

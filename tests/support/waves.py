@@ -10,7 +10,7 @@ from dataclasses import dataclass, field, replace
 from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._host.holders import Holder
 from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.decision import Step
 from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.drain import disruptions
-from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.fleet.group_membership import Roster
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.fleet.group_membership import GroupMembership
 from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.groups import readiness
 from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.ledger.model import Ledger
 from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.objects.disruption_budget import (
@@ -22,7 +22,7 @@ from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.reporti
 from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.scheduling import queue_order
 from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.snapshot import (
     Fault,
-    Mate,
+    MemberState,
     Peers,
     Progress,
     Run,
@@ -90,11 +90,11 @@ class Fleet:
         for name in (f"n{number}" for number in range(rng.randint(1, 7))):
             self._add_host(rng, name)
         meshes = ((name, node.labels.get("mesh")) for name, node in self.nodes.items())
-        self.roster = Roster((name, f"mesh={mesh}") for name, mesh in meshes if mesh and grouped)
+        self.membership = GroupMembership((name, f"mesh={mesh}") for name, mesh in meshes if mesh and grouped)
         self.run = Run("me", started=NOW, own_node=rng.choice(["", "", "", *self.hosts]))
         self.progress = {name: Progress(host.facts(), NOW) for name, host in self.hosts.items()}
         self.records, self.unfinished = defaultdict(Record), set(self.hosts)
-        self.contenders, self.favourites, self.mates, self._wave = {}, {}, {}, 0
+        self.candidates, self.next_canaries, self.member_states, self._wave = {}, {}, {}, 0
 
     def _policy(self, rng, kind, grouped):
         upgrade = {name: draw(rng) for name, draw in _RULES.items() if rng.random() < 0.35} | grouped
@@ -131,7 +131,7 @@ class Fleet:
             )
 
     def mates_of(self, name):
-        return [one for one in self.roster.members(self.roster.group(name)) if one != name]
+        return [one for one in self.membership.members(self.membership.group(name)) if one != name]
 
     def plan(self):
         return {one.name: one for one in forecast(self._survey(), self.budgets)}
@@ -139,7 +139,7 @@ class Fleet:
     def roll_out(self):
         """In each wave all take a slot who can, then those turns end, then the canaries soak."""
         line = in_order(self._survey(), self.budgets)
-        self.contenders, self.favourites = dict(line[0].peers.contenders), line[0].peers.favourites
+        self.candidates, self.next_canaries = dict(line[0].peers.candidates), line[0].peers.next_canaries
         names = [one.node.name for one in line]
         while self.unfinished:
             self._wave += 1
@@ -164,12 +164,12 @@ class Fleet:
         if name not in self.unfinished:
             return False
         seen = self._snapshot(name)
-        decision, before = state_machine.decide(seen), (self.mates.get(name), self.contenders.pop(name, None))
+        decision, before = state_machine.decide(seen), (self.member_states.get(name), self.candidates.pop(name, None))
         # As in a playbook, its place stands until the dry run has answered.
-        own = before[1] if decision.step is Step.REHEARSE else queue_order.contender(seen, decision)
-        self.contenders |= {name: own} if own else {}
-        self.mates[name] = readiness.standing(seen)
-        is_news = before != (self.mates[name], own)
+        own = before[1] if decision.step is Step.DRY_RUN else queue_order.candidate(seen, decision)
+        self.candidates |= {name: own} if own else {}
+        self.member_states[name] = readiness.member_state(seen)
+        is_news = before != (self.member_states[name], own)
         if not may_take(seen, decision):
             return is_news
         self._carry_out(name, seen, decision)
@@ -177,23 +177,25 @@ class Fleet:
 
     def _survey(self):
         for _ in range(2):
-            self.mates |= {name: readiness.standing(self._snapshot(name), self.budgets) for name in self.hosts}
+            self.member_states |= {
+                name: readiness.member_state(self._snapshot(name), self.budgets) for name in self.hosts
+            }
         return [self._snapshot(name) for name in self.hosts]
 
     def _snapshot(self, name):
         unfinished = frozenset(self.unfinished)
-        contenders = {other: one for other, one in self.contenders.items() if other in unfinished}
-        able = {other for other, one in contenders.items() if not one.tier}
-        known = {other: self.mates.get(other, Mate()) for other in self.hosts}
+        candidates = {other: one for other, one in self.candidates.items() if other in unfinished}
+        able = {other for other, one in candidates.items() if not one.priority}
+        known = {other: self.member_states.get(other, MemberState()) for other in self.hosts}
         peers = Peers(
             matched={policy.key: frozenset(self.nodes) for policy in self.policies},
             unfinished=unfinished,
             attended=unfinished,
             nodes=dict(self.nodes),
-            contenders=contenders,
-            favourites={key: tuple(filter(able.__contains__, chosen)) for key, chosen in self.favourites.items()},
-            roster=self.roster,
-            mates={
+            candidates=candidates,
+            next_canaries={key: tuple(filter(able.__contains__, chosen)) for key, chosen in self.next_canaries.items()},
+            membership=self.membership,
+            member_states={
                 other: one if other in unfinished else replace(one, hindrance=one.hindrance or _GONE)
                 for other, one in known.items()
             },
@@ -212,7 +214,7 @@ class Fleet:
             record.steps += [step.name.lower()]
         if step is Step.TAKE_SLOT:
             record.wave = record.wave or self._wave
-        elif step is Step.REST:
+        elif step is Step.IDLE:
             record.end = tuple(status for _, status in decision.verdicts)
             self.unfinished.remove(name)
         if decision.soaking and "soak as a canary" not in record.steps:
@@ -235,7 +237,7 @@ class Fleet:
                 refusal = next((one.flash_rules.refusal(host.facts().firmware) for one in flashes), None)
                 prepared = progress.prepared | {policy.revision for policy in decision.policies}
                 return {"prepared": prepared, "fault": refusal and Fault(refusal, "firmware"), "facts": host.facts()}
-            case Step.REHEARSE:
+            case Step.DRY_RUN:
                 return {"rehearsal": Evictions(disruptions.rationed(decision.evict) | denied, began=self.now)}
             case Step.EVICT:
                 gone = [pod for pod in decision.evict if pod.uid not in denied]
@@ -250,6 +252,6 @@ class Fleet:
                 return {"attempted": progress.attempted | {policy.revision}, "facts": host.facts()}
             case Step.FAIL:
                 return {"fault": None}
-            case Step.RESUME | Step.RELEASE:
+            case Step.RESUME | Step.FREE_SLOT:
                 return {"resumed": decision.step is Step.RESUME}
         return {}

@@ -9,7 +9,7 @@ from collections import Counter
 from dataclasses import dataclass, field, replace
 
 from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.decision import Step
-from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.fleet.group_membership import Roster
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.fleet.group_membership import GroupMembership
 from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.groups import link_check, readiness
 from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.ledger import overrides
 from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.ledger.model import Ledger
@@ -19,9 +19,9 @@ from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.planner
 from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.policy.health_gates import GateReading
 from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.scheduling import queue_order
 from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.snapshot import (
-    Contender,
+    Candidate,
     Fault,
-    Mate,
+    MemberState,
     Peers,
     Progress,
     Run,
@@ -62,8 +62,8 @@ class Host:
 class Worker:
     progress: Progress
     intent: tuple | None = None
-    contender: Contender | None = None
-    mate: Mate = field(default_factory=Mate)
+    candidate: Candidate | None = None
+    member: MemberState = field(default_factory=MemberState)
     done: bool = False
 
 
@@ -139,7 +139,9 @@ class World:
         run = Run(f"run-{self.now}", started=self.now, own_node=own_node, gate_patience=30)
         self.runs[run] = workers = {name: Worker(self.first_look(name)) for name in self.hosts}
         for name in workers if self.meshes.rule else ():
-            workers[name].mate = Mate(readiness.standing(self.snapshot(run, name)).due)  # until its first step
+            workers[name].member = MemberState(
+                readiness.member_state(self.snapshot(run, name)).due
+            )  # until its first step
 
     def first_look(self, name):
         return Progress(self.hosts[name].facts(), self.now, owes_hooks=self.meshes.has_hooks(name))
@@ -166,7 +168,7 @@ class World:
             case "hold":
                 self.ledger = overrides.paused(self.ledger, [f"{kind}/fleet"], self.now)
             case "unhold":
-                self.ledger = overrides.resumed(self.ledger, self.ledger.holds)
+                self.ledger = overrides.resumed(self.ledger, self.ledger.pauses)
             case "release" if name in self.ledger.named and (not slot or slot.parked):
                 self.ledger = overrides.released(self.ledger, name, self.now, in_cluster=node.in_cluster)
                 self.given_up.add(name)
@@ -179,7 +181,7 @@ class World:
         self.now += self.random.choice([0.01, 0.1, 1])
         for run in self.runs:
             self.ledger = self.ledger.with_heartbeat(run.id, self.now) if self.random.random() < 0.2 else self.ledger
-        for gate in (gate for policy in self.policies.values() for gate in policy.gates):
+        for gate in (gate for policy in self.policies.values() for gate in policy.health_gates):
             problem = "" if self.rules.gate_is_open else "it says no"
             self.readings[gate.id] = GateReading.after(self.readings.get(gate.id), gate, problem, self.now)
             self.rules.note_gate_read(self.now)
@@ -196,9 +198,9 @@ class World:
         else:
             seen = self.snapshot(run, name)
             decision = state_machine.decide(seen)
-            worker.intent, worker.contender = (seen, decision), queue_order.contender(seen, decision)
-            worker.mate = readiness.standing(seen) if seen.group else worker.mate
-            if decision.step is Step.TAKE_SLOT and not seen.summons:
+            worker.intent, worker.candidate = (seen, decision), queue_order.candidate(seen, decision)
+            worker.member = readiness.member_state(seen) if seen.group else worker.member
+            if decision.step is Step.TAKE_SLOT and not seen.pending_group_turn:
                 self.rules.check_admission(self, name, [policy.kind.name for policy in decision.policies])
         if all(worker.done for worker in workers.values()):
             del self.runs[run]
@@ -206,20 +208,25 @@ class World:
     def snapshot(self, run, name):
         workers = self.runs.get(run, {})
         unfinished = frozenset(other for other, worker in workers.items() if not worker.done)
-        contenders = {other: workers[other].contender for other in sorted(unfinished) if workers[other].contender}
+        candidates = {other: workers[other].candidate for other in sorted(unfinished) if workers[other].candidate}
         policies = tuple(self.policies[kind] for kind in TARGETS if kind in self.policies)
         matched = {policy.key: frozenset(self.nodes) for policy in policies}
-        peers = Peers(matched, (), unfinished, unfinished, frozenset(self.dead), dict(self.nodes), contenders)
+        peers = Peers(matched, (), unfinished, unfinished, frozenset(self.dead), dict(self.nodes), candidates)
         if self.meshes.rule:
             peers = replace(
-                peers, roster=Roster(self.meshes.of.items() if policies else ()), mates=self.meshes.mates(workers)
+                peers,
+                membership=GroupMembership(self.meshes.of.items() if policies else ()),
+                member_states=self.meshes.member_states(workers),
             )
         progress = workers[name].progress if workers else Progress(self.hosts[name].facts(), self.now)
         pods = tuple(self.hosts[name].pods)
         seen = Snapshot(self.now, run, policies, self.ledger, self.nodes[name], progress, peers, pods)
-        favourites = queue_order.favourites(seen, contenders.values())
+        next_canaries = queue_order.next_canaries(seen, candidates.values())
         return replace(
-            seen, peers=replace(peers, favourites=favourites), gates=dict(self.readings), links=self.meshes.links(name)
+            seen,
+            peers=replace(peers, next_canaries=next_canaries),
+            gate_readings=dict(self.readings),
+            links=self.meshes.links(name),
         )
 
     def act(self, run, worker, seen, decision):
@@ -229,10 +236,10 @@ class World:
             self.ledger, progress = decision.ledger, worker.progress
             fault, resumed = (
                 None if step is Step.FAIL else progress.fault,
-                progress.resumed and step is not Step.RELEASE,
+                progress.resumed and step is not Step.FREE_SLOT,
             )
             worker.progress = replace(progress, fault=fault, resumed=resumed)
-            if step is Step.RELEASE and self.meshes.rule:  # as a new round would
+            if step is Step.FREE_SLOT and self.meshes.rule:  # as a new round would
                 worker.progress = replace(
                     worker.progress, owes_hooks=self.meshes.has_hooks(name), hooks_ended=0, evictions=Evictions()
                 )
@@ -240,7 +247,7 @@ class World:
             self.apply_patch(run, name, decision.patch)
         else:
             worker.progress = replace(worker.progress, **self.work(run, worker.progress, seen, decision))
-        worker.done = step is Step.REST
+        worker.done = step is Step.IDLE
 
     def work(self, run, progress, seen, decision):
         """Returns what the worker learns."""
@@ -253,14 +260,14 @@ class World:
             case Step.PREPARE:
                 fault = Fault("no build", policies[0].kind.name) if host.fate == "no-build" else None
                 return {"prepared": progress.prepared | {policy.revision for policy in policies}, "fault": fault}
-            case Step.REHEARSE:
+            case Step.DRY_RUN:
                 return {"rehearsal": Evictions(denied, began=self.now)}
             case Step.EVICT:
                 self.require_slot(run, seen.node.name)
                 self.meshes.check_eviction(seen.node.name)
                 host.pods = host.pods if host.fate in ("stuck-pod", "protected") else host.pods[1:]
                 return {"evictions": progress.evictions.after(decision.evict, denied, self.now)}
-            case Step.QUIESCE:
+            case Step.RUN_HOOKS:
                 self.require_slot(run, seen.node.name)
                 host.services_stopped = True
                 return {"owes_hooks": False, "hooks_ended": self.now}

@@ -35,10 +35,10 @@ class Meshes:
     def has_hooks(self, name):
         return name in self._hooked
 
-    def mates(self, workers):
+    def member_states(self, workers):
         """As a playbook's workers see each other."""
         return {
-            name: replace(one.mate, hindrance=one.mate.hindrance or _GONE) if one.done else one.mate
+            name: replace(one.member, hindrance=one.member.hindrance or _GONE) if one.done else one.member
             for name, one in workers.items()
         }
 

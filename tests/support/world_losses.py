@@ -94,7 +94,7 @@ class LossyWorld(World):
             return
         seen = replace(seen, node=self.nodes[name]) if decision.patch else seen
         is_written = decision.ledger is not None and self.ledger == seen.ledger
-        if is_written and decision.step is Step.TAKE_SLOT and not seen.summons:
+        if is_written and decision.step is Step.TAKE_SLOT and not seen.pending_group_turn:
             self._check_halt(name, decision.policies)
         if is_written and decision.step is Step.FAIL and self.hosts[name].fate in ("fails", "breaks"):
             for failure in set(decision.ledger.failures) - set(seen.ledger.failures):

@@ -53,7 +53,7 @@ class Rules:
         now, holders = world.now, set(world.ledger.slots) - members
         for kind in kinds:
             rules = self._rules[kind]
-            assert f"{kind}/fleet" not in world.ledger.holds, "rule: a node began under `ttfleet pause`"
+            assert f"{kind}/fleet" not in world.ledger.pauses, "rule: a node began under `ttfleet pause`"
             assert "windows" not in rules or _OPENS <= now <= _OPENS + _OPEN_FOR, (
                 "rule: a node began outside the window"
             )

@@ -11,7 +11,7 @@ from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.objects
 from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.planner.state_machine import decide
 from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.policy.health_gates import Gate, GateReading
 from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.reporting import forecast
-from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.snapshot import Contender, Peers, Run
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.snapshot import Candidate, Peers, Run
 from support.builders import NOW, facts, failure, node, patched, pod, policy, slot, snapshot
 
 NAMES = frozenset(f"n{number}" for number in range(1, 11))
@@ -55,7 +55,7 @@ def test_f5_nodes_that_are_down_for_any_reason_use_up_the_budget_and_are_named()
     assert decide(snapshot(rule, peers=peers(*down), slots={"n4": slot()})).step is Step.WAIT
     parked = {"n4": slot(parked="a chip is gone")}
     step, reason, message = outcome(snapshot(rule, peers=replace(peers(*down), attended=()), slots=parked))
-    assert (step, reason) == (Step.REST, "TooManyUnavailable")
+    assert (step, reason) == (Step.IDLE, "TooManyUnavailable")
     assert "n2 (not Ready), n3 (cordoned), n4 (a chip is gone)" in message
 
 
@@ -101,7 +101,7 @@ NIGHTS = policy("driver", upgrade={"windows": [{"start": "21:00", "end": "05:00"
 )
 def test_f8_a_window_over_midnight_opens_on_any_night(now, opens):
     step, reason, message = outcome(snapshot(NIGHTS, now=at(now)))
-    assert (step, reason) == ((Step.REST, "OutsideWindow") if opens else (Step.TAKE_SLOT, ""))
+    assert (step, reason) == ((Step.IDLE, "OutsideWindow") if opens else (Step.TAKE_SLOT, ""))
     assert not opens or f"the next one opens at {opens}" in message
 
 
@@ -113,7 +113,7 @@ def test_days_are_those_on_which_a_window_opens():
 
 def test_measured_turns_replace_the_guess_and_one_in_flight_finishes():
     late = at("2027-01-16T04:58+01:00")
-    quick = Ledger(rollouts={NIGHTS.job: Rollout(NIGHTS.stamp, turns=(40, 90))})
+    quick = Ledger(rollouts={NIGHTS.failure_key: Rollout(NIGHTS.stamp, turns=(40, 90))})
     assert decide(snapshot(NIGHTS, now=late, ledger=quick)).step is Step.TAKE_SLOT
     begun = {"n1": slot(touched=True, drained=True, deadline=late + 9999)}
     assert decide(snapshot(NIGHTS, now=late + 3600, slots=begun)).step is Step.CORDON
@@ -121,7 +121,7 @@ def test_measured_turns_replace_the_guess_and_one_in_flight_finishes():
 
 def test_windows_that_never_meet_say_so():
     days = policy("firmware", upgrade={"windows": [{"start": "09:00", "end": "17:00"}]})
-    assert outcome(snapshot(NIGHTS, days))[:2] == (Step.REST, "NoWindowFits")
+    assert outcome(snapshot(NIGHTS, days))[:2] == (Step.IDLE, "NoWindowFits")
 
 
 # Health gates
@@ -139,8 +139,8 @@ def readings(*problems):
     """One every ten seconds, the last now."""
     last = None
     for age, problem in reversed(list(enumerate(reversed(problems)))):
-        last = GateReading.after(last, GATED.gates[0], problem, NOW - 10 * age)
-    return {GATED.gates[0].id: last}
+        last = GateReading.after(last, GATED.health_gates[0], problem, NOW - 10 * age)
+    return {GATED.health_gates[0].id: last}
 
 
 @pytest.mark.parametrize(
@@ -155,35 +155,35 @@ def readings(*problems):
     ],
 )
 def test_s6_a_blip_only_delays(seen, step, reason):
-    assert outcome(snapshot(GATED, gates=seen))[:2] == (step, reason)
+    assert outcome(snapshot(GATED, gate_readings=seen))[:2] == (step, reason)
 
 
 def test_a_reading_counts_only_if_it_is_fresh_and_follows_the_last_turn():
     steady = readings(*[""] * 7)
-    assert decide(snapshot(GATED, gates=steady, now=NOW + 31)).step is Step.WAIT
-    returned = Ledger(rollouts={GATED.job: Rollout(GATED.stamp, returned_at=NOW + 1)})
-    assert decide(snapshot(GATED, gates=steady, now=NOW + 2, ledger=returned)).step is Step.WAIT
+    assert decide(snapshot(GATED, gate_readings=steady, now=NOW + 31)).step is Step.WAIT
+    returned = Ledger(rollouts={GATED.failure_key: Rollout(GATED.stamp, returned_at=NOW + 1)})
+    assert decide(snapshot(GATED, gate_readings=steady, now=NOW + 2, ledger=returned)).step is Step.WAIT
 
 
 def test_a_flapping_gate_is_not_waited_for_without_end():
     run = Run("me", started=NOW - 999, gate_patience=30)
-    assert decide(snapshot(GATED, run=run, gates=readings(*["", "no"] * 4))).step is Step.WAIT
-    step, reason, message = outcome(snapshot(GATED, run=run, gates=readings(*["", "no"] * 6, "")))
-    assert (step, reason, "keeps closing" in message) == (Step.REST, "HealthGateClosed", True)
+    assert decide(snapshot(GATED, run=run, gate_readings=readings(*["", "no"] * 4))).step is Step.WAIT
+    step, reason, message = outcome(snapshot(GATED, run=run, gate_readings=readings(*["", "no"] * 6, "")))
+    assert (step, reason, "keeps closing" in message) == (Step.IDLE, "HealthGateClosed", True)
 
 
 def test_a_gate_is_waited_for_while_it_settles_or_our_own_turn_may_be_the_cause():
     run, long_closed = Run("me", started=NOW - 999, gate_patience=30), ["no"] * 20
-    assert decide(snapshot(GATED, run=run, gates=readings(*long_closed))).step is Step.REST
-    assert decide(snapshot(GATED, run=run, gates=readings(*long_closed, ""))).step is Step.WAIT
+    assert decide(snapshot(GATED, run=run, gate_readings=readings(*long_closed))).step is Step.IDLE
+    assert decide(snapshot(GATED, run=run, gate_readings=readings(*long_closed, ""))).step is Step.WAIT
     assert (
-        decide(snapshot(GATED, run=run, gates=readings(*long_closed), slots={"n2": slot()}, peers=peers())).step
+        decide(snapshot(GATED, run=run, gate_readings=readings(*long_closed), slots={"n2": slot()}, peers=peers())).step
         is Step.WAIT
     )
 
 
 def test_s2_a_closed_gate_never_holds_a_node_that_has_its_slot():
-    assert decide(snapshot(GATED, gates=readings("no"), slots={"n1": slot()})).step is Step.CORDON
+    assert decide(snapshot(GATED, gate_readings=readings("no"), slots={"n1": slot()})).step is Step.CORDON
 
 
 @pytest.mark.parametrize(
@@ -217,7 +217,9 @@ CAREFUL = policy(
 
 
 def soaking(**fields):
-    return Ledger(rollouts={CAREFUL.job: Rollout(CAREFUL.stamp, {"n1": Canary((), CHIPS, **{"since": NOW, **fields})})})
+    return Ledger(
+        rollouts={CAREFUL.failure_key: Rollout(CAREFUL.stamp, {"n1": Canary((), CHIPS, **{"since": NOW, **fields})})}
+    )
 
 
 def test_canaries_cover_each_board_and_kernel():
@@ -238,9 +240,9 @@ def test_a_canary_passes_only_on_a_look_at_the_host_after_its_soak():
 
 def test_the_soaks_of_both_kinds_run_together():
     firmware = policy("firmware", version="19.6.0", upgrade={"canary": {"nodes": 1, "soakSeconds": 600}})
-    ledger = soaking().with_rollout(firmware.job, Rollout(firmware.stamp, {"n1": Canary((), CHIPS)}))
+    ledger = soaking().with_rollout(firmware.failure_key, Rollout(firmware.stamp, {"n1": Canary((), CHIPS)}))
     decision = decide(snapshot(CAREFUL, firmware, host=facts("2.8.0"), peers=peers(), ledger=ledger, read_at=NOW))
-    assert decision.ledger.rollout(firmware.job, firmware.stamp).canaries["n1"].since == NOW
+    assert decision.ledger.rollout(firmware.failure_key, firmware.stamp).canaries["n1"].since == NOW
 
 
 @pytest.mark.parametrize(
@@ -257,7 +259,7 @@ def test_an_unhealthy_canary_halts_even_a_policy_that_would_not_halt(sick, words
     assert decide(blip).step is Step.WAIT
     failed = decide(replace(blip, now=NOW + 20, progress=replace(blip.progress, read_at=NOW + 20))).ledger
     assert words in failed.failures[0].message
-    assert outcome(snapshot(CAREFUL, node=node("n2"), peers=peers(), ledger=failed))[:2] == (Step.REST, "RolloutHalted")
+    assert outcome(snapshot(CAREFUL, node=node("n2"), peers=peers(), ledger=failed))[:2] == (Step.IDLE, "RolloutHalted")
 
 
 def test_a_heartbeat_that_stops_in_the_upgrade_keeps_the_node_out_and_an_old_fault_does_not():
@@ -270,14 +272,14 @@ def test_a_heartbeat_that_stops_in_the_upgrade_keeps_the_node_out_and_an_old_fau
 
 def test_the_canary_of_one_policy_does_not_wait_for_the_favourite_of_the_other():
     driver, firmware = (policy(kind, upgrade={"canary": {"nodes": 1}}) for kind in ("driver", "firmware"))
-    ledger = Ledger(rollouts={firmware.job: Rollout(firmware.stamp, {"n1": Canary((), CHIPS)})})
-    seen = snapshot(driver, firmware, ledger=ledger, peers=peers(favourites={driver.key: ("n2",)}))
+    ledger = Ledger(rollouts={firmware.failure_key: Rollout(firmware.stamp, {"n1": Canary((), CHIPS)})})
+    seen = snapshot(driver, firmware, ledger=ledger, peers=peers(next_canaries={driver.key: ("n2",)}))
     assert decide(seen).step is Step.TAKE_SLOT
 
 
 def test_a_canary_is_held_to_a_short_readback_version_as_any_node_is():
     rule = policy("firmware", readbackVersion="19.8.0", upgrade={"canary": {"soakSeconds": 600}})
-    ledger = Ledger(rollouts={rule.job: Rollout(rule.stamp, {"n1": Canary((), CHIPS, since=NOW)})})
+    ledger = Ledger(rollouts={rule.failure_key: Rollout(rule.stamp, {"n1": Canary((), CHIPS, since=NOW)})})
     assert (
         decide(snapshot(rule, host=facts(firmware=("19.8.0.0",) * 2), ledger=ledger, peers=peers(), read_at=NOW)).step
         is Step.WAIT
@@ -316,10 +318,10 @@ def test_s1_idle_nodes_go_first_then_blocked_ones_and_ttfleets_own_last():
 
 
 def test_a_refused_dry_run_gives_way_until_no_other_is_left():
-    assert decide(snapshot(policy("driver"), pods=(pod(),))).step is Step.REHEARSE
+    assert decide(snapshot(policy("driver"), pods=(pod(),))).step is Step.DRY_RUN
     refused = {"pods": (pod(),), "rehearsal": Evictions({"job": "a budget"}, began=NOW)}
-    other = {"n2": Contender("n2", frozenset(["driver/fleet"]))}
-    assert outcome(snapshot(policy("driver"), peers=peers(contenders=other), **refused))[:2] == (
+    other = {"n2": Candidate("n2", frozenset(["driver/fleet"]))}
+    assert outcome(snapshot(policy("driver"), peers=peers(candidates=other), **refused))[:2] == (
         Step.WAIT,
         "EvictionBlocked",
     )
@@ -335,7 +337,7 @@ def test_release_frees_the_slot_and_lifts_the_halt_and_retry_takes_the_node_back
     assert outcome(snapshot(rule, ledger=ledger))[1] == "RolloutHalted"
     ledger = Ledger.loads(overrides.released(ledger, "n2", NOW, in_cluster=True).dumps(), "test")
     assert decide(snapshot(rule, ledger=ledger)).step is Step.TAKE_SLOT
-    assert outcome(snapshot(rule, ledger=ledger, node=node("n2", unschedulable=True)))[:2] == (Step.REST, "Released")
+    assert outcome(snapshot(rule, ledger=ledger, node=node("n2", unschedulable=True)))[:2] == (Step.IDLE, "Released")
     assert overrides.retried(ledger, ["n2"]) == Ledger({"n2": broken}, (replace(failure(rule), retried=True),))
 
 
@@ -349,7 +351,7 @@ def test_a_retried_node_goes_first_and_alone():
     assert decide(snapshot(rule, node=node("n2"), host=facts("2.8.0"), **both)).step is Step.ADOPT
 
 
-@pytest.mark.parametrize(("held", "step"), [("*", Step.REST), ("fleet", Step.REST), ("firmware/fleet", Step.TAKE_SLOT)])
+@pytest.mark.parametrize(("held", "step"), [("*", Step.IDLE), ("fleet", Step.IDLE), ("firmware/fleet", Step.TAKE_SLOT)])
 def test_what_a_pause_holds(held, step):
     assert decide(snapshot(policy("driver"), ledger=overrides.paused(Ledger(), [held], NOW))).step is step
 

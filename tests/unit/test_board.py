@@ -9,7 +9,10 @@ from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.ledger.
 from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.marks import node_status
 from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.reporting import durations
 from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.reporting.forecast import estimate, forecast
-from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.reporting.overview import Member, standings
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.reporting.overview import (
+    NodeSummary,
+    standings,
+)
 from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.reporting.time_estimate import Estimate
 from support.builders import NOW, facts, failure, node, policy, snapshot
 from support.turns import DRIVER, FIRMWARE, say, upgraded
@@ -27,7 +30,7 @@ def stored(under, nodes):
 
 def board(nodes, *policies, status=None, ledger=None, second=100):
     pairs = [(one, status or stored(one, nodes)) for one in policies or [DRIVER]]
-    members = {one.name: Member.of(one) for one in nodes}
+    members = {one.name: NodeSummary.of(one) for one in nodes}
     return Board(NOW + second, standings(pairs, members, ledger or Ledger(), NOW + second), "ns/pod", True)
 
 
@@ -115,7 +118,7 @@ def test_a_plan_is_estimated_by_waves_and_by_the_last_rollout():
 
 
 def test_a_playbooks_file_shows_by_its_records():
-    [found] = standings([], {"n1": Member.of(upgraded(node(), 0, 5, policy("driver", "mine")))}, Ledger(), NOW)
+    [found] = standings([], {"n1": NodeSummary.of(upgraded(node(), 0, 5, policy("driver", "mine")))}, Ledger(), NOW)
     assert (found.key, found.policy, found.counts["upToDate"]) == ("driver/mine", None, 1)
 
 

@@ -8,7 +8,7 @@ from dataclasses import replace
 
 import pytest
 from ansible_collections.ttfleet.tenstorrent.apps.doctor._doctor import _slots_at, as_text
-from ansible_collections.ttfleet.tenstorrent.apps.doctor._evidence import Case, Fleet, Lease, Objects
+from ansible_collections.ttfleet.tenstorrent.apps.doctor._evidence import Case, Evidence, Lease, Objects
 from ansible_collections.ttfleet.tenstorrent.apps.doctor._findings import Code
 from ansible_collections.ttfleet.tenstorrent.apps.doctor._rules import diagnose, services
 from ansible_collections.ttfleet.tenstorrent.apps.doctor._shell import Shell
@@ -17,7 +17,7 @@ from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._host.holders 
 from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._host.programs import Programs
 from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._playbook.options import new_setup
 from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.fleet.group_membership import (
-    Roster,
+    GroupMembership,
     fabric_of,
     group_of,
 )
@@ -48,9 +48,11 @@ MESH = [node(name, {"m": "a"}) for name in ("n1", "n2")]
 def fleet(*policies, nodes=(), shell=None, ledger=None, objects=None, programs=None, volumes=(), **fields):
     """Unless it has an inventory, a controller leads."""
     nodes, shell, ledger = {one.name: one for one in nodes or [node()]}, shell or Shell(), ledger or Ledger()
-    roster, told = Roster((name, group_of(policies, one)) for name, one in nodes.items()), {}
-    cabled = Roster((name, fabric_of(one)) for name, one in nodes.items())
-    peers = Peers({one.key: set(nodes) for one in policies}, nodes=nodes, roster=roster, mates=told, cabled=cabled)
+    membership, told = GroupMembership((name, group_of(policies, one)) for name, one in nodes.items()), {}
+    cabled = GroupMembership((name, fabric_of(one)) for name, one in nodes.items())
+    peers = Peers(
+        {one.key: set(nodes) for one in policies}, nodes=nodes, membership=membership, member_states=told, cabled=cabled
+    )
     run = Run("doctor", started=NOW, retry=False)
     cases = {
         name: Case(
@@ -64,7 +66,7 @@ def fleet(*policies, nodes=(), shell=None, ledger=None, objects=None, programs=N
     told |= {name: standing(case.snapshot) for name, case in cases.items() if case.snapshot.group}
     live = frozenset(name for name, one in ledger.slots.items() if next(iter(cases.values())).snapshot.is_live(one))
     objects = Objects(**{"leases": [] if shell.inventories else [LEADER], **(objects or {})})
-    return Fleet(NOW, cases, policies, ledger, live, objects, shell)
+    return Evidence(NOW, cases, policies, ledger, live, objects, shell)
 
 
 def found(*policies, **fields):
@@ -104,7 +106,7 @@ def with_gate(problem, **fields):
         "object": {"apiVersion": "ceph.io/v1", "kind": "Ceph", "name": "a"},
     }
     gated = policy("driver", file="", upgrade={"healthGates": [gate]})
-    return found(gated, gates={gated.gates[0].id: GateReading(NOW, problem)}, **fields)
+    return found(gated, gate_readings={gated.health_gates[0].id: GateReading(NOW, problem)}, **fields)
 
 
 HOLDER = (Holder(42, "train"),)
@@ -138,7 +140,7 @@ HEALTHY = {
         FIRMWARE, DRIVER, programs=Programs({"gcc-13": "gcc"}, {"tt-flash": "no"})
     ),
     "a cordon with nothing due": lambda: found(DRIVER, host=CURRENT, nodes=[node(unschedulable=True)]),
-    "a pause with nothing due": lambda: found(DRIVER, host=CURRENT, ledger=Ledger(holds={"*": NOW})),
+    "a pause with nothing due": lambda: found(DRIVER, host=CURRENT, ledger=Ledger(pauses={"*": NOW})),
     "a budget that is recovering": lambda: found(DRIVER, pods=(pod(),), objects={"budgets": [budget(1, 2)]}),
     "a failure, edited since": lambda: found(policy("driver", file="", version="2.9.0"), ledger=failed("x")),
     "a failure, mended since": lambda: found(DRIVER, host=CURRENT, ledger=failed("x")),
@@ -223,7 +225,7 @@ UNWELL = {
     (Code.AUTO_UPGRADE_DISABLED, '"autoUpgrade":true'): lambda: found(
         policy("driver", file="", upgrade={"autoUpgrade": False})
     ),
-    (Code.PAUSED, "ttfleet resume driver/fleet"): lambda: found(DRIVER, ledger=Ledger(holds={"driver/fleet": NOW})),
+    (Code.PAUSED, "ttfleet resume driver/fleet"): lambda: found(DRIVER, ledger=Ledger(pauses={"driver/fleet": NOW})),
     (Code.RUN_DIED, "policy=fleet.yml"): lambda: found(
         policy("driver"), shell=OVER_SSH, ledger=Ledger({"n1": slot(heartbeat=NOW - 600)})
     ),
@@ -240,7 +242,7 @@ UNWELL = {
         CANARY,
         shell=OVER_SSH,
         nodes=[node(), node("n2")],
-        ledger=Ledger(rollouts={CANARY.job: Rollout(CANARY.stamp, {"n2": Canary((), (), since=NOW - 600)})}),
+        ledger=Ledger(rollouts={CANARY.failure_key: Rollout(CANARY.stamp, {"n2": Canary((), (), since=NOW - 600)})}),
     ),
     (Code.NO_CONTROLLER, "ttfleet controller"): lambda: found(DRIVER, objects={"leases": []}),
     (Code.NO_CONTROLLER, "ttfleet.tenstorrent.rollout -i hosts.ini"): lambda: found(

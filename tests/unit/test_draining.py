@@ -15,7 +15,7 @@ from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.planner
 from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.reporting.forecast import forecast
 from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.scheduling import queue_order
 from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.selectors import Selector
-from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.snapshot import Contender, Peers
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.snapshot import Candidate, Peers
 from support.builders import NOW, facts, patched, pod, policy, slot, snapshot
 
 DRIVER = policy("driver")
@@ -62,8 +62,8 @@ def test_plan_and_status_name_a_budget_that_allows_one_eviction_of_two():
         "status": {"disruptionsAllowed": 1},
     }
     pods, said = (pod("a", budgets=(ONE,)), pod("b", budgets=(ONE,))), "PodDisruptionBudget ml/one allows only 1 of 2"
-    peers = Peers(contenders={"n2": Contender("n2", frozenset([DRIVER.key]))})
-    seen = snapshot(DRIVER, pods=pods, rehearsal=Evictions(rationed(pods), began=NOW), peers=peers)
+    peers = Peers(candidates={"n2": Candidate("n2", frozenset([DRIVER.key]))})
+    seen = snapshot(DRIVER, pods=pods, dry_run=Evictions(rationed(pods), began=NOW), peers=peers)
     assert said in forecast([snapshot(DRIVER, pods=pods)], [budget])[0].blocked_by[0]
     assert said in queue_order.giving_way(seen, [DRIVER]).status.message
 
@@ -82,4 +82,4 @@ def test_a_cordon_whose_signature_an_admin_removed_outlasts_the_work():
     seen = replace(seen, ledger=seen.ledger.with_slot("n1", slot(touched=True)))
     after = patched(taken, decide(replace(seen, node=taken)).patch)
     assert (after.unschedulable, after.labels) == (True, snapshot().node.labels)
-    assert decide(replace(seen, node=after)).step is Step.RELEASE
+    assert decide(replace(seen, node=after)).step is Step.FREE_SLOT

@@ -4,11 +4,14 @@ from dataclasses import replace
 
 import pytest
 from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.decision import Step
-from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.fleet.group_membership import Roster, group_of
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.fleet.group_membership import (
+    GroupMembership,
+    group_of,
+)
 from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.groups import link_check, readiness
 from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.ledger.model import (
+    GroupTurn,
     Ledger,
-    Muster,
     Phase,
     Release,
 )
@@ -32,14 +35,14 @@ def fleet(own, *, nodes=None, each=None, **common):
     """Every node's snapshot, once they have told each other where they stand."""
     nodes = {name: node(name, {"mesh": mesh} if mesh else {}) for name, mesh in MESHES.items()} | (nodes or {})
     names, told = frozenset(nodes), {}
-    roster = Roster((name, group_of([own], one)) for name, one in nodes.items())
-    peers = Peers({own.key: names}, (), names, names, nodes=nodes, roster=roster, mates=told)
+    membership = GroupMembership((name, group_of([own], one)) for name, one in nodes.items())
+    peers = Peers({own.key: names}, (), names, names, nodes=nodes, membership=membership, member_states=told)
     seen = {
         name: snapshot(own, node=one, peers=peers, **{**common, **(each or {}).get(name, {})})
         for name, one in nodes.items()
     }
     for _ in range(2):
-        told |= {name: readiness.standing(one) for name, one in seen.items()}
+        told |= {name: readiness.member_state(one) for name, one in seen.items()}
     return seen
 
 
@@ -53,7 +56,7 @@ def said(seen):
 
 def in_turn(phases, *, over=False, **fields):
     slots = {name: slot(group="mesh=a", phase=phase, works=True, **fields) for name, phase in phases.items()}
-    return Ledger(slots, musters={"mesh=a": Muster(("a1", "a2"), ("driver/fleet",), (), tuple(phases), over)})
+    return Ledger(slots, group_turns={"mesh=a": GroupTurn(("a1", "a2"), ("driver/fleet",), (), tuple(phases), over)})
 
 
 @pytest.mark.parametrize(
@@ -97,7 +100,7 @@ def test_a_member_that_is_up_to_date_goes_along_and_a_group_that_is_stays():
 def test_a_member_that_cannot_go_holds_its_group_back_until_it_is_released(fields, why):
     options = {"nodes": {"a2": node("a2", {"mesh": "a"}, **fields)}, "each": {"a2": {"host": NEW}}}
     held = fleet(grouped(), **options)["a1"]
-    assert decide(held).step is Step.REST
+    assert decide(held).step is Step.IDLE
     assert "(GroupBlocked): group mesh=a waits for a2" in said(held)
     assert why in said(held)
     released = Ledger(released={"a2": Release(NOW, True)})
@@ -117,7 +120,7 @@ def test_a_failure_is_reported_against_the_group_and_does_not_lapse_while_a_mate
     assert said(seen["b1"]).startswith("Pending (GroupMemberFailed): group mesh=b failed on b2 (DrainTimeout)")
     assert said(seen["b3"]) == "Done (Ready): group mesh=b failed on b2 (DrainTimeout)"
     assert "failed on b2 of group mesh=b" in said(seen["a1"])
-    assert decide(fleet(own, failures=[failed], run=run, host=NEW)["b2"]).step is Step.FORGET
+    assert decide(fleet(own, failures=[failed], run=run, host=NEW)["b2"]).step is Step.CLEAR_FAILURE
 
 
 def test_members_that_have_yet_to_join_count_against_the_budget():
@@ -132,7 +135,7 @@ def test_members_that_have_yet_to_join_count_against_the_budget():
 
 def test_a_member_that_is_lost_before_the_work_calls_the_turn_off():
     ledger = in_turn({"a1": Phase.READY, "a2": Phase.READY}).without_slot("a2")
-    assert decide(fleet(grouped(), ledger=ledger)["a1"]).ledger.musters["mesh=a"].over
+    assert decide(fleet(grouped(), ledger=ledger)["a1"]).ledger.group_turns["mesh=a"].over
 
 
 @pytest.mark.parametrize("phase", [Phase.EMPTY, Phase.WORKING])
@@ -158,7 +161,7 @@ def test_a_slot_that_was_taken_alone_is_not_adopted_for_work_that_disturbs_the_m
         (Links({"1.0": {6}}, timestamp(NOW)), 5, Step.WAIT, "chip 1.0 channel 7"),
         (Links({}, timestamp(NOW)), 121, Step.FAIL, "chip 1.0 channel 6, chip 1.0 channel 7"),
         (None, 121, Step.FAIL, "has not reported"),
-        (Links({"1.0": {6, 7, 8}}, timestamp(NOW)), 5, Step.MARK, ""),
+        (Links({"1.0": {6, 7, 8}}, timestamp(NOW)), 5, Step.SET_PHASE, ""),
     ],
 )
 def test_only_a_fresh_report_with_every_earlier_link_passes(found, seconds, step, words):
@@ -166,15 +169,15 @@ def test_only_a_fresh_report_with_every_earlier_link_passes(found, seconds, step
     asked = node("a1", {"mesh": "a"}, annotations={link_check.REQUEST: timestamp(NOW)})
     seen = fleet(grouped(), nodes={"a1": asked}, ledger=ledger, host=NEW, links=found, now=NOW + seconds)
     decision = decide(seen["a1"])
-    assert (decision.step, decide(seen["a2"]).step) == (step, Step.PROBE)
+    assert (decision.step, decide(seen["a2"]).step) == (step, Step.CHECK_LINKS)
     assert words in (said(seen["a1"]) if step is Step.WAIT else decision.ledger.dumps())
 
 
 def test_a_turn_is_stored_and_goes_with_its_last_member():
     ledger = in_turn({"a1": Phase.EMPTY, "a2": Phase.WORKING}, links=("1.0:c0",))
     assert Ledger.loads(ledger.dumps(), "x") == ledger
-    assert ledger.without_slot("a1").musters
-    assert not ledger.without_slot("a1").with_slot("a2", replace(ledger.slots["a2"], parked="why")).musters
+    assert ledger.without_slot("a1").group_turns
+    assert not ledger.without_slot("a1").with_slot("a2", replace(ledger.slots["a2"], parked="why")).group_turns
 
 
 def test_mates_that_wait_for_a_stuck_member_are_no_progress():

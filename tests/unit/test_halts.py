@@ -4,13 +4,13 @@ from dataclasses import replace
 
 import pytest
 from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.decision import Decision, Step
-from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.fleet.group_membership import Roster
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.fleet.group_membership import GroupMembership
 from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.groups.link_check import REQUEST
 from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.ledger import overrides
 from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.ledger.model import (
     Canary,
+    GroupTurn,
     Ledger,
-    Muster,
     Phase,
     Rollout,
 )
@@ -43,7 +43,7 @@ def said(decision):
     return [f"{status.state}/{status.reason}" for _, status in decision.verdicts]
 
 
-def kept_up(seen, step=Step.REST, **fields):
+def kept_up(seen, step=Step.IDLE, **fields):
     marks = upkeep.of(seen, Decision(step, **fields))
     return patched(seen.node, marks.due | marks.along)
 
@@ -57,21 +57,21 @@ def test_a_failure_in_mid_turn_is_recorded_whatever_label_is_lost(lost):
 @pytest.mark.parametrize("lost", LOST)
 def test_a_failure_stands_whatever_label_is_lost(lost):
     decision = decide(snapshot(DRIVER, node=LOST[lost], failures=[failure(DRIVER, "n1")]))
-    assert (decision.step, said(decision)) == (Step.REST, ["Failed/BuilderCrashLoop"])
+    assert (decision.step, said(decision)) == (Step.IDLE, ["Failed/BuilderCrashLoop"])
 
 
 def test_a_node_that_is_no_longer_selected_is_not_tried_again_and_a_person_ends_its_halt():
     ledger = Ledger(failures=(failure(DRIVER, "n1", EARLIER),))
     ((_, status),) = decide(snapshot(DRIVER, ledger=ledger)).verdicts
     assert "no longer selected" in status.message
-    assert decide(snapshot(DRIVER, ledger=overrides.retried(ledger, ["n1"]))).step is Step.FORGET
+    assert decide(snapshot(DRIVER, ledger=overrides.retried(ledger, ["n1"]))).step is Step.CLEAR_FAILURE
     skipped = member(**{"driver.tenstorrent.com/skip": "true"})
-    assert decide(snapshot(DRIVER, node=skipped, ledger=ledger)).step is Step.FORGET
+    assert decide(snapshot(DRIVER, node=skipped, ledger=ledger)).step is Step.CLEAR_FAILURE
 
 
 def test_a_rival_that_takes_a_failed_node_does_not_end_its_halt():
     seen = snapshot(DRIVER, policy("driver", "others", version="2.7.0"), failures=[failure(DRIVER, "n1", EARLIER)])
-    assert (decide(seen).step, [one.name for one in seen.claims.owners]) == (Step.REST, ["others"])
+    assert (decide(seen).step, [one.name for one in seen.claims.owners]) == (Step.IDLE, ["others"])
 
 
 def test_a_deleted_node_frees_its_slot_unless_it_has_failed():
@@ -85,7 +85,7 @@ def test_a_deleted_node_frees_its_slot_unless_it_has_failed():
 def test_a_canary_that_loses_its_cards_and_so_its_label_fails():
     rule = policy("driver", upgrade={"canary": {"soakSeconds": 600}})
     canary = Canary((), tuple(facts().bound), since=NOW - 100, sick_since=NOW - 50)
-    ledger = Ledger(rollouts={rule.job: Rollout(rule.stamp, {"n1": canary})})
+    ledger = Ledger(rollouts={rule.failure_key: Rollout(rule.stamp, {"n1": canary})})
     peers = Peers({rule.key: {"n1"}})
     seen = snapshot(rule, node=Node("n1"), host=facts("2.8.0", ()), ledger=ledger, peers=peers, read_at=NOW)
     assert [one.reason for one in decide(seen).ledger.failures] == ["CanaryUnhealthy"]
@@ -94,7 +94,7 @@ def test_a_canary_that_loses_its_cards_and_so_its_label_fails():
 @pytest.mark.parametrize(("chips", "failures"), [(2, 0), (1, 1)], ids=["mended", "still sick"])
 def test_a_canarys_failure_is_cleared_only_by_another_soak(chips, failures):
     rule = policy("driver", upgrade={"canary": {"soakSeconds": 30}})
-    rollouts = {rule.job: Rollout(rule.stamp, {"n1": Canary((), tuple(facts().bound))})}
+    rollouts = {rule.failure_key: Rollout(rule.stamp, {"n1": Canary((), tuple(facts().bound))})}
     ledger = Ledger(failures=(failure(rule, "n1", EARLIER, "CanaryUnhealthy"),), rollouts=rollouts)
     host, peers = facts("2.8.0", ("19.6.0.0",) * chips), Peers({rule.key: {"n1"}})
     for second in range(60):
@@ -107,7 +107,7 @@ def test_a_canarys_failure_is_cleared_only_by_another_soak(chips, failures):
 @pytest.mark.parametrize(
     ("channels", "answers", "late", "step"),
     [
-        ({0, 1}, True, 0, Step.FORGET),
+        ({0, 1}, True, 0, Step.CLEAR_FAILURE),
         ({0}, True, 0, Step.WAIT),
         ({0}, True, 200, Step.FAIL),
         ({0, 1}, False, 200, Step.FAIL),
@@ -154,11 +154,11 @@ def test_a_parked_node_that_registers_again_is_cordoned_unless_its_drain_is_off(
 
 
 def test_the_nodes_copies_add_up_to_the_slot_record():
-    muster = Muster(("n1", "n2"), (DRIVER.key,), joined=("n1", "n2"))
+    group_turn = GroupTurn(("n1", "n2"), (DRIVER.key,), joined=("n1", "n2"))
     in_group = {"touched": True, "group": "g", "links": ("1.0:3",), "bound": ("a",)}
     slots = {"n1": slot(phase=Phase.WORKING, **in_group), "n2": slot(phase=Phase.EMPTY, **in_group)}
-    rollouts = {DRIVER.job: Rollout(DRIVER.stamp, {name: Canary((), ("a",)) for name in slots})}
-    ledger = Ledger(slots, (failure(DRIVER, "n3"),), rollouts, {"*": NOW}, musters={"g": muster})
+    rollouts = {DRIVER.failure_key: Rollout(DRIVER.stamp, {name: Canary((), ("a",)) for name in slots})}
+    ledger = Ledger(slots, (failure(DRIVER, "n3"),), rollouts, {"*": NOW}, group_turns={"g": group_turn})
     ledger = overrides.released(ledger, "n4", NOW, in_cluster=True)
     nodes = [kept_up(snapshot(DRIVER, node=node(f"n{number}", {"pool": "a"}), ledger=ledger)) for number in range(1, 6)]
     assert ledger_copy.rebuilt(nodes, NOW) == ledger
@@ -178,16 +178,18 @@ def test_a_node_is_not_reset_under_those_that_are_cabled_to_it(group_by, members
     rule, ledger = policy("driver", upgrade={"groupBy": group_by} if group_by else None), Ledger()
     for name in released:
         ledger = overrides.released(ledger, name, NOW, in_cluster=True)
-    peers = Peers(cabled=Roster([("n1", "a"), ("n2", "a")]), roster=Roster((name, "a") for name in members))
+    peers = Peers(
+        cabled=GroupMembership([("n1", "a"), ("n2", "a")]), membership=GroupMembership((name, "a") for name in members)
+    )
     assert (said(decide(snapshot(rule, ledger=ledger, peers=peers))) == ["Pending/CabledToOthers"]) == is_blocked
 
 
 def test_a_member_that_loses_its_label_before_its_groups_turn_rests():
     rule = policy("driver", upgrade={"groupBy": "mesh"})
-    ledger = Ledger({"n2": slot(group="a")}, musters={"a": Muster(("n1", "n2"), (rule.key,), joined=("n2",))})
+    ledger = Ledger({"n2": slot(group="a")}, group_turns={"a": GroupTurn(("n1", "n2"), (rule.key,), joined=("n2",))})
     lost = patched(node(), Patch({PRESENCE_LABEL: None}))
-    seen = snapshot(rule, node=lost, ledger=ledger, peers=Peers(roster=Roster([("n1", "a"), ("n2", "a")])))
-    assert decide(seen).step is Step.REST
+    seen = snapshot(rule, node=lost, ledger=ledger, peers=Peers(membership=GroupMembership([("n1", "a"), ("n2", "a")])))
+    assert decide(seen).step is Step.IDLE
 
 
 @pytest.mark.parametrize("in_cluster", [True, False])
@@ -211,11 +213,11 @@ def test_the_controller_leaves_a_playbooks_request_to_check_links():
 
 def test_the_links_of_a_member_whose_driver_dkms_owns_are_checked_again():
     lost = failure(DRIVER, "n1", EARLIER, "LinksLost")
-    assert decide(snapshot(DRIVER, node=member(), host=facts(dkms=("x",)), failures=[lost])).step is Step.PROBE
+    assert decide(snapshot(DRIVER, node=member(), host=facts(dkms=("x",)), failures=[lost])).step is Step.CHECK_LINKS
 
 
 def on_trial(rule, **canary):
-    return Ledger(rollouts={rule.job: Rollout(rule.stamp, {"n1": Canary((), ("0000:01:00.0",), **canary)})})
+    return Ledger(rollouts={rule.failure_key: Rollout(rule.stamp, {"n1": Canary((), ("0000:01:00.0",), **canary)})})
 
 
 CANARY = policy("driver", nodeAffinity=POOL, upgrade={"canary": {"soakSeconds": 600}})
@@ -223,13 +225,13 @@ CANARY = policy("driver", nodeAffinity=POOL, upgrade={"canary": {"soakSeconds": 
 
 def test_a_failed_canary_that_is_taken_out_of_its_policy_is_forgotten_for_good():
     host = replace(facts(), driver=replace(facts().driver, failed_version="2.8.0"))
-    assert decide(snapshot(CANARY, host=host, ledger=on_trial(CANARY))).step is Step.REST
+    assert decide(snapshot(CANARY, host=host, ledger=on_trial(CANARY))).step is Step.IDLE
 
 
 def test_a_typo_in_the_policy_clears_no_canarys_failure():
     ledger = replace(on_trial(CANARY), failures=(failure(CANARY, "n1", EARLIER, "CanaryUnhealthy"),))
     seen = snapshot(CANARY.invalid("a typo"), node=member(), host=facts("2.8.0"), ledger=ledger)
-    assert decide(seen).step is not Step.FORGET
+    assert decide(seen).step is not Step.CLEAR_FAILURE
 
 
 def test_a_soaking_canary_stays_with_its_policy_when_it_is_relabelled_into_another():
@@ -241,7 +243,7 @@ def test_canaries_are_chosen_anew_only_for_an_archive_that_is_known_to_differ():
     unread = policy("driver", source={"url": "/a.tar.gz"}, upgrade={"canary": {}})
     first, second = (replace(unread, digest=digit * 64) for digit in "12")
     for stored, asking, kept in ((unread, first, 1), (first, unread, 1), (first, first, 1), (first, second, 0)):
-        assert len(on_trial(stored).rollout(asking.job, asking.stamp).canaries) == kept
+        assert len(on_trial(stored).rollout(asking.failure_key, asking.stamp).canaries) == kept
 
 
 def test_a_sick_canary_whose_node_is_deleted_has_failed():
@@ -284,7 +286,7 @@ def test_the_later_of_two_failures_counts_when_the_record_is_rebuilt():
 
 
 def test_a_pause_is_written_only_on_nodes_that_it_holds_or_that_have_a_copy():
-    paused = Ledger(holds={"*": NOW})
+    paused = Ledger(pauses={"*": NOW})
     held, done = (
         kept_up(snapshot(DRIVER, node=member(), host=facts(one), ledger=paused)) for one in ("2.7.0", "2.8.0")
     )

@@ -11,7 +11,7 @@ from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._report import
 from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.marks import node_status
 from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.marks.history import MOST_MARKS, History
 from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.marks.node_status import Report
-from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.reporting.timeline import Story, tell
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.reporting.timeline import NodeTimeline, tell
 from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.states import State, Status
 from support.builders import NOW, node, policy
 from support.turns import DRIVER, FIRMWARE, say, upgraded
@@ -25,7 +25,7 @@ def history(of, kind=DRIVER.kind):
 
 
 def story(of, now=NOW + 1000):
-    return Story.of(of.name, node_status.read_all(of), now)
+    return NodeTimeline.of(of.name, node_status.read_all(of), now)
 
 
 def test_both_kinds_make_one_timeline_with_one_time_out_of_service():
@@ -149,7 +149,7 @@ def test_names_and_messages_stay_text_in_the_page():
             kind: replace(one, policy=text, version=text, target=text)
             for kind, one in node_status.read_all(failed).items()
         }
-        return page.render(tell(text, [Story.of(text, own, NOW + 60)], NOW + 60))
+        return page.render(tell(text, [NodeTimeline.of(text, own, NOW + 60)], NOW + 60))
 
     html = rendered(HOSTILE)
     hostile, plain = Parsed(html), Parsed(rendered("plain"))

@@ -9,7 +9,7 @@ from dataclasses import replace
 import pytest
 from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._errors import InputError
 from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._host.holders import Holder
-from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._controller_run.run_files import Channel
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._controller_run.run_files import RunFiles
 from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._jobs import job_manifest, job_outcomes, prestart
 from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._jobs.job_states import JobPod, NodeJob
 from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._jobs.protocol import Answer, Order, Work
@@ -218,7 +218,7 @@ def test_a_journal_line_that_is_finished_in_mid_read_comes_whole_the_next_time(t
         def __iter__(self):
             return iter([b'{"n": 1}\n', b'{"n"', b": 2}\n"])
 
-    channel = Channel(tmp_path)
+    channel = RunFiles(tmp_path)
     (tmp_path / "journal").write_bytes(b"".join(Growing()))
     with monkeypatch.context() as patch:
         patch.setattr(type(tmp_path), "open", lambda *_: Growing())

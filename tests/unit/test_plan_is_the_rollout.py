@@ -16,9 +16,9 @@ NO_HOLD = {"BuilderCrashLoop", "FlashJobFailed", "EvictionBlocked"}
 FLASHED = facts("2.8.0", ("19.8.0.0",) * 2)
 
 
-def deeds(outlook):
+def deeds(entry):
     """The steps that leave a trace. With no driver loaded, the plan cannot know the firmware."""
-    traced = (step for step in outlook.steps if step in ("cordon", "uncordon", "soak as a canary") or "->" in step)
+    traced = (step for step in entry.steps if step in ("cordon", "uncordon", "soak as a canary") or "->" in step)
     return [step.replace("unknown", "19.6.0.0") for step in traced]
 
 
@@ -28,16 +28,16 @@ def check(seed):
     failed = {name for name, record in done.items() if record.reasons("Failed")}
     # What follows a turn that fails is beyond the plan, which can only say that it may.
     horizon = min((done[name].wave for name in failed if done[name].wave), default=math.inf)
-    for name, outlook in plan.items():
-        record, reasons = done[name], {text.partition(":")[0] for text in outlook.blocked_by}
+    for name, entry in plan.items():
+        record, reasons = done[name], {text.partition(":")[0] for text in entry.blocked_by}
         held, failures = record.reasons("Pending"), record.reasons("Failed")
         if failures:
             assert {one.replace("DrainTimeout", "EvictionBlocked") for one in failures} & reasons, f"a failure: {name}"
-        if "RolloutHalted" in held - reasons and outlook.wave:
+        if "RolloutHalted" in held - reasons and entry.wave:
             assert any("halts" in note for other in failed for note in plan[other].notes), f"a halt: {name}"
-        if horizon < math.inf and (outlook.wave is None or outlook.wave > horizon):
+        if horizon < math.inf and (entry.wave is None or entry.wave > horizon):
             continue
-        assert outlook.wave == record.wave, f"the wave: {name}"
+        assert entry.wave == record.wave, f"the wave: {name}"
         if record.wave is None:
             assert [*record.steps, *record.evicted] == [], f"left alone: {name}"
         if failed & {name, *fleet.mates_of(name)} or (horizon < math.inf and reasons):
@@ -46,8 +46,8 @@ def check(seed):
             assert held <= reasons, f"what holds it: {name}"
         assert bool(held) == bool(reasons - NO_HOLD), f"whether it is held: {name}"
         if record.wave is not None:
-            assert deeds(outlook) == record.steps, f"the steps: {name}"
-            assert set(outlook.evicts) == record.evicted, f"the evictions: {name}"
+            assert deeds(entry) == record.steps, f"the steps: {name}"
+            assert set(entry.evicts) == record.evicted, f"the evictions: {name}"
 
 
 def test_the_plan_is_what_the_rollout_does():

@@ -49,7 +49,7 @@ def flash(state, **fields):
 )
 def test_what_holds_a_node_back_is_explained(kind, spec, fields, reason):
     seen = snapshot(policy(kind, **spec), **fields)
-    assert outcome(seen) == (Step.REST, f"Pending/{reason}")
+    assert outcome(seen) == (Step.IDLE, f"Pending/{reason}")
     assert decide(seen).verdicts[0][1].message
 
 
@@ -65,7 +65,7 @@ def test_what_holds_a_node_back_is_explained(kind, spec, fields, reason):
     ],
 )
 def test_nothing_to_do(one, host, status):
-    assert outcome(snapshot(one, host=host, node=node(unschedulable=True))) == (Step.REST, status)
+    assert outcome(snapshot(one, host=host, node=node(unschedulable=True))) == (Step.IDLE, status)
 
 
 @pytest.mark.parametrize(
@@ -83,7 +83,7 @@ def test_firmware_is_done_only_when_every_chip_says_so(host):
     labelled = node(labels={"firmware.tenstorrent.com/fw-version": "19.8.0.0"})
     seen = snapshot(FIRMWARE, host=host, node=labelled)
     decision = decide(seen)
-    if decision.step is Step.NOTE:  # it is broken, and so out of service first
+    if decision.step is Step.SAVE:  # it is broken, and so out of service first
         decision = decide(replace(seen, ledger=decision.ledger))
     assert (decision.step in (Step.TAKE_SLOT, Step.ADOPT), decision.policies) == (True, (FIRMWARE,))
 
@@ -92,7 +92,7 @@ def test_force_write_writes_once_per_edit():
     forced = policy("firmware", flasher={"forceWrite": True})
     written = replace(CURRENT, flash=flash("verified", token=forced.revision))
     assert decide(snapshot(forced, host=CURRENT)).step is Step.TAKE_SLOT
-    assert decide(snapshot(forced, host=written)).step is Step.REST
+    assert decide(snapshot(forced, host=written)).step is Step.IDLE
     edited = policy("firmware", flasher={"forceWrite": True}, bundleURL="https://mirror.test/fw")
     assert decide(snapshot(edited, host=written)).step is Step.TAKE_SLOT
 
@@ -129,7 +129,7 @@ class TestBudget:
 class TestFailures:
     def test_a_failure_halts_both_kinds_unless_told_not_to(self):
         failed = [failure(DRIVER)]
-        assert outcome(snapshot(DRIVER, FIRMWARE, failures=failed)) == (Step.REST, *["Pending/RolloutHalted"] * 2)
+        assert outcome(snapshot(DRIVER, FIRMWARE, failures=failed)) == (Step.IDLE, *["Pending/RolloutHalted"] * 2)
         bold = policy("driver", upgrade={"haltOnFailure": False})
         assert decide(snapshot(bold, failures=failed)).step is Step.TAKE_SLOT
 
@@ -138,19 +138,19 @@ class TestFailures:
 
     def test_one_kinds_failure_spares_the_node_a_drain_for_the_other(self):
         seen = snapshot(DRIVER, FIRMWARE, failures=[failure(DRIVER, "n1")])
-        assert outcome(seen) == (Step.REST, "Failed/BuilderCrashLoop", "Pending/OtherUpgradeFailed")
+        assert outcome(seen) == (Step.IDLE, "Failed/BuilderCrashLoop", "Pending/OtherUpgradeFailed")
 
     def test_a_later_run_retries_the_failed_node_first(self):
         old, here = NOW - 1000, Peers(unfinished=frozenset(["n2"]))
         assert decide(snapshot(DRIVER, failures=[failure(DRIVER, "n1", old)])).step is Step.TAKE_SLOT
         assert decide(snapshot(DRIVER, failures=[failure(DRIVER, "n2", old)], peers=here)).step is Step.WAIT
-        assert decide(snapshot(DRIVER, failures=[failure(DRIVER, "n2", old)])).step is Step.REST
+        assert decide(snapshot(DRIVER, failures=[failure(DRIVER, "n2", old)])).step is Step.IDLE
         no_retry = Run("me", started=NOW, retry=False)
-        assert decide(snapshot(DRIVER, failures=[failure(DRIVER, "n1", old)], run=no_retry)).step is Step.REST
+        assert decide(snapshot(DRIVER, failures=[failure(DRIVER, "n1", old)], run=no_retry)).step is Step.IDLE
 
     def test_the_failure_of_a_node_that_was_fixed_by_hand_is_forgotten(self):
         decision = decide(snapshot(DRIVER, host=CURRENT, failures=[failure(DRIVER, "n1", NOW - 1000)]))
-        assert (decision.step, decision.ledger.failures) == (Step.FORGET, ())
+        assert (decision.step, decision.ledger.failures) == (Step.CLEAR_FAILURE, ())
 
     @pytest.mark.parametrize(
         ("fault", "expected"),
@@ -171,8 +171,8 @@ class TestInASlot:
 
     def test_the_host_is_read_again_before_the_cordon(self):
         assert decide(self.held(node=node(), observed_in=None)).step is Step.OBSERVE
-        assert decide(self.held(node=node(), host=CURRENT)).step is Step.RELEASE
-        assert decide(self.held(node=node(), obstacle=UNREACHABLE)).step is Step.RELEASE
+        assert decide(self.held(node=node(), host=CURRENT)).step is Step.FREE_SLOT
+        assert decide(self.held(node=node(), obstacle=UNREACHABLE)).step is Step.FREE_SLOT
 
     def test_one_patch_cordons_signs_and_gates(self):
         assert outcome(self.held(node=node())) == (Step.CORDON, *["Cordoning/Cordoning"] * 2)
@@ -315,10 +315,10 @@ class TestMaintenance:
     def test_it_leaves_a_rollouts_failures_and_slots_alone(self):
         failed = (failure(DRIVER, "n1", NOW - 1000),)
         assert self.decide(failures=failed).ledger.failures == failed
-        assert self.decide(slots={"n1": slot(run="other", heartbeat=0)}).step is Step.REST
+        assert self.decide(slots={"n1": slot(run="other", heartbeat=0)}).step is Step.IDLE
 
     def test_it_stays_off_a_half_written_host(self):
-        assert self.decide(host=facts(flash=flash("damaged"))).step is Step.REST
+        assert self.decide(host=facts(flash=flash("damaged"))).step is Step.IDLE
 
 
 def test_applying_a_file_to_the_cluster_is_no_edit():
@@ -335,10 +335,10 @@ def test_a_wait_for_another_run_names_it():
     [
         ({"newer_kernels": (Kernel("7.0", headers=True, driver=None),)}, {}, Step.PREPARE),
         ({"newer_kernels": (Kernel("7.0", headers=False, driver=None),)}, {"install_packages": True}, Step.PREPARE),
-        ({"newer_kernels": (Kernel("7.0", headers=False, driver=None),)}, {}, Step.REST),
+        ({"newer_kernels": (Kernel("7.0", headers=False, driver=None),)}, {}, Step.IDLE),
         ({"installed": "2.7.0"}, {}, Step.PREPARE),
-        ({"parameters": ("a=1",)}, {}, Step.REST),
-        ({"parameters": ("a=1",)}, {"parameters": ("a=2",)}, Step.REST),
+        ({"parameters": ("a=1",)}, {}, Step.IDLE),
+        ({"parameters": ("a=1",)}, {"parameters": ("a=2",)}, Step.IDLE),
     ],
 )
 def test_what_unloads_nothing_ignores_a_cordon(driver, options, step):
@@ -369,19 +369,19 @@ def test_a_reboot_needs_a_drain_and_a_driver_to_come_back_to(drain, driver, step
 
 def test_winding_down_finishes_only_what_has_begun():
     leaving = Run("me", winding_down=True)
-    assert decide(snapshot(FIRMWARE, run=leaving)).step is Step.REST
+    assert decide(snapshot(FIRMWARE, run=leaving)).step is Step.IDLE
     assert decide(snapshot(FIRMWARE, run=leaving, node=CORDONED, slots={"n1": slot()})).step is Step.UNCORDON
     begun = {"n1": replace(WORKING["n1"], drained=True)}
     assert decide(snapshot(FIRMWARE, run=leaving, node=CORDONED, slots=begun)).step is Step.ACTIVATE
 
 
-@pytest.mark.parametrize(("host", "step"), [(CURRENT, Step.ADOPT), (facts("2.8.0", ("19.8.0.0",)), Step.REST)])
+@pytest.mark.parametrize(("host", "step"), [(CURRENT, Step.ADOPT), (facts("2.8.0", ("19.8.0.0",)), Step.IDLE)])
 def test_the_controller_returns_a_parked_node_only_once_it_is_whole(host, step):
     parked = {"n1": replace(WORKING["n1"], parked="a chip did not come back")}
     assert decide(snapshot(FIRMWARE, host=host, node=CORDONED, slots=parked, run=Run("new", retry=False))).step is step
 
 
-@pytest.mark.parametrize(("firmware", "step"), [("19.6.0.0", Step.TAKE_SLOT), (None, Step.REST)])
+@pytest.mark.parametrize(("firmware", "step"), [("19.6.0.0", Step.TAKE_SLOT), (None, Step.IDLE)])
 def test_the_vendors_leftover_cordon_goes_only_if_every_chip_answers(firmware, step):
     signature = {f"firmware.tenstorrent.com/cordoned-{key}": value for key, value in (("by", "fleet"), ("at", "x"))}
     left = node(unschedulable=True, annotations=signature)
@@ -391,4 +391,4 @@ def test_the_vendors_leftover_cordon_goes_only_if_every_chip_answers(firmware, s
 
 def test_a_tasks_cordon_is_no_leftover():
     by_task = patched(node(), cordon.impose(node(), [(DRIVER.kind, "by-hand")], [GATE], NOW, by_task=True))
-    assert decide(snapshot(DRIVER, node=by_task, host=CURRENT)).step is Step.REST
+    assert decide(snapshot(DRIVER, node=by_task, host=CURRENT)).step is Step.IDLE

@@ -17,7 +17,7 @@ def problem(folder, url, client=None, options=None, **more):
     gate = {"name": "g", "prometheus": {"url": url, "query": "absent(ALERTS)", **more}}
     wanted = policy("driver", upgrade={"healthGates": [gate]})
     health_gate_reader.GateWatch(folder, client, time.time, **options or {}).read_now([wanted])
-    return health_gate_reader.load(folder)[wanted.gates[0].id].problem
+    return health_gate_reader.load(folder)[wanted.health_gates[0].id].problem
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,10 @@ import pytest
 from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._jobs.protocol import Answer, Order
 from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.decision import Step
 from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.fleet import matching
-from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.fleet.group_membership import Roster, group_of
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.fleet.group_membership import (
+    GroupMembership,
+    group_of,
+)
 from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.groups.link_check import REQUEST
 from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.ledger import overrides
 from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.ledger.model import Ledger
@@ -25,7 +28,7 @@ from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.policy.
 from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.reporting import policy_status
 from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.snapshot import (
     Links,
-    Mate,
+    MemberState,
     Peers,
     Progress,
     Run,
@@ -53,10 +56,12 @@ class Left:
         node, nodes = self.nodes[name], frozenset(self.nodes)
         prepared = frozenset(policy.revision for policy in self.policies)
         progress = Progress(self.reports[name].latest(node).facts, self.now, prepared=prepared)
-        roster = Roster((one.name, group_of(self.policies, one)) for one in self.nodes.values())
+        membership = GroupMembership((one.name, group_of(self.policies, one)) for one in self.nodes.values())
         matched = {policy.key: nodes for policy in self.policies}
-        mates = dict.fromkeys(nodes, Mate(behind=False))
-        peers = Peers(matched, (), nodes, nodes - {*self.ledger.slots}, roster=roster, mates=mates)
+        member_states = dict.fromkeys(nodes, MemberState(behind=False))
+        peers = Peers(
+            matched, (), nodes, nodes - {*self.ledger.slots}, membership=membership, member_states=member_states
+        )
         run = Run("new", started=self.now, retry=False)
         return Snapshot(self.now, run, self.policies, self.ledger, node, progress, peers, **more)
 
@@ -118,25 +123,25 @@ def found(request):
 
 def test_a_halted_rollout_stays_halted_until_its_node_is_released(found):
     left = found("halted")
-    assert left.says("tt-0001") == (Step.REST, {"Failed/FlashJobFailed"})
-    assert left.says("tt-0002") == (Step.REST, {"Pending/RolloutHalted"})
+    assert left.says("tt-0001") == (Step.IDLE, {"Failed/FlashJobFailed"})
+    assert left.says("tt-0002") == (Step.IDLE, {"Pending/RolloutHalted"})
     left.ledger = overrides.released(left.ledger, "tt-0001", left.now, in_cluster=True)
     assert left.says("tt-0002")[0] is Step.TAKE_SLOT
 
 
 def test_a_paused_rollout_stays_paused_until_it_is_resumed(found):
     left = found("paused")
-    assert left.says("tt-0001") == (Step.REST, {"Pending/Paused"})
-    left.ledger = overrides.resumed(left.ledger, left.ledger.holds)
+    assert left.says("tt-0001") == (Step.IDLE, {"Pending/Paused"})
+    left.ledger = overrides.resumed(left.ledger, left.ledger.pauses)
     assert left.says("tt-0001")[0] is Step.TAKE_SLOT
-    assert left.says("tt-0002") == (Step.REST, {"Pending/Released"})
+    assert left.says("tt-0002") == (Step.IDLE, {"Pending/Released"})
 
 
 @pytest.mark.parametrize(("name", "waiting"), [("mid-turn", "tt-0002"), ("group-in-mid-turn", "tt-0003")])
 def test_a_turn_is_taken_over_within_the_budget_and_its_cordon_is_lifted_cleanly(found, name, waiting):
     left = found(name)
     assert left.says("tt-0001")[0] is Step.ADOPT
-    assert left.says(waiting)[0] in (Step.WAIT, Step.REST)
+    assert left.says(waiting)[0] in (Step.WAIT, Step.IDLE)
     node = left.nodes["tt-0001"]
     assert matching.claims(left.policies, replace(node, labels={}), left.ledger, require_presence=True).owners
     returned = patched(node, cordon.lift(node, ()))
@@ -152,4 +157,4 @@ def test_links_that_were_lost_are_checked_again_by_their_names(found):
         decide(left.snapshot("tt-0001", links=Links({"1.0": up, "2.0": up}, node.annotations[REQUEST]))).step
         for up in ({7}, {6, 7})
     ]
-    assert [probe.step, *steps] == [Step.PROBE, Step.WAIT, Step.FORGET]
+    assert [probe.step, *steps] == [Step.CHECK_LINKS, Step.WAIT, Step.CLEAR_FAILURE]

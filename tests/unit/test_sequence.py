@@ -39,8 +39,8 @@ def turn(*args, **fields):
 )
 def test_the_turn_and_the_plan_take_the_order_that_works(case, order):
     assert turn(*case) == order
-    outlook = forecast([seen(*case)], [])[0]
-    assert ([step.split()[0] for step in outlook.steps], outlook.wave, outlook.blocked_by) == (order, 1, [])
+    entry = forecast([seen(*case)], [])[0]
+    assert ([step.split()[0] for step in entry.steps], entry.wave, entry.blocked_by) == (order, 1, [])
 
 
 def test_on_the_way_down_the_firmware_leaves_before_the_driver_that_it_needs():
@@ -61,10 +61,10 @@ def test_on_the_way_down_the_firmware_leaves_before_the_driver_that_it_needs():
     ],
 )
 def test_a_pair_that_no_order_reaches_is_refused_before_any_work(case, why):
-    decision, outlook = decide(seen(*case)), forecast([seen(*case)], [])[0]
-    assert (decision.step, {status.reason for _, status in decision.verdicts}) == (Step.REST, {"IncompatibleVersions"})
-    assert outlook.wave is None
-    assert why in outlook.blocked_by[0]
+    decision, entry = decide(seen(*case)), forecast([seen(*case)], [])[0]
+    assert (decision.step, {status.reason for _, status in decision.verdicts}) == (Step.IDLE, {"IncompatibleVersions"})
+    assert entry.wave is None
+    assert why in entry.blocked_by[0]
 
 
 def test_the_driver_does_not_go_alone_where_it_needs_the_firmware():

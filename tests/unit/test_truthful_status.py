@@ -66,7 +66,7 @@ def test_a_node_whose_policy_was_deleted_in_mid_swap_says_why_it_is_out():
 
     why = Status(State.FAILED, "BuilderCrashLoop", "the node stays out of service because it cannot be reached")
     assert node_status.read(marked, DRIVER.kind).status == why
-    (standing,) = overview.standings([], {"n1": overview.Member.of(marked)}, seen.ledger, NOW)
+    (standing,) = overview.standings([], {"n1": overview.NodeSummary.of(marked)}, seen.ledger, NOW)
     assert (standing.is_deleted, [line.status for line in standing.lines]) == (True, [why])
 
 
@@ -74,13 +74,13 @@ def test_a_node_whose_policy_was_deleted_in_mid_swap_says_why_it_is_out():
 def test_a_cordon_mark_that_cannot_be_read_holds_its_node_and_only_a_damaged_one_is_rebuilt(text, cause):
     marked = replace(node(), annotations={cordon.RECEIPT: text})
     decision = decide(snapshot(DRIVER, node=marked))
-    assert (decision.step, cause in decision.verdicts[0][1].message) == (Step.REST, True)
+    assert (decision.step, cause in decision.verdicts[0][1].message) == (Step.IDLE, True)
     assert bool(cordon.mended(marked, ())) == (cause == "damaged")
 
 
 def test_the_report_counts_a_host_that_dkms_owns_apart():
     nodes = [say(node("n1"), 0, "HostManaged/HostManagedKMD"), say(node("n2"), 0, "Done/Ready", new=True)]
-    stories = [timeline.Story.of(one.name, node_status.read_all(one), NOW) for one in nodes]
+    stories = [timeline.NodeTimeline.of(one.name, node_status.read_all(one), NOW) for one in nodes]
     summary = timeline.tell("test", stories, NOW).summary
     assert [summary[key] for key in ("upToDate", "hostManaged", "unfinished")] == [1, 1, 0]
 

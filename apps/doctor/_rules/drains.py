@@ -10,14 +10,14 @@ from ....plugins.plugin_utils._rules.objects.pods import Evacuation, Pod, tolera
 from ....plugins.plugin_utils._rules.selectors import Selector
 from ....plugins.plugin_utils._rules.states import Reason
 from ....plugins.plugin_utils._text import Json, listing, seconds_of
-from .._evidence import SETTLING_SECONDS, Case, Fleet
+from .._evidence import SETTLING_SECONDS, Case, Evidence
 from .._findings import Code, Finding
 from . import workloads
 
 _LATE_SECONDS = 30  # beyond a deleted pod's grace
 
 
-def check(fleet: Fleet, case: Case) -> Iterator[Finding]:
+def check(fleet: Evidence, case: Case) -> Iterator[Finding]:
     yield from _volumes(fleet, case)
     snapshot = case.snapshot
     if not case.drain or not snapshot.node.in_cluster:
@@ -37,7 +37,7 @@ def check(fleet: Fleet, case: Case) -> Iterator[Finding]:
         yield from rule(fleet, case, pods)
 
 
-def _budgets(fleet: Fleet, case: Case, pods: Evacuation) -> Iterator[Finding]:
+def _budgets(fleet: Evidence, case: Case, pods: Evacuation) -> Iterator[Finding]:
     for budget in fleet.objects.budgets:
         metadata, status = budget["metadata"], budget.get("status", {})
         objections, healthy = budget_objections(pods.evict, [budget]), status.get("currentHealthy", 0)
@@ -59,14 +59,14 @@ def _budgets(fleet: Fleet, case: Case, pods: Evacuation) -> Iterator[Finding]:
         yield Finding(case.name, Code.EVICTION_BLOCKED, message, [fix])
 
 
-def _has_lasted(fleet: Fleet, budget: Json) -> bool:
+def _has_lasted(fleet: Evidence, budget: Json) -> bool:
     since = max(
         (seconds_of(one.get("lastTransitionTime")) for one in budget["status"].get("conditions", ())), default=0
     )
     return fleet.now > since + SETTLING_SECONDS
 
 
-def _returning(fleet: Fleet, case: Case, pods: Evacuation) -> Iterator[Finding]:
+def _returning(fleet: Evidence, case: Case, pods: Evacuation) -> Iterator[Finding]:
     for pod in (pod for pod in pods.evict if pod.uses_device and pod.ignores_cordon and pod.owner_kind):
         whole = fleet.objects.pods.get(pod.uid, {})
         kind, name = workloads.owner_of(whole)
@@ -83,7 +83,7 @@ def _returning(fleet: Fleet, case: Case, pods: Evacuation) -> Iterator[Finding]:
         yield Finding(case.name, Code.POD_KEEPS_RETURNING, f"{message}; {advice}", [fix])
 
 
-def _terminating(fleet: Fleet, case: Case, pods: Evacuation) -> Iterator[Finding]:
+def _terminating(fleet: Evidence, case: Case, pods: Evacuation) -> Iterator[Finding]:
     has_timed_out = any(one.node == case.name and one.reason == Reason.DRAIN_TIMEOUT for one in fleet.ledger.failures)
     for pod in pods.leaving:
         metadata = fleet.objects.pods.get(pod.uid, {}).get("metadata", {})
@@ -99,7 +99,7 @@ def _terminating(fleet: Fleet, case: Case, pods: Evacuation) -> Iterator[Finding
         yield Finding(case.name, Code.POD_STUCK_TERMINATING, f"pod {pod} was to be gone by {due}, and {cause}", [fix])
 
 
-def _endpoints(fleet: Fleet, case: Case, pods: Evacuation) -> Iterator[Finding]:
+def _endpoints(fleet: Evidence, case: Case, pods: Evacuation) -> Iterator[Finding]:
     evicted = {pod.uid: pod for pod in pods.evict}
     for (namespace, name), (use, serving) in fleet.objects.needed_services.items():
         if serving and serving <= evicted.keys():
@@ -109,14 +109,14 @@ def _endpoints(fleet: Fleet, case: Case, pods: Evacuation) -> Iterator[Finding]:
             yield Finding(case.name, Code.ONLY_ENDPOINT, f"{message}; run one more on another node", [fix])
 
 
-def _scale(fleet: Fleet, pod: Pod, replicas: int) -> str:
+def _scale(fleet: Evidence, pod: Pod, replicas: int) -> str:
     kind, name = workloads.owner_of(fleet.objects.pods.get(pod.uid, {}))
     if kind in ("", "job"):
         return fleet.shell.kubectl("describe", "pod", "-n", pod.namespace, pod.name)
     return fleet.shell.kubectl("scale", kind, name, "-n", pod.namespace, f"--replicas={replicas}")
 
 
-def _volumes(fleet: Fleet, case: Case) -> Iterator[Finding]:
+def _volumes(fleet: Evidence, case: Case) -> Iterator[Finding]:
     is_waiting = any(record.reason == Reason.VOLUMES_ATTACHED for record in case.records.values())
     if not case.volumes or (case.is_in_turn and not is_waiting):  # in any drain, they go a little after their pods
         return

@@ -10,7 +10,7 @@ from ....plugins.plugin_utils._rules.ledger.model import Failure
 from ....plugins.plugin_utils._rules.states import Reason
 from ....plugins.plugin_utils._rules.work.failures import own_failure
 from ....plugins.plugin_utils._text import timestamp
-from .._evidence import Case, Fleet
+from .._evidence import Case, Evidence
 from .._findings import Code, Finding
 from .._shell import UNSEEN_FILE
 from . import hosts
@@ -63,7 +63,7 @@ _VISIBLE = (Code.HEADERS_MISSING, Code.CHIP_UNHEALTHY)
 _VISIBLE_OVER_SSH = (Code.COMPILER_MISSING, Code.DEVICE_IN_USE, Code.HOST_UNREACHABLE)
 
 
-def merged(fleet: Fleet, case: Case, foreseen: list[Finding]) -> list[Finding]:
+def merged(fleet: Evidence, case: Case, foreseen: list[Finding]) -> list[Finding]:
     """`foreseen` with the node's failures. One whose cause is among them takes its place, and adds the retry."""
     found: list[Finding] = []
     for failure in _standing(fleet, case):
@@ -81,7 +81,7 @@ def code_of(failure: Failure) -> Code:
     return next(by_reason, None) or next(by_message, otherwise)
 
 
-def _standing(fleet: Fleet, case: Case) -> Iterator[Failure]:
+def _standing(fleet: Evidence, case: Case) -> Iterator[Failure]:
     """Not one that the host or an edit has overtaken, or that is being tried again."""
     snapshot = case.snapshot
     if case.is_in_turn:
@@ -99,7 +99,7 @@ def _standing(fleet: Fleet, case: Case) -> Iterator[Failure]:
             yield failure
 
 
-def _explained(fleet: Fleet, case: Case, failure: Failure, code: Code, causes: list[Finding]) -> Finding:
+def _explained(fleet: Evidence, case: Case, failure: Failure, code: Code, causes: list[Finding]) -> Finding:
     policy = case.policy_of(failure)
     retry = [fleet.carry_on(case.name, from_file=not policy or bool(policy.file))]
     if causes:
@@ -116,7 +116,7 @@ def _explained(fleet: Fleet, case: Case, failure: Failure, code: Code, causes: l
     return Finding(case.name, code, "\n".join(filter(None, (said, advice))), [*steps, *retry])
 
 
-def _remedy(fleet: Fleet, case: Case, failure: Failure, code: Code) -> tuple[str, list[str]]:
+def _remedy(fleet: Evidence, case: Case, failure: Failure, code: Code) -> tuple[str, list[str]]:
     """Advice, and what to run before the retry, from the message alone."""
     policy, message = case.policy_of(failure), failure.message
     packages = re.search(r": install ([\w.+~ -]+)", message)
@@ -134,7 +134,7 @@ def _remedy(fleet: Fleet, case: Case, failure: Failure, code: Code) -> tuple[str
     return _ADVICE.get(code, "Mend that and try again"), []
 
 
-def _holders(fleet: Fleet, case: Case, message: str) -> tuple[str, list[str]]:
+def _holders(fleet: Evidence, case: Case, message: str) -> tuple[str, list[str]]:
     steps = []
     for pid, namespace, pod in re.findall(r"pid (\d+) \(.*?\)(?: in pod (?:(\w[-\w]*)/)?(\w[-\w.]*))?", message):
         if namespace:

@@ -18,7 +18,7 @@ from ....plugins.plugin_utils._rules.states import DRIVER, FIRMWARE, PRESENCE_LA
 from ....plugins.plugin_utils._rules.work.host_health import ours
 from ....plugins.plugin_utils._rules.work.needs import Need, need_of
 from ....plugins.plugin_utils._text import listing
-from .._evidence import Case, Fleet
+from .._evidence import Case, Evidence
 from .._findings import Code, Finding
 from .._shell import asked
 from . import workloads
@@ -30,7 +30,7 @@ _FLASHER_FIELDS = ("forceWrite", "allowMajorDowngrade", "continueOnReadbackFailu
 _OUR_TOOLS = ("tt-smi", "tt-flash")
 
 
-def check(fleet: Fleet, case: Case) -> Iterator[Finding]:
+def check(fleet: Evidence, case: Case) -> Iterator[Finding]:
     yield from _reach(fleet, case)
     yield from _presence(fleet, case)
     facts = case.facts
@@ -44,14 +44,14 @@ def check(fleet: Fleet, case: Case) -> Iterator[Finding]:
             yield from rule(fleet, case, facts)
 
 
-def install(fleet: Fleet, case: Case, packages: Iterable[str]) -> str:
+def install(fleet: Evidence, case: Case, packages: Iterable[str]) -> str:
     # The names come from the host, and Ansible would evaluate a template in one.
     names = [name if _PACKAGE.fullmatch(name) else "PACKAGE" for name in packages]
     manager, yes = _family(case).install[:2]
     return fleet.on_host(case, manager, yes, "install", *names)
 
 
-def reboot(fleet: Fleet, case: Case) -> list[str]:
+def reboot(fleet: Evidence, case: Case) -> list[str]:
     """The node is left cordoned. Our module refuses while a flash is half written, and waits for the host."""
     drain = [fleet.shell.kubectl("drain", case.name, "--ignore-daemonsets")] * case.snapshot.node.in_cluster
     if case.host:
@@ -59,7 +59,7 @@ def reboot(fleet: Fleet, case: Case) -> list[str]:
     return [*drain, fleet.on_host(case, "systemctl", "reboot")]
 
 
-def reinstall_tools(fleet: Fleet, case: Case) -> str:
+def reinstall_tools(fleet: Evidence, case: Case) -> str:
     if case.host:
         return fleet.shell.module(case.host, "ttfleet.tenstorrent.tools")
     return fleet.shell.rollout(playbook="bringup", host=case.name)
@@ -71,7 +71,7 @@ def _family(case: Case) -> Family:
     return next(family for family in FAMILIES if distribution in family.ids)
 
 
-def _reach(fleet: Fleet, case: Case) -> Iterator[Finding]:
+def _reach(fleet: Evidence, case: Case) -> Iterator[Finding]:
     node, obstacle = case.snapshot.node, case.snapshot.progress.obstacle
     if case.is_in_turn or not case.has_device:  # its turn may include a reboot
         return
@@ -89,7 +89,7 @@ def _reach(fleet: Fleet, case: Case) -> Iterator[Finding]:
         yield Finding(case.name, Code.HOST_UNREACHABLE, message, [test])
 
 
-def _presence(fleet: Fleet, case: Case) -> Iterator[Finding]:
+def _presence(fleet: Evidence, case: Case) -> Iterator[Finding]:
     node, facts = case.snapshot.node, case.facts
     if not node.in_cluster:
         return
@@ -123,7 +123,7 @@ def _why_unlabelled(case: Case) -> str:
     return "Node Feature Discovery does not run on it"
 
 
-def _dkms(fleet: Fleet, case: Case, facts: Facts) -> Iterator[Finding]:
+def _dkms(fleet: Evidence, case: Case, facts: Facts) -> Iterator[Finding]:
     policy, driver = case.owner(DRIVER), facts.driver
     is_meant = policy.unmanages or need_of(case.snapshot, policy) is not Need.HOST_MANAGED if policy else fleet.policies
     if not driver.dkms or is_meant:
@@ -138,7 +138,7 @@ def _dkms(fleet: Fleet, case: Case, facts: Facts) -> Iterator[Finding]:
         yield Finding(case.name, Code.HOST_MANAGED, f"{message}; migrate it, or set spec.takeOver", [migrate])
 
 
-def _build(fleet: Fleet, case: Case, facts: Facts) -> Iterator[Finding]:
+def _build(fleet: Evidence, case: Case, facts: Facts) -> Iterator[Finding]:
     policy = case.owner(DRIVER)
     if (policy.unmanages or need_of(case.snapshot, policy) is Need.HOST_MANAGED) if policy else fleet.policies:
         return
@@ -165,14 +165,14 @@ def _build(fleet: Fleet, case: Case, facts: Facts) -> Iterator[Finding]:
         yield Finding(case.name, Code.COMPILER_MISSING, message, [install(fleet, case, lacking)])
 
 
-def _tools(fleet: Fleet, case: Case, _: Facts) -> Iterator[Finding]:
+def _tools(fleet: Evidence, case: Case, _: Facts) -> Iterator[Finding]:
     flashes = any(policy.kind == FIRMWARE for policy in case.behind) and not _is_left_to_jobs(fleet, case)
     for name, trouble in case.programs.broken.items() if case.programs else ():
         if "--version failed" in trouble or (flashes and name == "tt-flash"):
             yield Finding(case.name, Code.TOOL_BROKEN, trouble, [reinstall_tools(fleet, case)])
 
 
-def _setup(fleet: Fleet, case: Case, facts: Facts) -> Iterator[Finding]:
+def _setup(fleet: Evidence, case: Case, facts: Facts) -> Iterator[Finding]:
     policy = case.owner(DRIVER)
     if facts.driver.ban and not (policy and policy.unmanages):
         yield Finding(case.name, Code.DRIVER_BLACKLISTED, facts.driver.ban, [fleet.on_host(case, "modprobe", "-c")])
@@ -191,11 +191,11 @@ def _setup(fleet: Fleet, case: Case, facts: Facts) -> Iterator[Finding]:
         yield Finding(case.name, Code.DEVICE_BROKER_INSTALLED, message, [step])
 
 
-def _is_left_to_jobs(fleet: Fleet, case: Case) -> bool:
+def _is_left_to_jobs(fleet: Evidence, case: Case) -> bool:
     return fleet.has_controller and case.snapshot.node.in_cluster and not fleet.shell.policy_file
 
 
-def _holders(fleet: Fleet, case: Case, facts: Facts) -> Iterator[Finding]:
+def _holders(fleet: Evidence, case: Case, facts: Facts) -> Iterator[Finding]:
     snapshot = case.snapshot
     disrupting = [policy for policy in case.behind if need_of(snapshot, policy) is Need.DISRUPT]
     if snapshot.progress.options.has_hooks and (case.drain or not disrupting):
@@ -227,7 +227,7 @@ def _holders(fleet: Fleet, case: Case, facts: Facts) -> Iterator[Finding]:
         yield Finding(case.name, Code.DEVICE_IN_USE, f"{message}; {advice}", [step])
 
 
-def _chips(fleet: Fleet, case: Case, facts: Facts) -> Iterator[Finding]:
+def _chips(fleet: Evidence, case: Case, facts: Facts) -> Iterator[Finding]:
     slot, flash, firmware = case.snapshot.slot, facts.flash, case.owner(FIRMWARE)
     if flash and flash.needs_rewrite:
         message = f"its last flash did not end well ({flash.message}); do not reboot it until that is written again"
@@ -258,7 +258,7 @@ def _chips(fleet: Fleet, case: Case, facts: Facts) -> Iterator[Finding]:
         yield Finding(case.name, Code.CHIP_UNHEALTHY, message, reboot(fleet, case))
 
 
-def _firmware(fleet: Fleet, case: Case, facts: Facts) -> Iterator[Finding]:
+def _firmware(fleet: Evidence, case: Case, facts: Facts) -> Iterator[Finding]:
     if held := [one for one in case.work.settled if one[1].reason == Reason.INCOMPATIBLE_VERSIONS]:
         yield Finding(case.name, Code.INCOMPATIBLE_VERSIONS, held[0][1].message, [fleet.shell.edit(held[0][0], None)])
         return
@@ -271,7 +271,7 @@ def _firmware(fleet: Fleet, case: Case, facts: Facts) -> Iterator[Finding]:
         yield refused(fleet, case, refusal)
 
 
-def refused(fleet: Fleet, case: Case, refusal: str) -> Finding:
+def refused(fleet: Evidence, case: Case, refusal: str) -> Finding:
     policy = case.owner(FIRMWARE)
     if policy is None:
         return Finding(case.name, Code.FIRMWARE_REFUSED, refusal, [])
@@ -281,7 +281,7 @@ def refused(fleet: Fleet, case: Case, refusal: str) -> Finding:
     return Finding(case.name, Code.FIRMWARE_REFUSED, message, [edit])
 
 
-def _labels(fleet: Fleet, case: Case, facts: Facts) -> Iterator[Finding]:
+def _labels(fleet: Evidence, case: Case, facts: Facts) -> Iterator[Finding]:
     """Workloads are placed by them. A controller puts right those of its own nodes."""
     firmware = set(facts.firmware.values())
     running = {DRIVER: facts.driver.loaded, FIRMWARE: next(iter(firmware)) if len(firmware) == 1 else None}

@@ -9,7 +9,7 @@ from ....plugins.plugin_utils._rules.objects import node_report
 from ....plugins.plugin_utils._rules.selectors import Selector
 from ....plugins.plugin_utils._rules.states import COMPONENT, PRESENCE_LABEL
 from ....plugins.plugin_utils._text import Json, listing, seconds_of
-from .._evidence import SETTLING_SECONDS, Case, Fleet, has_flag
+from .._evidence import SETTLING_SECONDS, Case, Evidence, has_flag
 from .._findings import NO_NODE, Code, Finding
 from .._shell import asked
 from . import workloads
@@ -26,7 +26,7 @@ _REPORTS = node_report.PATH.rpartition("/")[2]
 _DEVICE_SERVICES = ("discovery", "labeller", "telemetry", "collector", "fabric", "dra")
 
 
-def check(fleet: Fleet) -> Iterator[Finding]:
+def check(fleet: Evidence) -> Iterator[Finding]:
     for rule in (_rights, _crds, _vendor, _leaders, _agents, _device_services):
         yield from rule(fleet)
     for pod in fleet.own_pods("controller", "agent", "hook", *_DEVICE_SERVICES):
@@ -34,7 +34,7 @@ def check(fleet: Fleet) -> Iterator[Finding]:
             yield from _own_pod(fleet, pod)
 
 
-def _rights(fleet: Fleet) -> Iterator[Finding]:
+def _rights(fleet: Evidence) -> Iterator[Finding]:
     """What could not be looked at must not pass for healthy."""
     resources = sorted(fleet.objects.forbidden)
     if not resources:
@@ -52,7 +52,7 @@ def _rights(fleet: Fleet) -> Iterator[Finding]:
     yield Finding(NO_NODE, Code.MISSING_RIGHTS, message, steps)
 
 
-def _crds(fleet: Fleet) -> Iterator[Finding]:
+def _crds(fleet: Evidence) -> Iterator[Finding]:
     """A playbook needs none for a policy file, and only a controller reads reports."""
     missing = [
         name
@@ -64,7 +64,7 @@ def _crds(fleet: Fleet) -> Iterator[Finding]:
         yield Finding(NO_NODE, Code.CRD_MISSING, message, [fleet.shell.ttfleet("install-crds")])
 
 
-def _vendor(fleet: Fleet) -> Iterator[Finding]:
+def _vendor(fleet: Evidence) -> Iterator[Finding]:
     for policy in fleet.policies:
         if said := fleet.condition(policy, "StandingDown").get("message"):
             if named := re.search(r"controller runs \((\w[-\w]*)/(\w[-\w.]*)", said):
@@ -74,7 +74,7 @@ def _vendor(fleet: Fleet) -> Iterator[Finding]:
             yield Finding(NO_NODE, Code.VENDOR_OPERATOR_RUNNING, said, [fix])
 
 
-def _leaders(fleet: Fleet) -> Iterator[Finding]:
+def _leaders(fleet: Evidence) -> Iterator[Finding]:
     """A Lease is in its controller's namespace, so two installations do not exclude each other."""
     live = {lease.namespace for lease in fleet.objects.leases if lease.is_live}
     if len(live) < 2:
@@ -86,7 +86,7 @@ def _leaders(fleet: Fleet) -> Iterator[Finding]:
     yield Finding(NO_NODE, Code.TWO_CONTROLLERS, message, [fix])
 
 
-def _own_pod(fleet: Fleet, pod: Json) -> Iterator[Finding]:
+def _own_pod(fleet: Evidence, pod: Json) -> Iterator[Finding]:
     metadata, status, shell = pod["metadata"], pod.get("status", {}), fleet.shell
     node, where = pod["spec"].get("nodeName", NO_NODE), (metadata["name"], "-n", metadata["namespace"])
     subject = f"the {metadata['labels'][COMPONENT]}'s pod {metadata['namespace']}/{metadata['name']}"
@@ -128,7 +128,7 @@ def _doubled(pod: Json) -> str:
     return f"{2 * int(whole[1])}{whole[2]}" if whole else "2Gi"
 
 
-def _agents(fleet: Fleet) -> Iterator[Finding]:
+def _agents(fleet: Evidence) -> Iterator[Finding]:
     objects = fleet.objects
     others_report = fleet.leader and any("spec" in report for report in objects.reports.values())
     is_expected = others_report or not all(has_flag(one, "--agent-wait=0") for one in objects.deployments)
@@ -151,7 +151,7 @@ def _agents(fleet: Fleet) -> Iterator[Finding]:
             yield from _agent(fleet, case, pods.get(case.name))
 
 
-def _agent(fleet: Fleet, case: Case, pod: Json | None) -> Iterator[Finding]:
+def _agent(fleet: Evidence, case: Case, pod: Json | None) -> Iterator[Finding]:
     spec, agents, shell = fleet.objects.reports.get(case.name, {}).get("spec", {}), fleet.objects.agents, fleet.shell
     started = [one.get("state", {}).get("running") for one in pod["status"].get("containerStatuses", ())] if pod else []
     is_settled = any(one and fleet.now > seconds_of(one.get("startedAt")) + SETTLING_SECONDS for one in started)
@@ -178,7 +178,7 @@ def _agent(fleet: Fleet, case: Case, pod: Json | None) -> Iterator[Finding]:
     yield Finding(case.name, Code.AGENT_MISSING, f"{cause}, so drift there goes unseen", [fix])
 
 
-def _device_services(fleet: Fleet) -> Iterator[Finding]:
+def _device_services(fleet: Evidence) -> Iterator[Finding]:
     for pod in fleet.objects.device_services:
         case, metadata = fleet.cases.get(pod["spec"].get("nodeName", "")), pod["metadata"]
         crashes = any(map(is_crash_looping, pod.get("status", {}).get("containerStatuses", ())))

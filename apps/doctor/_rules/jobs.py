@@ -9,13 +9,13 @@ from ....plugins.plugin_utils._jobs.job_manifest import ATTEMPT
 from ....plugins.plugin_utils._jobs.job_states import JobPod, NodeJob
 from ....plugins.plugin_utils._rules.states import FIRMWARE
 from ....plugins.plugin_utils._text import Json, timestamp
-from .._evidence import Fleet
+from .._evidence import Evidence
 from .._findings import Code, Finding
 
 _UNTAKEN_SECONDS = 20
 
 
-def check(fleet: Fleet) -> Iterator[Finding]:
+def check(fleet: Evidence) -> Iterator[Finding]:
     pods = {pod["metadata"]["labels"].get(ATTEMPT): pod for pod in fleet.objects.own_pods}
     for manifest in fleet.objects.jobs:
         job = NodeJob.from_object(manifest)
@@ -32,7 +32,7 @@ def check(fleet: Fleet) -> Iterator[Finding]:
                 yield _not_started(fleet, job, pod, namespace)
 
 
-def _no_image(fleet: Fleet, job: NodeJob, pod: JobPod, whole: Json) -> Finding:
+def _no_image(fleet: Evidence, job: NodeJob, pod: JobPod, whole: Json) -> Finding:
     order, namespace = job.order, whole["metadata"]["namespace"]
     code = Code.FLASHER_IMAGE_PULL_FAILED if order.kind == FIRMWARE.name else Code.BUILDER_IMAGE_PULL_FAILED
     message = f"it cannot pull {job.image} ({pod.cause})"
@@ -46,7 +46,7 @@ def _no_image(fleet: Fleet, job: NodeJob, pod: JobPod, whole: Json) -> Finding:
     return Finding(order.node, code, message, [fleet.shell.kubectl("delete", "job", "-n", namespace, job.name)])
 
 
-def _not_started(fleet: Fleet, job: NodeJob, pod: JobPod | None, namespace: str) -> Finding:
+def _not_started(fleet: Evidence, job: NodeJob, pod: JobPod | None, namespace: str) -> Finding:
     node, shell = job.order.node, fleet.shell
     message = f"Job {job.name} has not started since {timestamp(job.created)}: {job_outcomes.why_not_started(job, pod)}"
     if pod is None:

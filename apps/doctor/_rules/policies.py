@@ -10,7 +10,7 @@ from ....plugins.plugin_utils._rules.fleet import matching
 from ....plugins.plugin_utils._rules.policy.model import Policy
 from ....plugins.plugin_utils._rules.selectors import Requirement, label_value
 from ....plugins.plugin_utils._rules.states import Reason
-from .._evidence import Case, Fleet
+from .._evidence import Case, Evidence
 from .._findings import NO_NODE, Code, Finding
 from .._shell import asked, command
 
@@ -19,7 +19,7 @@ _UNREACHED = re.compile(r"cannot download(?!.*HTTP 40[134])|still being download
 _NOT_THERE = re.compile(r"cannot download|cannot read|wrong checksum")
 
 
-def check(fleet: Fleet) -> Iterator[Finding]:
+def check(fleet: Evidence) -> Iterator[Finding]:
     for policy in (policy for policy in fleet.policies if policy.served):
         if defect := _defect(fleet, policy):
             yield _unusable(fleet, policy, defect)
@@ -31,7 +31,7 @@ def check(fleet: Fleet) -> Iterator[Finding]:
             yield from _left_by_a_file(fleet, case)
 
 
-def _defect(fleet: Fleet, policy: Policy) -> str:
+def _defect(fleet: Evidence, policy: Policy) -> str:
     """A bad download is known only to whoever tried it: this doctor, or else the last run."""
     if policy.defect:
         return policy.defect.message
@@ -45,7 +45,7 @@ def _defect(fleet: Fleet, policy: Policy) -> str:
     return str(ready["message"]) if ready.get("reason") == Reason.INVALID_POLICY else ""
 
 
-def _unusable(fleet: Fleet, policy: Policy, defect: str) -> Finding:
+def _unusable(fleet: Evidence, policy: Policy, defect: str) -> Finding:
     message = f"{policy} from {policy.origin} cannot be carried out: {defect}"
     if not _UNREACHED.search(defect):
         code = Code.DOWNLOAD_FAILED if _NOT_THERE.search(defect) else Code.INVALID_POLICY
@@ -55,7 +55,7 @@ def _unusable(fleet: Fleet, policy: Policy, defect: str) -> Finding:
     return Finding(NO_NODE, Code.DOWNLOAD_FAILED, f"{message}; {advice}", _way_out(fleet, policy, is_untrusted))
 
 
-def _way_out(fleet: Fleet, policy: Policy, is_untrusted: bool) -> list[str]:
+def _way_out(fleet: Evidence, policy: Policy, is_untrusted: bool) -> list[str]:
     if fleet.objects.deployments and not policy.file:
         metadata = fleet.objects.deployments[0]["metadata"]
         if is_untrusted:
@@ -72,7 +72,7 @@ def _way_out(fleet: Fleet, policy: Policy, is_untrusted: bool) -> list[str]:
     return [f"{command(setting)} {again}"]
 
 
-def _no_match(fleet: Fleet, policy: Policy) -> Iterator[Finding]:
+def _no_match(fleet: Evidence, policy: Policy) -> Iterator[Finding]:
     """Judged as if no presence label were missing, which is a finding of its own."""
     nodes = [case.snapshot.node for case in fleet.cases.values() if case.has_device]
     nodes = [node for node in nodes if node.in_cluster or policy.bare_hosts]
@@ -80,7 +80,7 @@ def _no_match(fleet: Fleet, policy: Policy) -> Iterator[Finding]:
         yield Finding(NO_NODE, Code.NO_MATCHING_NODES, why + fleet.git_advice(policy), [fleet.shell.edit(policy)])
 
 
-def _conflicts(fleet: Fleet, policy: Policy) -> Iterator[Finding]:
+def _conflicts(fleet: Evidence, policy: Policy) -> Iterator[Finding]:
     cases = fleet.cases.values()
     lost = [(case, status) for case in cases for rival, status in case.snapshot.claims.conflicts if rival is policy]
     if not lost:
@@ -99,7 +99,7 @@ def _conflicts(fleet: Fleet, policy: Policy) -> Iterator[Finding]:
         yield Finding(case.name, Code.NODE_CONFLICT, message, [fix])
 
 
-def _left_by_a_file(fleet: Fleet, case: Case) -> Iterator[Finding]:
+def _left_by_a_file(fleet: Evidence, case: Case) -> Iterator[Finding]:
     for kind, record in case.records.items():
         if record.from_file and record.reason == Reason.INVALID_POLICY:
             stand_in = case.owner(kind)

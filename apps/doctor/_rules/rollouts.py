@@ -15,14 +15,14 @@ from ....plugins.plugin_utils._rules.selectors import Selector
 from ....plugins.plugin_utils._rules.states import FABRIC_GROUP_LABEL, Reason
 from ....plugins.plugin_utils._rules.work.failures import halting_failures
 from ....plugins.plugin_utils._text import listing, timestamp
-from .._evidence import SETTLING_SECONDS, Case, Fleet
+from .._evidence import SETTLING_SECONDS, Case, Evidence
 from .._findings import NO_NODE, Code, Finding
 from .._shell import asked, command
 
 _OF_ONE_MEMBER = (Reason.EXTERNAL_CORDON, Reason.POD_NOT_EVICTABLE, Reason.HOST_UNREACHABLE, Reason.NO_DEVICE)
 
 
-def check(fleet: Fleet) -> Iterator[Finding]:
+def check(fleet: Evidence) -> Iterator[Finding]:
     for name, slot in fleet.ledger.slots.items():
         yield from _slot(fleet, name, slot)
     for name, release in fleet.ledger.released.items():
@@ -38,7 +38,7 @@ def check(fleet: Fleet) -> Iterator[Finding]:
                 yield from rule(fleet, policy, waiting)
 
 
-def _slot(fleet: Fleet, name: str, slot: Slot) -> Iterator[Finding]:
+def _slot(fleet: Evidence, name: str, slot: Slot) -> Iterator[Finding]:
     in_cluster = {policy.key for policy in fleet.policies if not policy.file}
     from_file = not slot.in_cluster or in_cluster.isdisjoint(slot.serves or slot.counts_for)
     if slot.parked:
@@ -62,7 +62,7 @@ def _slot(fleet: Fleet, name: str, slot: Slot) -> Iterator[Finding]:
         yield Finding(name, Code.SLOT_OVERDUE, f"{message}, but {advice}", [look])
 
 
-def _leftover(fleet: Fleet, case: Case) -> Iterator[Finding]:
+def _leftover(fleet: Evidence, case: Case) -> Iterator[Finding]:
     node = case.snapshot.node
     if case.snapshot.slot or case.name in fleet.ledger.released or not cordon.is_set(node, ()):
         return
@@ -75,7 +75,7 @@ def _leftover(fleet: Fleet, case: Case) -> Iterator[Finding]:
         yield Finding(case.name, Code.CORDON_LEFT_BEHIND, f"{message}; the next run checks it and returns it", [again])
 
 
-def _holds(fleet: Fleet, policy: Policy, waiting: Sequence[Case]) -> Iterator[Finding]:
+def _holds(fleet: Evidence, policy: Policy, waiting: Sequence[Case]) -> Iterator[Finding]:
     shell, behind = fleet.shell, f"{listing([case.name for case in waiting])} must wait"
     if not policy.upgrade("autoUpgrade"):
         message = f"{policy} has upgradePolicy.autoUpgrade false, so {behind}{fleet.git_advice(policy)}"
@@ -84,12 +84,12 @@ def _holds(fleet: Fleet, policy: Policy, waiting: Sequence[Case]) -> Iterator[Fi
     if policy.paused and not policy.unmanages:
         message = f"{policy} has spec.paused true, so {behind}{fleet.git_advice(policy)}"
         yield Finding(NO_NODE, Code.PAUSED, message, [shell.edit(policy, {"paused": False})])
-    for key in (key for key in (EVERY_POLICY, policy.name, policy.key) if key in fleet.ledger.holds):
-        message = f"`ttfleet pause` has held {policy} since {timestamp(fleet.ledger.holds[key])}, so {behind}"
+    for key in (key for key in (EVERY_POLICY, policy.name, policy.key) if key in fleet.ledger.pauses):
+        message = f"`ttfleet pause` has held {policy} since {timestamp(fleet.ledger.pauses[key])}, so {behind}"
         yield Finding(NO_NODE, Code.PAUSED, message, [shell.ttfleet("resume", *[key] * (key != EVERY_POLICY))])
 
 
-def _halt(fleet: Fleet, policy: Policy, waiting: Sequence[Case]) -> Iterator[Finding]:
+def _halt(fleet: Evidence, policy: Policy, waiting: Sequence[Case]) -> Iterator[Finding]:
     failed = {failure.node for failure in fleet.ledger.failures}
     held = [case for case in waiting if case.name not in failed]
     if not held:
@@ -107,16 +107,16 @@ def _halt(fleet: Fleet, policy: Policy, waiting: Sequence[Case]) -> Iterator[Fin
         yield Finding(culprits[0], Code.ROLLOUT_HALTED, f"{message}; {advice}", [again])
 
 
-def _canaries(fleet: Fleet, policy: Policy, waiting: Sequence[Case]) -> Iterator[Finding]:
+def _canaries(fleet: Evidence, policy: Policy, waiting: Sequence[Case]) -> Iterator[Finding]:
     snapshot = waiting[0].snapshot
-    lack = canary.shortage(snapshot, policy)
+    lack = canary.blocker(snapshot, policy)
     is_lost = lack and lack.status.reason == Reason.CANARY_NOT_WATCHED
     if lack and is_lost and not (fleet.is_attended(policy) or halting_failures(snapshot, policy)):
         again = fleet.shell.rollout() if policy.file else fleet.start()
         yield Finding(NO_NODE, Code.CANARY_NOT_WATCHED, f"{policy}: {lack.status.message}", [again])
 
 
-def _unavailable(fleet: Fleet, policy: Policy, waiting: Sequence[Case]) -> Iterator[Finding]:
+def _unavailable(fleet: Evidence, policy: Policy, waiting: Sequence[Case]) -> Iterator[Finding]:
     up = [case.snapshot for case in waiting if not case.snapshot.node.is_down]
     widest = max(up, key=lambda snapshot: len(snapshot.members), default=None)
     for limit in budget.limits(widest, [policy]) if widest else ():
@@ -131,15 +131,17 @@ def _unavailable(fleet: Fleet, policy: Policy, waiting: Sequence[Case]) -> Itera
             yield Finding(NO_NODE, code, message, [fix])
 
 
-def _groups(fleet: Fleet, policy: Policy, waiting: Sequence[Case]) -> Iterator[Finding]:
-    mates = {name: (case.snapshot.group, mate) for case in waiting for name, mate in case.snapshot.mates.items()}
-    for name, (group, mate) in mates.items():
-        if mate.hindrance and mate.hindrance.reason in _OF_ONE_MEMBER:
-            message = f"group {group} waits for it ({mate.hindrance}); mend that, or let the group go without it"
+def _groups(fleet: Evidence, policy: Policy, waiting: Sequence[Case]) -> Iterator[Finding]:
+    member_states = {
+        name: (case.snapshot.group, member) for case in waiting for name, member in case.snapshot.member_states.items()
+    }
+    for name, (group, member) in member_states.items():
+        if member.hindrance and member.hindrance.reason in _OF_ONE_MEMBER:
+            message = f"group {group} waits for it ({member.hindrance}); mend that, or let the group go without it"
             yield Finding(name, Code.GROUP_BLOCKED, message, [fleet.shell.ttfleet("release", name)])
 
 
-def _cables(fleet: Fleet, policy: Policy, waiting: Sequence[Case]) -> Iterator[Finding]:
+def _cables(fleet: Evidence, policy: Policy, waiting: Sequence[Case]) -> Iterator[Finding]:
     for case in waiting:
         if blocked := cut_off(case.snapshot, [policy]):
             rule = None if policy.upgrade("groupBy") else {"upgradePolicy": {"groupBy": FABRIC_GROUP_LABEL}}
@@ -147,13 +149,13 @@ def _cables(fleet: Fleet, policy: Policy, waiting: Sequence[Case]) -> Iterator[F
             yield Finding(case.name, Code.CABLED_TO_OTHERS, message, [fleet.shell.edit(policy, rule)])
 
 
-def _gates(fleet: Fleet, policy: Policy, waiting: Sequence[Case]) -> Iterator[Finding]:
+def _gates(fleet: Evidence, policy: Policy, waiting: Sequence[Case]) -> Iterator[Finding]:
     snapshot, held = waiting[0].snapshot, budget.holders(waiting[0].snapshot, policy)
     # Our own turn may be what closes a gate, and what it disturbed takes a while to mend.
     if not fleet.live_slots.isdisjoint(held) or fleet.now < snapshot.rollout(policy).returned_at + SETTLING_SECONDS:
         return
-    for gate in policy.gates:
-        reading, name = snapshot.gates.get(gate.id), f"health gate {gate.name} of {policy}"
+    for gate in policy.health_gates:
+        reading, name = snapshot.gate_readings.get(gate.id), f"health gate {gate.name} of {policy}"
         said = fleet.condition(policy, "Stalled").get("message", "") if fleet.leader else ""
         if reading and reading.problem:
             message = f"{name} is closed, so no node begins: {reading.problem}"
@@ -166,7 +168,7 @@ def _gates(fleet: Fleet, policy: Policy, waiting: Sequence[Case]) -> Iterator[Fi
         yield Finding(NO_NODE, Code.HEALTH_GATE_CLOSED, message, [_look_at(fleet, gate)])
 
 
-def _look_at(fleet: Fleet, gate: Gate) -> str:
+def _look_at(fleet: Evidence, gate: Gate) -> str:
     """What a gate watches is not ours to mend, and opening it by force is no fix."""
     target = gate.spec.get("object")
     if not target:
@@ -177,7 +179,7 @@ def _look_at(fleet: Fleet, gate: Gate) -> str:
     return fleet.shell.kubectl("describe", ".".join(filter(None, (target["kind"].lower(), group))), *which, *where)
 
 
-def _windows(fleet: Fleet, policy: Policy, waiting: Sequence[Case]) -> Iterator[Finding]:
+def _windows(fleet: Evidence, policy: Policy, waiting: Sequence[Case]) -> Iterator[Finding]:
     lack = start_conditions.outside_window(waiting[0].snapshot, waiting[0].behind) if policy.windows else None
     if lack and lack.status.reason == Reason.NO_WINDOW_FITS:
         message = lack.status.message + fleet.git_advice(policy)

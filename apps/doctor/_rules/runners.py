@@ -6,11 +6,11 @@ from collections.abc import Iterator
 
 from ....plugins.plugin_utils._rules.scheduling import start_conditions
 from ....plugins.plugin_utils._text import listing, timestamp
-from .._evidence import Fleet, has_flag
+from .._evidence import Evidence, has_flag
 from .._findings import NO_NODE, Code, Finding
 
 
-def check(fleet: Fleet) -> Iterator[Finding]:
+def check(fleet: Evidence) -> Iterator[Finding]:
     objects = fleet.objects
     if fleet.leader or any(name.startswith("leases") for name in objects.forbidden):
         return
@@ -30,7 +30,7 @@ def check(fleet: Fleet) -> Iterator[Finding]:
         yield Finding(NO_NODE, Code.NO_CONTROLLER, message, [fleet.start()])
 
 
-def _unattended(fleet: Fleet) -> list[str]:
+def _unattended(fleet: Evidence) -> list[str]:
     """The nodes that could go ahead. Whoever gives a policy file is about to run it."""
     if fleet.shell.policy_file:
         return []

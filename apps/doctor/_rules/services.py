@@ -41,7 +41,9 @@ def _addressed(policies: Iterable[Policy], mirror: str, namespace: str) -> Itera
     urls = {mirror: "the mirror"}
     for policy in policies:
         urls[policy.url] = f"where {policy} downloads from"
-        urls |= {one.spec.get("prometheus", {}).get("url", ""): f"health gate {one.name}" for one in policy.gates}
+        urls |= {
+            one.spec.get("prometheus", {}).get("url", ""): f"health gate {one.name}" for one in policy.health_gates
+        }
     for url, use in urls.items():
         with suppress(ValueError):
             name, *rest = (urlsplit(url).hostname or "").split(".")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from ....plugins.plugin_utils._rules.objects.pods import Pod
 from ....plugins.plugin_utils._text import Json
-from .._evidence import Case, Fleet
+from .._evidence import Case, Evidence
 
 
 def owner_of(pod: Json) -> tuple[str, str]:
@@ -18,17 +18,17 @@ def owner_of(pod: Json) -> tuple[str, str]:
     return (kind.lower(), name) if kind in ("ReplicaSet", "StatefulSet", "DaemonSet", "Job") else ("", "")
 
 
-def delete(fleet: Fleet, pod: Pod) -> str:
+def delete(fleet: Evidence, pod: Pod) -> str:
     return fleet.shell.kubectl("delete", "pod", "-n", pod.namespace, pod.name)
 
 
-def with_template(fleet: Fleet, pod: Json, spec: Json) -> str:
+def with_template(fleet: Evidence, pod: Json, spec: Json) -> str:
     return fleet.shell.patch(*owner_of(pod), {"spec": {"template": {"spec": spec}}}, pod["metadata"]["namespace"])
 
 
-def send_away(fleet: Fleet, case: Case, pod: Pod) -> tuple[str, str]:
+def send_away(fleet: Evidence, case: Case, pod: Pod) -> tuple[str, str]:
     """Advice and a command, for a pod that the drain leaves alone."""
-    whole, gates = fleet.objects.pods.get(pod.uid, {}), case.snapshot.run.gates
+    whole, gates = fleet.objects.pods.get(pod.uid, {}), case.snapshot.run.deploy_gates
     kind, name = owner_of(whole)
     if kind == "daemonset" and gates and case.drain:
         # Not a patch, which would replace whatever affinity it has.

@@ -23,12 +23,12 @@ from .._rules.snapshot import Progress, Snapshot
 from .._rules.states import PRESENCE_LABEL, Reason, State, Status
 from .._rules.work.needs import Need, current_version, need_of
 from .._rules.work.triage import CHECKING, triage
-from .download_checks import Sources
-from .matched_nodes import Census
+from .download_checks import DownloadChecks
+from .matched_nodes import MatchedNodes
 from .settings import Settings
 from .signing import Certificates
-from .slot_queue import Lineup
-from .watched_cluster import View
+from .slot_queue import SlotQueue
+from .watched_cluster import WatchedCluster
 
 _RECHECK_SECONDS = 3
 _PODS_SECONDS = 8
@@ -45,7 +45,7 @@ _UNREPORTED = Status(State.PENDING, message="waiting for the agent's report; if 
 
 
 @dataclass(frozen=True)
-class Verdict:
+class Assessment:
     snapshot: Snapshot
     decision: Decision
     ledger_version: str
@@ -54,17 +54,17 @@ class Verdict:
 
     @property
     def needs_run(self) -> bool:
-        return not self.decision.foreign and self.decision.step not in (Step.REST, Step.FORGET)
+        return not self.decision.foreign and self.decision.step not in (Step.IDLE, Step.CLEAR_FAILURE)
 
 
-class Fleet:
-    def __init__(self, view: View, settings: Settings, sources: Sources, folder: Path) -> None:
+class NodeAssessor:
+    def __init__(self, watched: WatchedCluster, settings: Settings, downloads: DownloadChecks, folder: Path) -> None:
         """`folder` has the gates' readings."""
-        self._view, self._sources, self._agent_wait = view, sources, settings.agent_wait
+        self._watched, self._downloads, self._agent_wait = watched, downloads, settings.agent_wait
         self.run = settings.run
-        self.census = Census(self.run.require_presence)
-        self.lineup = Lineup(view, self.census)
-        self._folder, self._certificates = folder, Certificates(view.cluster, self.run.namespace)
+        self.matches = MatchedNodes(self.run.require_presence)
+        self.slot_queue = SlotQueue(watched, self.matches)
+        self._folder, self._certificates = folder, Certificates(watched.cluster, self.run.namespace)
         self._gates: dict[str, GateReading] = {}
         self._alarms: dict[str, float] = {}
         self._basis: object = None
@@ -77,25 +77,27 @@ class Fleet:
 
     def news(self) -> list[str]:
         """The nodes to look at now, slot holders first."""
-        view, now = self._view, time.monotonic()
-        self.run = replace(self.run, started=view.client.now())  # a mended node's failure lapses at once
-        changed, ledger = view.take_news(), view.ledger()[0]
-        policies = self._sources.judge([self._certificates.added_to(stored.policy) for stored in view.policies()])
-        if policies != self.census.policies:
-            self.census.reset(policies)
+        watched, now = self._watched, time.monotonic()
+        self.run = replace(self.run, started=watched.client.now())  # a mended node's failure lapses at once
+        changed, ledger = watched.take_news(), watched.ledger()[0]
+        policies = self._downloads.judge([self._certificates.added_to(stored.policy) for stored in watched.policies()])
+        if policies != self.matches.policies:
+            self.matches.reset(policies)
             self._basis = None
-        self._gates = health_gate_reader.load(self._folder) if any(policy.gates for policy in policies) else {}
-        gates = [gate.state(self._gates.get(gate.id), self.run.started) for one in policies for gate in one.gates]
-        if self._basis != (basis := (ledger.failures, ledger.holds, ledger.released, gates, self.run.winding_down)):
+        self._gates = health_gate_reader.load(self._folder) if any(policy.health_gates for policy in policies) else {}
+        gates = [
+            gate.state(self._gates.get(gate.id), self.run.started) for one in policies for gate in one.health_gates
+        ]
+        if self._basis != (basis := (ledger.failures, ledger.pauses, ledger.released, gates, self.run.winding_down)):
             self._basis = basis
-            changed |= {*view.nodes.copy(), *view.reports.copy(), *ledger.named}
+            changed |= {*watched.nodes.copy(), *watched.reports.copy(), *ledger.named}
         for name in list(changed):
-            changed |= self.census.count(name, view.nodes.get(name), ledger)
+            changed |= self.matches.count(name, watched.nodes.get(name), ledger)
         if now >= self._next_poll:
             self._next_poll = now + _RECHECK_SECONDS
-            changed |= {*self._polled, *self._blind_since, *ledger.slots, *filter(view.nodes.get, ledger.canaries)}
+            changed |= {*self._polled, *self._blind_since, *ledger.slots, *filter(watched.nodes.get, ledger.canaries)}
             changed |= {name for name, at in self._alarms.items() if at <= self.run.started}
-        changed |= self._checking | self.lineup.choose_canaries(ledger)
+        changed |= self._checking | self.slot_queue.choose_canaries(ledger)
         return sorted(self._in_scope(changed, ledger), key=lambda name: (name not in ledger.slots, name))
 
     def review_all(self) -> None:
@@ -112,42 +114,42 @@ class Fleet:
             self._blind_since.pop(name, None)
             self._unreported.discard(name)
 
-    def confirmed(self, verdict: Verdict) -> Verdict:
-        snapshot, decision = self._view.cluster.workloads.decided(verdict.snapshot, self._decide)
-        return replace(verdict, snapshot=snapshot, decision=decision)
+    def confirmed(self, assessment: Assessment) -> Assessment:
+        snapshot, decision = self._watched.cluster.workloads.decided(assessment.snapshot, self._decide)
+        return replace(assessment, snapshot=snapshot, decision=decision)
 
-    def assess(self, name: str, memory: Progress | None = None, *, at_work: bool = False) -> Verdict | None:
+    def assess(self, name: str, memory: Progress | None = None, *, at_work: bool = False) -> Assessment | None:
         """None for a node that does not exist. `memory` is what this run has done on it; `at_work`, that a Job runs."""
         self._polled.discard(name)
         self._checking.discard(name)
         self._alarms.pop(name, None)
-        ledger, version = self._view.ledger()
-        node = self._view.nodes.get(name) or self._deleted_at_work(name, ledger, memory)
+        ledger, version = self._watched.ledger()
+        node = self._watched.nodes.get(name) or self._deleted_at_work(name, ledger, memory)
         if node is None:
             self._pods.pop(name, None)
-            self.lineup.put(name, None)
+            self.slot_queue.put(name, None)
             self.was_read([name])
             return None
         snapshot = self._snapshot(node, ledger, memory or Progress())
-        if not snapshot.is_held and (waiting := self._provisional(snapshot)):
-            self.lineup.put(name, None)
-            return Verdict(snapshot, waiting, version, provisional=True)
+        if not snapshot.owns_slot and (waiting := self._provisional(snapshot)):
+            self.slot_queue.put(name, None)
+            return Assessment(snapshot, waiting, version, provisional=True)
         progress = snapshot.progress
-        if not snapshot.is_held:  # the agent would have spoken up if the host had changed
+        if not snapshot.owns_slot:  # the agent would have spoken up if the host had changed
             progress = replace(progress, observed_at=max(progress.observed_at, node_status.last_observed(node)))
         snapshot = self.with_pods(replace(snapshot, progress=progress), at_work=at_work)
-        snapshot = self._view.cluster.with_links(snapshot)
+        snapshot = self._watched.cluster.with_links(snapshot)
         decision = self._decide(snapshot)
-        if self.lineup.note(snapshot, decision):
-            snapshot = replace(snapshot, peers=self.lineup.peers(name, ledger))
+        if self.slot_queue.note(snapshot, decision):
+            snapshot = replace(snapshot, peers=self.slot_queue.peers(name, ledger))
             decision = self._decide(snapshot)
         waits = [status for _, status in decision.verdicts]
-        waits += [mate.hindrance] if (mate := self.lineup.mates.get(name)) and mate.hindrance else []
+        waits += [member.hindrance] if (member := self.slot_queue.member_states.get(name)) and member.hindrance else []
         if any(status.reason in _POLLED for status in waits):
             self._polled.add(name)
         if alarms := [status.until for status in waits if status.until]:
             self._alarms[name] = min(alarms)
-        return Verdict(snapshot, decision, version)
+        return Assessment(snapshot, decision, version)
 
     def _deleted_at_work(self, name: str, ledger: Ledger, memory: Progress | None) -> Node | None:
         """A Node that is deleted keeps its slot until the work on its host has ended, which may yet fail."""
@@ -156,20 +158,24 @@ class Fleet:
             return None
         node = Node(name, deleted=True)
         is_anothers = slot.run != self.run.id and self._snapshot(node, ledger, Progress()).is_live(slot)
-        return node if is_anothers or self._view.job_on(name) or (memory and memory.fault) else None
+        return node if is_anothers or self._watched.job_on(name) or (memory and memory.fault) else None
 
     def _in_scope(self, names: set[str], ledger: Ledger) -> set[str]:
         if not self.run.winding_down:
             return names
-        at_work = {*ledger.slots, *(job.order.node for job in self._view.jobs.copy().values())}
-        marked = {name for name in names if (node := self._view.nodes.get(name)) and cordon.RECEIPT in node.annotations}
+        at_work = {*ledger.slots, *(job.order.node for job in self._watched.jobs.copy().values())}
+        marked = {
+            name for name in names if (node := self._watched.nodes.get(name)) and cordon.RECEIPT in node.annotations
+        }
         return (names & at_work) | marked
 
     def _snapshot(self, node: Node, ledger: Ledger, memory: Progress) -> Snapshot:
-        now, peers = self._view.client.now(), self.lineup.peers(node.name, ledger)
-        snapshot = Snapshot(now, self.run, self.census.policies, ledger, node, memory, peers, gates=self._gates)
-        if not (snapshot.is_held and memory.facts):
-            report = self._view.reports.get(node.name)
+        now, peers = self._watched.client.now(), self.slot_queue.peers(node.name, ledger)
+        snapshot = Snapshot(
+            now, self.run, self.matches.policies, ledger, node, memory, peers, gate_readings=self._gates
+        )
+        if not (snapshot.owns_slot and memory.facts):
+            report = self._watched.reports.get(node.name)
             reading = report and report.latest(node)
             facts, seen_at = (reading.facts, report.arrived) if report and reading else (None, 0)
             snapshot = replace(snapshot, progress=replace(memory, facts=facts, observed_at=seen_at))
@@ -180,34 +186,34 @@ class Fleet:
         name, progress = snapshot.node.name, snapshot.progress
         if _lags_behind_record(snapshot):
             self._polled.add(name)
-            return Decision(Step.REST)
+            return Decision(Step.IDLE)
         wanting = [
             policy
             for policy in snapshot.claims.owners
             if policy.needs_preparing and not policy.defect and policy.revision not in progress.prepared
             if policy.awaits_digest or _may_be_behind(snapshot, policy)
         ]
-        digests = [] if self.run.winding_down else [self._sources.digest(policy) for policy in wanting]
+        digests = [] if self.run.winding_down else [self._downloads.digest(policy) for policy in wanting]
         if all(digests) and (self.run.winding_down or not any(policy.awaits_digest for policy in wanting)):
             return None
         self._checking.add(name)
         is_in_turn = snapshot.slot is not None and not snapshot.slot.parked  # and goes on showing how far it is
-        return Decision(Step.REST, () if is_in_turn else triage(snapshot).verdicts(CHECKING))
+        return Decision(Step.IDLE, () if is_in_turn else triage(snapshot).verdicts(CHECKING))
 
     def _decide(self, snapshot: Snapshot) -> Decision:
         decision = decide(snapshot)
         if self._needs_reading(snapshot) and not decision.foreign:
-            return Decision(Step.OBSERVE, triage(snapshot).settled if decision.step is Step.REST else ())
+            return Decision(Step.OBSERVE, triage(snapshot).settled if decision.step is Step.IDLE else ())
         if decision.step is Step.PREPARE and need_of(snapshot, decision.policies[0]) is not Need.LOAD:
             later = decide_as_if_prepared(snapshot)
-            return later if later.step is Step.REST else decision  # or each run would prepare it in vain
+            return later if later.step is Step.IDLE else decision  # or each run would prepare it in vain
         return decision
 
     def _needs_reading(self, snapshot: Snapshot) -> bool:
         """By a Job, because no report tells what the host runs now."""
         node, facts = snapshot.node, snapshot.progress.facts
         matters = snapshot.slot is not None or any(not policy.defect for policy in snapshot.claims.owners)
-        if snapshot.is_held or not (matters and node.ready) or (facts and not facts.busy) or self.run.winding_down:
+        if snapshot.owns_slot or not (matters and node.ready) or (facts and not facts.busy) or self.run.winding_down:
             self.was_read([node.name])
             return False
         since = self._blind_since.setdefault(node.name, time.monotonic())
@@ -220,8 +226,8 @@ class Fleet:
         listed_at, pods = self._pods.pop(name, (float("-inf"), ()))
         if not needs_pods(snapshot):
             return snapshot
-        if (snapshot.is_held and not at_work) or now > listed_at + _PODS_SECONDS:
-            snapshot, listed_at = self._view.cluster.workloads.added_to(snapshot), now
+        if (snapshot.owns_slot and not at_work) or now > listed_at + _PODS_SECONDS:
+            snapshot, listed_at = self._watched.cluster.workloads.added_to(snapshot), now
         else:
             snapshot = replace(snapshot, pods=pods, pods_are_current=False)
         if snapshot.pods is not None:

@@ -24,17 +24,17 @@ _GOOD_SECONDS, _BAD_SECONDS = 600, 30
 
 
 @dataclass(frozen=True)
-class Verdict:
+class DownloadCheck:
     at: float
     sha256: str = ""
     error: str = ""
     location: str = ""
 
 
-class Sources:
-    def __init__(self, folder: Path, namespace: str, on_verdict: Callable[[], None]) -> None:
-        self._folder, self._namespace, self._on_verdict = folder, namespace, on_verdict
-        self._verdicts: dict[str, Verdict] = {}
+class DownloadChecks:
+    def __init__(self, folder: Path, namespace: str, on_result: Callable[[], None]) -> None:
+        self._folder, self._namespace, self._on_result = folder, namespace, on_result
+        self._checks: dict[str, DownloadCheck] = {}
         self._asked: dict[str, float] = {}
         folder.mkdir(parents=True, exist_ok=True)
 
@@ -45,22 +45,22 @@ class Sources:
 
     def digest(self, policy: Policy) -> str:
         """Empty until it is known. Asking starts a download, if there is no recent verdict."""
-        verdict = self._verdicts.get(policy.revision)
-        expired = not verdict or time.monotonic() > verdict.at + (_BAD_SECONDS if verdict.error else _GOOD_SECONDS)
+        check = self._checks.get(policy.revision)
+        expired = not check or time.monotonic() > check.at + (_BAD_SECONDS if check.error else _GOOD_SECONDS)
         if expired and policy.revision not in self._asked:
             self._asked[policy.revision] = time.monotonic()
             threading.Thread(target=self._try, args=(policy,), daemon=True).start()
-        return verdict.sha256 if verdict else ""
+        return check.sha256 if check else ""
 
     def location(self, policy: Policy) -> str:
         """Where the bytes of `digest` were found: a mirror may stand in for the policy's own URL."""
-        verdict = self._verdicts.get(policy.revision)
-        return (verdict and verdict.location) or artifacts.location_of(policy)
+        check = self._checks.get(policy.revision)
+        return (check and check.location) or artifacts.location_of(policy)
 
     def doubt(self, revision: str) -> None:
         """A node could not fetch it."""
         (self._folder / revision).unlink(missing_ok=True)
-        self._verdicts.pop(revision, None)
+        self._checks.pop(revision, None)
 
     def _judged(self, policy: Policy) -> Policy:
         if policy.defect or not policy.needs_preparing:
@@ -69,22 +69,22 @@ class Sources:
             return policy.invalid(
                 f"spec.signing.secretRef.namespace: a Job can mount only a Secret in {self._namespace}"
             )
-        verdict, asked = self._verdicts.get(policy.revision), self._asked.get(policy.revision)
-        if policy.awaits_digest and verdict and verdict.sha256:
-            return replace(policy, digest=verdict.sha256)
-        if verdict and verdict.error:
+        check, asked = self._checks.get(policy.revision), self._asked.get(policy.revision)
+        if policy.awaits_digest and check and check.sha256:
+            return replace(policy, digest=check.sha256)
+        if check and check.error:
             self.digest(policy)
-            return policy.without_source(verdict.error)
-        if not verdict and asked and time.monotonic() > asked + _PATIENCE_SECONDS:
+            return policy.without_source(check.error)
+        if not check and asked and time.monotonic() > asked + _PATIENCE_SECONDS:
             where = artifacts.redacted(artifacts.location_of(policy))
             return policy.without_source(f"{where} is still being downloaded; the policy goes ahead if that ends well")
         return policy
 
     def _load(self, revisions: Collection[str]) -> None:
-        self._verdicts = {}
+        self._checks = {}
         for path in self._folder.glob("[0-9a-f]*"):
             if path.name in revisions:
-                self._verdicts[path.name] = Verdict(**json.loads(path.read_bytes()))
+                self._checks[path.name] = DownloadCheck(**json.loads(path.read_bytes()))
             else:
                 path.unlink(missing_ok=True)
 
@@ -96,9 +96,9 @@ class Sources:
                 found = {"sha256": digest, "location": source.location}
         except (FleetError, OSError, ValueError) as error:
             found = {"error": str(error)}
-        verdict = Verdict(time.monotonic(), **found)
-        content = json.dumps(asdict(verdict)).encode()
+        check = DownloadCheck(time.monotonic(), **found)
+        content = json.dumps(asdict(check)).encode()
         write_atomically(self._folder / policy.revision, content, mode=0o600, durable=False)  # a URL may hold a login
-        self._verdicts[policy.revision] = verdict
+        self._checks[policy.revision] = check
         del self._asked[policy.revision]
-        self._on_verdict()
+        self._on_result()

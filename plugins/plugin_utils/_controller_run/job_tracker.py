@@ -16,8 +16,8 @@ from .._rules.policy.model import Policy
 from .._rules.snapshot import Snapshot
 from .._rules.states import FIRMWARE
 from .._text import Json
-from .download_checks import Sources
-from .watched_cluster import View
+from .download_checks import DownloadChecks
+from .watched_cluster import WatchedCluster
 
 WORK = {
     Step.OBSERVE: Work.OBSERVE,
@@ -37,13 +37,13 @@ def policy_for(snapshot: Snapshot, decision: Decision) -> Policy | None:
     return decision.policies[0] if decision.step is Step.ACTIVATE else None
 
 
-class HostWork:
-    def __init__(self, view: View, sources: Sources) -> None:
-        self._view, self._sources = view, sources
+class JobTracker:
+    def __init__(self, watched: WatchedCluster, downloads: DownloadChecks) -> None:
+        self._watched, self._downloads = watched, downloads
         self._last_seen: dict[str, JobPod | None] = {}
         self.pods = Cache(
-            view.client,
-            view.node_jobs.pods_path,
+            watched.client,
+            watched.node_jobs.pods_path,
             JobPod.from_object,
             self._pod_changed,
             key=lambda pod: pod["metadata"]["labels"].get(job_manifest.ATTEMPT, ""),
@@ -52,14 +52,14 @@ class HostWork:
 
     def order(self, snapshot: Snapshot, decision: Decision) -> Order:
         node, progress, work = snapshot.node, snapshot.progress, WORK[decision.step]
-        policy, report = policy_for(snapshot, decision), self._view.reports.get(node.name)
+        policy, report = policy_for(snapshot, decision), self._watched.reports.get(node.name)
         order = Order(
             work,
             node.name,
             attempt=uuid.uuid4().hex[:16],
             timeout=_TIMEOUTS.get(work, snapshot.run.work_timeout),
             baseline=Baseline(report.generation if report else 0, node.boot_id),
-            slot_since=snapshot.slot.since if snapshot.slot and snapshot.is_held else None,
+            slot_since=snapshot.slot.since if snapshot.slot and snapshot.owns_slot else None,
             prepared=tuple(sorted(progress.prepared)),
             rebooted=progress.rebooted,
         )
@@ -71,11 +71,11 @@ class HostWork:
 
     def pod(self, job: NodeJob) -> JobPod | None:
         """None until there is one. A pod that is gone counts as ended, with an empty answer."""
-        attempt, jobs = job.order.attempt, self._view.node_jobs
+        attempt, jobs = job.order.attempt, self._watched.node_jobs
         last, pod = self._last_seen.setdefault(attempt, None), self.pods.get(attempt)
         if last and last.answer:
             return last
-        listed = self._view.jobs.get(job.name)
+        listed = self._watched.jobs.get(job.name)
         if pod or (listed and not listed.finished and not last):
             self._last_seen[attempt] = self._last_seen[attempt] or pod
             return pod
@@ -86,20 +86,20 @@ class HostWork:
         return JobPod(attempt, job.order.node, answer=Answer(), cause="its pod was deleted")
 
     def cue(self, pod: JobPod, cue: Cue) -> bool:
-        if changed := self._view.node_jobs.cue(pod, cue):
+        if changed := self._watched.node_jobs.cue(pod, cue):
             self.pods.put(changed)
         return changed is not None
 
     def put_away(self, job: NodeJob, *, keep_log: bool) -> None:
-        jobs = self._view.node_jobs
+        jobs = self._watched.node_jobs
         (jobs.mark_read if keep_log else jobs.delete)(job)
-        self._view.jobs.forget(job.name)
+        self._watched.jobs.forget(job.name)
         self.pods.forget(job.order.attempt)
         self._last_seen.pop(job.order.attempt, None)
 
     def _inputs(self, snapshot: Snapshot, decision: Decision, policy: Policy) -> Json:
         downloads = decision.step is Step.PREPARE
-        url, digest = (self._sources.location(policy), self._sources.digest(policy)) if downloads else ("", "")
+        url, digest = (self._downloads.location(policy), self._downloads.digest(policy)) if downloads else ("", "")
         signing = job_manifest.SIGNING_FILES if policy.spec.get("signing", {}).get("secretRef") else ("", "")
         inputs = role_inputs(policy, url, digest or policy.sha256, signing)
         if policy.kind == FIRMWARE:
@@ -109,4 +109,4 @@ class HostWork:
     def _pod_changed(self, attempt: str, before: JobPod | None, after: JobPod | None) -> None:
         if after and attempt in self._last_seen:
             self._last_seen[attempt] = after  # a deleted pod's answer is kept
-        self._view.tell(*(pod.node for pod in (before, after) if pod))
+        self._watched.tell(*(pod.node for pod in (before, after) if pod))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from .._rules.fleet.group_membership import Roster, fabric_of, group_of
+from .._rules.fleet.group_membership import GroupMembership, fabric_of, group_of
 from .._rules.fleet.matching import claims, exclusion, includes
 from .._rules.ledger.model import Ledger
 from .._rules.objects.node import Node
@@ -13,15 +13,15 @@ from .._rules.states import PRESENCE_LABEL
 from .._text import listing
 
 
-class Census:
+class MatchedNodes:
     def __init__(self, require_presence: bool) -> None:
         self._require_presence = require_presence
         self.reset(())
 
     def reset(self, policies: tuple[Policy, ...]) -> None:
         self.policies = policies
-        self.roster, self._has_groups = Roster(), any(policy.upgrade("groupBy") for policy in policies)
-        self.cabled = Roster()
+        self.membership, self._has_groups = GroupMembership(), any(policy.upgrade("groupBy") for policy in policies)
+        self.cabled = GroupMembership()
         self.down: set[str] = set()
         self.matched: dict[str, set[str]] = {policy.key: set() for policy in policies}
         self._unlabelled: dict[str, set[str]] = {policy.key: set() for policy in policies}
@@ -41,9 +41,9 @@ class Census:
                 self.down.add(name)
         recabled = self.cabled.put(name, fabric_of(node) if node else "")
         if not (node and self._has_groups):
-            return recabled | self.roster.put(name, "")
+            return recabled | self.membership.put(name, "")
         owners = claims(self.policies, node, ledger, require_presence=self._require_presence).owners
-        return recabled | self.roster.put(name, group_of(owners, node))
+        return recabled | self.membership.put(name, group_of(owners, node))
 
     def note(self, policy: Policy, has_device: Callable[[str], bool]) -> str:
         """What a user would miss among the policy's nodes, and why. Most nodes rightly lack the presence label."""

@@ -14,7 +14,7 @@ FIRST_PAUSE = 0.05
 
 
 @dataclass
-class Part:
+class NodeState:
     """One node's part in the run. Losing it costs only time."""
 
     progress: Progress = field(default_factory=Progress)

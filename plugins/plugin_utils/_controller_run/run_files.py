@@ -26,7 +26,7 @@ class Journal(Protocol):
         """An entry with the field `count` is also a sample for the metrics."""
 
 
-class Channel:
+class RunFiles:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.scratch = folder / "scratch"

@@ -17,11 +17,11 @@ from .._rules.ledger.model import Ledger
 from .._rules.marks import node_status
 from .._rules.objects.node import Node
 from .._rules.scheduling import budget, canary, queue_order
-from .._rules.snapshot import Contender, Mate, Peers, Snapshot, Tier
+from .._rules.snapshot import Candidate, MemberState, Peers, Priority, Snapshot
 from .._rules.states import KINDS
 from .._text import Json
-from .matched_nodes import Census
-from .watched_cluster import View
+from .matched_nodes import MatchedNodes
+from .watched_cluster import WatchedCluster
 
 _MOST_AHEAD = 100
 _BUDGETS_SECONDS = 10
@@ -40,86 +40,86 @@ class _Attended:
         return name in self.nodes and not (slot and slot.parked)
 
 
-class Lineup:
-    def __init__(self, view: View, census: Census) -> None:
-        self._view, self._census = view, census
-        self.contenders: dict[str, Contender] = {}
-        self.mates: dict[str, Mate] = {}
+class SlotQueue:
+    def __init__(self, watched: WatchedCluster, matches: MatchedNodes) -> None:
+        self._watched, self._matches = watched, matches
+        self.candidates: dict[str, Candidate] = {}
+        self.member_states: dict[str, MemberState] = {}
         self._idle: dict[frozenset[str], dict[str, None]] = defaultdict(dict)
-        self._favourites: Mapping[str, tuple[str, ...]] = {}
+        self._next_canaries: Mapping[str, tuple[str, ...]] = {}
         self._chosen_from: object = None
         self._edits = 0
         self._sample: Snapshot | None = None
         self._budgets: tuple[float, list[Json]] = -math.inf, []
 
     def peers(self, name: str, ledger: Ledger) -> Peers:
-        view, ahead = self._view, tuple(islice(self._ahead(name, ledger), _MOST_AHEAD))
-        census = self._census
-        members = census.roster.members(census.roster.group(name))
-        counted = (*census.down, *ledger.taken, *ahead, *members) if budget.needs_nodes(census.policies) else ()
+        watched, ahead = self._watched, tuple(islice(self._ahead(name, ledger), _MOST_AHEAD))
+        matches = self._matches
+        members = matches.membership.members(matches.membership.group(name))
+        counted = (*matches.down, *ledger.taken, *ahead, *members) if budget.needs_nodes(matches.policies) else ()
         return Peers(
-            census.matched,
+            matches.matched,
             ahead,
-            unfinished=view.nodes,
-            attended=_Attended(view.nodes, ledger),
+            unfinished=watched.nodes,
+            attended=_Attended(watched.nodes, ledger),
             dead_runs=dead_runs(ledger),
-            nodes={one: node for one in counted if (node := view.nodes.get(one))},
-            contenders=self.contenders,
-            favourites=self._favourites,
-            roster=census.roster,
-            mates=self.mates,
-            cabled=census.cabled,
+            nodes={one: node for one in counted if (node := watched.nodes.get(one))},
+            candidates=self.candidates,
+            next_canaries=self._next_canaries,
+            membership=matches.membership,
+            member_states=self.member_states,
+            cabled=matches.cabled,
         )
 
     def note(self, snapshot: Snapshot, decision: Decision) -> bool:
         """Returns whether the node's place has changed."""
-        self._sample, own = snapshot, queue_order.contender(snapshot, decision)
-        if own and own.busy and not (snapshot.slot or snapshot.progress.rehearsal.began):
-            own = queue_order.contender(snapshot, decision, self._disruption_budgets())
-        mate = readiness.standing(snapshot) if snapshot.group else None
-        if mate and mate.busy and not snapshot.progress.rehearsal.began:
-            mate = readiness.standing(snapshot, self._disruption_budgets())
-        return self.put(snapshot.node.name, None if self._lags(snapshot) else own, mate)
+        self._sample, own = snapshot, queue_order.candidate(snapshot, decision)
+        if own and own.busy and not (snapshot.slot or snapshot.progress.dry_run.began):
+            own = queue_order.candidate(snapshot, decision, self._disruption_budgets())
+        member = readiness.member_state(snapshot) if snapshot.group else None
+        if member and member.busy and not snapshot.progress.dry_run.began:
+            member = readiness.member_state(snapshot, self._disruption_budgets())
+        return self.put(snapshot.node.name, None if self._lags(snapshot) else own, member)
 
-    def put(self, name: str, own: Contender | None, mate: Mate | None = None) -> bool:
-        if mate != self.mates.pop(name, None):
-            roster = self._census.roster
-            self._view.tell(*(one for one in roster.members(roster.group(name)) if one != name))
-        if mate:
-            self.mates[name] = mate
-        if own == (before := self.contenders.get(name)):
+    def put(self, name: str, own: Candidate | None, member: MemberState | None = None) -> bool:
+        if member != self.member_states.pop(name, None):
+            membership = self._matches.membership
+            self._watched.tell(*(one for one in membership.members(membership.group(name)) if one != name))
+        if member:
+            self.member_states[name] = member
+        if own == (before := self.candidates.get(name)):
             return False
         self._edits += 1
         if before:
             self._idle[before.keys].pop(name, None)
-        if own and not own.busy and own.tier is Tier.ORDINARY:
+        if own and not own.busy and own.priority is Priority.ORDINARY:
             self._idle[own.keys][name] = None
         if own:
-            self.contenders[name] = own
+            self.candidates[name] = own
         else:
-            del self.contenders[name]
+            del self.candidates[name]
         return True
 
     def choose_canaries(self, ledger: Ledger) -> set[str]:
         """Once for each pass over the fleet. Returns the nodes that have been chosen, or are so no longer."""
-        policies, before = self._census.policies, self._favourites
+        policies, before = self._matches.policies, self._next_canaries
         if self._sample and self._chosen_from != (basis := (self._edits, policies, ledger.rollouts)):
             self._chosen_from = basis
-            sample = replace(self._sample, policies=policies, ledger=ledger, peers=Peers(self._census.matched))
-            self._favourites = queue_order.favourites(sample, self.contenders.values())
-        old, new = ({name for names in one.values() for name in names} for one in (before, self._favourites))
+            sample = replace(self._sample, policies=policies, ledger=ledger, peers=Peers(self._matches.matched))
+            self._next_canaries = queue_order.next_canaries(sample, self.candidates.values())
+        old, new = ({name for names in one.values() for name in names} for one in (before, self._next_canaries))
         return old ^ new
 
     def _ahead(self, name: str, ledger: Ledger) -> Iterator[str]:
         """Idle nodes go first, though a busy one may be prepared sooner. Nothing goes before a canary."""
-        own = self.contenders.get(name)
-        if own and own.busy and name not in ledger.named and not canary.is_favourite(self._favourites, name):
+        own = self.candidates.get(name)
+        if own and own.busy and name not in ledger.named and not canary.is_chosen(self._next_canaries, name):
             yield from self._idle[own.keys]
 
     def _lags(self, snapshot: Snapshot) -> bool:
-        if snapshot.slot or snapshot.progress.rehearsal.began:
+        if snapshot.slot or snapshot.progress.dry_run.began:
             return False
-        job, node = self._view.job_on(snapshot.node.name), snapshot.node
+        job, node = self._watched.job_on(snapshot.node.name), snapshot.node
         if job is None:
             return False
         unpulled = any(
@@ -129,5 +129,5 @@ class Lineup:
 
     def _disruption_budgets(self) -> list[Json]:
         if time.monotonic() > self._budgets[0] + _BUDGETS_SECONDS:
-            self._budgets = time.monotonic(), self._view.cluster.workloads.disruption_budgets()
+            self._budgets = time.monotonic(), self._watched.cluster.workloads.disruption_budgets()
         return self._budgets[1]

@@ -6,7 +6,7 @@ import math
 import time
 from dataclasses import replace
 
-from .._engine.status_writer import Publisher, as_recorded, reports_of
+from .._engine.status_writer import StatusWriter, as_recorded, reports_of
 from .._kube.client import ApiError
 from .._rules.decision import Decision
 from .._rules.ledger.model import Ledger
@@ -17,19 +17,19 @@ from .._rules.planner import upkeep
 from .._rules.reporting import policy_status
 from .._rules.snapshot import Progress, Snapshot
 from .._rules.states import Reason, State, Status
-from .assessor import Fleet, Verdict
+from .assessor import Assessment, NodeAssessor
 from .run_files import Journal
-from .watched_cluster import View
+from .watched_cluster import WatchedCluster
 
 _UNKNOWN = Status(State.PENDING, message="its turn under this policy has yet to come")
 _FLUSH_SECONDS = 0.2
 _REST_FACTOR = 19  # the status of a large fleet is written less often, and takes a twentieth of the time
 
 
-class Herald:
-    def __init__(self, view: View, fleet: Fleet, journal: Journal) -> None:
-        self._view, self._fleet, self._journal = view, fleet, journal
-        self._publisher = Publisher(view.cluster, lambda text: journal("warning", text))
+class StatusBatcher:
+    def __init__(self, watched: WatchedCluster, assessor: NodeAssessor, journal: Journal) -> None:
+        self._watched, self._assessor, self._journal = watched, assessor, journal
+        self._writer = StatusWriter(watched.cluster, lambda text: journal("warning", text))
         self._next_flush = 0.0
         self.reset()
 
@@ -41,20 +41,20 @@ class Herald:
         self._stalls_at = math.inf
         self.is_flushed = True
 
-    def publish(self, verdict: Verdict, decision: Decision | None = None) -> bool:
+    def publish(self, assessment: Assessment, decision: Decision | None = None) -> bool:
         """Also applies the patch of `decision`, which replaces the verdict's. False if the node changed first."""
-        snapshot, node = verdict.snapshot, verdict.snapshot.node
-        decision = decision or replace(verdict.decision, patch=None)
+        snapshot, node = assessment.snapshot, assessment.snapshot.node
+        decision = decision or replace(assessment.decision, patch=None)
         if node.deleted:
             self._keep(node.name, [])
             return True
         reports = [] if decision.foreign else reports_of(snapshot, decision)
-        if not (decision.foreign or verdict.provisional):
+        if not (decision.foreign or assessment.provisional):
             marks = upkeep.of(snapshot, decision)
             # The watch of the ledger may lag behind a playbook that has just returned the node.
-            is_hasty = marks.due.unschedulable and not snapshot.is_held and not self._view.confirms(snapshot)
-            if is_hasty or not self._publisher.mark(node, reports, snapshot.progress.observed_at, marks):
-                self._view.reread(node.name)
+            is_hasty = marks.due.unschedulable and not snapshot.owns_slot and not self._watched.confirms(snapshot)
+            if is_hasty or not self._writer.mark(node, reports, snapshot.progress.observed_at, marks):
+                self._watched.reread(node.name)
                 return False
             self._log(snapshot, reports)
         told = {report.policy.key for report in reports}
@@ -65,13 +65,13 @@ class Herald:
 
     def publish_error(self, name: str, error: Exception, stage: str = "") -> None:
         """Something went wrong that is no verdict on the node, and is tried again."""
-        node, message = self._view.nodes.get(name), f"{str(error) or repr(error)}; trying again"
+        node, message = self._watched.nodes.get(name), f"{str(error) or repr(error)}; trying again"
         if self._troubles.get(name) != message:
             self._troubles[name] = message
             self._journal("error", message, node=name)
         if node is None:
             return
-        snapshot = Snapshot(0, self._fleet.run, self._fleet.census.policies, Ledger(), node, Progress())
+        snapshot = Snapshot(0, self._assessor.run, self._assessor.matches.policies, Ledger(), node, Progress())
         reason = Reason.TRANSIENT_API_ERROR if isinstance(error, ApiError) else Reason.INTERNAL_ERROR
         reports = [
             replace(one, status=Status(State.PENDING, reason, message)) if one.owns and not node.unschedulable else one
@@ -83,42 +83,42 @@ class Herald:
 
     def forget(self, name: str) -> None:
         """A node that has been deleted: nobody could ever finish it. Only a failure outlives it."""
-        view = self._view
+        watched = self._watched
         self._keep(name, [])
         self._troubles.pop(name, None)
-        view.reread(name)
-        if view.nodes.get(name):
+        watched.reread(name)
+        if watched.nodes.get(name):
             return
-        ledger, version = view.ledger()
-        if (rest := ledger.without_deleted(ledger.named - {name})) != ledger and not view.store.swap(rest, version):
-            view.tell(name)
-        if view.reports.get(name):
-            view.client.call_unless((404,), "DELETE", f"{node_report.PATH}/{name}")
+        ledger, version = watched.ledger()
+        if (rest := ledger.without_deleted(ledger.named - {name})) != ledger and not watched.store.swap(rest, version):
+            watched.tell(name)
+        if watched.reports.get(name):
+            watched.client.call_unless((404,), "DELETE", f"{node_report.PATH}/{name}")
 
     def flush(self, *, now: bool = False) -> bool:
         """Returns whether nothing is left to write."""
-        view, census, began = self._view, self._fleet.census, time.monotonic()
-        stored = {one.policy.key: one for one in view.policies()}
-        view.put_back_ledger()
-        if self.is_flushed and self._flushed == stored and view.client.now() < self._stalls_at:
+        watched, matches, began = self._watched, self._assessor.matches, time.monotonic()
+        stored = {one.policy.key: one for one in watched.policies()}
+        watched.put_back_ledger()
+        if self.is_flushed and self._flushed == stored and watched.client.now() < self._stalls_at:
             return True
         if began < self._next_flush and not now:
             return False
-        for policy in census.policies:
+        for policy in matches.policies:
             current = stored.get(policy.key)
             if not current or (current.policy.uid, current.policy.generation) != (policy.uid, policy.generation):
                 continue  # the next look is about the new one
             reports = {name: one for name, own in self._reports.items() for one in own if one.policy.key == policy.key}
-            matched, note = census.matched[policy.key], census.note(policy, self._has_device)
+            matched, note = matches.matched[policy.key], matches.note(policy, self._has_device)
             reports = {name: one for name, one in reports.items() if name in matched}
             is_partial = not reports or current.status.get("observedGeneration") != policy.generation
-            if self._fleet.run.winding_down and is_partial:
+            if self._assessor.run.winding_down and is_partial:
                 continue  # it has looked at only the nodes in mid-turn
             if (
-                policy_status.updated(policy, current.status, reports, matched, view.client.now(), note)
+                policy_status.updated(policy, current.status, reports, matched, watched.client.now(), note)
                 != current.status
             ):
-                self._publisher.set_status(policy, reports, keep=matched, note=note)
+                self._writer.set_status(policy, reports, keep=matched, note=note)
         self.is_flushed, self._flushed = True, stored
         self._stalls_at = min(
             (policy_status.stalls_at(one.policy, one.status) for one in stored.values()), default=math.inf
@@ -134,7 +134,7 @@ class Herald:
             self._reports.pop(name, None)
 
     def _has_device(self, name: str) -> bool:
-        node, report = self._view.nodes.get(name), self._view.reports.get(name)
+        node, report = self._watched.nodes.get(name), self._watched.reports.get(name)
         reading = report and (report.agent or report.job)
         return bool(reading.facts.devices) if reading else node is not None and node_status.KMD_VERSION in node.labels
 

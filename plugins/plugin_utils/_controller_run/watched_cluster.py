@@ -38,7 +38,7 @@ class StoredPolicy:
     status: Json
 
 
-class View:
+class WatchedCluster:
     def __init__(self, settings: Settings, scratch: str) -> None:
         self.client = client = Client(settings.connection, scratch)
         self.cluster, self.store = Cluster(client), configmap.ClusterLedgerStore(client)
@@ -170,17 +170,17 @@ class View:
         if isinstance(stored[1], tuple):
             self._last_ledger = new
         self.tell(*(name for name in {*old.slots, *new.slots} if old.slots.get(name) != new.slots.get(name)))
-        for group, muster in {**old.musters, **new.musters}.items():
+        for group, group_turn in {**old.group_turns, **new.group_turns}.items():
             if _front(old, group) != _front(new, group):
-                self.tell(*muster.members)
+                self.tell(*group_turn.members)
 
 
 def _front(ledger: Ledger, group: str) -> object:
     """What the members of a group wait for. Waking them all for each one's step would cost the square of its size."""
-    muster = ledger.musters.get(group)
+    group_turn = ledger.group_turns.get(group)
     slots = [slot for slot in ledger.slots.values() if slot.group == group and not slot.parked]
     phases = [min((slot.phase for slot in slots if slot.works == works), default=None) for works in (False, True)]
-    return muster and (muster.over, bool(muster.awaited), phases)
+    return group_turn and (group_turn.over, bool(group_turn.awaited), phases)
 
 
 def _differ(before: Node | None, after: Node | None) -> bool:

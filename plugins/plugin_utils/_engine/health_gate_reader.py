@@ -61,7 +61,7 @@ class GateWatch:
                 threading.Thread(target=self._read, args=(gate,), daemon=True).start()
 
     def _want(self, policies: Iterable[Policy]) -> Sequence[Gate]:
-        self._wanted = {gate.id: gate for policy in policies if policy.served for gate in policy.gates}
+        self._wanted = {gate.id: gate for policy in policies if policy.served for gate in policy.health_gates}
         self._answered_at = {key: at for key, at in self._answered_at.copy().items() if key in self._wanted}
         return list(self._wanted.values())
 

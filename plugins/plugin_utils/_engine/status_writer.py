@@ -63,7 +63,7 @@ def _last_job(node: Node, policy: Policy) -> str:
     return node.annotations.get(node_status.LAST_FLASH_JOB, "") if policy.kind == FIRMWARE else ""
 
 
-class Publisher:
+class StatusWriter:
     """A status or an Event that the cluster refuses is a warning: it must never strand a node."""
 
     def __init__(self, cluster: Cluster, warn: Callable[[str], None]) -> None:

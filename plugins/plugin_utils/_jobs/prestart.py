@@ -31,7 +31,7 @@ def is_standing_by(job: NodeJob, pod: JobPod | None, *, touched: bool) -> bool:
 
 def is_of_use(snapshot: Snapshot, decision: Decision, job: NodeJob, pod: JobPod | None) -> bool:
     slot = snapshot.slot
-    in_turn = slot is not None and snapshot.is_held and slot.since == job.order.slot_since
+    in_turn = slot is not None and snapshot.owns_slot and slot.since == job.order.slot_since
     return in_turn and decision.step in _ON_THE_WAY and not (pod and (pod.answer or pod.cue))
 
 

@@ -80,7 +80,7 @@ class Connection:
         self._options, self._scratch, self._lock = options, scratch, threading.Lock()
         self._store = Path(scratch, "connection") if shared else None
         self._credential = Credential(expires=0)
-        if not self._recall():
+        if not self._read_cache():
             self._context = _context(options, options.get("context"))
             if not credentials.needs_plugin(self._context.user):  # so that a missing file counts as bad input
                 self._credential = credentials.issue(self._context)
@@ -99,7 +99,7 @@ class Connection:
 
         if is_stale():
             with self._turn():
-                self._recall()
+                self._read_cache()
                 if is_stale():
                     self._renew()
         return self._credential
@@ -134,7 +134,7 @@ class Connection:
             with locked(self._store.with_suffix(".lock"), timeout=_TURN_SECONDS):
                 yield
 
-    def _recall(self) -> bool:
+    def _read_cache(self) -> bool:
         if self._store is None or not self._store.exists():
             return False
         context, credential = json.loads(self._store.read_bytes())

@@ -33,7 +33,7 @@ class Lease:
         self.leader = ""
 
     @property
-    def is_held(self) -> bool:
+    def owns_slot(self) -> bool:
         return time.monotonic() < self.valid_until
 
     def renew(self, *, force: bool = False, seconds: int = SECONDS) -> None:

@@ -75,7 +75,7 @@ class Workloads:
     def _fence(self, snapshot: Snapshot) -> float:
         """The pods' version at some moment after the node was last seen to become cordoned."""
         name, receipt = snapshot.node.name, cordon.since(snapshot.node)
-        if not (snapshot.is_held and is_cordoned(snapshot)):
+        if not (snapshot.owns_slot and is_cordoned(snapshot)):
             self._fences.pop(name, None)
             return math.inf
         if self._fences.get(name, (None,))[0] != receipt:
@@ -106,7 +106,7 @@ class Workloads:
             self._budgets = time.monotonic(), DisruptionBudgets(found)
         return self._budgets[1]
 
-    def rehearse(self, pods: Sequence[Pod], now: float) -> Evictions:
+    def dry_run(self, pods: Sequence[Pod], now: float) -> Evictions:
         return Evictions(disruptions.rationed(pods) | self.evict(pods, dry=True), began=now)
 
     def evict(self, pods: Sequence[Pod], *, dry: bool = False) -> dict[str, str]:

@@ -98,7 +98,7 @@ def _keep_cordons(session: Session, cluster: Cluster) -> None:
     run = session.setup.run
     for name, slot in session.store.read()[0].slots.items():
         node = cluster.node(name) if slot.run == run.id and slot.in_cluster and slot.touched else None
-        if node and (patch := upkeep.lost_cordon(node, slot, run.gates, session.store.now())):
+        if node and (patch := upkeep.lost_cordon(node, slot, run.deploy_gates, session.store.now())):
             cluster.patch_node(node, patch | protection.impose(node))
 
 

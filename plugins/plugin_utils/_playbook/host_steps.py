@@ -51,7 +51,7 @@ class HostSteps:
             self.turn.note(facts=facts, observed_at=self._session.store.now())
         decision = self.turn.take_stock()[1]
         # One that the rollout holds for now gets another look in its turn.
-        if decision.step is Step.REST and not decision.policies:
+        if decision.step is Step.IDLE and not decision.policies:
             self._entry.stage = Stage.FINISHED
         self._session.workspace.save(self._entry)
         return orders.NONE
@@ -131,8 +131,8 @@ class HostSteps:
         elif decision.step is Step.ACTIVATE:
             drains = bool(Drain.for_work(snapshot, decision.policies)) and not entry.progress.hooks_ended
             result = {**result, **work, "granted": True, "drain": drains}
-        elif _is_waiting(decision) and (snapshot.is_held or decision.soaking):
-            result = {**result, "waiting": True, "drain": decision.step is Step.QUIESCE}
+        elif _is_waiting(decision) and (snapshot.owns_slot or decision.soaking):
+            result = {**result, "waiting": True, "drain": decision.step is Step.RUN_HOOKS}
         elif decision.step is Step.RESUME:
             result = {
                 **result,
@@ -149,4 +149,4 @@ class HostSteps:
 
 
 def _is_waiting(decision: Decision) -> bool:
-    return decision.soaking or decision.step in (Step.WAIT, Step.EVICT, Step.QUIESCE)
+    return decision.soaking or decision.step in (Step.WAIT, Step.EVICT, Step.RUN_HOOKS)

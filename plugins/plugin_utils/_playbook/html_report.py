@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from .._engine.status_writer import reports_of
 from .._report import destination, page
 from .._rules.decision import Decision, Step
-from .._rules.reporting.timeline import Story, tell
+from .._rules.reporting.timeline import NodeTimeline, tell
 from .._rules.snapshot import Snapshot
 from .._rules.work.triage import Verdict
 from .session import Session
@@ -18,8 +18,8 @@ def write_report(session: Session, hosts: Iterable[tuple[Entry, Snapshot, tuple[
     """Each host comes with its last verdicts. A report that cannot be written fails no rollout."""
     setup, now, stories = session.setup, session.store.now(), []
     for entry, snapshot, verdicts in hosts:
-        entry.remember(reports_of(snapshot, Decision(Step.REST, verdicts)), now)
-        stories += [Story.of(entry.host.name, entry.records, now)] if entry.records else []
+        entry.remember(reports_of(snapshot, Decision(Step.IDLE, verdicts)), now)
+        stories += [NodeTimeline.of(entry.host.name, entry.records, now)] if entry.records else []
     try:
         destination.write(setup.report, page.render(tell(f"playbook run {setup.run.id}", stories, now, since=0)))
     except OSError as error:

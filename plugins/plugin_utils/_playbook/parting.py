@@ -96,7 +96,7 @@ def _lines(workspace: Workspace) -> Iterator[str]:
     yield from (f"  {name}: {state}" for name, state in out.items())
     if not setup.run.maintenance:
         yield "A flash that has begun runs to its end, so do not reboot them or power them off."
-    if setup.job:
+    if setup.awx_job_id:
         yield "To finish them, launch the job again."
         return
     units = {one.unit for one in entries if one.host.name in out and one.unit}  # a group moves only as a whole

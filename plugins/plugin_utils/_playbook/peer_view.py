@@ -11,7 +11,7 @@ from .._engine.fleet_index import dead_runs
 from .._rules.ledger.model import Ledger
 from .._rules.objects.node import Node
 from .._rules.scheduling import budget
-from .._rules.snapshot import Mate, Peers, Tier
+from .._rules.snapshot import MemberState, Peers, Priority
 from .._rules.states import State, Status
 from .._rules.work.triage import UNOBSERVED
 from .session import Session
@@ -22,7 +22,7 @@ _START_SECONDS = 10
 _GONE = Status(State.PENDING, message="it has left this run; run again")
 
 
-class Neighbours:
+class PeerView:
     def __init__(self, session: Session, own: Entry, batch: Collection[str]) -> None:
         """`batch` has the hosts that the play still runs tasks for."""
         self._session, self._own, self._batch = session, own, batch
@@ -40,12 +40,12 @@ class Neighbours:
 
     def peers(self, ledger: Ledger) -> Peers:
         setup, workspace, own = self._session.setup, self._session.workspace, self._own
-        tier = own.contender.tier if own.contender else Tier.ORDINARY
+        priority = own.candidate.priority if own.candidate else Priority.ORDINARY
         line = [setup.queue[place] for place in workspace.line() if place < own.rank]
-        favoured = {name for names in setup.favourites.values() for name in names}
-        members = {*setup.roster.members(setup.roster.group(own.node.name))}
-        members.update(*(one.members for one in ledger.musters.values() if own.node.name in one.members))
-        names = {*ledger.named, *line, *favoured, *members, *(setup.queue if tier else ())}
+        favoured = {name for names in setup.next_canaries.values() for name in names}
+        members = {*setup.membership.members(setup.membership.group(own.node.name))}
+        members.update(*(one.members for one in ledger.group_turns.values() if own.node.name in one.members))
+        names = {*ledger.named, *line, *favoured, *members, *(setup.queue if priority else ())}
         entries = {name: workspace.entry(setup.hosts[name]) for name in names if name in setup.hosts}
         unfinished = {name: one for name, one in entries.items() if one.stage in (Stage.QUEUED, Stage.STARTED)}
         attended = {name for name, one in unfinished.items() if one.rank < own.rank or one.stage is Stage.STARTED}
@@ -53,38 +53,40 @@ class Neighbours:
         attended = (attended - members) | present
         # A host gives way to one that has no fork yet by leaving the round, so it can do that only in the first.
         rivals = unfinished if setup.rounds == 1 else attended
-        contenders = {name: one for name in rivals if (one := unfinished[name].contender)}
-        able = {name for name, one in contenders.items() if not one.tier}
+        candidates = {name: one for name in rivals if (one := unfinished[name].candidate)}
+        able = {name for name, one in candidates.items() if not one.priority}
         return Peers(
             matched=setup.matched,
-            ahead=tuple(name for name in line if name in contenders and contenders[name].tier <= tier),
+            ahead=tuple(name for name in line if name in candidates and candidates[name].priority <= priority),
             unfinished=frozenset(unfinished),
             attended=attended,
             dead_runs=dead_runs(ledger),
             nodes=self._fleet(ledger),
-            contenders=contenders,
-            favourites={key: tuple(filter(able.__contains__, chosen)) for key, chosen in setup.favourites.items()},
+            candidates=candidates,
+            next_canaries={
+                key: tuple(filter(able.__contains__, chosen)) for key, chosen in setup.next_canaries.items()
+            },
             seen=setup.hosts,
-            roster=setup.roster,
+            membership=setup.membership,
             cabled=setup.cabled,
-            mates={name: self._as_mate(entries.get(name), name in present) for name in members},
+            member_states={name: self._member_state(entries.get(name), name in present) for name in members},
         )
 
-    def _is_present(self, mate: Entry) -> bool:
+    def _is_present(self, member: Entry) -> bool:
         if self._own.in_lockstep:
-            return mate.stage is not Stage.FINISHED and mate.host.name in self._batch
-        return mate.stage in (Stage.QUEUED, Stage.STARTED)
+            return member.stage is not Stage.FINISHED and member.host.name in self._batch
+        return member.stage in (Stage.QUEUED, Stage.STARTED)
 
-    def _as_mate(self, entry: Entry | None, is_present: bool) -> Mate:
+    def _member_state(self, entry: Entry | None, is_present: bool) -> MemberState:
         if entry is None:
-            return Mate(hindrance=UNOBSERVED)
-        mate = entry.mate or Mate()
+            return MemberState(hindrance=UNOBSERVED)
+        member = entry.member or MemberState()
         if not is_present:
-            return replace(mate, hindrance=mate.hindrance or _GONE)
+            return replace(member, hindrance=member.hindrance or _GONE)
         if self._own.in_lockstep:  # it gets a fork only when this host has let go of its own
-            return replace(mate, ready=True, hindrance=None)
+            return replace(member, ready=True, hindrance=None)
         # No slot is taken before it has a fork, since the hosts that fill the forks may wait for that very slot.
-        return mate if entry.stage is Stage.STARTED else replace(mate, ready=False, hindrance=None)
+        return member if entry.stage is Stage.STARTED else replace(member, ready=False, hindrance=None)
 
     def _fleet(self, ledger: Ledger) -> Mapping[str, Node]:
         session, holders, own = self._session, frozenset(ledger.slots), ledger.slots.get(self._own.node.name)

@@ -20,7 +20,7 @@ _BURST_SECONDS = 0.25
 _Value = TypeVar("_Value")
 
 
-class Recall:
+class ReadCache:
     """The ledger and one node, as last read or written. Steps that follow each other at once need not read again."""
 
     def __init__(self) -> None:

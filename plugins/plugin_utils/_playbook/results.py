@@ -98,7 +98,7 @@ def _announce(session: Session, survey: Survey, snapshots: list[Snapshot]) -> No
 
 def _verdicts(snapshot: Snapshot) -> tuple[Verdict, ...]:
     decision = decide(snapshot)
-    verdicts = decision.verdicts if decision.step is Step.REST or decision.foreign else ()
+    verdicts = decision.verdicts if decision.step is Step.IDLE or decision.foreign else ()
     return verdicts or triage(snapshot).verdicts(_UNREACHED)
 
 

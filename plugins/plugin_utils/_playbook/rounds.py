@@ -51,10 +51,10 @@ def plan_round(session: Session, *, forks: int, dry: bool, left_out: Collection[
     if not setup.rounds:
         _warn_of_forks(session, queue, forks)
     setup.rounds += 1
-    setup.matched, setup.roster, setup.cabled = survey.matched, survey.roster, survey.cabled
+    setup.matched, setup.membership, setup.cabled = survey.matched, survey.membership, survey.cabled
     setup.hosts = {name: entry.host.name for name, entry in survey.entries.items()}
     setup.queue = tuple(snapshot.node.name for snapshot in queue)
-    setup.favourites = queue[0].peers.favourites if queue else {}
+    setup.next_canaries = queue[0].peers.next_canaries if queue else {}
     setup.bare_nodes = survey.bare_nodes if budget.needs_nodes(survey.policies) else {}
     workspace.save_setup(setup)
     return survey
@@ -64,9 +64,9 @@ def _enqueue(entry: Entry, snapshot: Snapshot, decision: Decision, place: int) -
     if entry.stage in (Stage.STARTED, Stage.DROPPED):
         entry.stage = Stage.DROPPED
         return
-    entry.stage = Stage.FINISHED if decision.step is Step.REST else Stage.QUEUED
-    entry.rank, entry.contender = place, snapshot.peers.contenders.get(snapshot.node.name)
-    entry.mate, entry.unit = snapshot.peers.mates.get(snapshot.node.name), queue_order.unit(snapshot)
+    entry.stage = Stage.FINISHED if decision.step is Step.IDLE else Stage.QUEUED
+    entry.rank, entry.candidate = place, snapshot.peers.candidates.get(snapshot.node.name)
+    entry.member, entry.unit = snapshot.peers.member_states.get(snapshot.node.name), queue_order.unit(snapshot)
     entry.wide, entry.in_lockstep = queue_order.is_wide(snapshot), False
     active = (
         one
@@ -82,9 +82,9 @@ def _enqueue(entry: Entry, snapshot: Snapshot, decision: Decision, place: int) -
 
 
 def _announce_starts(session: Session, survey: Survey, queue: list[Snapshot]) -> None:
-    contenders = queue[0].peers.contenders.values() if queue else ()
+    candidates = queue[0].peers.candidates.values() if queue else ()
     for policy in survey.served:
-        names = [one.name for one in contenders if policy.key in one.keys]
+        names = [one.name for one in candidates if policy.key in one.keys]
         if names and policy.key not in session.setup.started:
             session.setup.started |= {policy.key}
             session.outbox.post(notices.start(policy, names))

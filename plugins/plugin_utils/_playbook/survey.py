@@ -10,10 +10,10 @@ from functools import cached_property
 from ...module_utils._errors import InputError
 from .._engine import health_gate_reader
 from .._engine.fleet_index import dead_runs
-from .._engine.status_writer import Publisher, as_recorded, reports_of
+from .._engine.status_writer import StatusWriter, as_recorded, reports_of
 from .._rules.decision import Decision, Step
 from .._rules.fleet import matching
-from .._rules.fleet.group_membership import Roster, fabric_of, group_of
+from .._rules.fleet.group_membership import GroupMembership, fabric_of, group_of
 from .._rules.fleet.host_identity import NodeFinder, facts_from_labels
 from .._rules.groups import readiness
 from .._rules.ledger.model import SILENCE_SECONDS, Ledger
@@ -22,8 +22,8 @@ from .._rules.marks.node_status import Report
 from .._rules.objects.node import Node
 from .._rules.planner import upkeep
 from .._rules.planner.state_machine import decide
-from .._rules.reporting.forecast import Outlook, forecast, in_order
-from .._rules.snapshot import Mate, Peers, Progress, Snapshot
+from .._rules.reporting.forecast import PlanEntry, forecast, in_order
+from .._rules.snapshot import MemberState, Peers, Progress, Snapshot
 from .._rules.states import PRESENCE_LABEL, Reason, State, Status
 from .._rules.work import host_evidence
 from .._rules.work.failures import lapsed_failures
@@ -65,8 +65,8 @@ class Survey:
             self.matched, (), unfinished, unfinished, dead_runs(ledger), nodes | self.bare_nodes, seen=frozenset(nodes)
         )
         left_out = {name: one for name, one in setup.left_out.items() if name not in nodes and name not in elsewhere}
-        self.roster = self._roster([*fleet, *left_out.values()], ledger)
-        self.cabled = Roster((node.name, fabric_of(node)) for node in (*fleet, *left_out.values()))
+        self.membership = self._membership([*fleet, *left_out.values()], ledger)
+        self.cabled = GroupMembership((node.name, fabric_of(node)) for node in (*fleet, *left_out.values()))
         if not setup.rounds:  # from then on the keeper reads them
             session.gate_watch().read_now(self.served)
         gates = health_gate_reader.load(session.workspace.folder)
@@ -81,11 +81,11 @@ class Survey:
             facts = reading.facts if reading else facts_from_labels(node)
             return Progress(facts, observed_at=math.inf) if trust_labels else Progress()
 
-        self.mates = dict.fromkeys(elsewhere, Mate(hindrance=_IN_ANOTHER_SLICE))
-        self.mates |= dict.fromkeys(left_out, Mate(hindrance=UNOBSERVED))
-        peers = replace(peers, roster=self.roster, mates=self.mates, cabled=self.cabled)
+        self.member_states = dict.fromkeys(elsewhere, MemberState(hindrance=_IN_ANOTHER_SLICE))
+        self.member_states |= dict.fromkeys(left_out, MemberState(hindrance=UNOBSERVED))
+        peers = replace(peers, membership=self.membership, member_states=self.member_states, cabled=self.cabled)
         bare = [
-            Snapshot(now, setup.run, self.policies, ledger, node, progress(node), peers, gates=gates)
+            Snapshot(now, setup.run, self.policies, ledger, node, progress(node), peers, gate_readings=gates)
             for _, node in sorted(nodes.items())
         ]
         for snapshot in bare:
@@ -93,10 +93,12 @@ class Survey:
         bare = [replace(one, ledger=ledger) for one in bare] if bare and ledger is not bare[0].ledger else bare
         self.ledger = ledger
         # First what is due in each group, which says whose pods matter.
-        self.mates |= {one.node.name: readiness.standing(one) for one in bare if one.group}
+        self.member_states |= {one.node.name: readiness.member_state(one) for one in bare if one.group}
         self.snapshots = {one.node.name: session.with_pods(one) for one in bare}
         grouped = {name: one for name, one in self.snapshots.items() if one.group}
-        self.mates |= {name: readiness.standing(one, self._disruption_budgets) for name, one in grouped.items()}
+        self.member_states |= {
+            name: readiness.member_state(one, self._disruption_budgets) for name, one in grouped.items()
+        }
 
     def _without_deleted(self, ledger: Ledger, nodes: Iterable[str]) -> Ledger:
         """Another run that is at work on a host sees it through, though its Node is gone."""
@@ -105,14 +107,14 @@ class Survey:
         at_work = (name for name, slot in slots if slot.run not in over and now < slot.heartbeat + SILENCE_SECONDS)
         return ledger.without_deleted({*nodes, *at_work})
 
-    def _roster(self, fleet: Sequence[Node], ledger: Ledger) -> Roster:
+    def _membership(self, fleet: Sequence[Node], ledger: Ledger) -> GroupMembership:
         if not any(policy.upgrade("groupBy") for policy in self.served):
-            return Roster()
+            return GroupMembership()
         presence = self._session.setup.run.require_presence
         owners = (
             (node, matching.claims(self.policies, node, ledger, require_presence=presence).owners) for node in fleet
         )
-        return Roster((node.name, group_of(own, node)) for node, own in owners)
+        return GroupMembership((node.name, group_of(own, node)) for node, own in owners)
 
     def require_sources(self) -> None:
         """Raises if a node waits for what a policy file points at. A cluster's policy must not hold up the others."""
@@ -138,7 +140,7 @@ class Survey:
             if presence and facts and facts.kernel and facts.devices and PRESENCE_LABEL not in node.labels:
                 yield f"{node.name} has a device but not the label {PRESENCE_LABEL}, so no policy selects it"
 
-    def forecast(self) -> list[Outlook]:
+    def forecast(self) -> list[PlanEntry]:
         return forecast(self.snapshots.values(), self._disruption_budgets)
 
     def in_order(self) -> list[Snapshot]:
@@ -172,17 +174,17 @@ class Survey:
         """Bring every node's marks, and every served policy's status, up to date."""
         if not self._session.cluster or self._session.setup.run.maintenance:
             return
-        publisher = Publisher(self._session.cluster, self._session.console.warn)
+        writer = StatusWriter(self._session.cluster, self._session.console.warn)
         by_policy: dict[str, dict[str, Report]] = {policy.key: {} for policy in self.served}
         for name, snapshot in self.snapshots.items():
             if snapshot.node.in_cluster:
-                for report in self._mark(publisher, snapshot):
+                for report in self._mark(writer, snapshot):
                     by_policy[report.policy.key][name] = report
         for policy in self.served:
             in_cluster = self.matched[policy.key].difference(self.bare_nodes)
-            publisher.set_status(policy, by_policy[policy.key], keep=in_cluster, is_last=is_last)
+            writer.set_status(policy, by_policy[policy.key], keep=in_cluster, is_last=is_last)
 
-    def _mark(self, publisher: Publisher, snapshot: Snapshot) -> list[Report]:
+    def _mark(self, writer: StatusWriter, snapshot: Snapshot) -> list[Report]:
         """Returns what the policies' status should say of the node."""
         assert self._session.cluster
         while True:
@@ -190,8 +192,8 @@ class Survey:
             seen = bool(progress.facts or progress.obstacle) and progress.observed_at >= node_status.last_observed(node)
             reports = reports_of(snapshot, decision) if seen and not decision.foreign else []
             is_driven = snapshot.slot is not None and snapshot.is_live(snapshot.slot)
-            marks = upkeep.Upkeep() if is_driven else upkeep.of(snapshot, Decision(Step.REST))
-            if publisher.mark(node, reports, progress.observed_at, marks):
+            marks = upkeep.Upkeep() if is_driven else upkeep.of(snapshot, Decision(Step.IDLE))
+            if writer.mark(node, reports, progress.observed_at, marks):
                 return reports or as_recorded(snapshot, UNOBSERVED)
             changed = self._session.cluster.node(node.name)
             if changed is None:

@@ -12,7 +12,7 @@ from ...module_utils._errors import FleetError, HostError
 from ...module_utils._host.facts import Facts
 from .. import _processes
 from .._engine import health_gate_reader
-from .._engine.status_writer import Publisher, reports_of
+from .._engine.status_writer import StatusWriter, reports_of
 from .._kube.client import ApiError
 from .._rules.decision import Decision, Step
 from .._rules.groups import readiness
@@ -24,18 +24,18 @@ from .._rules.objects.pods import Evictions
 from .._rules.planner import upkeep
 from .._rules.reporting import notices
 from .._rules.scheduling import queue_order
-from .._rules.snapshot import Snapshot, Tier
+from .._rules.snapshot import Priority, Snapshot
 from .._rules.states import Reason, State, Status
 from .._rules.work.failures import own_failure
-from .peer_view import Neighbours
-from .read_cache import Recall
+from .peer_view import PeerView
+from .read_cache import ReadCache
 from .session import Session
 from .workspace import Entry, Stage
 
 _OUTAGE_SECONDS = 600
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.05, 2.0
-_FOR_THE_PLAYBOOK = (Step.REST, Step.PREPARE, Step.QUIESCE, Step.ACTIVATE, Step.REBOOT, Step.RESUME)
-_BOOKKEEPING = (Step.FAIL, Step.FORGET, Step.NOTE, Step.REHEARSE)
+_FOR_THE_PLAYBOOK = (Step.IDLE, Step.PREPARE, Step.RUN_HOOKS, Step.ACTIVATE, Step.REBOOT, Step.RESUME)
+_BOOKKEEPING = (Step.FAIL, Step.CLEAR_FAILURE, Step.SAVE, Step.DRY_RUN)
 
 
 def unreachable(cause: object) -> Status:
@@ -47,14 +47,14 @@ class Turn:
         """`read_host` raises HostError if the host does not answer."""
         self._session = session
         self._read_host = read_host
-        self._publisher = Publisher(session.cluster, session.console.warn) if session.cluster else None
+        self._writer = StatusWriter(session.cluster, session.console.warn) if session.cluster else None
         self._pause = _FIRST_PAUSE
         self._ticket = ExitStack()
         self._in_line = self._has_ticket = False
-        self._neighbours = Neighbours(session, entry, batch)
-        self._recall = Recall()
+        self._peers = PeerView(session, entry, batch)
+        self._read_cache = ReadCache()
         if session.cluster:
-            session.cluster.client.on_answer = self._recall.learn
+            session.cluster.client.on_answer = self._read_cache.learn
         self.entry = entry
         self.changed = False
 
@@ -73,7 +73,7 @@ class Turn:
             is_ours = snapshot.slot is not None and snapshot.slot.run == snapshot.run.id
             is_soaking = decision.soaking and decision.ledger is None and not self._in_line
             is_draining = is_ours and snapshot.progress.evictions.began and decision.step in (Step.EVICT, Step.WAIT)
-            if (not blocks and ((is_ours and decision.on_mates) or is_soaking)) or (is_draining and not patient):
+            if (not blocks and ((is_ours and decision.waits_for_group) or is_soaking)) or (is_draining and not patient):
                 return False
             if self._in_line or is_ours or decision.soaking:
                 return decision.step not in _FOR_THE_PLAYBOOK
@@ -84,7 +84,7 @@ class Turn:
             self._has_ticket = False
             self._hold_ticket(self._in_line)
             if self._in_line:
-                self._neighbours.await_predecessor()
+                self._peers.await_predecessor()
             self.entry.stage = Stage.STARTED
             self._session.workspace.save(self.entry)
             return self._run(carries_out)
@@ -103,7 +103,7 @@ class Turn:
 
     def _run(self, carries_out: Callable[[Snapshot, Decision], bool]) -> tuple[Snapshot, Decision]:
         setup, outage_ends = self._session.setup, None
-        self._recall.forget()
+        self._read_cache.forget()
         while True:
             # Workers outlive a killed ansible-playbook, and must not go on to drain nodes for it.
             if not _processes.is_alive(setup.pid, setup.run.process):
@@ -132,7 +132,7 @@ class Turn:
 
     def _snapshot(self) -> tuple[Snapshot, str]:
         session, entry = self._session, self.entry
-        ledger, version, node = self._recall.latest() or self._read()
+        ledger, version, node = self._read_cache.latest() or self._read()
         snapshot = Snapshot(
             session.store.now(),
             session.setup.run,
@@ -140,14 +140,14 @@ class Turn:
             ledger,
             node,
             entry.progress,
-            self._neighbours.peers(ledger),
-            gates=health_gate_reader.load(session.workspace.folder),
+            self._peers.peers(ledger),
+            gate_readings=health_gate_reader.load(session.workspace.folder),
         )
         return session.with_pods(snapshot), version
 
     def _read(self) -> tuple[Ledger, str, Node]:
         session, node = self._session, self.entry.node
-        self._recall.begin()
+        self._read_cache.begin()
         # The ledger first: a write that is conditional on its version then also covers what is read after it.
         ledger, version = session.store.read()
         if session.cluster and node.in_cluster:
@@ -156,28 +156,28 @@ class Turn:
 
     def _contend(self, snapshot: Snapshot, decision: Decision) -> bool:
         """Tell the other workers where this host stands. Returns whether its own tier has changed."""
-        if snapshot.group and self.entry.mate != (mate := readiness.standing(snapshot)):
-            self.entry.mate = mate
+        if snapshot.group and self.entry.member != (member := readiness.member_state(snapshot)):
+            self.entry.member = member
             self._session.workspace.save(self.entry)
             self._session.workspace.ring()
-        before, own = self.entry.contender, queue_order.contender(snapshot, decision)
-        if own == before or decision.step in (Step.REHEARSE, Step.OBSERVE):
+        before, own = self.entry.candidate, queue_order.candidate(snapshot, decision)
+        if own == before or decision.step in (Step.DRY_RUN, Step.OBSERVE):
             return False
-        self.entry.contender = own
+        self.entry.candidate = own
         self._session.workspace.save(self.entry)
-        return own is not None and own.tier != (before.tier if before else Tier.ORDINARY)
+        return own is not None and own.priority != (before.priority if before else Priority.ORDINARY)
 
     def _publish(self, snapshot: Snapshot, decision: Decision) -> bool:
         """Also applies the step's own patch. False if the node changed under us."""
         node, reports = snapshot.node, reports_of(snapshot, decision)
-        if self._publisher and node.in_cluster and not (decision.foreign or node.deleted):
+        if self._writer and node.in_cluster and not (decision.foreign or node.deleted):
             shared = [] if self._session.setup.run.maintenance else reports
-            if not self._publisher.mark(node, shared, snapshot.progress.observed_at, upkeep.of(snapshot, decision)):
-                self._recall.forget()
+            if not self._writer.mark(node, shared, snapshot.progress.observed_at, upkeep.of(snapshot, decision)):
+                self._read_cache.forget()
                 return False
             self._clock(snapshot, decision)
             for report in shared:
-                self._publisher.set_status(report.policy, {node.name: report})
+                self._writer.set_status(report.policy, {node.name: report})
         self.entry.remember(reports, snapshot.now)
         self._show(reports)
         return True
@@ -194,7 +194,7 @@ class Turn:
 
     def _carry_out(self, snapshot: Snapshot, decision: Decision, version: str, heard: str) -> None:
         session, step = self._session, decision.step
-        self._hold_ticket(self._in_line or decision.on_mates)
+        self._hold_ticket(self._in_line or decision.waits_for_group)
         if step is Step.OBSERVE:
             self._observe(snapshot)
             return
@@ -202,16 +202,16 @@ class Turn:
             if session.store.swap(decision.ledger, version):
                 self._recorded(snapshot, decision)
             else:
-                self._recall.forget()
-        elif step is Step.REHEARSE and session.cluster:
-            self.note(rehearsal=session.cluster.workloads.rehearse(decision.evict, snapshot.now))
+                self._read_cache.forget()
+        elif step is Step.DRY_RUN and session.cluster:
+            self.note(dry_run=session.cluster.workloads.dry_run(decision.evict, snapshot.now))
         elif step is Step.EVICT and session.cluster:
             denied = session.cluster.workloads.evict(decision.evict)
             self.note(evictions=snapshot.progress.evictions.after(decision.evict, denied, snapshot.now))
         if decision.foreign:
             self.note(observed_at=0)  # the other run is changing the host
         if step in (Step.WAIT, Step.EVICT):
-            in_drain = snapshot.is_held and not decision.on_mates
+            in_drain = snapshot.owns_slot and not decision.waits_for_group
             self._sleep(heard if not in_drain else None)
 
     def _recorded(self, snapshot: Snapshot, decision: Decision) -> None:
@@ -226,7 +226,7 @@ class Turn:
             self.note(evictions=Evictions())
         if step is Step.ADOPT and snapshot.slot:
             self._say(f"taking over from run {snapshot.slot.run}")
-        if step in (Step.FAIL, Step.FORGET, Step.NOTE, Step.MARK, Step.PARK, Step.RELEASE):
+        if step in (Step.FAIL, Step.CLEAR_FAILURE, Step.SAVE, Step.SET_PHASE, Step.PARK, Step.FREE_SLOT):
             self._session.workspace.ring()
         self.changed |= step is Step.BEGIN
         self._clock(snapshot, decision)
@@ -246,7 +246,7 @@ class Turn:
             entry.out_since = cordon.since(snapshot.node) or slot.since
         elif decision.step in (Step.CORDON, Step.BEGIN):
             entry.out_since = entry.out_since or snapshot.now
-        elif decision.step in (Step.UNCORDON, Step.RELEASE) and entry.out_since:
+        elif decision.step in (Step.UNCORDON, Step.FREE_SLOT) and entry.out_since:
             entry.seconds_out += self._session.store.now() - entry.out_since
             entry.out_since = 0
         if decision.patch:
@@ -274,7 +274,7 @@ class Turn:
 
     def _sleep(self, heard: str | None) -> None:
         """Waiting for a slot, the bell brings news of this run; only other runs and pods need polling."""
-        self._recall.forget()
+        self._read_cache.forget()
         if heard is None:
             time.sleep(self._pause)
             self._pause = min(self._pause * 1.5, _LONGEST_PAUSE)

@@ -22,12 +22,12 @@ from ...module_utils._files import is_locked, locked, write_atomically
 from ...module_utils._host.facts import Facts
 from ...module_utils._host.programs import Programs
 from .._engine.webhook import Receiver
-from .._rules.fleet.group_membership import Roster
+from .._rules.fleet.group_membership import GroupMembership
 from .._rules.fleet.host_identity import InventoryHost
 from .._rules.marks.node_status import Record, Report, following
 from .._rules.objects.node import Node
 from .._rules.policy.model import Policy
-from .._rules.snapshot import Contender, Mate, Progress, Run
+from .._rules.snapshot import Candidate, MemberState, Progress, Run
 from .._rules.states import UP_TO_DATE, Kind
 
 if TYPE_CHECKING:
@@ -52,8 +52,7 @@ class Setup:
     """The file for the run's HTML report."""
     coordination_host: CoordinationHost | None = None
     approval: Approval | None = None
-    job: str = ""
-    """AWX's number for it."""
+    awx_job_id: str = ""
     left_out: Mapping[str, Node] = field(default_factory=dict)
     """The inventory's hosts that are not in this run, such as by --limit. They may be members of a group."""
     # The rest is filled in by planning.
@@ -63,9 +62,9 @@ class Setup:
     """Inventory names by node name."""
     queue: tuple[str, ...] = ()
     """Node names, in the order of their turns."""
-    favourites: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
-    roster: Roster = field(default_factory=Roster)
-    cabled: Roster = field(default_factory=Roster)
+    next_canaries: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    membership: GroupMembership = field(default_factory=GroupMembership)
+    cabled: GroupMembership = field(default_factory=GroupMembership)
     bare_nodes: Mapping[str, Node] = field(default_factory=dict)
     started: frozenset[str] = frozenset()
     """The policies whose start has been announced."""
@@ -99,8 +98,8 @@ class Entry:
     node: Node
     stage: Stage = Stage.QUEUED
     rank: int = 0
-    contender: Contender | None = None
-    mate: Mate | None = None
+    candidate: Candidate | None = None
+    member: MemberState | None = None
     unit: str = ""
     """The same for the hosts that take their turn together."""
     wide: bool = False

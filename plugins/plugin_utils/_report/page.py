@@ -10,7 +10,7 @@ from pathlib import Path
 import jinja2
 
 from .._rules.reporting.durations import duration
-from .._rules.reporting.timeline import Chronicle, Span, Story
+from .._rules.reporting.timeline import NodeTimeline, Span, Timeline
 from .._rules.states import FAILED, IN_PROGRESS, KINDS, UP_TO_DATE, Reason, State
 from .._text import Json, printable
 
@@ -42,7 +42,7 @@ class _Axis:
     end: float
 
     @classmethod
-    def of(cls, chronicle: Chronicle) -> _Axis:
+    def of(cls, chronicle: Timeline) -> _Axis:
         """A long wait before the first turn, as for a window, must not squeeze the turns."""
         first_turn = min((story.left_at for story in chronicle.stories), default=math.inf)
         lead_in = first_turn - (chronicle.end - first_turn) / 2 if first_turn < chronicle.end else 0
@@ -65,7 +65,7 @@ class _Axis:
         return [(self.percent(moment), _clock(moment, form)) for moment in moments]
 
 
-def render(chronicle: Chronicle) -> str:
+def render(chronicle: Timeline) -> str:
     environment = jinja2.Environment(
         autoescape=True,
         undefined=jinja2.StrictUndefined,
@@ -91,7 +91,7 @@ def render(chronicle: Chronicle) -> str:
     )
 
 
-def _row(story: Story, axis: _Axis) -> Json:
+def _row(story: NodeTimeline, axis: _Axis) -> Json:
     drawn = (span for span in story.spans if span.end > max(span.start, axis.start) and _phase(span) != "done")
     return {
         "story": story,
@@ -105,7 +105,7 @@ def _row(story: Story, axis: _Axis) -> Json:
     }
 
 
-def _verdict(chronicle: Chronicle) -> tuple[str, str]:
+def _verdict(chronicle: Timeline) -> tuple[str, str]:
     """A tone and a headline."""
     total, done, failed = (chronicle.summary[key] for key in ("nodes", "upToDate", "failed"))
     nodes = "node" if total == 1 else "nodes"

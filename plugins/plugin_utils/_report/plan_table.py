@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from .._rules.reporting.durations import roughly
-from .._rules.reporting.forecast import Outlook, estimate
+from .._rules.reporting.forecast import PlanEntry, estimate
 from .._text import table
 
 
-def plan_table(outlooks: Sequence[Outlook], *, wide: bool = False) -> str:
-    if not outlooks:
+def plan_table(plan_entries: Sequence[PlanEntry], *, wide: bool = False) -> str:
+    if not plan_entries:
         return "No node is selected."
     rows = [
         (
@@ -27,15 +27,18 @@ def plan_table(outlooks: Sequence[Outlook], *, wide: bool = False) -> str:
                 *one.notes,
             ],
         )
-        for one in outlooks
+        for one in plan_entries
     ]
-    going, blocked = sum(one.wave is not None for one in outlooks), sum(bool(one.blocked_by) for one in outlooks)
-    summary = f"{going} of {len(outlooks)} nodes to work on; {blocked} blocked."
-    if total := estimate(outlooks):
+    going, blocked = (
+        sum(one.wave is not None for one in plan_entries),
+        sum(bool(one.blocked_by) for one in plan_entries),
+    )
+    summary = f"{going} of {len(plan_entries)} nodes to work on; {blocked} blocked."
+    if total := estimate(plan_entries):
         basis = "going by earlier turns" if total.measured else "a guess until a turn has been measured"
         summary += f"\nAbout {roughly(total.seconds)} once the nodes are prepared and unblocked: {basis}."
     return f"{table(('WAVE', 'NODE', *('TURN', 'POLICIES') * wide, 'STEPS'), rows)}\n\n{summary}"
 
 
-def _why_idle(outlook: Outlook) -> str:
-    return "none" if outlook.blocked_by else f"nothing to do ({'; '.join(outlook.states)})"
+def _why_idle(entry: PlanEntry) -> str:
+    return "none" if entry.blocked_by else f"nothing to do ({'; '.join(entry.states)})"

@@ -15,13 +15,13 @@ from .work.triage import Verdict
 
 
 class Step(Enum):
-    REST = auto()
+    IDLE = auto()
     """This run has nothing more to do for the node."""
     WAIT = auto()
     # Work on the host
     OBSERVE = auto()
     PREPARE = auto()
-    QUIESCE = auto()
+    RUN_HOOKS = auto()
     """The drain hooks alone, because in a group nobody works before everybody has run them."""
     ACTIVATE = auto()
     REBOOT = auto()
@@ -31,17 +31,17 @@ class Step(Enum):
     ADOPT = auto()
     BEGIN = auto()
     FAIL = auto()
-    FORGET = auto()
-    NOTE = auto()
-    MARK = auto()
+    CLEAR_FAILURE = auto()
+    SAVE = auto()
+    SET_PHASE = auto()
     PARK = auto()
-    RELEASE = auto()
+    FREE_SLOT = auto()
     # Writes to the cluster
-    REHEARSE = auto()
+    DRY_RUN = auto()
     """Evictions as a dry run."""
     CORDON = auto()
     EVICT = auto()
-    PROBE = auto()
+    CHECK_LINKS = auto()
     """Ask for the links to be checked."""
     UNCORDON = auto()
 
@@ -60,14 +60,14 @@ class Decision:
     """Another run drives the node and reports on it."""
     soaking: bool = False
     """The step belongs to a check in service, which needs no slot: a canary's soak, or a second look at links."""
-    on_mates: bool = False
+    waits_for_group: bool = False
     """Only another member of the node's group can end the wait."""
-    vouches: bool = False
+    reports_pods: bool = False
     """Mates will act on what it says of the node's pods."""
 
     @property
     def needs_current_pods(self) -> bool:
-        return self.vouches or self.step in (Step.ACTIVATE, Step.REBOOT)
+        return self.reports_pods or self.step in (Step.ACTIVATE, Step.REBOOT)
 
 
 def fail(snapshot: Snapshot, due: Sequence[Policy], fault: Fault, links: tuple[str, ...] = ()) -> Decision:
@@ -83,7 +83,7 @@ def fail(snapshot: Snapshot, due: Sequence[Policy], fault: Fault, links: tuple[s
         Failure(
             node.name,
             node.in_cluster,
-            policy.job,
+            policy.failure_key,
             policy.revision,
             at,
             fault.reason or policy.failed,

@@ -10,8 +10,8 @@ from functools import cached_property
 
 from ...module_utils._host.facts import Facts
 from .fleet import matching
-from .fleet.group_membership import Roster
-from .ledger.model import SILENCE_SECONDS, Ledger, Muster, Rollout, Slot
+from .fleet.group_membership import GroupMembership
+from .ledger.model import SILENCE_SECONDS, GroupTurn, Ledger, Rollout, Slot
 from .marks.cordon import DEFAULT_GATES, Owner
 from .objects.node import Node
 from .objects.pods import DEFAULT_NAMESPACE, Evictions, Pod
@@ -29,7 +29,7 @@ class Run:
     """Try again the nodes that failed before this run began."""
     maintenance: bool = False
     require_presence: bool = True
-    gates: tuple[str, ...] = DEFAULT_GATES
+    deploy_gates: tuple[str, ...] = DEFAULT_GATES
     namespace: str = DEFAULT_NAMESPACE
     work_timeout: float = 1800
     winding_down: bool = False
@@ -85,7 +85,7 @@ class Progress:
     """Like `prepared`, revisions of policies."""
     fault: Fault | None = None
     evictions: Evictions = field(default_factory=Evictions)
-    rehearsal: Evictions = field(default_factory=Evictions)
+    dry_run: Evictions = field(default_factory=Evictions)
     """The last dry run."""
     owes_hooks: bool = False
     """The playbook runs the drain hooks when it is asked to, and has not yet."""
@@ -99,7 +99,7 @@ class Progress:
     """The revision whose activation was among them."""
 
 
-class Tier(IntEnum):
+class Priority(IntEnum):
     """A node lets all of a lower tier finish first."""
 
     ORDINARY = 0
@@ -108,19 +108,19 @@ class Tier(IntEnum):
 
 
 @dataclass(frozen=True)
-class Contender:
+class Candidate:
     """A node that is on its way to a slot, or has one."""
 
     name: str
     keys: frozenset[str] = frozenset()
-    tier: Tier = Tier.ORDINARY
+    priority: Priority = Priority.ORDINARY
     busy: bool = False
     traits: tuple[str, ...] = ()
     group: str = ""
 
 
 @dataclass(frozen=True)
-class Mate:
+class MemberState:
     """What the other members of a node's group need to know of it. The defaults are for one not yet looked at."""
 
     due: frozenset[str] = frozenset()
@@ -156,15 +156,15 @@ class Peers:
     dead_runs: frozenset[str] = frozenset()
     nodes: Mapping[str, Node] = field(default_factory=dict)
     """At least those that are down, hold a slot or are ahead, if a policy has maxUnavailable or perDomain."""
-    contenders: Mapping[str, Contender] = field(default_factory=dict)
-    favourites: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    candidates: Mapping[str, Candidate] = field(default_factory=dict)
+    next_canaries: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     """The nodes that each policy would like for its next canaries."""
     seen: Container[str] = frozenset()
     """At least the hosts outside a cluster that this run knows of. Another slice's are not among them."""
-    roster: Roster = field(default_factory=Roster)
-    mates: Mapping[str, Mate] = field(default_factory=dict)
+    membership: GroupMembership = field(default_factory=GroupMembership)
+    member_states: Mapping[str, MemberState] = field(default_factory=dict)
     """At least those of this node's group."""
-    cabled: Roster = field(default_factory=Roster)
+    cabled: GroupMembership = field(default_factory=GroupMembership)
     """The nodes that share a fabric, whichever policy has them."""
 
 
@@ -182,7 +182,7 @@ class Snapshot:
     pods_are_current: bool = True
     volumes: tuple[str, ...] = ()
     """Still attached, though no pod here uses them. Looked for only where a reboot may follow."""
-    gates: Mapping[str, GateReading] = field(default_factory=dict)
+    gate_readings: Mapping[str, GateReading] = field(default_factory=dict)
     links: Links | None = None
 
     @cached_property
@@ -200,44 +200,48 @@ class Snapshot:
     @cached_property
     def members(self) -> tuple[str, ...]:
         """The nodes that take their turn with this one, itself included."""
-        name, roster, released = self.node.name, self.peers.roster, self.ledger.released
-        group = roster.group(name)
+        name, membership, released = self.node.name, self.peers.membership, self.ledger.released
+        group = membership.group(name)
         if not group or name in released:
             return (name,)
-        return tuple(sorted(one for one in roster.members(group) if one not in released))
+        return tuple(sorted(one for one in membership.members(group) if one not in released))
 
     @property
     def group(self) -> str:
-        return self.peers.roster.group(self.node.name) if len(self.members) > 1 else ""
+        return self.peers.membership.group(self.node.name) if len(self.members) > 1 else ""
 
     @property
-    def mates(self) -> dict[str, Mate]:
-        return {name: self.peers.mates.get(name) or Mate() for name in self.members if name != self.node.name}
+    def member_states(self) -> dict[str, MemberState]:
+        return {
+            name: self.peers.member_states.get(name) or MemberState() for name in self.members if name != self.node.name
+        }
 
     @property
-    def muster(self) -> Muster | None:
+    def group_turn(self) -> GroupTurn | None:
         """The turn that the node has joined."""
-        muster = self.ledger.musters.get(self.slot.group) if self.slot else None
-        return muster if muster and self.node.name in muster.joined else None
+        group_turn = self.ledger.group_turns.get(self.slot.group) if self.slot else None
+        return group_turn if group_turn and self.node.name in group_turn.joined else None
 
     @property
-    def summons(self) -> Muster | None:
+    def pending_group_turn(self) -> GroupTurn | None:
         """The turn that waits for the node to join."""
-        muster = self.ledger.musters.get(self.group)
-        return muster if muster and self.node.name in muster.awaited else None
+        group_turn = self.ledger.group_turns.get(self.group)
+        return group_turn if group_turn and self.node.name in group_turn.awaited else None
 
     @property
-    def goes_along(self) -> bool:
+    def drains_with_group(self) -> bool:
         """Whether its group disturbs the node, whatever it needs itself."""
         if self.slot and not self.slot.parked:
             return bool(self.slot.group)
-        return bool(self.group) and (self.summons is not None or any(mate.due for mate in self.mates.values()))
+        return bool(self.group) and (
+            self.pending_group_turn is not None or any(member.due for member in self.member_states.values())
+        )
 
     def rollout(self, policy: Policy) -> Rollout:
-        return self.ledger.rollout(policy.job, policy.stamp)
+        return self.ledger.rollout(policy.failure_key, policy.stamp)
 
     @property
-    def is_held(self) -> bool:
+    def owns_slot(self) -> bool:
         """Whether this run drives the node."""
         return self.slot is not None and self.slot.run == self.run.id and not self.slot.parked
 

@@ -26,7 +26,7 @@ class RememberingStore:
     def read(self) -> tuple[Ledger, str]:
         asked = time.monotonic_ns()
         ledger, version = self._store.read()
-        if version and ledger.holds != self._holds:  # a person's, which may be the only change for a long time
+        if version and ledger.pauses != self._holds:  # a person's, which may be the only change for a long time
             self._remember(ledger, asked)
         if version or not (last := self._last()):
             return ledger, version
@@ -42,7 +42,7 @@ class RememberingStore:
         return is_written
 
     def _remember(self, ledger: Ledger, asked: int) -> None:
-        self._holds = ledger.holds
+        self._holds = ledger.pauses
         write_atomically(self._folder / f"{asked:020}", ledger.dumps().encode(), durable=False)
         for older in self._copies()[:-1]:
             older.unlink(missing_ok=True)

@@ -25,7 +25,7 @@ def next_step(snapshot: Snapshot, work: Triage, due: Sequence[Policy], drain: Dr
         return None
     if not is_cordoned(snapshot) and not cordon.is_foreign(node, snapshot.cordon_owners):
         owners = [(policy.kind, policy.name) for policy in drain.policies]
-        patch = cordon.impose(node, owners, snapshot.run.gates, cordon_time(node, snapshot.slot, now))
+        patch = cordon.impose(node, owners, snapshot.run.deploy_gates, cordon_time(node, snapshot.slot, now))
         return Decision(Step.CORDON, work.verdicts(Status(State.CORDONING, Reason.CORDONING)), tuple(due), patch=patch)
     if waiting := awaiting_completion(snapshot, drain):
         return Decision(Step.WAIT, work.verdicts(waiting), tuple(due))
@@ -39,7 +39,7 @@ def next_step(snapshot: Snapshot, work: Triage, due: Sequence[Policy], drain: Dr
         advice = f"; if its CSI driver cannot detach it, `ttfleet detach {node.name}` forces that"
     if not remaining:
         return None
-    waited = snapshot.goes_along or any(policy.drain and policy.drain.awaited for policy in drain.policies)
+    waited = snapshot.drains_with_group or any(policy.drain and policy.drain.awaited for policy in drain.policies)
     # The waits for completion and for mates have their own ends, and cordoned-at is rounded down.
     deadline = max(since, cordon.since(node) + 1, (evictions.began or now) * waited) + drain.timeout
     if now > deadline and snapshot.pods is not None:  # an outage of the API is no failure of the node

@@ -49,7 +49,7 @@ class Drain:
         cordoned_at, run = cordon.since(snapshot.node) if is_cordoned(snapshot) else 0, snapshot.run
         pods = _with_holders(snapshot)
         return within_budgets(
-            evacuation(pods, rules, gates=run.gates, namespace=run.namespace, cordoned_at=cordoned_at)
+            evacuation(pods, rules, gates=run.deploy_gates, namespace=run.namespace, cordoned_at=cordoned_at)
         )
 
     def awaited(self, snapshot: Snapshot) -> list[tuple[Pod, float]]:
@@ -89,7 +89,7 @@ def _with_holders(snapshot: Snapshot) -> list[Pod]:
 
 
 def _disrupts(snapshot: Snapshot, policy: Policy) -> bool:
-    return need_of(snapshot, policy) is Need.DISRUPT or snapshot.goes_along
+    return need_of(snapshot, policy) is Need.DISRUPT or snapshot.drains_with_group
 
 
 def is_cordoned(snapshot: Snapshot) -> bool:
@@ -99,11 +99,11 @@ def is_cordoned(snapshot: Snapshot) -> bool:
 def needs_pods(snapshot: Snapshot) -> bool:
     """Whether the planner may look at the node's pods, so that idle nodes cost no list."""
     may_reboot = snapshot.slot is not None and any(policy.upgrade("allowReboot") for policy in snapshot.claims.owners)
-    return snapshot.node.in_cluster and (may_reboot or snapshot.goes_along or bool(triage(snapshot).due))
+    return snapshot.node.in_cluster and (may_reboot or snapshot.drains_with_group or bool(triage(snapshot).due))
 
 
 def needs_volumes(snapshot: Snapshot) -> bool:
-    is_at_work = snapshot.is_held and snapshot.slot is not None and snapshot.slot.touched
+    is_at_work = snapshot.owns_slot and snapshot.slot is not None and snapshot.slot.touched
     return is_at_work and any(policy.upgrade("allowReboot") for policy in snapshot.claims.owners)
 
 

@@ -20,7 +20,7 @@ def fabric_of(node: Node) -> str:
     return node.labels.get(FABRIC_GROUP_LABEL, "")
 
 
-class Roster:
+class GroupMembership:
     def __init__(self, groups: Iterable[tuple[str, str]] = ()) -> None:
         self._groups: dict[str, str] = {}
         self._members: dict[str, set[str]] = {}

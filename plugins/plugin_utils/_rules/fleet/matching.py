@@ -71,9 +71,9 @@ def keeps(policy: Policy, node: Node, ledger: Ledger) -> bool:
 
 def _canary(policy: Policy, node: Node, ledger: Ledger) -> Canary | None:
     """The node's record as a canary that has yet to pass."""
-    if policy.job not in ledger.rollouts or not policy.upgrade("canary"):
+    if policy.failure_key not in ledger.rollouts or not policy.upgrade("canary"):
         return None
-    canary = ledger.rollout(policy.job, policy.stamp).canaries.get(node.name)
+    canary = ledger.rollout(policy.failure_key, policy.stamp).canaries.get(node.name)
     return canary if canary and not canary.passed else None
 
 

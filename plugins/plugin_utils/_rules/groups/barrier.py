@@ -17,7 +17,7 @@ from ..ledger.model import Phase, Slot
 from ..policy.model import Policy
 from ..snapshot import Snapshot
 from ..states import UP_TO_DATE, Reason, State, Status
-from ..work.failures import failed_mates, has_failed
+from ..work.failures import failed_members, has_failed
 from ..work.triage import Triage
 from . import link_check
 
@@ -46,14 +46,14 @@ def has_begun(snapshot: Snapshot) -> bool:
 
 
 def may_disrupt(snapshot: Snapshot, slot: Slot) -> bool:
-    muster = snapshot.muster
-    return not slot.group or (slot.phase == Phase.WORKING and muster is not None and not muster.over)
+    group_turn = snapshot.group_turn
+    return not slot.group or (slot.phase == Phase.WORKING and group_turn is not None and not group_turn.over)
 
 
 def is_through(snapshot: Snapshot, slot: Slot, due: Sequence[Policy]) -> bool:
     """Whether all that is left for the member is to return with the others."""
-    muster = snapshot.muster
-    if muster is None or muster.over or slot.phase > Phase.WORKING:
+    group_turn = snapshot.group_turn
+    if group_turn is None or group_turn.over or slot.phase > Phase.WORKING:
         return True
     if slot.phase == Phase.WORKING:
         return not due
@@ -90,10 +90,10 @@ def resuming(snapshot: Snapshot, work: Triage, slot: Slot) -> Decision | None:
 
 def parting(snapshot: Snapshot, work: Triage, slot: Slot) -> Decision | None:
     """For a member that has no more to do, or cannot go on. None once it may return to service."""
-    muster, work = snapshot.muster, along(work, slot)
+    group_turn, work = snapshot.group_turn, along(work, slot)
     if slot.phase == Phase.WORKING:
         return _mark(snapshot, slot, Phase.WORKED)
-    if muster is None or muster.over:
+    if group_turn is None or group_turn.over:
         working = [name for name in _at_work(snapshot) if snapshot.ledger.slots[name].phase == Phase.WORKING]
         return _wait(work, slot, working, Phase.WORKED) if working else None
     if not has_begun(snapshot) or (slot.phase < Phase.EMPTY and _at_work(snapshot)):
@@ -110,23 +110,27 @@ def parting(snapshot: Snapshot, work: Triage, slot: Slot) -> Decision | None:
 
 
 def _members(snapshot: Snapshot) -> tuple[str, ...]:
-    return snapshot.muster.members if snapshot.muster else ()
+    return snapshot.group_turn.members if snapshot.group_turn else ()
 
 
 def _slots(snapshot: Snapshot) -> dict[str, Slot]:
     """Of this turn: a member that has yet to join may be parked since an earlier one."""
-    slots, muster = snapshot.ledger.slots, snapshot.muster
-    return {name: slots[name] for name in (muster.joined if muster else ()) if name in slots}
+    slots, group_turn = snapshot.ledger.slots, snapshot.group_turn
+    return {name: slots[name] for name in (group_turn.joined if group_turn else ()) if name in slots}
 
 
 def _is_lost(snapshot: Snapshot, name: str) -> bool:
     """Whether waiting for the member is in vain."""
-    muster, own, peers = snapshot.muster, snapshot.slot, snapshot.peers
-    if muster is None or own is None or name == snapshot.node.name:
+    group_turn, own, peers = snapshot.group_turn, snapshot.slot, snapshot.peers
+    if group_turn is None or own is None or name == snapshot.node.name:
         return False
-    if name not in muster.joined:
-        has_left = peers.roster.group(name) != own.group or name in snapshot.ledger.released
-        return has_left or snapshot.now > own.deadline or bool(name in peers.mates and peers.mates[name].hindrance)
+    if name not in group_turn.joined:
+        has_left = peers.membership.group(name) != own.group or name in snapshot.ledger.released
+        return (
+            has_left
+            or snapshot.now > own.deadline
+            or bool(name in peers.member_states and peers.member_states[name].hindrance)
+        )
     slot = snapshot.ledger.slots.get(name)
     if slot is None or slot.parked:
         return True
@@ -167,18 +171,20 @@ def _is_whole(snapshot: Snapshot, slot: Slot) -> bool:
         or has_failed(snapshot)
     ):
         return False
-    others = (failure for failure in failed_mates(snapshot) if failure.reason != Reason.LINKS_LOST)
+    others = (failure for failure in failed_members(snapshot) if failure.reason != Reason.LINKS_LOST)
     return not (any(others) or any(_is_lost(snapshot, name) for name in _members(snapshot)))
 
 
 def _mark(snapshot: Snapshot, slot: Slot, phase: Phase) -> Decision:
     ledger = snapshot.ledger.with_slot(snapshot.node.name, replace(slot, phase=phase))
-    return Decision(Step.MARK, ledger=ledger, vouches=Phase.SETTLED <= phase <= Phase.WORKING)
+    return Decision(Step.SET_PHASE, ledger=ledger, reports_pods=Phase.SETTLED <= phase <= Phase.WORKING)
 
 
 def _end(snapshot: Snapshot, slot: Slot) -> Decision:
-    assert snapshot.muster
-    return Decision(Step.MARK, ledger=snapshot.ledger.with_muster(slot.group, replace(snapshot.muster, over=True)))
+    assert snapshot.group_turn
+    return Decision(
+        Step.SET_PHASE, ledger=snapshot.ledger.with_group_turn(slot.group, replace(snapshot.group_turn, over=True))
+    )
 
 
 def _wait(work: Triage, slot: Slot, names: list[str], phase: Phase) -> Decision:
@@ -186,4 +192,4 @@ def _wait(work: Triage, slot: Slot, names: list[str], phase: Phase) -> Decision:
     status = Status(
         state, Reason.WAITING_FOR_GROUP, f"waiting for {listing(names)} of group {slot.group} {_AWAITED[phase]}"
     )
-    return Decision(Step.WAIT, work.verdicts(status), work.due, on_mates=True)
+    return Decision(Step.WAIT, work.verdicts(status), work.due, waits_for_group=True)

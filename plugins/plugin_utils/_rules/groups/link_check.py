@@ -25,7 +25,7 @@ PATIENCE_SECONDS = 120  # links train for a while after a reset
 
 def are_needed(snapshot: Snapshot) -> bool:
     slot = snapshot.slot
-    if not (slot and slot.group and snapshot.is_held and snapshot.node.in_cluster):
+    if not (slot and slot.group and snapshot.owns_slot and snapshot.node.in_cluster):
         return bool(to_recheck(snapshot))
     return slot.phase == (Phase.WORKED if slot.links else Phase.JOINED)
 
@@ -73,7 +73,9 @@ def recheck(snapshot: Snapshot, work: Triage) -> Decision | None:
     again = Triage(policies, tuple(verdict for verdict in work.settled if verdict[0] not in policies))
     before = last.links or _named_in(last.message)
     step = _check(snapshot, again, before, last.at, State.PENDING, "after it was tried again")
-    return replace(step or Decision(Step.FORGET, ledger=snapshot.ledger.without_failures(failures)), soaking=True)
+    return replace(
+        step or Decision(Step.CLEAR_FAILURE, ledger=snapshot.ledger.without_failures(failures)), soaking=True
+    )
 
 
 def _check(
@@ -81,7 +83,7 @@ def _check(
 ) -> Decision | None:
     request, found = snapshot.node.annotations.get(REQUEST, ""), snapshot.links
     if seconds_of(request) < int(since):
-        return Decision(Step.PROBE, patch=Patch(annotations={REQUEST: timestamp(snapshot.now)}))
+        return Decision(Step.CHECK_LINKS, patch=Patch(annotations={REQUEST: timestamp(snapshot.now)}))
     if found is None or found.answers != request:
         trouble = "its fabric agent has not reported its links, which it cannot while a device is in use"
     elif lost := _missing(before, current(snapshot)):

@@ -11,12 +11,12 @@ from dataclasses import replace
 
 from ..._text import Json, listing
 from ..drain.plan import Drain
-from ..ledger.model import Ledger, Muster, Slot
+from ..ledger.model import GroupTurn, Ledger, Slot
 from ..marks import node_status
 from ..policy.model import Policy
 from ..scheduling import budget, canary, queue_order, start_conditions
-from ..scheduling.budget import Shortage
-from ..snapshot import Mate, Snapshot
+from ..scheduling.budget import Blocker
+from ..snapshot import MemberState, Snapshot
 from ..states import FABRIC_GROUP_LABEL, FAILED, Reason, State, Status
 from ..work.failures import lapsed_failures
 from ..work.needs import Need, need_of
@@ -32,10 +32,10 @@ def wanted(snapshot: Snapshot, work: Triage) -> tuple[Policy, ...]:
     """The policies for which the node's group needs a turn. Empty if it has no group."""
     if not (snapshot.group and snapshot.claims.owners):
         return ()
-    if muster := snapshot.summons:
-        keys = frozenset(muster.serves)
+    if group_turn := snapshot.pending_group_turn:
+        keys = frozenset(group_turn.serves)
     else:
-        keys = _disruptive(snapshot, work).union(*(mate.due for mate in snapshot.mates.values()))
+        keys = _disruptive(snapshot, work).union(*(member.due for member in snapshot.member_states.values()))
     return tuple(policy for policy in snapshot.policies if policy.served and policy.key in keys)
 
 
@@ -46,52 +46,52 @@ def own_part(snapshot: Snapshot, policies: Sequence[Policy]) -> tuple[Policy, ..
     return tuple(policy for policy in owners if policy in policies) or grouping[:1]
 
 
-def standing(snapshot: Snapshot, disruption_budgets: Sequence[Json] = ()) -> Mate:
+def member_state(snapshot: Snapshot, disruption_budgets: Sequence[Json] = ()) -> MemberState:
     """It depends on nothing that the mates say but what is due on them, so two rounds of telling settle it."""
     work, progress, slot = triage(snapshot), snapshot.progress, snapshot.slot
     policies, needs = wanted(snapshot, work), [need_of(snapshot, policy) for policy in snapshot.claims.owners]
-    mate = Mate(_disruptive(snapshot, work), behind=Need.DISRUPT in needs or None in needs)
+    member = MemberState(_disruptive(snapshot, work), behind=Need.DISRUPT in needs or None in needs)
     if slot and not slot.parked:
-        return mate
+        return member
     if not snapshot.claims.owners:
-        return replace(mate, hindrance=_NOT_SELECTED)
+        return replace(member, hindrance=_NOT_SELECTED)
     if progress.facts is None or progress.obstacle:
         is_coming = snapshot.run.has_reports and not (progress.obstacle and progress.obstacle.reason)
-        return replace(mate, hindrance=None if is_coming else progress.obstacle or UNOBSERVED)
+        return replace(member, hindrance=None if is_coming else progress.obstacle or UNOBSERVED)
     if slot and not may_leave_parking(snapshot, work, slot):
-        return replace(mate, hindrance=Status(State.FAILED, message=f"it stays out of service because {slot.parked}"))
+        return replace(member, hindrance=Status(State.FAILED, message=f"it stays out of service because {slot.parked}"))
     is_checked = not slot and (
         lapsed_failures(snapshot) or link_check.to_recheck(snapshot) or canary.soak(snapshot, work)
     )
-    if (slot and not mate.due) or is_checked:
-        return mate
+    if (slot and not member.due) or is_checked:
+        return member
     drain = Drain.for_work(snapshot, own_part(snapshot, policies) if policies else ())
-    blocker, lack = drain.blocker(snapshot), _own_shortage(snapshot, work, policies) if policies else None
+    blocker, lack = drain.blocker(snapshot), _own_blocker(snapshot, work, policies) if policies else None
     if blocker and blocker.reason == Reason.TRANSIENT_API_ERROR:
-        return mate
+        return member
     return replace(
-        mate,
+        member,
         ready=not unprepared(snapshot, work.due) and node_status.last_observed(snapshot.node) <= progress.observed_at,
-        hindrance=blocker or (lack.status if lack and not lack.will_pass else None),
+        hindrance=blocker or (lack.status if lack and not lack.is_temporary else None),
         busy=queue_order.is_busy(snapshot, drain),
         blocked=queue_order.is_blocked(snapshot, drain, disruption_budgets),
     )
 
 
-def shortage(snapshot: Snapshot, work: Triage, policies: Sequence[Policy]) -> Shortage | None:
+def blocker(snapshot: Snapshot, work: Triage, policies: Sequence[Policy]) -> Blocker | None:
     """None if the node may take a slot for its group's turn, which is for `policies`."""
-    own = _own_shortage(snapshot, work, policies)
-    if snapshot.summons or (own and not own.will_pass):
+    own = _own_blocker(snapshot, work, policies)
+    if snapshot.pending_group_turn or (own and not own.is_temporary):
         return own
-    hindered = {name: mate.hindrance for name, mate in snapshot.mates.items() if mate.hindrance}
+    hindered = {name: member.hindrance for name, member in snapshot.member_states.items() if member.hindrance}
     for name, why in hindered.items():
         reason = Reason.GROUP_MEMBER_FAILED if why.state in FAILED else Reason.GROUP_BLOCKED
         more = f", as for {listing(list(hindered)[1:])}" * (len(hindered) > 1)
         message = f"group {snapshot.group} waits for {name} ({why}){more}; `ttfleet release {name}` leaves it out"
-        return Shortage(Status(State.PENDING, reason, message), will_pass=False)
-    if not all(mate.ready for mate in snapshot.mates.values()):
+        return Blocker(Status(State.PENDING, reason, message), is_temporary=False)
+    if not all(member.ready for member in snapshot.member_states.values()):
         message = f"waiting for the rest of group {snapshot.group} to be prepared"
-        return Shortage(Status(State.PENDING, message=message, routine=True), will_pass=True, on_mates=True)
+        return Blocker(Status(State.PENDING, message=message, routine=True), is_temporary=True, waits_for_group=True)
     return own
 
 
@@ -103,7 +103,7 @@ def cut_off(snapshot: Snapshot, turn: Sequence[Policy]) -> Status | None:
     name, cabled = snapshot.node.name, snapshot.peers.cabled
     key = next(filter(None, (policy.upgrade("groupBy") for policy in snapshot.claims.owners)), "")
     others = sorted(cabled.members(cabled.group(name)) - {*snapshot.members, *snapshot.ledger.released})
-    disrupts = snapshot.goes_along or any(need_of(snapshot, policy) is Need.DISRUPT for policy in turn)
+    disrupts = snapshot.drains_with_group or any(need_of(snapshot, policy) is Need.DISRUPT for policy in turn)
     if not (others and disrupts) or key not in ("", FABRIC_GROUP_LABEL):
         return None
     advice = (
@@ -116,13 +116,13 @@ def cut_off(snapshot: Snapshot, turn: Sequence[Policy]) -> Status | None:
 
 def joined(snapshot: Snapshot, slot: Slot, policies: Sequence[Policy]) -> Ledger:
     """The ledger with `slot` as the node's part in its group's turn. The first member opens the turn for all."""
-    muster = snapshot.summons or Muster(
+    group_turn = snapshot.pending_group_turn or GroupTurn(
         snapshot.members,
         serves=tuple(policy.key for policy in policies),
         canary_for=tuple(policy.key for policy in policies if canary.takes(snapshot, policy)),
     )
     ledger = snapshot.ledger.with_slot(snapshot.node.name, replace(slot, group=snapshot.group))
-    return ledger.with_muster(snapshot.group, replace(muster, joined=(*muster.joined, snapshot.node.name)))
+    return ledger.with_group_turn(snapshot.group, replace(group_turn, joined=(*group_turn.joined, snapshot.node.name)))
 
 
 def _disruptive(snapshot: Snapshot, work: Triage) -> frozenset[str]:
@@ -130,33 +130,33 @@ def _disruptive(snapshot: Snapshot, work: Triage) -> frozenset[str]:
     return frozenset(policy.key for policy in work.due if disrupts)
 
 
-def _own_shortage(snapshot: Snapshot, work: Triage, policies: Sequence[Policy]) -> Shortage | None:
+def _own_blocker(snapshot: Snapshot, work: Triage, policies: Sequence[Policy]) -> Blocker | None:
     stops = [status for _, status in work.settled if status.state in FAILED or status.reason in _STOPPED]
     if stops or not snapshot.node.ready:
-        return Shortage(stops[0] if stops else _NOT_READY, will_pass=False)
+        return Blocker(stops[0] if stops else _NOT_READY, is_temporary=False)
     slots = snapshot.ledger.slots
     out = {
         name: slot
         for name, slot in slots.items()
-        if not slot.parked and (slot.group == snapshot.group or name in snapshot.mates)
+        if not slot.parked and (slot.group == snapshot.group or name in snapshot.member_states)
     }
-    if snapshot.summons and any(slot.run == snapshot.run.id for slot in out.values()):
+    if snapshot.pending_group_turn and any(slot.run == snapshot.run.id for slot in out.values()):
         return None
-    return min(filter(None, _shortages(snapshot, out, policies)), key=lambda lack: lack.will_pass, default=None)
+    return min(filter(None, _blockers(snapshot, out, policies)), key=lambda lack: lack.is_temporary, default=None)
 
 
-def _shortages(snapshot: Snapshot, out: dict[str, Slot], policies: Sequence[Policy]) -> Iterator[Shortage | None]:
+def _blockers(snapshot: Snapshot, out: dict[str, Slot], policies: Sequence[Policy]) -> Iterator[Blocker | None]:
     for name, slot in out.items():
         if why := budget.why_stuck(snapshot, name, slot):
             message = f"{name} of group {snapshot.group} is still out of service ({why})"
-            yield Shortage(Status(State.PENDING, Reason.SLOTS_STUCK, message), will_pass=False)
+            yield Blocker(Status(State.PENDING, Reason.SLOTS_STUCK, message), is_temporary=False)
     if out:
         message = f"waiting for the turn of {listing(sorted(out))}, of group {snapshot.group}, to end"
         # In a linear play, the tasks that would end it come only after this one.
         is_later = queue_order.is_wide(snapshot) and any(slot.run == snapshot.run.id for slot in out.values())
-        yield Shortage(Status(State.PENDING, message=message), will_pass=not is_later)
+        yield Blocker(Status(State.PENDING, message=message), is_temporary=not is_later)
         return
     # A parked member is no reason to disturb the others under a pause or a halt.
     in_service = replace(snapshot, ledger=snapshot.ledger.without_slot(snapshot.node.name))
-    yield from (Shortage(held, will_pass=False) for policy in policies if (held := hold(in_service, policy)))
-    yield start_conditions.shortage(snapshot, policies)
+    yield from (Blocker(held, is_temporary=False) for policy in policies if (held := hold(in_service, policy)))
+    yield start_conditions.blocker(snapshot, policies)

@@ -91,7 +91,7 @@ class Slot:
 
 
 @dataclass(frozen=True)
-class Muster:
+class GroupTurn:
     """A group's turn, for as long as a member is in it. A label that changes meanwhile does not change who is."""
 
     members: tuple[str, ...]
@@ -164,10 +164,10 @@ class Ledger:
     slots: Mapping[str, Slot] = field(default_factory=dict)
     failures: tuple[Failure, ...] = ()
     rollouts: Mapping[str, Rollout] = field(default_factory=dict)
-    holds: Mapping[str, float] = field(default_factory=dict)
+    pauses: Mapping[str, float] = field(default_factory=dict)
     """Since when `ttfleet pause` holds a policy, by its key, its name or EVERY_POLICY."""
     released: Mapping[str, Release] = field(default_factory=dict)
-    musters: Mapping[str, Muster] = field(default_factory=dict)
+    group_turns: Mapping[str, GroupTurn] = field(default_factory=dict)
 
     def rollout(self, policy: str, stamp: str) -> Rollout:
         """A stamp may end in a slash and its source's digest. That counts only where both know it."""
@@ -218,10 +218,10 @@ class Ledger:
     @property
     def taken(self) -> Mapping[str, Slot]:
         """The slots, and a mate's for each node that is about to join its group."""
-        if not self.musters:
+        if not self.group_turns:
             return self.slots
         first = {slot.group: slot for slot in self.slots.values() if not slot.parked}
-        return {**self.slots, **{name: first[group] for group, one in self.musters.items() for name in one.awaited}}
+        return {**self.slots, **{name: first[group] for group, one in self.group_turns.items() for name in one.awaited}}
 
     def with_slot(self, node: str, slot: Slot) -> Ledger:
         return self.with_slots({**self.slots, node: slot})
@@ -229,12 +229,14 @@ class Ledger:
     def without_slot(self, node: str) -> Ledger:
         return self.with_slots({name: slot for name, slot in self.slots.items() if name != node})
 
-    def with_muster(self, group: str, muster: Muster) -> Ledger:
-        return replace(self, musters={**self.musters, group: muster})
+    def with_group_turn(self, group: str, group_turn: GroupTurn) -> Ledger:
+        return replace(self, group_turns={**self.group_turns, group: group_turn})
 
     def with_slots(self, slots: Mapping[str, Slot]) -> Ledger:
-        in_turn = {slot.group for slot in slots.values() if not slot.parked} if self.musters else ()
-        return replace(self, slots=slots, musters={key: one for key, one in self.musters.items() if key in in_turn})
+        in_turn = {slot.group for slot in slots.values() if not slot.parked} if self.group_turns else ()
+        return replace(
+            self, slots=slots, group_turns={key: one for key, one in self.group_turns.items() if key in in_turn}
+        )
 
     def with_failures(self, new: Iterable[Failure]) -> Ledger:
         by_subject = {(failure.node, failure.policy): failure for failure in (*self.failures, *new)}
@@ -333,7 +335,7 @@ _CANARY = Struct(
 )
 _ROLLOUT = Struct(Rollout, {"stamp": TEXT, "canaries": Named(_CANARY), "turns": Many(NUMBER), "returned_at": NUMBER})
 _RELEASE = Struct(Release, {"at": NUMBER, "in_cluster": FLAG, "slot": Maybe(_SLOT)})
-_MUSTER = Struct(Muster, {"members": TEXTS, "serves": TEXTS, "canary_for": TEXTS, "joined": TEXTS, "over": FLAG})
+_MUSTER = Struct(GroupTurn, {"members": TEXTS, "serves": TEXTS, "canary_for": TEXTS, "joined": TEXTS, "over": FLAG})
 _LEDGER = {
     "slots": Named(_SLOT),
     "failures": Many(_FAILURE),
@@ -342,7 +344,8 @@ _LEDGER = {
     "released": Named(_RELEASE),
     "musters": Named(_MUSTER),
 }
-_STORED = Format(Struct(Ledger, _LEDGER, required=("slots", "failures")), newest=2)
+_RENAMED = {"holds": "pauses", "musters": "group_turns"}
+_STORED = Format(Struct(Ledger, _LEDGER, required=("slots", "failures"), attributes=_RENAMED), newest=2)
 
 
 def _shorten(message: str) -> str:

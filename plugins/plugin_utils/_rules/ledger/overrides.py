@@ -9,11 +9,11 @@ from .model import Ledger, Release
 
 
 def paused(ledger: Ledger, policies: Collection[str], now: float) -> Ledger:
-    return replace(ledger, holds={**dict.fromkeys(policies, now), **ledger.holds})
+    return replace(ledger, pauses={**dict.fromkeys(policies, now), **ledger.pauses})
 
 
 def resumed(ledger: Ledger, policies: Collection[str]) -> Ledger:
-    return replace(ledger, holds={key: since for key, since in ledger.holds.items() if key not in policies})
+    return replace(ledger, pauses={key: since for key, since in ledger.pauses.items() if key not in policies})
 
 
 def released(ledger: Ledger, node: str, now: float, *, in_cluster: bool) -> Ledger:

@@ -9,7 +9,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from ....module_utils._codec import UnreadableError
-from ..ledger.model import EVERY_POLICY, Failure, Ledger, Muster, Phase, Release, Slot
+from ..ledger.model import EVERY_POLICY, Failure, GroupTurn, Ledger, Phase, Release, Slot
 from ..objects.node import Node, Patch
 from ..states import FAILED, IN_PROGRESS, Reason, State
 from . import cordon, node_status
@@ -29,9 +29,9 @@ def part_of(ledger: Ledger, name: str) -> Ledger:
             for key, one in ledger.rollouts.items()
             if (canary := one.canaries.get(name))
         },
-        holds=ledger.holds,
+        pauses=ledger.pauses,
         released={name: ledger.released[name]} if name in ledger.released else {},
-        musters={slot.group: ledger.musters[slot.group]} if slot and slot.group in ledger.musters else {},
+        group_turns={slot.group: ledger.group_turns[slot.group]} if slot and slot.group in ledger.group_turns else {},
     )
 
 
@@ -56,7 +56,7 @@ def _gist(part: Ledger) -> object:
     slots = [(one.parked, one.phase >= Phase.WORKING) for one in part.slots.values() if one.touched or one.parked]
     failures = [(one.policy, one.revision, one.at, one.retried) for one in part.failures]
     canaries = {(one.stamp, canary.passed) for one in part.rollouts.values() for canary in one.canaries.values()}
-    return slots, failures, {*part.holds}, {*part.released}, canaries
+    return slots, failures, {*part.pauses}, {*part.released}, canaries
 
 
 def rebuilt(nodes: Iterable[Node], now: float) -> Ledger:
@@ -66,7 +66,7 @@ def rebuilt(nodes: Iterable[Node], now: float) -> Ledger:
         if (part := read(node) or _inferred(node, now)) != Ledger():
             ledger = merged(ledger, part)
     slots = {name: replace(slot, heartbeat=0 if slot.parked else now) for name, slot in ledger.slots.items()}
-    return replace(ledger, slots=slots, musters={group: _resumed(ledger, group) for group in _groups(ledger)})
+    return replace(ledger, slots=slots, group_turns={group: _resumed(ledger, group) for group in _groups(ledger)})
 
 
 def merged(ledger: Ledger, newer: Ledger) -> Ledger:
@@ -75,26 +75,26 @@ def merged(ledger: Ledger, newer: Ledger) -> Ledger:
         key: replace(one, canaries={**ledger.rollout(key, one.stamp).canaries, **one.canaries})
         for key, one in newer.rollouts.items()
     }
-    ended = {group: one for group, one in ledger.musters.items() if one.over}
+    ended = {group: one for group, one in ledger.group_turns.items() if one.over}
     return Ledger(
         {**ledger.slots, **newer.slots},
         Ledger().with_failures(sorted((*ledger.failures, *newer.failures), key=lambda one: one.at)).failures,
         {**ledger.rollouts, **rollouts},
-        {**ledger.holds, **newer.holds},
+        {**ledger.pauses, **newer.pauses},
         {**ledger.released, **newer.released},
-        {**ledger.musters, **newer.musters, **ended},
+        {**ledger.group_turns, **newer.group_turns, **ended},
     )
 
 
 def _groups(ledger: Ledger) -> set[str]:
-    return {slot.group for slot in ledger.slots.values() if slot.group in ledger.musters and not slot.parked}
+    return {slot.group for slot in ledger.slots.values() if slot.group in ledger.group_turns and not slot.parked}
 
 
-def _resumed(ledger: Ledger, group: str) -> Muster:
+def _resumed(ledger: Ledger, group: str) -> GroupTurn:
     """A member leaves no mark before its cordon, so a turn whose work has not begun is called off, and begins again."""
     slots = {name: slot for name, slot in sorted(ledger.slots.items()) if slot.group == group}
-    has_begun, muster = any(slot.phase >= Phase.WORKING for slot in slots.values()), ledger.musters[group]
-    return replace(muster, members=tuple(slots), joined=tuple(slots), over=muster.over or not has_begun)
+    has_begun, group_turn = any(slot.phase >= Phase.WORKING for slot in slots.values()), ledger.group_turns[group]
+    return replace(group_turn, members=tuple(slots), joined=tuple(slots), over=group_turn.over or not has_begun)
 
 
 def _inferred(node: Node, now: float) -> Ledger:
@@ -121,5 +121,5 @@ def _inferred(node: Node, now: float) -> Ledger:
         since = cordon.since(node) or max((record.since_seconds for record in own.values()), default=now)
         slot = replace(slot, since=since, touched=touched, drained=is_cordoned, parked=parked)
     if given_up := [record for record in own.values() if record.reason == Reason.RELEASED]:
-        return Ledger(holds=holds, released={node.name: Release(given_up[0].since_seconds, True, slot)})
-    return Ledger({node.name: slot} if slot else {}, failures, holds=holds)
+        return Ledger(pauses=holds, released={node.name: Release(given_up[0].since_seconds, True, slot)})
+    return Ledger({node.name: slot} if slot else {}, failures, pauses=holds)

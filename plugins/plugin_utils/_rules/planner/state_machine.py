@@ -1,11 +1,11 @@
 """The node state machine: one snapshot in, one step out.
 
-    in service ── PREPARE ── WAIT ── REHEARSE ── TAKE_SLOT ─┐    another run's slot ── WAIT, or if silent ── ADOPT ─┐
+    in service ── PREPARE ── WAIT ── DRY_RUN ── TAKE_SLOT ─┐    another run's slot ── WAIT, or if silent ── ADOPT ─┐
         ┌───────────────────────────────────────────────────┴───────────────────────────────────────────────────────┘
-    OBSERVE ── CORDON ── EVICT ── BEGIN ── ACTIVATE (by `sequence`) ── RESUME ── UNCORDON ── RELEASE
+    OBSERVE ── CORDON ── EVICT ── BEGIN ── ACTIVATE (by `sequence`) ── RESUME ── UNCORDON ── FREE_SLOT
         any of these ── FAIL ──► on to RESUME if the host is healthy, else REBOOT if allowed, else PARK
-    the members of a group wait for each other at every step (`muster`); the steps with a slot are in `holding`
-    a canary then soaks in service: WAIT and OBSERVE, until it passes (NOTE) or turns unhealthy (FAIL)
+    the members of a group wait for each other at every step (`group_turn`); the steps with a slot are in `holding`
+    a canary then soaks in service: WAIT and OBSERVE, until it passes (SAVE) or turns unhealthy (FAIL)
 
 Nothing here remembers a previous step. Each is derived from what is stored on the cluster and the host, and
 each write is conditional on what it was derived from, so a run can die or race another at any point.
@@ -31,21 +31,21 @@ from ..snapshot import Snapshot
 from ..states import UP_TO_DATE, Reason, State, Status
 from ..work import host_evidence
 from ..work.failures import lapsed_failures
-from ..work.host_health import doubt
+from ..work.host_health import why_unhealthy
 from ..work.needs import Need, need_of
 from ..work.triage import Triage, Verdict, may_leave_parking, triage, unprepared
 from . import with_slot
 
-_REHEARSAL_SECONDS = 10
+_DRY_RUN_SECONDS = 10
 _LONGEST_WAIT_SECONDS = 86400  # for completion, before the others call the slot stuck
 
 
 def decide(snapshot: Snapshot) -> Decision:
-    work, slot, ours = triage(snapshot), snapshot.slot, snapshot.is_held
+    work, slot, ours = triage(snapshot), snapshot.slot, snapshot.owns_slot
     if snapshot.progress.fault and (ours or slot is None or not snapshot.is_live(slot)):
         return fail(snapshot, work.due, snapshot.progress.fault)
     if slot is None:
-        return Decision(Step.REST) if snapshot.node.deleted else _in_service(snapshot, work)
+        return Decision(Step.IDLE) if snapshot.node.deleted else _in_service(snapshot, work)
     return with_slot.next_step(snapshot, work, slot) if ours else _held_by_another(snapshot, work, slot)
 
 
@@ -56,16 +56,16 @@ def _in_service(snapshot: Snapshot, work: Triage) -> Decision:
     if snapshot.node.name in snapshot.ledger.released:
         return _given_up(snapshot, work)
     if lapsed := lapsed_failures(snapshot):
-        return Decision(Step.FORGET, ledger=snapshot.ledger.without_failures(lapsed))
+        return Decision(Step.CLEAR_FAILURE, ledger=snapshot.ledger.without_failures(lapsed))
     if checking := link_check.recheck(snapshot, work) or canary.soak(snapshot, work):
         return checking
     progress = snapshot.progress
     if progress.facts is None or progress.obstacle:
-        return Decision(Step.REST, work.settled)
+        return Decision(Step.IDLE, work.settled)
     if node_status.last_observed(snapshot.node) > progress.observed_at:
         return Decision(Step.OBSERVE)
     if (recalled := host_evidence.added(snapshot, snapshot.ledger)) is not snapshot.ledger:
-        return Decision(Step.NOTE, ledger=recalled)
+        return Decision(Step.SAVE, ledger=recalled)
     return _toward_slot(snapshot, work)
 
 
@@ -87,17 +87,17 @@ def _toward_slot(snapshot: Snapshot, work: Triage) -> Decision:
 
 def _line_up(snapshot: Snapshot, work: Triage, for_group: Sequence[Policy]) -> Decision:
     turn = readiness.own_part(snapshot, for_group) if for_group else work.due
-    shortage = readiness.shortage(snapshot, work, for_group) if for_group else start_conditions.shortage(snapshot, turn)
-    verdicts = work.verdicts(shortage.status if shortage else budget.queued(snapshot, turn))
-    if shortage and not shortage.will_pass:
+    blocker = readiness.blocker(snapshot, work, for_group) if for_group else start_conditions.blocker(snapshot, turn)
+    verdicts = work.verdicts(blocker.status if blocker else budget.queued(snapshot, turn))
+    if blocker and not blocker.is_temporary:
         return _rest(snapshot, verdicts, turn)
     # Only when the answer matters, so that a long line costs no calls.
-    if (not shortage or queue_order.seems_blocked(snapshot)) and snapshot.node.in_cluster:
+    if (not blocker or queue_order.seems_blocked(snapshot)) and snapshot.node.in_cluster:
         evict = Drain.for_work(snapshot, turn).without_awaited(snapshot).evict
-        if evict and snapshot.now > snapshot.progress.rehearsal.began + _REHEARSAL_SECONDS:
-            return Decision(Step.REHEARSE, verdicts, turn, evict=evict)
-    if shortage:
-        return Decision(Step.WAIT, verdicts, turn, on_mates=shortage.on_mates or not work.due)
+        if evict and snapshot.now > snapshot.progress.dry_run.began + _DRY_RUN_SECONDS:
+            return Decision(Step.DRY_RUN, verdicts, turn, evict=evict)
+    if blocker:
+        return Decision(Step.WAIT, verdicts, turn, waits_for_group=blocker.waits_for_group or not work.due)
     return replace(_take_slot(snapshot, turn, Step.TAKE_SLOT, for_group=for_group), verdicts=verdicts)
 
 
@@ -105,8 +105,8 @@ def _given_up(snapshot: Snapshot, work: Triage) -> Decision:
     """Its cordon stays. An admin who lifts that has taken the node back."""
     node, ledger = snapshot.node, snapshot.ledger
     if cordon.RECEIPT in node.annotations and not node.unschedulable:
-        return Decision(Step.NOTE, ledger=overrides.forgotten(ledger, [node.name]))
-    return Decision(Step.REST, work.settled)
+        return Decision(Step.SAVE, ledger=overrides.forgotten(ledger, [node.name]))
+    return Decision(Step.IDLE, work.settled)
 
 
 def _rest(snapshot: Snapshot, verdicts: tuple[Verdict, ...], policies: tuple[Policy, ...] = ()) -> Decision:
@@ -118,7 +118,7 @@ def _rest(snapshot: Snapshot, verdicts: tuple[Verdict, ...], policies: tuple[Pol
         and not (snapshot.run.maintenance or snapshot.slot)
     ):
         return _take_slot(snapshot, (), Step.TAKE_SLOT, touched=True)
-    return Decision(Step.REST, verdicts, policies)
+    return Decision(Step.IDLE, verdicts, policies)
 
 
 def _has_idle_cordon(snapshot: Snapshot, verdicts: tuple[Verdict, ...], facts: Facts) -> bool:
@@ -187,13 +187,13 @@ def _take_slot(
 def _held_by_another(snapshot: Snapshot, work: Triage, slot: Slot) -> Decision:
     progress, live = snapshot.progress, snapshot.is_live(slot)
     if progress.facts is None and not progress.obstacle:
-        return Decision(Step.REST, work.settled, foreign=live)
+        return Decision(Step.IDLE, work.settled, foreign=live)
     if slot.parked and not may_leave_parking(snapshot, work, slot):
         parked = Status(State.FAILED, Reason.NONE, f"the node stays out of service because {slot.parked}")
-        return Decision(Step.REST, work.verdicts(parked))
+        return Decision(Step.IDLE, work.verdicts(parked))
     if snapshot.run.maintenance and not slot.maintenance and not live:
         unfinished = Status(State.PENDING, Reason.SLOTS_STUCK, "a rollout left it out of service; run that again first")
-        return Decision(Step.REST, work.verdicts(unfinished))
+        return Decision(Step.IDLE, work.verdicts(unfinished))
     if unprepared(snapshot, work.due) and not progress.fault:
         return replace(_prepare(snapshot, work), foreign=live, verdicts=())
     if not live:
@@ -201,7 +201,7 @@ def _held_by_another(snapshot: Snapshot, work: Triage, slot: Slot) -> Decision:
     waiting = Status(State.PENDING, message=f"run {slot.run} has been at work on it since {timestamp(slot.since)}")
     verdicts = (*((policy, waiting) for policy in snapshot.claims.owners), *snapshot.claims.conflicts)
     patient = snapshot.now <= slot.deadline and not progress.obstacle
-    return Decision(Step.WAIT if patient else Step.REST, verdicts, work.due, foreign=True)
+    return Decision(Step.WAIT if patient else Step.IDLE, verdicts, work.due, foreign=True)
 
 
 def _adopt(snapshot: Snapshot, work: Triage, slot: Slot) -> Decision:
@@ -218,12 +218,14 @@ def _adopt(snapshot: Snapshot, work: Triage, slot: Slot) -> Decision:
 def _unpark_with_group(snapshot: Snapshot, work: Triage, slot: Slot, facts: Facts) -> Decision | None:
     """Work on a parked node disturbs its mates, so it waits in line. None if it had better return to service first."""
     policies = readiness.wanted(snapshot, work)
-    if not (policies and (snapshot.summons or any(need_of(snapshot, one) is Need.DISRUPT for one in work.due))):
+    if not (
+        policies and (snapshot.pending_group_turn or any(need_of(snapshot, one) is Need.DISRUPT for one in work.due))
+    ):
         return None
     decision = _line_up(snapshot, work, policies)
-    if decision.step in (Step.TAKE_SLOT, Step.REHEARSE):
+    if decision.step in (Step.TAKE_SLOT, Step.DRY_RUN):
         return decision
-    if not doubt(facts, slot):
+    if not why_unhealthy(facts, slot):
         return None
     parked = f"the node stays out of service because {slot.parked}"
     verdicts = tuple(

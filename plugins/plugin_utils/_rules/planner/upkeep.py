@@ -17,7 +17,7 @@ from ..snapshot import Snapshot
 from ..states import Reason, kind_named
 from ..work.triage import triage
 
-_RETURNING = (Step.UNCORDON, Step.RELEASE)
+_RETURNING = (Step.UNCORDON, Step.FREE_SLOT)
 
 
 @dataclass(frozen=True)
@@ -41,14 +41,14 @@ def of(snapshot: Snapshot, decision: Decision) -> Upkeep:
     is_out = slot is not None and (slot.touched or bool(own.unschedulable) or cordon.RECEIPT in node.annotations)
     due = protection.impose(node) if is_out else Patch() if is_half_written else protection.lift(node)
     if slot:
-        due |= lost_cordon(node, slot, snapshot.run.gates, snapshot.now)
+        due |= lost_cordon(node, slot, snapshot.run.deploy_gates, snapshot.now)
         due |= node_status.orphaned(node, snapshot.claims.keys, slot.parked, snapshot.now)
     elif not (snapshot.slot or snapshot.run.maintenance):
         due |= node_status.disown(node, snapshot.policies, snapshot.claims.keys, is_half_written=is_half_written)
         due |= Patch() if link_check.is_requested_again(snapshot) else link_check.withdrawal(node)
     # A maintenance run leaves no status, so only its copy tells a node that it has returned from one that is new.
     part = ledger_copy.part_of(snapshot.ledger if snapshot.run.maintenance else ledger, node.name)
-    part = part if not part.holds or _carries_pause(snapshot) else replace(part, holds={})
+    part = part if not part.pauses or _carries_pause(snapshot) else replace(part, pauses={})
     copy = ledger_copy.patch(node, part)
     return Upkeep(due | own | (copy if copy and ledger_copy.is_outdated(node, part) else Patch()), copy)
 
@@ -56,7 +56,7 @@ def of(snapshot: Snapshot, decision: Decision) -> Upkeep:
 def _carries_pause(snapshot: Snapshot) -> bool:
     """Only some nodes do, so that `ttfleet pause` does not cost a write to every node in the cluster."""
     copy = ledger_copy.read(snapshot.node)
-    return bool(copy and copy.holds) or any(status.reason == Reason.PAUSED for _, status in triage(snapshot).settled)
+    return bool(copy and copy.pauses) or any(status.reason == Reason.PAUSED for _, status in triage(snapshot).settled)
 
 
 def lost_cordon(node: Node, slot: Slot, gates: tuple[str, ...], now: float) -> Patch:

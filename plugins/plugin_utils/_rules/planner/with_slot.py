@@ -18,7 +18,7 @@ from ..snapshot import Fault, Snapshot
 from ..states import DRIVER, Reason, State, Status
 from ..work import sequence
 from ..work.failures import has_failed, own_failure, why_deselected
-from ..work.host_health import doubt
+from ..work.host_health import why_unhealthy
 from ..work.needs import Need, current_version, need_of
 from ..work.triage import RESUME_FAILED, Triage, unprepared
 
@@ -46,9 +46,9 @@ def next_step(snapshot: Snapshot, work: Triage, slot: Slot) -> Decision:
     drain, untouched = Drain.for_work(snapshot, turn), not slot.touched and not is_cordoned(snapshot)
     is_through = barrier.is_through(snapshot, slot, due) if slot.group else not due
     if snapshot.node.deleted or cordon.why_unreadable(snapshot.node):  # nothing would keep pods off it
-        return _leave(snapshot, work, slot, doubt(facts, slot))
+        return _leave(snapshot, work, slot, why_unhealthy(facts, slot))
     if is_through or progress.resumed or _is_called_off(snapshot, slot, turn, drain, untouched=untouched):
-        trouble = doubt(facts, slot)
+        trouble = why_unhealthy(facts, slot)
         failed = [policy for policy in snapshot.claims.owners if own_failure(snapshot, policy)]
         reboot = _reboot(snapshot, work, slot, failed, facts) if trouble and slot.touched else None
         return reboot or _leave(snapshot, work, slot, trouble)
@@ -63,10 +63,10 @@ def next_step(snapshot: Snapshot, work: Triage, slot: Slot) -> Decision:
 def _is_called_off(snapshot: Snapshot, slot: Slot, turn: Sequence[Policy], drain: Drain, *, untouched: bool) -> bool:
     if barrier.has_begun(snapshot):
         return False
-    has_new_mates = snapshot.group and not slot.group and any(need_of(snapshot, one) is Need.DISRUPT for one in turn)
-    if untouched and (has_new_mates or drain.blocker(snapshot)):
+    has_new_group = snapshot.group and not slot.group and any(need_of(snapshot, one) is Need.DISRUPT for one in turn)
+    if untouched and (has_new_group or drain.blocker(snapshot)):
         return True
-    asking = [policy for policy in turn if not snapshot.muster or policy.key in snapshot.muster.serves]
+    asking = [policy for policy in turn if not snapshot.group_turn or policy.key in snapshot.group_turn.serves]
     # The wait for a job can take days, and has disturbed nothing.
     may_stop = untouched or drain_steps.awaiting_completion(snapshot, drain)
     is_let_go = not slot.group and all(why_deselected(snapshot, policy) for policy in turn)
@@ -95,7 +95,7 @@ def _drain_with_group(snapshot: Snapshot, work: Triage, slot: Slot, due: list[Po
     if not step and (due or owes_hooks) and (begun := _begun(snapshot, slot, turn, facts)) != slot:
         step = _begin(snapshot, begun, turn)
     if not step and owes_hooks:
-        step = Decision(Step.QUIESCE, work.verdicts(Status(State.DRAINING, Reason.DRAINING)))
+        step = Decision(Step.RUN_HOOKS, work.verdicts(Status(State.DRAINING, Reason.DRAINING)))
     if not step and progress.hooks_ended and slot.phase < Phase.EMPTY:
         step = _in_use(snapshot, turn, facts, progress.hooks_ended)
     return barrier.in_step(snapshot, work, slot, Phase.SETTLED if step else Phase.EMPTY, step, works=bool(due))
@@ -173,7 +173,7 @@ def _leave(snapshot: Snapshot, work: Triage, slot: Slot, trouble: str) -> Decisi
         return Decision(Step.RESUME)
     if stuck := RESUME_FAILED if progress.resume_failed else cordon.why_unreadable(node):
         return park(stuck)
-    if patch := cordon.lift(node, snapshot.cordon_owners, snapshot.run.gates) | link_check.withdrawal(node):
+    if patch := cordon.lift(node, snapshot.cordon_owners, snapshot.run.deploy_gates) | link_check.withdrawal(node):
         uncordoning = Status(State.UNCORDONING, Reason.UNCORDONING)
         verdicts = tuple(
             (policy, uncordoning if status.state is State.DONE and policy.key in slot.serves else status)
@@ -182,4 +182,4 @@ def _leave(snapshot: Snapshot, work: Triage, slot: Slot, trouble: str) -> Decisi
         return Decision(Step.UNCORDON, verdicts, patch=patch)
     has_worked = slot.touched and (not slot.group or slot.phase > Phase.EMPTY)
     ledger = start_conditions.with_turn(snapshot, slot, ledger) if has_worked else canary.withdrawn(snapshot, ledger)
-    return Decision(Step.RELEASE, ledger=ledger.without_slot(node.name))
+    return Decision(Step.FREE_SLOT, ledger=ledger.without_slot(node.name))

@@ -86,7 +86,7 @@ class Policy:
         return f"{self.kind.name}/{self.name}"
 
     @property
-    def job(self) -> str:
+    def failure_key(self) -> str:
         """What its failures are filed under, so that maintenance and rollouts do not clear or halt each other."""
         return f"{self.key} (maintenance)" if self.maintenance else self.key
 
@@ -96,7 +96,7 @@ class Policy:
 
     @cached_property
     def revision(self) -> str:
-        target = json.dumps([self.job, *(self.spec.get(name) for name in _TARGET_FIELDS)], sort_keys=True)
+        target = json.dumps([self.failure_key, *(self.spec.get(name) for name in _TARGET_FIELDS)], sort_keys=True)
         return hashlib.sha256(target.encode()).hexdigest()[:REVISION_LENGTH]
 
     @property
@@ -165,7 +165,7 @@ class Policy:
 
     def is_subject_of(self, failure: Failure) -> bool:
         """Whether it is this policy that failed. One that was edited, or deleted and applied again, starts afresh."""
-        is_same = failure.policy == self.job and failure.revision in (self.revision, self.target)
+        is_same = failure.policy == self.failure_key and failure.revision in (self.revision, self.target)
         return is_same and failure.at >= seconds_of(self.created)
 
     def max_parallel(self, matched: int) -> int:
@@ -184,7 +184,7 @@ class Policy:
         return tuple(map(Window.from_object, self.upgrade("windows") or ()))
 
     @cached_property
-    def gates(self) -> tuple[Gate, ...]:
+    def health_gates(self) -> tuple[Gate, ...]:
         return tuple(map(Gate, self.upgrade("healthGates") or ()))
 
     @cached_property

@@ -32,7 +32,7 @@ _SHOWN_BY_THE_WAVES = (Reason.ROLLOUT_HALTED, Reason.WAITING_FOR_CANARY, Reason.
 
 
 @dataclass(frozen=True)
-class Outlook:
+class PlanEntry:
     name: str
     wave: int | None
     """None if the node would not be worked on; 0 if it needs no slot."""
@@ -62,30 +62,30 @@ class Outlook:
         }
 
 
-def forecast(snapshots: Iterable[Snapshot], disruption_budgets: Sequence[Json]) -> list[Outlook]:
+def forecast(snapshots: Iterable[Snapshot], disruption_budgets: Sequence[Json]) -> list[PlanEntry]:
     """An outlook for each node that a policy selects, in the order of the waves."""
     snapshots = list(snapshots)
     loads = {snapshot.node.name: _loaded_at_once(snapshot) for snapshot in snapshots}
     line = in_order(_after_preparing(snapshots, disruption_budgets), disruption_budgets)
     decided = [(snapshot, _foreseen(snapshot, loads[snapshot.node.name])) for snapshot in line]
-    waves = Waves([(snapshot, decision) for snapshot, decision in decided if decision.step is not Step.REST])
+    waves = Waves([(snapshot, decision) for snapshot, decision in decided if decision.step is not Step.IDLE])
     recorded = (pair for snapshot, _ in decided for pair in node_status.read_all(snapshot.node).items())
     measured = time_estimate.measured_turns((kind, History.from_dict(record.history)) for kind, record in recorded)
-    outlooks = [
-        _outlook(snapshot, decision, waves, disruption_budgets, measured)
+    plan_entries = [
+        _plan_entry(snapshot, decision, waves, disruption_budgets, measured)
         for snapshot, decision in decided
         if snapshot.claims.owners or snapshot.claims.conflicts or snapshot.node.name in waves.of
     ]
-    return sorted(outlooks, key=lambda outlook: (outlook.wave is None, outlook.wave))
+    return sorted(plan_entries, key=lambda entry: (entry.wave is None, entry.wave))
 
 
-def estimate(outlooks: Sequence[Outlook]) -> Estimate | None:
+def estimate(plan_entries: Sequence[PlanEntry]) -> Estimate | None:
     """Each wave takes as long as its slowest node. None if no node would leave service."""
-    turns = [(one, one.turn) for one in outlooks if one.turn]
+    turns = [(one, one.turn) for one in plan_entries if one.turn]
     longest: dict[int | None, float] = {}
     for one, turn in turns:
         longest[one.wave] = max(longest.get(one.wave, 0), turn.seconds)
-    soak = max((one.soak_seconds for one in outlooks), default=0)
+    soak = max((one.soak_seconds for one in plan_entries), default=0)
     return Estimate(sum(longest.values()) + soak, all(turn.measured for _, turn in turns)) if turns else None
 
 
@@ -99,8 +99,8 @@ def decide_as_if_prepared(snapshot: Snapshot) -> Decision:
     revisions = frozenset(policy.revision for policy in snapshot.claims.owners)
     snapshot = replace(snapshot, progress=replace(snapshot.progress, prepared=revisions))
     decision = decide(snapshot)
-    for bookkeeping in (Step.FORGET, Step.NOTE):
-        if decision.step is bookkeeping and decision.ledger and not (decision.soaking and bookkeeping is Step.NOTE):
+    for bookkeeping in (Step.CLEAR_FAILURE, Step.SAVE):
+        if decision.step is bookkeeping and decision.ledger and not (decision.soaking and bookkeeping is Step.SAVE):
             snapshot = replace(snapshot, ledger=decision.ledger)
             decision = decide(snapshot)
     return decision
@@ -119,7 +119,7 @@ def _loaded_at_once(snapshot: Snapshot) -> tuple[Policy, ...]:
 def _foreseen(snapshot: Snapshot, loads: tuple[Policy, ...]) -> Decision:
     """What holds back a turn does not hold back `loads`."""
     decision = decide_as_if_prepared(snapshot)
-    if not loads or decision.step is not Step.REST:
+    if not loads or decision.step is not Step.IDLE:
         return decision
     return Decision(Step.PREPARE, tuple(verdict for verdict in decision.verdicts if verdict[0] not in loads), loads)
 
@@ -138,10 +138,10 @@ def _after_preparing(snapshots: list[Snapshot], disruption_budgets: Sequence[Jso
                 ledger = fail(so_far, [policy], Fault(faults[policy.key], policy.kind.name)).ledger
     if ledger is None:
         return snapshots
-    known = dict(snapshots[0].peers.mates)
-    failed = [replace(one, ledger=ledger, peers=replace(one.peers, mates=known)) for one in snapshots]
+    known = dict(snapshots[0].peers.member_states)
+    failed = [replace(one, ledger=ledger, peers=replace(one.peers, member_states=known)) for one in snapshots]
     for _ in range(2):
-        known |= {one.node.name: readiness.standing(one, disruption_budgets) for one in failed if one.group}
+        known |= {one.node.name: readiness.member_state(one, disruption_budgets) for one in failed if one.group}
     return failed
 
 
@@ -167,19 +167,19 @@ def _unguarded(snapshot: Snapshot, waves: Waves) -> Iterator[str]:
             yield f"does not wait for canary {listing(canaries)} of {other}: {why}"
 
 
-def _outlook(
+def _plan_entry(
     snapshot: Snapshot,
     decision: Decision,
     waves: Waves,
     disruption_budgets: Sequence[Json],
     measured: Mapping[Kind, float],
-) -> Outlook:
+) -> PlanEntry:
     owners, facts, wave = snapshot.claims.owners, _known_facts(snapshot), waves.of.get(snapshot.node.name)
     work = triage(snapshot)
     behind = [policy for policy in owners if need_of(snapshot, policy) in (Need.LOAD, Need.DISRUPT)]
     # A blocked node still shows what it would get once the block is lifted.
     policies = [policy for policy in (behind if wave is None else decision.policies) if not policy.defect]
-    changing = [policy for policy in policies if policy in work.due or not (wave and snapshot.goes_along)]
+    changing = [policy for policy in policies if policy in work.due or not (wave and snapshot.drains_with_group)]
     changing = sequence.in_order(snapshot.progress.facts, changing)
     drain = Drain.for_work(snapshot, () if wave == 0 else policies)
     rechecks = decision.soaking and bool(link_check.to_recheck(snapshot))
@@ -213,7 +213,7 @@ def _outlook(
     halting = [str(one) for one in policies if one.upgrade("haltOnFailure") or (soaks and one.upgrade("canary"))]
     if wave and in_its_turn and halting:
         notes += [f"if that lasts, its turn fails, which halts {' and '.join(halting)}"]
-    return Outlook(
+    return PlanEntry(
         name=snapshot.node.name,
         wave=wave,
         steps=steps,

@@ -29,7 +29,7 @@ _MOVING = (Reason.NONE, Reason.WAITING_FOR_CANARY, Reason.CANARY_SOAKING, Reason
 
 
 @dataclass(frozen=True)
-class Member:
+class NodeSummary:
     """As much of a node as the board needs, so that a kubelet's heartbeat is no change."""
 
     node: Node
@@ -37,7 +37,7 @@ class Member:
     histories: Mapping[Kind, History]
 
     @classmethod
-    def of(cls, node: Node) -> Member:
+    def of(cls, node: Node) -> NodeSummary:
         own = node_status.read_all(node)
         histories = {kind: History.from_dict(record.history) for kind, record in own.items()}
         bare = {kind: replace(record, history=None) for kind, record in own.items()}
@@ -45,7 +45,7 @@ class Member:
 
 
 @dataclass(frozen=True)
-class Line:
+class NodeProgress:
     """One node under one policy."""
 
     node: str
@@ -71,14 +71,14 @@ class Outcome(StrEnum):
 
 
 @dataclass(frozen=True)
-class Standing:
+class PolicyProgress:
     """One policy. One from a playbook's file, or one that was deleted, is known only by the records on its nodes."""
 
     kind: Kind
     name: str
     version: str
     target: str
-    lines: Sequence[Line]
+    lines: Sequence[NodeProgress]
     policy: Policy | None = None
     observed_generation: int = 0
     paused: bool = False
@@ -105,7 +105,7 @@ class Standing:
         return {"matched": len(self.lines), "upToDate": done, "inProgress": busy, "failed": failed, "pending": pending}
 
     @cached_property
-    def behind(self) -> list[Line]:
+    def behind(self) -> list[NodeProgress]:
         return [one for one in self.lines if one.status.state not in UP_TO_DATE and one.status.reason not in LEFT_OUT]
 
     @cached_property
@@ -176,8 +176,8 @@ class Standing:
 
 
 def standings(
-    policies: Iterable[tuple[Policy, Json]], members: Mapping[str, Member], ledger: Ledger, now: float
-) -> list[Standing]:
+    policies: Iterable[tuple[Policy, Json]], members: Mapping[str, NodeSummary], ledger: Ledger, now: float
+) -> list[PolicyProgress]:
     """Each policy comes with its stored status."""
     found = [_in_cluster(policy, status, members, ledger) for policy, status in policies]
     found += _from_records(members, ledger, {one.key for one in found})
@@ -186,7 +186,7 @@ def standings(
     return sorted(estimated, key=lambda one: (KINDS.index(one.kind), one.name))
 
 
-def _in_cluster(policy: Policy, status: Json, members: Mapping[str, Member], ledger: Ledger) -> Standing:
+def _in_cluster(policy: Policy, status: Json, members: Mapping[str, NodeSummary], ledger: Ledger) -> PolicyProgress:
     observed = status.get("observedGeneration", 0)
     entries = {entry["name"]: entry for entry in status.get("nodes", ())}
     retried = {one.node for one in ledger.failures if one.retried and one.policy == policy.key}
@@ -203,10 +203,10 @@ def _in_cluster(policy: Policy, status: Json, members: Mapping[str, Member], led
     paused = policy.paused or _is_held(ledger, policy.kind, policy.name)
     turns = len({group_of([policy], members[line.node].node) or line.node for line in lines})
     names = policy.kind, policy.name, policy.version, policy.target
-    return Standing(*names, lines, policy, observed, paused, note, turns=turns)
+    return PolicyProgress(*names, lines, policy, observed, paused, note, turns=turns)
 
 
-def _line(policy: Policy, member: Member, entry: Json) -> Line:
+def _line(policy: Policy, member: NodeSummary, entry: Json) -> NodeProgress:
     """The node's own record is written first, and is never cut for size. The policy's status knows what is not its."""
     node, record = member.node, member.records.get(policy.kind)
     state, job = entry.get("state"), entry.get("lastFlashJob", "")
@@ -227,44 +227,48 @@ def _line(policy: Policy, member: Member, entry: Json) -> Line:
     # A run that writes one node's entry dates the whole status, so an ending may be left from an older generation.
     is_left_over = record is not None and record.policy == policy.name and state in (*UP_TO_DATE, *FAILED)
     if state not in tuple(State) or is_left_over or (state == State.DONE and version != policy.target and not record):
-        return Line(node.name, policy.defect or _UNSEEN, version, cordoned=node.unschedulable)
+        return NodeProgress(node.name, policy.defect or _UNSEEN, version, cordoned=node.unschedulable)
     status = Status(State(state), entry.get("reason", ""), entry.get("message", ""))
-    return Line(node.name, status, version, seconds_of(entry.get("lastTransitionTime")), job, node.unschedulable)
+    return NodeProgress(
+        node.name, status, version, seconds_of(entry.get("lastTransitionTime")), job, node.unschedulable
+    )
 
 
-def _recorded(member: Member, kind: Kind) -> Line:
+def _recorded(member: NodeSummary, kind: Kind) -> NodeProgress:
     node, record = member.node, member.records[kind]
-    return Line(
+    return NodeProgress(
         node.name, record.status, record.version, record.since_seconds, "", node.unschedulable, member.histories[kind]
     )
 
 
-def _from_records(members: Mapping[str, Member], ledger: Ledger, in_cluster: set[str]) -> Iterator[Standing]:
-    lines: dict[tuple[Kind, str, str, bool], list[Line]] = {}
+def _from_records(members: Mapping[str, NodeSummary], ledger: Ledger, in_cluster: set[str]) -> Iterator[PolicyProgress]:
+    lines: dict[tuple[Kind, str, str, bool], list[NodeProgress]] = {}
     for node, member in sorted(members.items()):
         for kind, record in member.records.items():
             if (record.from_file or node in ledger.slots) and f"{kind.name}/{record.policy}" not in in_cluster:
                 key = kind, record.policy, record.target, not record.from_file
                 lines.setdefault(key, []).append(_recorded(member, kind))
     for (kind, name, target, is_deleted), own in lines.items():
-        yield Standing(kind, name, target, target, own, paused=_is_held(ledger, kind, name), is_deleted=is_deleted)
+        yield PolicyProgress(
+            kind, name, target, target, own, paused=_is_held(ledger, kind, name), is_deleted=is_deleted
+        )
 
 
 def _is_held(ledger: Ledger, kind: Kind, name: str) -> bool:
-    return not ledger.holds.keys().isdisjoint((EVERY_POLICY, name, f"{kind.name}/{name}"))
+    return not ledger.pauses.keys().isdisjoint((EVERY_POLICY, name, f"{kind.name}/{name}"))
 
 
-def _time_left(found: Sequence[Standing], members: Mapping[str, Member], now: float) -> dict[str, Estimate]:
+def _time_left(found: Sequence[PolicyProgress], members: Mapping[str, NodeSummary], now: float) -> dict[str, Estimate]:
     """Nodes that are due under the same policies form one line for slots, and a policy's lines follow each other."""
     measured = time_estimate.measured_turns(pair for member in members.values() for pair in member.histories.items())
-    due: dict[str, list[tuple[int, Line]]] = {}
+    due: dict[str, list[tuple[int, NodeProgress]]] = {}
     for index, standing in enumerate(found):
         for line in standing.behind:
             if line.status.state in IN_PROGRESS or (
                 line.status.reason in _MOVING and line.status.state is State.PENDING
             ):
                 due.setdefault(line.node, []).append((index, line))
-    queues: dict[tuple[int, ...], list[Line]] = {}
+    queues: dict[tuple[int, ...], list[NodeProgress]] = {}
     for pairs in due.values():
         queues.setdefault(tuple(index for index, _ in pairs), []).append(pairs[0][1])
     left: dict[str, Estimate] = {}
@@ -277,7 +281,7 @@ def _time_left(found: Sequence[Standing], members: Mapping[str, Member], now: fl
 
 
 def _queue_time(
-    under: Sequence[Standing], lines: Sequence[Line], measured: Mapping[Kind, float], now: float
+    under: Sequence[PolicyProgress], lines: Sequence[NodeProgress], measured: Mapping[Kind, float], now: float
 ) -> Estimate:
     elapsed = [now - (line.history.left_at or line.since) for line in lines if line.status.state in IN_PROGRESS]
     soaking = [now - line.since for line in lines if line.status.reason == Reason.CANARY_SOAKING]

@@ -35,7 +35,7 @@ class Failure:
 
 
 @dataclass(frozen=True)
-class Story:
+class NodeTimeline:
     """One node's part."""
 
     name: str
@@ -45,7 +45,7 @@ class Story:
     now: float
 
     @classmethod
-    def of(cls, name: str, records: Mapping[Kind, Record], now: float) -> Story:
+    def of(cls, name: str, records: Mapping[Kind, Record], now: float) -> NodeTimeline:
         histories = {kind: History.from_dict(record.history) for kind, record in records.items()}
         return cls(name, records, {kind: history for kind, history in histories.items() if history.marks}, now)
 
@@ -133,10 +133,10 @@ class Story:
 
 
 @dataclass(frozen=True)
-class Chronicle:
+class Timeline:
     source: str
     now: float
-    stories: Sequence[Story]
+    stories: Sequence[NodeTimeline]
     begins: float
     """A node that has been unfinished for longer does not stretch it."""
 
@@ -198,21 +198,21 @@ def urgency(status: Status) -> tuple[int, bool]:
     return next(rank for rank, group in enumerate(groups) if status.state in group), not status.reason
 
 
-def tell(source: str, stories: Iterable[Story], now: float, since: float | None = None) -> Chronicle:
+def tell(source: str, stories: Iterable[NodeTimeline], now: float, since: float | None = None) -> Timeline:
     """Of the histories that reach past `since`, or by default those of the last rollout; and of any unfinished."""
     stories = list(stories)
     begins = _last_beginning(stories) if since is None else since
 
-    def kept(story: Story) -> Story:
+    def kept(story: NodeTimeline) -> NodeTimeline:
         recent = {kind: one for kind, one in story.histories.items() if one.is_open or one.marks[-1].at >= begins}
         return replace(story, histories=recent)
 
-    return Chronicle(
+    return Timeline(
         source, now, sorted(map(kept, stories), key=lambda one: (one.left_at, not one.spans, one.name)), begins
     )
 
 
-def _last_beginning(stories: Iterable[Story]) -> float:
+def _last_beginning(stories: Iterable[NodeTimeline]) -> float:
     begins = reach = -math.inf
     for first, last in sorted((one.marks[0].at, one.marks[-1].at) for it in stories for one in it.histories.values()):
         if first > reach + _QUIET_SECONDS:

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from ..decision import Decision, Step
 from ..policy.model import Policy
 from ..scheduling import budget, canary, queue_order
-from ..snapshot import Contender, Snapshot, Tier
+from ..snapshot import Candidate, Priority, Snapshot
 from ..work.failures import group_has_failed_before, halting_failures
 from ..work.triage import triage
 
@@ -30,7 +30,7 @@ class Waves:
         self._lent: dict[str, tuple[int, int]] = {}
         """The places that members with nothing to do hold while their group is out, and its wave."""
         self._used: Counter[tuple[str, int]] = Counter()
-        self._last: Counter[tuple[str, Tier]] = Counter()
+        self._last: Counter[tuple[str, Priority]] = Counter()
         turns: dict[str, list[tuple[Snapshot, Decision]]] = {}
         for snapshot, decision in going:
             only_loads = decision.policies and not queue_order.in_turn(snapshot, decision.policies)
@@ -52,11 +52,11 @@ class Waves:
         snapshot = turn[0][0]
         due = (policy for member, decision in turn for policy in queue_order.in_turn(member, decision.policies))
         policies = list({policy.key: policy for policy in due}.values())
-        wave, tier = 1, snapshot.peers.contenders.get(snapshot.node.name, Contender("")).tier
+        wave, priority = 1, snapshot.peers.candidates.get(snapshot.node.name, Candidate("")).priority
         tested = [policy for policy in policies if not snapshot.slot and self._takes_place(snapshot, policy)]
         behind = {policy.key: [one.node.name for one, _ in turn if policy in triage(one).due] for policy in tested}
         if not snapshot.slot:
-            earlier = [self._last[policy.key, lower] for policy in policies for lower in Tier if lower < tier]
+            earlier = [self._last[policy.key, lower] for policy in policies for lower in Priority if lower < priority]
             for key, names in behind.items():
                 lent, until = self._lent.get(key, (0, 0))
                 earlier += [until] * (lent >= self._places[key])
@@ -70,17 +70,17 @@ class Waves:
         selecting = [policy for policy in snapshot.policies if policy.key in snapshot.claims.keys and not policy.defect]
         self._used.update({(limit.name, wave): limit.needed for limit in budget.limits(snapshot, selecting)})
         for policy in policies:
-            self._last[policy.key, tier] = max(self._last[policy.key, tier], wave)
+            self._last[policy.key, priority] = max(self._last[policy.key, priority], wave)
         self._lent |= {key: (len(turn) - len(names), wave) for key, names in behind.items() if len(turn) > len(names)}
         self.policies |= {member.node.name: policies for member, _ in turn}
         self.of |= {member.node.name: wave for member, _ in turn}
 
     def _takes_place(self, snapshot: Snapshot, policy: Policy) -> bool:
         """A canary's place goes to a favourite, and one that no favourite is left for to whoever comes."""
-        favourites, places = snapshot.peers.favourites, self._places.get(policy.key, 0)
-        awaited = [name for name in favourites.get(policy.key, ()) if name not in self.of]
+        next_canaries, places = snapshot.peers.next_canaries, self._places.get(policy.key, 0)
+        awaited = [name for name in next_canaries.get(policy.key, ()) if name not in self.of]
         is_begun = canary.is_unproven(snapshot) or group_has_failed_before(snapshot)
-        return places > 0 and (is_begun or canary.is_favourite(favourites, *snapshot.members) or len(awaited) < places)
+        return places > 0 and (is_begun or canary.is_chosen(next_canaries, *snapshot.members) or len(awaited) < places)
 
     def _awaited(self, snapshot: Snapshot, policies: Sequence[Policy]) -> Iterator[str]:
         """The nodes that must have finished first."""

@@ -16,10 +16,10 @@ from ..work.failures import group_has_failed_before, halting_failures
 
 
 @dataclass(frozen=True)
-class Shortage:
+class Blocker:
     status: Status
-    will_pass: bool
-    on_mates: bool = False
+    is_temporary: bool
+    waits_for_group: bool = False
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,7 @@ class Limit:
 
 
 def limit(snapshot: Snapshot, policy: Policy) -> int:
-    return policy.max_parallel(snapshot.peers.roster.units(policy, snapshot.peers.matched.get(policy.key, ())))
+    return policy.max_parallel(snapshot.peers.membership.units(policy, snapshot.peers.matched.get(policy.key, ())))
 
 
 def holders(snapshot: Snapshot, policy: Policy) -> dict[str, Slot]:
@@ -63,24 +63,24 @@ def limits(snapshot: Snapshot, due: Sequence[Policy]) -> Iterator[Limit]:
     for policy in due:
         out = _by_turn(snapshot, holders(snapshot, policy))
         yield Limit(f"maxParallel of {policy}", limit(snapshot, policy), out, len(_ahead(snapshot, policy)))
-    theirs = (one for mate in _going(snapshot)[1:] for one in replace(snapshot, node=mate).claims.owners)
+    theirs = (one for member in _going(snapshot)[1:] for one in replace(snapshot, node=member).claims.owners)
     for policy in {one.key: one for one in (*snapshot.claims.owners, *theirs)}.values():
         yield from _per_domain(snapshot, policy)
         yield from filter(None, [_unavailable(snapshot, policy)])
 
 
-def shortages(snapshot: Snapshot, policies: Sequence[Policy]) -> Iterator[Shortage]:
+def blockers(snapshot: Snapshot, policies: Sequence[Policy]) -> Iterator[Blocker]:
     for full in (one for one in limits(snapshot, policies) if len(one.out) + one.ahead + one.needed > one.most):
         if full.needed > full.most:
             message = f"group {snapshot.group} has {full.needed} nodes, and {full.name} is {full.most}"
             advice = "raise the limit, or group by another label"
-            yield Shortage(Status(State.PENDING, Reason.GROUP_TOO_LARGE, f"{message}; {advice}"), will_pass=False)
+            yield Blocker(Status(State.PENDING, Reason.GROUP_TOO_LARGE, f"{message}; {advice}"), is_temporary=False)
             continue
         if full.usable < full.needed:
             stuck = listing([f"{name} ({why})" for name, why in sorted(full.out.items()) if why])
             room = f", which leaves no room for the {full.needed} of group {snapshot.group}" * (full.needed > 1)
             message = f"{full.name} is {full.most}, used up by {stuck}{room}; {_way_out(snapshot, full)}"
-            yield Shortage(Status(State.PENDING, full.reason, message), will_pass=False)
+            yield Blocker(Status(State.PENDING, full.reason, message), is_temporary=False)
             continue
         elsewhere = [
             f"{name} (run {slot.run}, due back by {timestamp(slot.deadline)})"
@@ -89,7 +89,7 @@ def shortages(snapshot: Snapshot, policies: Sequence[Policy]) -> Iterator[Shorta
         ]
         message = f"waiting for a slot; another run is at work on {listing(elsewhere)}"
         waiting = Status(State.PENDING, message=message) if elsewhere else _in_line(full.name, full.most)
-        yield Shortage(waiting, will_pass=True)
+        yield Blocker(waiting, is_temporary=True)
 
 
 def why_stuck(snapshot: Snapshot, name: str, slot: Slot) -> str:
@@ -102,13 +102,13 @@ def why_stuck(snapshot: Snapshot, name: str, slot: Slot) -> str:
     return f"it was due back by {timestamp(slot.deadline)}" if snapshot.now > slot.deadline else ""
 
 
-def retry_first(snapshot: Snapshot, policy: Policy) -> Shortage | None:
+def retry_first(snapshot: Snapshot, policy: Policy) -> Blocker | None:
     """Nodes that failed in an earlier run go first and alone, so running again does not spread a fault."""
     retried = [failure.node for failure in halting_failures(snapshot, policy)]
     if not retried or group_has_failed_before(snapshot):
         return None
     message = f"{policy} failed on {listing(retried)} before; the others follow if this try succeeds"
-    return Shortage(Status(State.PENDING, Reason.ROLLOUT_HALTED, message), will_pass=True)
+    return Blocker(Status(State.PENDING, Reason.ROLLOUT_HALTED, message), is_temporary=True)
 
 
 def queued(snapshot: Snapshot, policies: Sequence[Policy]) -> Status:
@@ -148,7 +148,7 @@ def _ahead(snapshot: Snapshot, policy: Policy) -> set[str]:
             rules = (rule for one in theirs.claims.owners for rule in _per_domain(theirs, one))
             if any(len(rule.out) >= rule.most for rule in rules):
                 continue
-        ahead.add(peers.roster.group(name) or name)
+        ahead.add(peers.membership.group(name) or name)
     return ahead
 
 
@@ -179,7 +179,7 @@ def _unavailable(snapshot: Snapshot, policy: Policy) -> Limit | None:
 
 def _going(snapshot: Snapshot) -> list[Node]:
     nodes = snapshot.peers.nodes
-    return [snapshot.node, *(nodes.get(name) or Node(name) for name in snapshot.mates)]
+    return [snapshot.node, *(nodes.get(name) or Node(name) for name in snapshot.member_states)]
 
 
 def _why_down(snapshot: Snapshot, node: Node) -> str:

@@ -11,12 +11,12 @@ from ..._text import listing, timestamp
 from ..decision import Decision, Step, fail
 from ..ledger.model import Canary, Ledger
 from ..policy.model import Policy
-from ..snapshot import Contender, Fault, Snapshot
+from ..snapshot import Candidate, Fault, Snapshot
 from ..states import DRIVER, Reason, State, Status
 from ..work.failures import group_has_failed_before, is_retried, own_failure
 from ..work.needs import Need, current_version, need_of
 from ..work.triage import Triage, triage
-from .budget import Shortage
+from .budget import Blocker
 
 BLIP_SECONDS = 20
 _LOOK_SECONDS = 5
@@ -44,7 +44,7 @@ def recorded(snapshot: Snapshot, policy: Policy) -> dict[str, Canary]:
 def places(snapshot: Snapshot, policy: Policy) -> int:
     """How many more it wants."""
     wanted = policy.canary_count(len(snapshot.peers.matched.get(policy.key, ())))
-    return max(0, wanted - len({*recorded(snapshot, policy), *_mustered(snapshot, policy)}))
+    return max(0, wanted - len({*recorded(snapshot, policy), *_in_group_turns(snapshot, policy)}))
 
 
 def takes(snapshot: Snapshot, policy: Policy) -> bool:
@@ -61,26 +61,26 @@ def _has_unproven(snapshot: Snapshot, canaries: Mapping[str, Canary]) -> bool:
     return any(name in canaries and not canaries[name].passed for name in snapshot.members)
 
 
-def _mustered(snapshot: Snapshot, policy: Policy) -> list[str]:
-    musters = (one for one in snapshot.ledger.musters.values() if policy.key in one.canary_for)
-    return [name for muster in musters for name in muster.members]
+def _in_group_turns(snapshot: Snapshot, policy: Policy) -> list[str]:
+    group_turns = (one for one in snapshot.ledger.group_turns.values() if policy.key in one.canary_for)
+    return [name for group_turn in group_turns for name in group_turn.members]
 
 
-def is_favourite(favourites: Mapping[str, Sequence[str]], *members: str) -> bool:
+def is_chosen(next_canaries: Mapping[str, Sequence[str]], *members: str) -> bool:
     """Of any policy, or the favourites of two could wait for each other."""
-    return any(name in names for names in favourites.values() for name in members)
+    return any(name in names for names in next_canaries.values() for name in members)
 
 
-def choose(snapshot: Snapshot, policy: Policy, contenders: Iterable[Contender]) -> tuple[str, ...]:
+def choose(snapshot: Snapshot, policy: Policy, candidates: Iterable[Candidate]) -> tuple[str, ...]:
     """Those that cover the most boards and kernels, the rarest first, since a common one comes with others."""
     count, taken = places(snapshot, policy), recorded(snapshot, policy)
-    able = (one for one in contenders if policy.key in one.keys and not one.tier and one.name not in taken)
+    able = (one for one in candidates if policy.key in one.keys and not one.priority and one.name not in taken)
     left = sorted(able, key=lambda one: (one.busy, one.name)) if count else []
     spread = Counter(trait for kind in {one.traits for one in left} for trait in kind)
     kinds = [canary.traits for canary in taken.values()]
     chosen: list[str] = []
 
-    def worth(one: Contender) -> tuple[int, float, bool]:
+    def worth(one: Candidate) -> tuple[int, float, bool]:
         new = set(one.traits).difference(*kinds)
         return len(new), sum(1 / spread[trait] for trait in sorted(new)), one.traits not in kinds
 
@@ -93,36 +93,39 @@ def choose(snapshot: Snapshot, policy: Policy, contenders: Iterable[Contender]) 
     return tuple(chosen)
 
 
-def shortage(snapshot: Snapshot, policy: Policy) -> Shortage | None:
+def blocker(snapshot: Snapshot, policy: Policy) -> Blocker | None:
     """None if the node may go: as a canary, or after them."""
     name, canaries, free = snapshot.node.name, recorded(snapshot, policy), places(snapshot, policy)
-    favourites = [one for one in snapshot.peers.favourites.get(policy.key, ()) if one not in canaries]
+    next_canaries = [one for one in snapshot.peers.next_canaries.get(policy.key, ()) if one not in canaries]
     is_awaited = is_unproven(snapshot) or group_has_failed_before(snapshot)  # so it must not wait for the others
-    is_wanted = is_awaited or is_favourite(snapshot.peers.favourites, *snapshot.members) or len(favourites) < free
+    is_wanted = is_awaited or is_chosen(snapshot.peers.next_canaries, *snapshot.members) or len(next_canaries) < free
     if (_has_unproven(snapshot, canaries) if snapshot.group else name in canaries) or (free and is_wanted):
         return None
-    awaited, mustered = {one: it for one, it in canaries.items() if not it.passed}, _mustered(snapshot, policy)
-    names = sorted({*awaited, *favourites[:free], *mustered})
+    awaited, in_group_turns = (
+        {one: it for one, it in canaries.items() if not it.passed},
+        _in_group_turns(snapshot, policy),
+    )
+    names = sorted({*awaited, *next_canaries[:free], *in_group_turns})
     if not names:
         return None
     if lost := [one for one, canary in awaited.items() if not _is_watched(snapshot, policy, one, canary)]:
         message = f"canary {listing(lost)} has yet to be seen healthy; include it in a run, or `ttfleet release` it"
-        return Shortage(Status(State.PENDING, Reason.CANARY_NOT_WATCHED, message), will_pass=False)
-    if free or mustered or not all(canary.since for canary in awaited.values()):
+        return Blocker(Status(State.PENDING, Reason.CANARY_NOT_WATCHED, message), is_temporary=False)
+    if free or in_group_turns or not all(canary.since for canary in awaited.values()):
         message = f"canary {listing(names)} goes first, and then soaks for {policy.soak_seconds} s"
-        return Shortage(Status(State.PENDING, Reason.WAITING_FOR_CANARY, message), will_pass=True)
+        return Blocker(Status(State.PENDING, Reason.WAITING_FOR_CANARY, message), is_temporary=True)
     ends = max(canary.since for canary in awaited.values()) + policy.soak_seconds
     message = f"canary {listing(names)} must stay healthy until {timestamp(ends)}"
-    return Shortage(Status(State.PENDING, Reason.CANARY_SOAKING, message), will_pass=True)
+    return Blocker(Status(State.PENDING, Reason.CANARY_SOAKING, message), is_temporary=True)
 
 
 def enlisted(snapshot: Snapshot, policies: Sequence[Policy], ledger: Ledger) -> Ledger:
     """`ledger` with the node as a canary of each policy that still wants it for one."""
-    facts, muster = snapshot.progress.facts, ledger.musters.get(ledger.slots[snapshot.node.name].group)
+    facts, group_turn = snapshot.progress.facts, ledger.group_turns.get(ledger.slots[snapshot.node.name].group)
     for policy in policies:
         own = recorded(snapshot, policy).get(snapshot.node.name)
         is_behind = policy in triage(snapshot).due  # a member that only goes along would never soak
-        is_wanted = is_behind and policy.key in muster.canary_for if muster else places(snapshot, policy)
+        is_wanted = is_behind and policy.key in group_turn.canary_for if group_turn else places(snapshot, policy)
         if facts and (not own.passed if own else is_wanted):
             chips = {*(own.chips if own else ()), *facts.bound.difference(facts.stalled)}
             ledger = _with(snapshot, policy, Canary(traits(facts), tuple(sorted(chips))), ledger)
@@ -161,7 +164,7 @@ def _watch(snapshot: Snapshot, work: Triage, policy: Policy, canary: Canary) -> 
     now, facts, read_at = snapshot.now, snapshot.progress.facts, snapshot.progress.read_at
 
     def note(**changes: float | str) -> Decision:
-        return Decision(Step.NOTE, ledger=_with(snapshot, policy, replace(canary, **changes), snapshot.ledger))  # type: ignore[arg-type]
+        return Decision(Step.SAVE, ledger=_with(snapshot, policy, replace(canary, **changes), snapshot.ledger))  # type: ignore[arg-type]
 
     if not canary.since:
         return note(since=now, boot_id=facts.boot_id if facts else "")
@@ -214,6 +217,6 @@ def _is_watched(snapshot: Snapshot, policy: Policy, name: str, canary: Canary) -
 
 
 def _with(snapshot: Snapshot, policy: Policy, canary: Canary | None, ledger: Ledger) -> Ledger:
-    rollout = ledger.rollout(policy.job, policy.stamp)
+    rollout = ledger.rollout(policy.failure_key, policy.stamp)
     canaries = {**rollout.canaries, snapshot.node.name: canary and replace(canary, in_cluster=snapshot.node.in_cluster)}
-    return ledger.with_rollout(policy.job, replace(rollout, canaries={k: v for k, v in canaries.items() if v}))
+    return ledger.with_rollout(policy.failure_key, replace(rollout, canaries={k: v for k, v in canaries.items() if v}))

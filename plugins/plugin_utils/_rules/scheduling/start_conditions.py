@@ -17,21 +17,21 @@ from ..states import Reason, State, Status
 from ..work.failures import culprits, has_failed_before
 from ..work.triage import hold
 from . import budget, canary, queue_order
-from .budget import Shortage
+from .budget import Blocker
 
 _TURNS_KEPT = 5
 
 
-def shortage(snapshot: Snapshot, policies: Sequence[Policy]) -> Shortage | None:
+def blocker(snapshot: Snapshot, policies: Sequence[Policy]) -> Blocker | None:
     """None if it may. Where two policies meet on a node, it must satisfy both."""
-    return min(filter(None, _shortages(snapshot, policies)), key=lambda lack: lack.will_pass, default=None)
+    return min(filter(None, _blockers(snapshot, policies)), key=lambda lack: lack.is_temporary, default=None)
 
 
 def may_join(snapshot: Snapshot, policy: Policy) -> bool:
     """Whether the policy may work on a node that is already out of service for another."""
     serving = len({slot.group or name for name, slot in snapshot.ledger.taken.items() if policy.key in slot.serves})
-    held = outside_window(snapshot, [policy]) or canary.shortage(snapshot, policy)
-    is_closed = any(_closed(snapshot, policy, gate) for gate in policy.gates)
+    held = outside_window(snapshot, [policy]) or canary.blocker(snapshot, policy)
+    is_closed = any(_closed(snapshot, policy, gate) for gate in policy.health_gates)
     # A node in doubt is out of service anyway, and this may be what mends it.
     is_parked = snapshot.slot is not None and bool(snapshot.slot.parked)
     return serving < budget.limit(snapshot, policy) and (is_parked or not (held or is_closed))
@@ -61,30 +61,30 @@ def with_turn(snapshot: Snapshot, slot: Slot, ledger: Ledger) -> Ledger:
     """`ledger` with what a turn that has ended teaches the policies that ask."""
     began = max(slot.since, snapshot.progress.evictions.began)  # without the wait for completion
     for policy in snapshot.claims.owners:
-        if policy.key in slot.serves and (policy.windows or policy.gates or policy.upgrade("canary")):
-            rollout = ledger.rollout(policy.job, policy.stamp)
+        if policy.key in slot.serves and (policy.windows or policy.health_gates or policy.upgrade("canary")):
+            rollout = ledger.rollout(policy.failure_key, policy.stamp)
             is_whole = policy.revision in snapshot.progress.attempted and not (
                 slot.adopted or has_failed_before(snapshot)
             )
             turns = (*rollout.turns, *[math.ceil(snapshot.now - began)] * is_whole)[-_TURNS_KEPT:]
-            ledger = ledger.with_rollout(policy.job, replace(rollout, turns=turns, returned_at=snapshot.now))
+            ledger = ledger.with_rollout(policy.failure_key, replace(rollout, turns=turns, returned_at=snapshot.now))
     return ledger
 
 
-def _shortages(snapshot: Snapshot, policies: Sequence[Policy]) -> Iterator[Shortage | None]:
+def _blockers(snapshot: Snapshot, policies: Sequence[Policy]) -> Iterator[Blocker | None]:
     """The one that says most comes first."""
     yield outside_window(snapshot, policies)
     yield from (budget.retry_first(snapshot, policy) for policy in policies)
-    gates = [lack for policy in policies for gate in policy.gates if (lack := _closed(snapshot, policy, gate))]
+    gates = [lack for policy in policies for gate in policy.health_gates if (lack := _closed(snapshot, policy, gate))]
     yield from (lack for lack in gates if lack.status.reason == Reason.HEALTH_GATE_CLOSED)
     yield from (lack for lack in gates if lack.status.reason == Reason.HEALTH_GATE_SETTLING)
     yield queue_order.giving_way(snapshot, policies)
-    yield from (canary.shortage(snapshot, policy) for policy in policies)
-    yield from budget.shortages(snapshot, policies)
+    yield from (canary.blocker(snapshot, policy) for policy in policies)
+    yield from budget.blockers(snapshot, policies)
     yield from gates
 
 
-def outside_window(snapshot: Snapshot, policies: Sequence[Policy]) -> Shortage | None:
+def outside_window(snapshot: Snapshot, policies: Sequence[Policy]) -> Blocker | None:
     schedules = [policy.windows for policy in policies if policy.windows]
     if not schedules:
         return None
@@ -95,18 +95,18 @@ def outside_window(snapshot: Snapshot, policies: Sequence[Policy]) -> Shortage |
     if start is None:
         whose = " and ".join(str(policy) for policy in policies if policy.windows)
         message = f"its turn takes {takes}, and no window of {whose} is open that long; widen upgradePolicy.windows"
-        return Shortage(Status(State.PENDING, Reason.NO_WINDOW_FITS, message), will_pass=False)
+        return Blocker(Status(State.PENDING, Reason.NO_WINDOW_FITS, message), is_temporary=False)
     why = "the window is closed" if _is_shut(snapshot, policies) else f"its turn takes {takes}, longer than is left"
     message = f"{why}; the next one opens at {timestamp(start)} ({schedules[0][0].local(start)})"
-    return Shortage(Status(State.PENDING, Reason.OUTSIDE_WINDOW, message, until=start), will_pass=False)
+    return Blocker(Status(State.PENDING, Reason.OUTSIDE_WINDOW, message, until=start), is_temporary=False)
 
 
-def _closed(snapshot: Snapshot, policy: Policy, gate: Gate) -> Shortage | None:
-    reading, now, name = snapshot.gates.get(gate.id), snapshot.now, f"health gate {gate.name} of {policy}"
+def _closed(snapshot: Snapshot, policy: Policy, gate: Gate) -> Blocker | None:
+    reading, now, name = snapshot.gate_readings.get(gate.id), snapshot.now, f"health gate {gate.name} of {policy}"
     patience = gate.stable_seconds + snapshot.run.gate_patience
     if reading is None or not gate.state(reading, now):
         unread = Status(State.PENDING, message=f"reading {name}", routine=True)
-        return Shortage(unread, will_pass=now < (reading.at if reading else snapshot.run.started) + patience)
+        return Blocker(unread, is_temporary=now < (reading.at if reading else snapshot.run.started) + patience)
     returned_at = snapshot.rollout(policy).returned_at
     if reading.is_flapping:
         message = f"{name} keeps closing, and has not been open for {gate.stable_seconds} s since"
@@ -115,10 +115,10 @@ def _closed(snapshot: Snapshot, policy: Policy, gate: Gate) -> Shortage | None:
         message = f"{name} is closed since {timestamp(reading.since)}: {reading.problem}"
     elif reading.at < reading.since + gate.stable_seconds:
         message = f"{name} must stay open until {timestamp(reading.since + gate.stable_seconds)}"
-        return Shortage(Status(State.PENDING, Reason.HEALTH_GATE_SETTLING, message), will_pass=True)
+        return Blocker(Status(State.PENDING, Reason.HEALTH_GATE_SETTLING, message), is_temporary=True)
     else:  # one that was read before the last turn ended says nothing of what that did
-        return Shortage(budget.queued(snapshot, [policy]), will_pass=True) if reading.at < returned_at else None
+        return Blocker(budget.queued(snapshot, [policy]), is_temporary=True) if reading.at < returned_at else None
     # Our own turn may be what closes it.
     in_turn = any(slot.run == snapshot.run.id and snapshot.is_live(slot) for slot in snapshot.ledger.slots.values())
     is_patient = in_turn or now < max(reading.shut_since, returned_at) + patience
-    return Shortage(Status(State.PENDING, Reason.HEALTH_GATE_CLOSED, message), will_pass=is_patient)
+    return Blocker(Status(State.PENDING, Reason.HEALTH_GATE_CLOSED, message), is_temporary=is_patient)

@@ -40,11 +40,14 @@ def group_has_failed_before(snapshot: Snapshot) -> bool:
     return any(one.node in snapshot.members for policy in snapshot.claims.owners for one in _failures(snapshot, policy))
 
 
-def failed_mates(snapshot: Snapshot) -> list[Failure]:
+def failed_members(snapshot: Snapshot) -> list[Failure]:
     if not (snapshot.group and snapshot.ledger.failures):
         return []
-    failures, mates = (one for policy in snapshot.claims.owners for one in _failures(snapshot, policy)), snapshot.mates
-    return [failure for failure in failures if failure.node in mates and not is_retried(snapshot, failure)]
+    failures, member_states = (
+        (one for policy in snapshot.claims.owners for one in _failures(snapshot, policy)),
+        snapshot.member_states,
+    )
+    return [failure for failure in failures if failure.node in member_states and not is_retried(snapshot, failure)]
 
 
 def is_retried(snapshot: Snapshot, failure: Failure) -> bool:
@@ -55,7 +58,7 @@ def is_retried(snapshot: Snapshot, failure: Failure) -> bool:
 
 def lapsed_failures(snapshot: Snapshot) -> list[Failure]:
     """The node's failures that no longer say anything: it was mended, or the policy was edited or skips it."""
-    served = {policy.job: policy for policy in snapshot.policies if policy.served}
+    served = {policy.failure_key: policy for policy in snapshot.policies if policy.served}
     own = (failure for failure in snapshot.ledger.failures_of(snapshot.node.name) if failure.policy in served)
     return [failure for failure in own if not _stands(snapshot, served[failure.policy], failure)]
 
@@ -68,7 +71,9 @@ def _stands(snapshot: Snapshot, policy: Policy, failure: Failure) -> bool:
         return not failure.retried  # nothing here can try it again, so only a person ends its halt
     is_mended = need_of(snapshot, policy) in (Need.NOTHING, Need.HOST_MANAGED)
     is_mended &= not hangs_on_digest(policy, snapshot.progress.facts)
-    is_mended &= not any(mate.behind for mate in snapshot.mates.values())  # or its group would be drained again
+    is_mended &= not any(
+        member.behind for member in snapshot.member_states.values()
+    )  # or its group would be drained again
     if failure.reason == Reason.CANARY_UNHEALTHY:
         canary = snapshot.rollout(policy).canaries.get(failure.node)
         is_mended &= not policy.defect  # which hides its canary rule

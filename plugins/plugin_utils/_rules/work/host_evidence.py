@@ -33,7 +33,9 @@ def added(snapshot: Snapshot, ledger: Ledger) -> Ledger:
     behind = [one for one in owners if not one.defect and need_of(snapshot, one) in (Need.LOAD, Need.DISRUPT)]
     # A node that has its marks would show the failure there, unless a person has let it start afresh.
     failures = [
-        Failure(node.name, node.in_cluster, policy.job, policy.revision, now, policy.failed, message, retried=True)
+        Failure(
+            node.name, node.in_cluster, policy.failure_key, policy.revision, now, policy.failed, message, retried=True
+        )
         for policy in (behind if (trouble or is_unmarked) and not facts.busy else ())
         if not (own_failure(snapshot, policy) or why_deselected(snapshot, policy))
         and (message := _failure(policy, facts))

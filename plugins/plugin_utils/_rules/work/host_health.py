@@ -11,7 +11,7 @@ from ..._text import listing
 from ..ledger.model import Slot
 
 
-def doubt(facts: Facts, slot: Slot) -> str:
+def why_unhealthy(facts: Facts, slot: Slot) -> str:
     """Why the host's devices cannot be trusted with workloads; empty if they can."""
     if facts.busy:
         return "a flash or a driver swap is still running"

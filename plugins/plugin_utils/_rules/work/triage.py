@@ -14,8 +14,8 @@ from ..policy.model import Policy
 from ..snapshot import Snapshot
 from ..states import DRIVER, FAILED, FIRMWARE, Reason, State, Status
 from . import sequence
-from .failures import culprits, failed_mates, has_failed_before, is_retried, own_failure, why_deselected
-from .host_health import doubt
+from .failures import culprits, failed_members, has_failed_before, is_retried, own_failure, why_deselected
+from .host_health import why_unhealthy
 from .needs import Need, hangs_on_digest, need_of
 
 Verdict = tuple[Policy, Status]
@@ -75,11 +75,11 @@ def _driverless(snapshot: Snapshot, due: list[Policy]) -> Status | None:
 
 def may_leave_parking(snapshot: Snapshot, work: Triage, slot: Slot) -> bool:
     """Once for `ttfleet retry` or a later run that retries; else if the node is mended or has new work."""
-    facts, muster = snapshot.progress.facts, snapshot.muster
+    facts, group_turn = snapshot.progress.facts, snapshot.group_turn
     if (
         facts is None
         or snapshot.progress.obstacle
-        or (muster and not muster.over)
+        or (group_turn and not group_turn.over)
         or cordon.why_unreadable(snapshot.node)
     ):
         return False
@@ -88,7 +88,7 @@ def may_leave_parking(snapshot: Snapshot, work: Triage, slot: Slot) -> bool:
         return True
     if snapshot.run.retry:
         return slot.heartbeat < snapshot.run.started
-    return not facts.busy and (bool(work.due) or not (doubt(facts, slot) or slot.parked == RESUME_FAILED))
+    return not facts.busy and (bool(work.due) or not (why_unhealthy(facts, slot) or slot.parked == RESUME_FAILED))
 
 
 def _standing(snapshot: Snapshot, policy: Policy) -> Status | None:
@@ -135,10 +135,10 @@ def _at_policy(snapshot: Snapshot, policy: Policy, facts: Facts) -> Status:
     slot = snapshot.slot
     if hangs_on_digest(policy, facts) and not node_status.was_compared(snapshot.node, policy):
         return policy.defect or CHECKING
-    if slot and slot.parked and not has_failed_before(snapshot) and (trouble := doubt(facts, slot)):
+    if slot and slot.parked and not has_failed_before(snapshot) and (trouble := why_unhealthy(facts, slot)):
         return Status(State.FAILED, policy.failed, f"the node stays out of service because {trouble}")
     done = _done(policy, facts)
-    remarks = (done.message, listing(unreadable(facts.devices)), left_alone(facts), _blame_on_mates(snapshot))
+    remarks = (done.message, listing(unreadable(facts.devices)), left_alone(facts), _blame_on_group(snapshot))
     return replace(done, message="; ".join(filter(None, remarks)))
 
 
@@ -174,8 +174,8 @@ def failed(failure: Failure, slot: Slot | None) -> Status:
     return Status(state, failure.reason, f"in group {failure.group}: {message}" if failure.group else message)
 
 
-def _blame_on_mates(snapshot: Snapshot) -> str:
-    names = list(dict.fromkeys(f"{failure.node} ({failure.reason})" for failure in failed_mates(snapshot)))
+def _blame_on_group(snapshot: Snapshot) -> str:
+    names = list(dict.fromkeys(f"{failure.node} ({failure.reason})" for failure in failed_members(snapshot)))
     return f"group {snapshot.group} failed on {listing(names)}" if names else ""
 
 
@@ -197,7 +197,7 @@ def hold(snapshot: Snapshot, policy: Policy) -> Status | None:
         return Status(State.PENDING, Reason.AUTO_UPGRADE_DISABLED, "set upgradePolicy.autoUpgrade to true to go ahead")
     if policy.paused and not policy.unmanages:
         return Status(State.PENDING, Reason.PAUSED, "set spec.paused to false to go ahead")
-    holds = snapshot.ledger.holds
+    holds = snapshot.ledger.pauses
     if held := next((key for key in (EVERY_POLICY, policy.name, policy.key) if key in holds), ""):
         command = "ttfleet resume" if held == EVERY_POLICY else f"ttfleet resume {held}"
         return Status(State.PENDING, Reason.PAUSED, f"paused at {timestamp(holds[held])}; `{command}` goes ahead")
@@ -206,7 +206,7 @@ def hold(snapshot: Snapshot, policy: Policy) -> Status | None:
     if left_out := why_deselected(snapshot, policy):
         return Status(State.PENDING, Reason.CANARY_NOT_WATCHED, f"a canary that is no longer selected: {left_out}")
     advice = f"fix that and {snapshot.run.again}, or give up on a node with `ttfleet release`"
-    if need_of(snapshot, policy) is not Need.LOAD and (blame := _blame_on_mates(snapshot)):
+    if need_of(snapshot, policy) is not Need.LOAD and (blame := _blame_on_group(snapshot)):
         return Status(State.PENDING, Reason.GROUP_MEMBER_FAILED, f"{blame}; {advice}")
     if failed_on := culprits(snapshot, policy):
         return Status(State.PENDING, Reason.ROLLOUT_HALTED, f"{policy} failed on {listing(failed_on)}; {advice}")
