@@ -45,6 +45,14 @@
             tasks_from: activate
             rolespec_validate: false
 
+        - name: Run the role of any other kind
+          tags: other
+          ansible.builtin.include_role:
+            name: "{{ _role }}"
+            tasks_from: "{{ _work }}"
+            rolespec_validate: false
+            apply: {tags: other}
+
         - name: Reboot
           tags: reboot
           ttfleet.tenstorrent.reboot:

@@ -14,13 +14,13 @@ from ...plugins.plugin_utils._jobs.api import NodeJobs
 from ...plugins.plugin_utils._jobs.job_states import NodeJob
 from ...plugins.plugin_utils._jobs.protocol import Answer, Order, Work
 from ...plugins.plugin_utils._kube.cluster import Cluster
+from ...plugins.plugin_utils._rules.components.driver import INSTALL_MODE, KMD_VERSION, TT_SMI_VERSION
 from ...plugins.plugin_utils._rules.fleet import matching
-from ...plugins.plugin_utils._rules.marks import node_status
 from ...plugins.plugin_utils._rules.objects.node import Node, Patch
 from ...plugins.plugin_utils._stores.configmap import ClusterLedgerStore
 from ._connect import connected
 
-_LABELS = (node_status.KMD_VERSION, node_status.INSTALL_MODE, node_status.TT_SMI_VERSION)
+_LABELS = (KMD_VERSION, INSTALL_MODE, TT_SMI_VERSION)
 
 
 def clean(args: argparse.Namespace) -> int:
@@ -51,7 +51,7 @@ def _cleanable(cluster: Cluster, name: str, settings: Settings) -> Node:
     if name in ClusterLedgerStore(cluster.client).read()[0].slots:
         raise InputError(f"{name} is out of service for a rollout; let that end first")
     for policy in matching.claims(cluster.policies(), node, require_presence=settings.run.require_presence).owners:
-        if not policy.unmanages:
+        if not policy.component.removes_driver:
             raise InputError(f"{policy} selects {name}; delete it, or label the node {policy.kind.key('skip')}=true")
     return node
 

@@ -15,7 +15,7 @@ from argcomplete.finders import CompletionFinder
 from argcomplete.shell_integration import shellcode
 
 from ...plugins.module_utils._errors import FleetError
-from ...plugins.plugin_utils._rules.states import KINDS
+from ...plugins.plugin_utils._rules.components.registry import KINDS
 from ._arguments import build
 
 _SECONDS = 2

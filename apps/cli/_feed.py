@@ -14,11 +14,12 @@ from ...plugins.plugin_utils._engine import rbac
 from ...plugins.plugin_utils._kube import lease
 from ...plugins.plugin_utils._kube.cache import Cache
 from ...plugins.plugin_utils._kube.client import ApiError, Client
+from ...plugins.plugin_utils._rules.components.registry import KINDS
 from ...plugins.plugin_utils._rules.ledger.model import SILENCE_SECONDS, Ledger
 from ...plugins.plugin_utils._rules.objects.node import Node
+from ...plugins.plugin_utils._rules.policy.component import Kind
 from ...plugins.plugin_utils._rules.policy.model import Policy
 from ...plugins.plugin_utils._rules.reporting.overview import NodeSummary, PolicyProgress, standings
-from ...plugins.plugin_utils._rules.states import KINDS, Kind
 from ...plugins.plugin_utils._stores import configmap
 from ...plugins.plugin_utils._text import Json, seconds_of
 from ._connect import operator_namespace
@@ -86,7 +87,7 @@ class Feed:
 
     def _watch(self) -> bool:
         """False if we have no right to, and must list instead."""
-        rights = [rbac.Right("watch", "nodes"), *(rbac.Right("watch", one.plural, one.group) for one in KINDS)]
+        rights = [rbac.Right("watch", "nodes"), *(rbac.Right("watch", one.plural, one.api_group()) for one in KINDS)]
         if rbac.missing(self._client, rights):
             return False
         for path, parse in self._parsers.items():

@@ -16,8 +16,8 @@ from ...plugins.plugin_utils._jobs import job_manifest
 from ...plugins.plugin_utils._jobs.job_states import own_container
 from ...plugins.plugin_utils._jobs.protocol import ORDER_VARIABLE, Order
 from ...plugins.plugin_utils._kube.client import WATCH_SECONDS, ApiError, Client
+from ...plugins.plugin_utils._rules.policy.component import Kind
 from ...plugins.plugin_utils._rules.selectors import label_value
-from ...plugins.plugin_utils._rules.states import Kind
 from ...plugins.plugin_utils._text import Json, printable, seconds_of
 from ._output import Colour, paint
 

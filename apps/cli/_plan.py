@@ -47,7 +47,7 @@ def _refuse_downloads(session: Session, survey: Survey) -> bool:
     """As a rollout will, where no download is needed to tell. Returns whether a cluster's policy is now blocked."""
     due = {policy.revision: policy for one in survey.snapshots.values() for policy in triage(one).due}
     for revision, policy in due.items():
-        if policy.needs_preparing and (why := artifacts.refusal(policy, session.workspace.folder / "downloads")):
+        if policy.has_download and (why := artifacts.refusal(policy, session.workspace.folder / "downloads")):
             if policy.file:
                 raise InputError(f"{policy.file}: {policy}: {why}")
             session.setup.defects[revision] = why

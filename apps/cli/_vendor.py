@@ -11,13 +11,15 @@ from collections.abc import Callable, Mapping, Sequence
 from ...plugins.module_utils._errors import FleetError, InputError
 from ...plugins.plugin_utils._kube.client import Client
 from ...plugins.plugin_utils._kube.cluster import Cluster
+from ...plugins.plugin_utils._rules.components.firmware import LAST_FLASH_JOB
+from ...plugins.plugin_utils._rules.components.registry import DRIVER, FIRMWARE
 from ...plugins.plugin_utils._rules.ledger import overrides
 from ...plugins.plugin_utils._rules.ledger.model import Ledger
-from ...plugins.plugin_utils._rules.marks import node_status
 from ...plugins.plugin_utils._rules.objects.node import Node, Patch
+from ...plugins.plugin_utils._rules.policy.component import Kind
 from ...plugins.plugin_utils._rules.reporting.durations import age
 from ...plugins.plugin_utils._rules.reporting.overview import NodeProgress, PolicyProgress
-from ...plugins.plugin_utils._rules.states import DRIVER, FAILED, FIRMWARE, UP_TO_DATE, Kind, State
+from ...plugins.plugin_utils._rules.states import FAILED, UP_TO_DATE, State
 from ...plugins.plugin_utils._stores.base import update_ledger
 from ...plugins.plugin_utils._stores.configmap import ClusterLedgerStore
 from ...plugins.plugin_utils._text import listing, table
@@ -30,9 +32,7 @@ from ._view import by_state
 
 _CLEARED = Patch(
     labels=dict.fromkeys((FIRMWARE.key("upgrade-state"), FIRMWARE.owner_label, FIRMWARE.key("skip"))),
-    annotations=dict.fromkeys(
-        (FIRMWARE.key("desired-version"), FIRMWARE.key("current-version"), node_status.LAST_FLASH_JOB)
-    ),
+    annotations=dict.fromkeys((FIRMWARE.key("desired-version"), FIRMWARE.key("current-version"), LAST_FLASH_JOB)),
 )
 _DRIVER_COLUMNS = ("NODE", "POD", "PHASE", "READY", "RESTARTS", "AGE")
 _FIRMWARE_COLUMNS = ("NODE", "STATE", "CURRENT", "AGE", "JOB / MESSAGE")
@@ -132,7 +132,7 @@ def _driver_block(standing: PolicyProgress, pods: Mapping[tuple[str, str], WorkP
             return line.node, "-", "-", ready, "-", "-"
         return line.node, pod.name, pod.phase, ready, str(pod.restarts), age(now - pod.created)
 
-    counts, manages = standing.counts, not (standing.policy and standing.policy.unmanages)
+    counts, manages = standing.counts, not (standing.policy and standing.policy.component.removes_driver)
     keys = {
         "matched": counts["matched"],
         "scheduled": counts["matched"] * manages,

@@ -7,10 +7,11 @@ import textwrap
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from ...plugins.plugin_utils._rules.components.registry import KINDS
 from ...plugins.plugin_utils._rules.reporting.durations import age, duration, roughly
 from ...plugins.plugin_utils._rules.reporting.overview import NodeProgress, PolicyProgress
 from ...plugins.plugin_utils._rules.reporting.timeline import urgency
-from ...plugins.plugin_utils._rules.states import FAILED, IN_PROGRESS, KINDS, UP_TO_DATE, State, Status
+from ...plugins.plugin_utils._rules.states import FAILED, IN_PROGRESS, UP_TO_DATE, State, Status
 from ...plugins.plugin_utils._text import table
 from ._feed import Board
 from ._output import Colour, paint

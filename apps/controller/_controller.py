@@ -201,7 +201,7 @@ class Controller:
                 self._due.add(name)
             # What the planner would say of a node in mid-turn depends on what only a run knows.
             in_turn = assessment.needs_run and (assessment.snapshot.slot or self.watched.job_on(name))
-            if not self._batcher.publish(
+            if not self._batcher.show(
                 assessment, replace(assessment.decision, verdicts=(), patch=None) if in_turn else None
             ):
                 self.watched.tell(name)

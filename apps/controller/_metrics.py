@@ -13,10 +13,13 @@ from prometheus_client.core import GaugeMetricFamily, Metric
 
 from ...plugins.module_utils._errors import FleetError
 from ...plugins.plugin_utils._controller_run.watched_cluster import WatchedCluster
-from ...plugins.plugin_utils._rules.marks import node_status
-from ...plugins.plugin_utils._rules.states import DRIVER, FIRMWARE, KINDS, Kind, states_of
+from ...plugins.plugin_utils._rules.components.driver import INSTALL_MODE, KMD_VERSION
+from ...plugins.plugin_utils._rules.components.firmware import FIRMWARE_VERSION
+from ...plugins.plugin_utils._rules.components.registry import DRIVER, FIRMWARE
+from ...plugins.plugin_utils._rules.policy.component import Kind
 from ...plugins.plugin_utils._text import seconds_of
 
+# The series of a single kind are the vendor's, so only its two kinds have them.
 _PREFIX = {DRIVER.name: "ttdriver", FIRMWARE.name: "ttfw"}
 _BUCKETS = (10, 20, 40, 80, 160, 320, 640, 1280)
 # The vendor's name for the stage, by the step that failed. The empty one stands for any other.
@@ -86,7 +89,7 @@ class Metrics:
 
     def track_policies(self) -> None:
         """Start a new policy's counters at zero, so that its first event shows as an increase; drop a deleted one's."""
-        keys = {stored.policy.key for stored in self._watched.policies()}
+        keys = {stored.policy.key for stored in self._watched.policies() if stored.policy.kind.name in _PREFIX}
         with self._lock:
             for kind, name in (key.split("/") for key in keys ^ self._known):
                 for metric, label_sets in self._series(kind):
@@ -102,7 +105,7 @@ class Metrics:
         if self.reconciled_at:
             yield from self._fleet_gauges()
             yield from self._waiting_gauges()
-            for kind in KINDS:
+            for kind in (DRIVER, FIRMWARE):
                 yield from self._policy_gauges(kind)
 
     def _series(self, kind: str) -> list[tuple[Counter | Histogram, list[tuple[str, ...]]]]:
@@ -148,10 +151,10 @@ class Metrics:
 
     def _fleet_gauges(self) -> Iterator[Metric]:
         labels = [node.labels for node in self._watched.nodes.copy().values()]
-        drivers = ((one.get(node_status.KMD_VERSION), one.get(node_status.INSTALL_MODE, "unknown")) for one in labels)
+        drivers = ((one.get(KMD_VERSION), one.get(INSTALL_MODE, "unknown")) for one in labels)
         yield _gauge("ttdriver_nodes_by_kmd_version", "Nodes by loaded driver", ["version", "install_mode"],
                      Tally(pair for pair in drivers if pair[0]))  # fmt: skip
-        firmwares = Tally((one[node_status.FIRMWARE_VERSION],) for one in labels if node_status.FIRMWARE_VERSION in one)
+        firmwares = Tally((one[FIRMWARE_VERSION],) for one in labels if FIRMWARE_VERSION in one)
         yield _gauge("ttfw_nodes_by_fw_version", "Nodes by running firmware", ["version"], firmwares)
 
     def _waiting_gauges(self) -> Iterator[Metric]:
@@ -173,7 +176,7 @@ class Metrics:
     def _policy_gauges(self, kind: Kind) -> Iterator[Metric]:
         prefix, stored = _PREFIX[kind.name], [one for one in self._watched.policies() if one.policy.kind == kind]
         names = [one.policy.name for one in stored]
-        states = Tally({(name, str(state)): 0 for name in names for state in states_of(kind)})
+        states = Tally({(name, str(state)): 0 for name in names for state in kind.states})
         states.update((one.policy.name, node["state"]) for one in stored for node in one.status.get("nodes", ()))
         yield _gauge(f"{prefix}_policy_nodes", "A policy's nodes by state", ["cr", "state"], states)
         versions = {(one.policy.name, one.policy.version): 1 for one in stored}

@@ -9,7 +9,8 @@ from typing import Any
 from ...plugins.plugin_utils._jobs.job_states import is_finished
 from ...plugins.plugin_utils._kube.cache import Cache
 from ...plugins.plugin_utils._kube.client import Client
-from ...plugins.plugin_utils._rules.states import COMPONENT, DRIVER, FIRMWARE
+from ...plugins.plugin_utils._rules.components.registry import DRIVER, FIRMWARE
+from ...plugins.plugin_utils._rules.states import COMPONENT
 from ...plugins.plugin_utils._text import Json, listing, seconds_of
 
 _NAME = "tt-k8s-driver-manager"

@@ -14,11 +14,12 @@ from ...plugins.plugin_utils._rules.ledger.model import Failure, Ledger
 from ...plugins.plugin_utils._rules.marks import node_status
 from ...plugins.plugin_utils._rules.marks.node_status import Record
 from ...plugins.plugin_utils._rules.objects.pods import DEFAULT_NAMESPACE
+from ...plugins.plugin_utils._rules.policy.component import Kind, Need
 from ...plugins.plugin_utils._rules.policy.model import Policy
 from ...plugins.plugin_utils._rules.snapshot import Snapshot
-from ...plugins.plugin_utils._rules.states import COMPONENT, PRESENCE_LABEL, Kind, Reason, State
+from ...plugins.plugin_utils._rules.states import COMPONENT, PRESENCE_LABEL, Reason, State
 from ...plugins.plugin_utils._rules.work.failures import lapsed_failures
-from ...plugins.plugin_utils._rules.work.needs import Need, need_of
+from ...plugins.plugin_utils._rules.work.needs import need_of
 from ...plugins.plugin_utils._rules.work.triage import UNOBSERVED, Triage, triage
 from ...plugins.plugin_utils._text import Json, seconds_of
 from ._shell import Shell

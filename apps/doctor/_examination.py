@@ -15,12 +15,13 @@ from ...plugins.plugin_utils._engine import health_gate_reader
 from ...plugins.plugin_utils._kube import volumes
 from ...plugins.plugin_utils._playbook.session import Session
 from ...plugins.plugin_utils._playbook.survey import Survey
+from ...plugins.plugin_utils._rules.components.registry import DRIVER
 from ...plugins.plugin_utils._rules.drain.plan import needs_pods
 from ...plugins.plugin_utils._rules.objects.pods import Pod
 from ...plugins.plugin_utils._rules.policy.health_gates import GateReading
 from ...plugins.plugin_utils._rules.policy.model import Policy
 from ...plugins.plugin_utils._rules.snapshot import Run, Snapshot
-from ...plugins.plugin_utils._rules.states import DRIVER, Reason, State
+from ...plugins.plugin_utils._rules.states import Reason, State
 from ._evidence import Case, Evidence, Objects
 from ._objects import Reader
 from ._rules import services
@@ -152,7 +153,7 @@ def _downloads(fleet: Evidence, *, everywhere: bool) -> Iterator[tuple[str, str]
     """Unasked, only files on this machine, and only if it is where a playbook would read them."""
     for policy in fleet.policies:
         is_ours = bool(fleet.shell.inventories) and (policy.file or not fleet.has_controller)
-        if policy.served and policy.needs_preparing and fleet.waiting(policy):
+        if policy.served and policy.has_download and fleet.waiting(policy):
             is_local = not artifacts.is_remote(artifacts.location_of(policy))
             if everywhere or (is_ours and is_local):
                 yield policy.key, _try(policy)

@@ -15,8 +15,9 @@ from pathlib import Path
 from ...plugins.module_utils._errors import FleetError, InputError
 from ...plugins.plugin_utils._kube import lease, volumes
 from ...plugins.plugin_utils._kube.client import ApiError, Client
+from ...plugins.plugin_utils._rules.components.registry import KINDS
 from ...plugins.plugin_utils._rules.objects import node_report
-from ...plugins.plugin_utils._rules.states import COMPONENT, KINDS
+from ...plugins.plugin_utils._rules.states import COMPONENT
 from ...plugins.plugin_utils._settings import connection_for
 from ...plugins.plugin_utils._stores.configmap import ClusterLedgerStore
 from ...plugins.plugin_utils._text import Json, listing, timestamp

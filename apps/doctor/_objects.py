@@ -9,10 +9,11 @@ from ...plugins.plugin_utils import _processes
 from ...plugins.plugin_utils._jobs.job_manifest import READ, SELECTOR
 from ...plugins.plugin_utils._kube import lease
 from ...plugins.plugin_utils._kube.client import ApiError, Client
+from ...plugins.plugin_utils._rules.components.registry import KINDS
 from ...plugins.plugin_utils._rules.objects import node_report
 from ...plugins.plugin_utils._rules.objects.pods import Pod
 from ...plugins.plugin_utils._rules.selectors import Selector
-from ...plugins.plugin_utils._rules.states import COMPONENT, KINDS, PRESENCE_LABEL
+from ...plugins.plugin_utils._rules.states import COMPONENT, PRESENCE_LABEL
 from ...plugins.plugin_utils._text import Json, seconds_of
 from ._evidence import Lease, Objects
 

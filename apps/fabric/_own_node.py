@@ -6,9 +6,9 @@ import time
 
 from ...plugins.plugin_utils._kube.cache import Cache
 from ...plugins.plugin_utils._kube.client import ApiError, Client
+from ...plugins.plugin_utils._rules.components.registry import KINDS
 from ...plugins.plugin_utils._rules.groups import link_check
 from ...plugins.plugin_utils._rules.marks.cordon import RECEIPT
-from ...plugins.plugin_utils._rules.states import KINDS
 from ...plugins.plugin_utils._text import Json
 
 _CORDONED = {RECEIPT, *(kind.key("cordoned-by") for kind in KINDS)}  # by ttfleet, or by the vendor's operator

@@ -16,9 +16,9 @@ import yaml
 from ...plugins.module_utils._errors import FleetError
 from ...plugins.module_utils._files import write_atomically
 from ...plugins.plugin_utils._kube.client import ApiError
+from ...plugins.plugin_utils._rules.components.registry import KINDS
 from ...plugins.plugin_utils._rules.objects.pods import DEFAULT_NAMESPACE
 from ...plugins.plugin_utils._rules.policy.schema import CRD_FOLDER
-from ...plugins.plugin_utils._rules.states import KINDS
 from . import _certificates
 from ._kubelet import lease_seconds
 from ._layout import Lab, kill

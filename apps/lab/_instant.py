@@ -26,9 +26,9 @@ from ...plugins.module_utils._host.kmd import Wanted
 from ...plugins.module_utils._host.system import Host, Outcome, uptime
 from ...plugins.plugin_utils._downloads.artifacts import fetch
 from ...plugins.plugin_utils._jobs.protocol import Answer, Order, Work
+from ...plugins.plugin_utils._rules.components.registry import DRIVER
 from ...plugins.plugin_utils._rules.objects.node_report import Reading
 from ...plugins.plugin_utils._rules.snapshot import Fault
-from ...plugins.plugin_utils._rules.states import DRIVER
 from ...plugins.plugin_utils._text import Json
 from ._programs import TT_FLASH
 from ._sim import commands

@@ -10,8 +10,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from ...plugins.module_utils._versions import numbers, readback_of
-from ...plugins.plugin_utils._downloads.mirror_index import file_name
-from ...plugins.plugin_utils._rules.states import DRIVER, FIRMWARE
+from ...plugins.plugin_utils._rules.components.registry import DRIVER, FIRMWARE
 from ._sim.flash_layout import WORMHOLE_VERSION
 
 DRIVERS = ("1.34", "2.1.0", "2.7.0", "2.8.0", "2.9.0", "2.10.0")
@@ -30,9 +29,9 @@ modules:
 def fill(folder: Path) -> None:
     folder.mkdir()
     for version in DRIVERS:
-        (folder / file_name(DRIVER, version)).write_bytes(driver_source(version))
+        (folder / DRIVER.file_names(version)[0]).write_bytes(driver_source(version))
     for version in FIRMWARES:
-        (folder / file_name(FIRMWARE, version)).write_bytes(firmware_bundle(version))
+        (folder / FIRMWARE.file_names(version)[0]).write_bytes(firmware_bundle(version))
 
 
 def driver_source(version: str) -> bytes:

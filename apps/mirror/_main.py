@@ -78,7 +78,7 @@ def _steps(
 ) -> Iterator[tuple[str, _Step]]:
     settled: set[str] = set()
     for policy in policies:
-        if policy.needs_preparing:
+        if policy.has_download:
             yield f"{policy.origin}: {policy}", partial(_artifact, folder, policy, settled)
 
     defaults = yaml.safe_load((COLLECTION / "roles/bringup/defaults/main.yml").read_bytes())

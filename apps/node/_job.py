@@ -21,14 +21,15 @@ from ...plugins.module_utils._host.facts import Facts, gather
 from ...plugins.module_utils._host.system import Host, uptime
 from ...plugins.plugin_utils._jobs.job_manifest import ANSWER_FILE, HOST_MOUNT
 from ...plugins.plugin_utils._jobs.protocol import ORDER_VARIABLE, Answer, Cue, Order, Work
+from ...plugins.plugin_utils._rules.components.registry import DRIVER, FIRMWARE, KINDS, kind_named
 from ...plugins.plugin_utils._rules.objects.node_report import Reading
 from ...plugins.plugin_utils._rules.snapshot import Fault
-from ...plugins.plugin_utils._rules.states import KINDS
 from ...plugins.plugin_utils._text import Json
 from .. import _own_ansible
 from ._prompter import Prompter
 
 _POLL_SECONDS = 0.05
+_WITH_OWN_TAGS = ("", DRIVER.name, FIRMWARE.name)  # in playbooks/_node.yml
 
 
 def node(_: argparse.Namespace) -> int:
@@ -95,7 +96,7 @@ class _Job:
             self._prompter = Prompter(folder / "cue", self._is_dismissed) if order.on_cue else None
             # Tagged, so that no text of a policy is ever taken for a template.
             (folder / "order.yml").write_text(f"!unsafe {json.dumps(self._variables(failure), ensure_ascii=False)}")
-            tag = "-".join(filter(None, (order.work, order.kind)))
+            tag = "-".join(filter(None, (order.work, order.kind))) if order.kind in _WITH_OWN_TAGS else "other"
             playbook = [str(_own_ansible.COLLECTION / "playbooks/_node.yml"), f"--tags={tag}", "-e@order.yml"]
             command = [sys.executable, "-P", "-m", "ansible", "playbook", *playbook, *_own_ansible.LOCALHOST]
             ansible = subprocess.Popen(command, stdin=subprocess.DEVNULL, cwd=folder, start_new_session=True)
@@ -117,6 +118,8 @@ class _Job:
         turn = {**{kind.name: {} for kind in KINDS}, order.kind: order.inputs}
         return {
             "_turn": {**turn, "granted": order.work is Work.ACTIVATE, "reboot": order.rebooted},
+            "_role": kind_named(order.kind).role if order.kind else "",
+            "_work": order.work,
             "_tt_smi": os.environ.get("TTFLEET_TT_SMI", ""),
             "_cue": str(self._prompter.pipe) if self._prompter else "",
             "_failure_file": str(failure_file),

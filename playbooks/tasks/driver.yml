@@ -1,6 +1,6 @@
 ---
 - name: Swap the driver
-  when: _turn.driver is truthy and not _turn.driver_last
+  when: _turn.roles[:1] == ['ttfleet.tenstorrent.kmd']
   block:
     - name: Swap the driver
       ansible.builtin.import_role:

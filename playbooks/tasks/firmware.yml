@@ -1,6 +1,6 @@
 ---
 - name: Flash the firmware
-  when: _turn.firmware is truthy and not _turn.reboot
+  when: _turn.roles[:1] == ['ttfleet.tenstorrent.firmware'] and not _turn.reboot
   block:
     - name: Flash the firmware
       ansible.builtin.import_role:
@@ -23,6 +23,6 @@
   when: _turn.reboot
   ansible.builtin.include_tasks: reboot.yml
 
-- name: Upgrade the driver, where it needed the new firmware
-  when: _turn.driver is truthy and not _turn.reboot
-  ansible.builtin.include_tasks: driver_last.yml
+- name: Do the work that is left
+  when: _turn.roles is truthy and not _turn.reboot
+  ansible.builtin.include_tasks: more_work.yml

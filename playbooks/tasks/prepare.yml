@@ -35,6 +35,13 @@
         tasks_from: prepare
         rolespec_validate: false
 
+    - name: Prepare any other work
+      loop: "{{ _turn.roles | difference(['ttfleet.tenstorrent.kmd', 'ttfleet.tenstorrent.firmware']) }}"
+      ansible.builtin.include_role:
+        name: "{{ item }}"
+        tasks_from: prepare
+        rolespec_validate: false
+
     - name: Join the queue
       ttfleet.tenstorrent.rollout:
         step: prepared

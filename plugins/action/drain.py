@@ -11,6 +11,7 @@ from ..plugin_utils._actions.cluster_action import FleetAction
 from ..plugin_utils._kube import connection
 from ..plugin_utils._kube.client import ApiError
 from ..plugin_utils._playbook.options import RUN_OPTIONS
+from ..plugin_utils._rules.components.registry import KINDS, kind_named
 from ..plugin_utils._rules.drain.disruptions import next_evictions, within_budgets
 from ..plugin_utils._rules.drain.pod_filter import evacuation
 from ..plugin_utils._rules.marks import cordon
@@ -18,7 +19,7 @@ from ..plugin_utils._rules.objects.node import Node
 from ..plugin_utils._rules.objects.pods import Evacuation, Evictions
 from ..plugin_utils._rules.policy.drain_rules import DrainRules
 from ..plugin_utils._rules.selectors import Selector
-from ..plugin_utils._rules.states import KINDS, Reason, kind_named
+from ..plugin_utils._rules.states import Reason
 from ..plugin_utils._settings import operator_namespace, run_settings
 from ..plugin_utils._text import Json, listing
 

@@ -1,7 +1,7 @@
 from __future__ import annotations
 
 from ..plugin_utils._actions.prepare_action import PrepareAction
-from ..plugin_utils._rules.states import FIRMWARE
+from ..plugin_utils._rules.components.registry import FIRMWARE
 
 
 class ActionModule(PrepareAction):

@@ -1,7 +1,7 @@
 from __future__ import annotations
 
 from ..plugin_utils._actions.base import HostAction
-from ..plugin_utils._rules.states import DRIVER
+from ..plugin_utils._rules.components.registry import DRIVER
 
 
 class ActionModule(HostAction):

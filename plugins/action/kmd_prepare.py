@@ -5,7 +5,7 @@ import base64
 from ansible.module_utils.parsing.convert_bool import boolean
 
 from ..plugin_utils._actions.prepare_action import PrepareAction
-from ..plugin_utils._rules.states import DRIVER
+from ..plugin_utils._rules.components.registry import DRIVER
 from ..plugin_utils._text import Json
 
 

@@ -9,10 +9,12 @@ from ..plugin_utils._actions.cluster_action import FleetAction
 from ..plugin_utils._engine.status_writer import StatusWriter
 from ..plugin_utils._kube import connection
 from ..plugin_utils._kube.cluster import Cluster
+from ..plugin_utils._rules.components.registry import KINDS, kind_named
 from ..plugin_utils._rules.marks import node_status
 from ..plugin_utils._rules.marks.node_status import Report
+from ..plugin_utils._rules.policy.component import Kind
 from ..plugin_utils._rules.policy.model import Policy
-from ..plugin_utils._rules.states import KINDS, Kind, State, Status, kind_named, states_of
+from ..plugin_utils._rules.states import State, Status
 from ..plugin_utils._text import Json
 
 
@@ -31,7 +33,7 @@ class ActionModule(FleetAction):
 
     def perform(self, args: Json) -> Json:
         kind, status = kind_named(args["kind"]), Status(State(args["state"]), args["reason"], args["detail"])
-        if status.state not in states_of(kind):
+        if status.state not in kind.states:
             raise InputError(f"state: a {kind.name} policy has no state {status.state}")
         cluster = self.cluster(args)
         policy, writer = _policy(cluster, kind, args), StatusWriter(cluster, self.warn)

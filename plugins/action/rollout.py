@@ -38,7 +38,8 @@ from ..plugin_utils._playbook.workspace import Entry, Setup, Stage
 from ..plugin_utils._report.plan_table import plan_table
 from ..plugin_utils._rules.fleet.host_identity import InventoryHost, assumed_facts, bare_node
 from ..plugin_utils._rules.objects.node import Node
-from ..plugin_utils._rules.snapshot import HostOptions, Progress
+from ..plugin_utils._rules.policy.component import HostOptions
+from ..plugin_utils._rules.snapshot import Progress
 from ..plugin_utils._text import Json, listing, plain
 
 _STEPS = [

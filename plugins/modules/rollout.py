@@ -193,7 +193,7 @@ RETURN = r"""
 granted:
   description:
     - The host is drained, and its work may begin. Always end with V(release), which does nothing without a slot.
-    - This and the next eight values are also set as C(ansible_facts.ttfleet_turn).
+    - This and the next nine values are also set as C(ansible_facts.ttfleet_turn).
   returned: by the steps for one host
   type: bool
 driver:
@@ -204,6 +204,11 @@ firmware:
   description: The same for the role C(firmware).
   returned: by the steps for one host
   type: dict
+roles:
+  description: The roles that have work to do, in order. V(report) ends the work of the first.
+  returned: by the steps for one host
+  type: list
+  elements: str
 load:
   description: The driver can be activated now, with no slot, because that unloads nothing.
   returned: by the steps for one host

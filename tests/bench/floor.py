@@ -7,10 +7,10 @@ from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
-from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._engine.role_inputs import role_inputs
 from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._jobs import job_manifest
 from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._jobs.protocol import Order, Work
 from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.objects.pods import DEFAULT_NAMESPACE
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.policy.component import Staging
 
 _PODS = "/api/v1/namespaces/default/pods"
 _PREPARING_AT_ONCE = 32
@@ -42,7 +42,7 @@ def roll(lab, names, at_once, work=lambda name: None, prepare=lambda name: None)
 
 def roll_with_jobs(lab, names, at_once, policy):
     client, ended = lab.client(), defaultdict(threading.Event)
-    inputs = role_inputs(policy, str(lab.mirror / f"ttkmd-{policy.version}.tar.gz"), "", ("", ""))
+    inputs = policy.component.role_inputs(Staging(str(lab.mirror / f"ttkmd-{policy.version}.tar.gz")), [policy])
 
     def watch():
         version, selector = "0", "status.phase=Succeeded"

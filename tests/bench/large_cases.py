@@ -6,8 +6,8 @@ import time
 from contextlib import closing
 from types import SimpleNamespace
 
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.components.registry import DRIVER
 from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.policy.model import Policy
-from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.states import DRIVER
 from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._text import timestamp
 from support.builders import manifest
 from support.controller import Controller

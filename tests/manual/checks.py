@@ -9,9 +9,9 @@ from urllib.parse import unquote, urlsplit
 
 import yaml
 from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._errors import InputError
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.components.registry import KINDS
 from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.policy.schema import spec_schema
 from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.policy_loader import read_policies
-from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.states import KINDS
 from markdown_it import MarkdownIt
 
 from . import commands

@@ -12,8 +12,8 @@ from pathlib import Path
 import yaml
 from ansible.parsing.plugin_docs import read_docstring
 from ansible_collections.ttfleet.tenstorrent.apps._own_ansible import COLLECTION
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.components.registry import KINDS
 from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.policy.schema import spec_schema
-from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.states import KINDS
 
 ROOT = Path(__file__).parents[2]
 FOLDER = ROOT / "docs/reference"

@@ -5,12 +5,13 @@ from dataclasses import replace
 from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._host.devices import Device
 from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._host.facts import Facts
 from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._host.kmd import Driver
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.components.registry import kind_named
 from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.ledger.model import Failure, Ledger, Slot
 from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.objects.node import Node
 from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.objects.pods import Pod
 from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.policy.model import Policy
 from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.snapshot import Peers, Progress, Run, Snapshot
-from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.states import PRESENCE_LABEL, kind_named
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.states import PRESENCE_LABEL
 
 NOW = 1_800_000_000.0
 GATE = "tenstorrent.com/deploy.tt-telemetry"

@@ -1,4 +1,4 @@
-"""A generated fleet, on which the real planner carries out a rollout whose turns all take equally long.
+"""A generated fleet, on which the real planner and engine carry out a rollout whose turns all take equally long.
 
 That is the run that a plan describes. What is recorded here comes from the steps taken, never from the plan.
 """
@@ -18,6 +18,15 @@ from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.objects
 )
 from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.objects.pods import Evictions
 from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.planner import state_machine
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.planner.progress import (
+    Activated,
+    Asked,
+    Failed,
+    Observed,
+    Prepared,
+    Reported,
+    Resumed,
+)
 from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.reporting.forecast import forecast, in_order
 from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.scheduling import queue_order
 from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.snapshot import (
@@ -30,7 +39,7 @@ from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.snapsho
 )
 from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.states import State, Status
 
-from . import builders
+from . import builders, ports
 from .builders import NOW
 
 _GONE = Status(State.PENDING, message="it has left this run")
@@ -80,7 +89,7 @@ class Record:
         return {status.reason for status in self.end if status.state == state}
 
 
-class Fleet:
+class Fleet(ports.Ports):
     def __init__(self, seed):
         rng = random.Random(seed)
         self.now, self.ledger, self.hosts, self.nodes, self.budgets = NOW, Ledger(), {}, {}, []
@@ -92,7 +101,7 @@ class Fleet:
         meshes = ((name, node.labels.get("mesh")) for name, node in self.nodes.items())
         self.membership = GroupMembership((name, f"mesh={mesh}") for name, mesh in meshes if mesh and grouped)
         self.run = Run("me", started=NOW, own_node=rng.choice(["", "", "", *self.hosts]))
-        self.progress = {name: Progress(host.facts(), NOW) for name, host in self.hosts.items()}
+        self.workers = {name: ports.Worker(Progress(host.facts(), NOW)) for name, host in self.hosts.items()}
         self.records, self.unfinished = defaultdict(Record), set(self.hosts)
         self.candidates, self.next_canaries, self.member_states, self._wave = {}, {}, {}, 0
 
@@ -202,15 +211,14 @@ class Fleet:
         )
         pods = disruptions.under(self.hosts[name].pods, DisruptionBudgets(self.budgets))
         return Snapshot(
-            self.now, self.run, self.policies, self.ledger, self.nodes[name], self.progress[name], peers, pods
+            self.now, self.run, self.policies, self.ledger, self.nodes[name], self.workers[name].progress, peers, pods
         )
 
     def _carry_out(self, name, seen, decision):
         record, step = self.records[name], decision.step
-        if decision.ledger is not None:
-            self.ledger = decision.ledger
+        self._acting_on = name
+        assert self.carry_out(self.workers[name], seen, decision)
         if decision.patch:
-            self.nodes[name] = builders.patched(seen.node, decision.patch)
             record.steps += [step.name.lower()]
         if step is Step.TAKE_SLOT:
             record.wave = record.wave or self._wave
@@ -219,39 +227,41 @@ class Fleet:
             self.unfinished.remove(name)
         if decision.soaking and "soak as a canary" not in record.steps:
             record.steps += ["soak as a canary"]
-        self.progress[name] = replace(seen.progress, **self._work(name, seen, decision))
+        self.workers[name].note(*self._work(name, seen, decision))
 
     def _work(self, name, seen, decision):
-        """Returns what the run learns."""
-        host, record, progress = self.hosts[name], self.records[name], seen.progress
-        denied = {pod.uid: "a budget" for pod in decision.evict if pod.budgets and not pod.budgets[0].allowed}
+        """Does the step's work on the host, and yields its events."""
+        host, record = self.hosts[name], self.records[name]
         match decision.step:
             case Step.OBSERVE:
-                when = {"observed_at": self.now, "read_at": self.now, "observed_in": seen.slot and seen.slot.since}
-                return {"facts": host.facts(), **when}
+                since = seen.slot and seen.slot.since
+                yield from (Asked(self.now, since), Observed(host.facts(), self.now, since))
             case Step.PREPARE:
                 if not host.driver:  # loading one disturbs nobody, so preparing does it
                     host.driver, record.wave = decision.policies[0].target, 0
                     record.steps += [f"driver none -> {host.driver}"]
-                flashes = (one for one in decision.policies if one.kind.name == "firmware")
-                refusal = next((one.flash_rules.refusal(host.facts().firmware) for one in flashes), None)
-                prepared = progress.prepared | {policy.revision for policy in decision.policies}
-                return {"prepared": prepared, "fault": refusal and Fault(refusal, "firmware"), "facts": host.facts()}
-            case Step.DRY_RUN:
-                return {"rehearsal": Evictions(disruptions.rationed(decision.evict) | denied, began=self.now)}
-            case Step.EVICT:
-                gone = [pod for pod in decision.evict if pod.uid not in denied]
-                record.evicted |= set(map(str, gone))
-                host.pods = [pod for pod in host.pods if pod.uid not in {one.uid for one in gone}]
-                return {"evictions": progress.evictions.after(decision.evict, denied, self.now)}
+                yield from (Prepared([one.revision for one in decision.policies]), Reported(host.facts(), self.now))
+                for policy in (one for one in decision.policies if one.kind.name == "firmware"):
+                    if refusal := policy.component.rules.refusal(host.facts().firmware):
+                        yield Failed(Fault(refusal, "firmware"))
             case Step.ACTIVATE:
                 policy = decision.policies[0]
                 assert not host.facts().holders, "promise 5: host work under a pod"
                 record.steps += [f"{policy.kind.name} {getattr(host, policy.kind.name) or 'none'} -> {policy.target}"]
                 setattr(host, policy.kind.name, policy.target)
-                return {"attempted": progress.attempted | {policy.revision}, "facts": host.facts()}
-            case Step.FAIL:
-                return {"fault": None}
-            case Step.RESUME | Step.FREE_SLOT:
-                return {"resumed": decision.step is Step.RESUME}
-        return {}
+                yield from (Activated([policy.revision]), Reported(host.facts(), self.now))
+            case Step.RESUME:
+                yield Resumed()
+
+    def dry_run(self, pods, now):
+        return Evictions(disruptions.rationed(pods) | _refusals(pods), began=now)
+
+    def evict(self, pods):
+        host, gone = self.hosts[self._acting_on], [pod for pod in pods if pod.uid not in _refusals(pods)]
+        self.records[self._acting_on].evicted |= set(map(str, gone))
+        host.pods = [pod for pod in host.pods if pod.uid not in {one.uid for one in gone}]
+        return _refusals(pods)
+
+
+def _refusals(pods):
+    return {pod.uid: "a budget" for pod in pods if pod.budgets and not pod.budgets[0].allowed}

@@ -1,4 +1,4 @@
-"""A fleet in memory, on which several runs of the real planner race each other, an admin and the clock.
+"""A fleet in memory, on which several runs of the real planner and engine race each other, an admin and the clock.
 
 A worker first decides and only later acts, so its decision may be stale by then, as a real one's may.
 The checks read the world's own state, never the planner's opinion of it.
@@ -13,9 +13,21 @@ from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.fleet.g
 from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.groups import link_check, readiness
 from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.ledger import overrides
 from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.ledger.model import Ledger
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.marks import protection
 from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.objects.node import Patch
 from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.objects.pods import Evictions
 from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.planner import state_machine
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.planner.progress import (
+    Activated,
+    Asked,
+    Failed,
+    HooksOwed,
+    HooksRan,
+    Observed,
+    Prepared,
+    Reported,
+    Resumed,
+)
 from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.policy.health_gates import GateReading
 from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.scheduling import queue_order
 from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.snapshot import (
@@ -28,7 +40,7 @@ from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.snapsho
     Snapshot,
 )
 
-from . import builders
+from . import builders, ports
 from .builders import GATE, NOW
 from .world_groups import Meshes
 from .world_rules import Rules
@@ -59,8 +71,7 @@ class Host:
 
 
 @dataclass
-class Worker:
-    progress: Progress
+class Worker(ports.Worker):
     intent: tuple | None = None
     candidate: Candidate | None = None
     member: MemberState = field(default_factory=MemberState)
@@ -74,7 +85,7 @@ def play(seed, *, meddling, groups=False):
     return world
 
 
-class World:
+class World(ports.Ports):
     least_storm = 0
     """Steps of chaos that every schedule has."""
 
@@ -230,69 +241,73 @@ class World:
         )
 
     def act(self, run, worker, seen, decision):
-        name, step = seen.node.name, decision.step
-        self.steps[step] += 1
-        if decision.ledger is not None and self.ledger == seen.ledger:
-            self.ledger, progress = decision.ledger, worker.progress
-            fault, resumed = (
-                None if step is Step.FAIL else progress.fault,
-                progress.resumed and step is not Step.FREE_SLOT,
-            )
-            worker.progress = replace(progress, fault=fault, resumed=resumed)
-            if step is Step.FREE_SLOT and self.meshes.rule:  # as a new round would
-                worker.progress = replace(
-                    worker.progress, owes_hooks=self.meshes.has_hooks(name), hooks_ended=0, evictions=Evictions()
-                )
-        elif decision.patch and self.nodes[name] == seen.node:
-            self.apply_patch(run, name, decision.patch)
-        else:
-            worker.progress = replace(worker.progress, **self.work(run, worker.progress, seen, decision))
-        worker.done = step is Step.IDLE
+        self.steps[decision.step] += 1
+        self.acting = run, seen, decision
+        if self.carry_out(worker, seen, decision):
+            worker.note(*self.work(run, seen, decision))
+            worker.done = decision.step is Step.IDLE
 
-    def work(self, run, progress, seen, decision):
-        """Returns what the worker learns."""
-        host, policies = self.hosts[seen.node.name], decision.policies
-        denied = {pod.uid: "a budget" for pod in decision.evict if host.fate == "protected"}
+    def work(self, run, seen, decision):
+        """Does the step's work on the host, and yields its events."""
+        name, policies = seen.node.name, decision.policies
+        host = self.hosts[name]
         match decision.step:
             case Step.OBSERVE:
-                when = {"observed_at": self.now, "read_at": self.now, "observed_in": seen.slot and seen.slot.since}
-                return {"facts": host.facts(), **when}
+                since = seen.slot and seen.slot.since
+                yield from (Asked(self.now, since), Observed(host.facts(), self.now, since))
             case Step.PREPARE:
-                fault = Fault("no build", policies[0].kind.name) if host.fate == "no-build" else None
-                return {"prepared": progress.prepared | {policy.revision for policy in policies}, "fault": fault}
-            case Step.DRY_RUN:
-                return {"rehearsal": Evictions(denied, began=self.now)}
-            case Step.EVICT:
-                self.require_slot(run, seen.node.name)
-                self.meshes.check_eviction(seen.node.name)
-                host.pods = host.pods if host.fate in ("stuck-pod", "protected") else host.pods[1:]
-                return {"evictions": progress.evictions.after(decision.evict, denied, self.now)}
+                yield Prepared([policy.revision for policy in policies])
+                if host.fate == "no-build":
+                    yield Failed(Fault("no build", policies[0].kind.name))
             case Step.RUN_HOOKS:
-                self.require_slot(run, seen.node.name)
+                self.require_slot(run, name)
                 host.services_stopped = True
-                return {"owes_hooks": False, "hooks_ended": self.now}
+                yield HooksRan(self.now)
             case Step.ACTIVATE:
-                fault = self.activate(run, seen, policies[0])
-                return {"attempted": progress.attempted | {policies[0].revision}, "fault": fault, "facts": host.facts()}
+                if fault := self.activate(run, seen, policies[0]):
+                    yield Failed(fault)
+                yield from (Activated([policies[0].revision]), Reported(host.facts(), self.now))
             case Step.RESUME:
-                assert not host.is_broken or seen.node.name in self.given_up, "promise 8: resumed on broken devices"
+                assert not host.is_broken or name in self.given_up, "promise 8: resumed on broken devices"
                 host.services_stopped = False
-                return {"resumed": True}
-        return {}
+                yield Resumed()
+            case Step.FREE_SLOT if self.meshes.has_hooks(name):  # as a new round would
+                yield HooksOwed()
+
+    def dry_run(self, pods, now):
+        return Evictions(self._refusals(pods), began=now)
+
+    def evict(self, pods):
+        run, seen, _ = self.acting
+        host = self.hosts[seen.node.name]
+        self.require_slot(run, seen.node.name)
+        self.meshes.check_eviction(seen.node.name)
+        host.pods = host.pods if host.fate in ("stuck-pod", "protected") else host.pods[1:]
+        return self._refusals(pods)
+
+    def _refusals(self, pods):
+        return {pod.uid: "a budget" for pod in pods if self.hosts[self.acting[1].node.name].fate == "protected"}
 
     def require_slot(self, run, name):
         assert self.ledger.slots[name].run == run.id, "promise 2: a run acts on a node that it does not hold"
 
-    def apply_patch(self, run, name, patch):
-        if patch.annotations.keys() != {link_check.REQUEST}:  # lost links are checked again in service
+    def patch_node(self, node, patch):
+        if is_written := super().patch_node(node, patch):
+            self.check_patch(node, self.nodes[node.name])
+        return is_written
+
+    def check_patch(self, before, after):
+        (run, _, decision), name = self.acting, before.name
+        host = self.hosts[name]
+        if decision.patch and decision.step is not Step.CHECK_LINKS:  # lost links are checked again in service
             self.require_slot(run, name)
-        host, before = self.hosts[name], self.nodes[name]
-        self.nodes[name] = after = builders.patched(before, patch)
         if after.unschedulable and not before.unschedulable:
+            assert any(key.endswith("/cordoned-by") for key in after.annotations), "promise 4: an unsigned cordon"
+            assert name in self.ledger.slots or name in self.given_up, "promise 2: a cordon with no slot"
+        if decision.step is Step.CORDON and not before.unschedulable:
             is_behind = any(getattr(host, kind) != TARGETS[kind] for kind in self.limits)
             may_go_along = name in self.meshes.of and (self.meddling or not is_behind)
             assert host.fate != "no-build" or may_go_along, "promise 1: cordoned although it cannot be upgraded"
-            assert any(key.endswith("/cordoned-by") for key in patch.annotations), "promise 4: an unsigned cordon"
             host.drains[run.id] += 1
             assert self.meddling or host.drains[run.id] == 1, "promise 3: drained twice by one run"
             members = [self.hosts[one] for one in self.meshes.members(name)]
@@ -349,7 +364,10 @@ class World:
             assert name not in self.ledger.slots, "promise 8: a healthy node kept its slot"
             assert node.unschedulable == host.admin_cordon, "promises 4 and 8: a healthy node is not as it was"
             assert node.labels.get(GATE) == host.gate, "promise 4: an admin's label was not put back"
-            assert not node.annotations, "promise 4: marks of a cordon were left behind"
+            left = [
+                key for key in node.annotations if "cordon" in key or key in (protection.ANNOTATION, link_check.REQUEST)
+            ]
+            assert not left, "promise 4: marks of a turn were left behind"
             assert not host.services_stopped, "promise 8: services were left stopped"
             assert all(status.message for _, status in verdicts if status.state == "Pending"), "promise 10: no reason"
         if not self.meddling and all(host.fate == "fine" for host in self.hosts.values()) and self.meshes.can_finish():

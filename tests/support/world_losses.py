@@ -3,16 +3,13 @@
 from dataclasses import replace
 
 from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._host import flash_record
-from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._engine.status_writer import reports_of
 from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.decision import Step
 from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.ledger.model import Ledger
 from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.marks import (
     ledger_copy,
-    node_status,
     protection,
 )
 from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.objects.node import Node, Patch
-from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.planner import upkeep
 from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.states import PRESENCE_LABEL
 
 from . import builders
@@ -88,40 +85,15 @@ class LossyWorld(World):
                 self._registered[name] if node.deleted else node, Patch({PRESENCE_LABEL: "true"})
             )
 
-    def act(self, run, worker, seen, decision):
-        name = seen.node.name
-        if not self._publish(seen, decision):
-            return
-        seen = replace(seen, node=self.nodes[name]) if decision.patch else seen
-        is_written = decision.ledger is not None and self.ledger == seen.ledger
-        if is_written and decision.step is Step.TAKE_SLOT and not seen.pending_group_turn:
+    def swap(self, ledger, version):
+        _, seen, decision = self.acting
+        name, is_current = seen.node.name, self.ledger == version
+        if is_current and decision.step is Step.TAKE_SLOT and not seen.pending_group_turn:
             self._check_halt(name, decision.policies)
-        if is_written and decision.step is Step.FAIL and self.hosts[name].fate in ("fails", "breaks"):
-            for failure in set(decision.ledger.failures) - set(seen.ledger.failures):
+        if is_current and decision.step is Step.FAIL and self.hosts[name].fate in ("fails", "breaks"):
+            for failure in set(ledger.failures) - set(version.failures):
                 self._failed[failure.policy.partition("/")[0]].update([name] * (failure.message == "it failed"))
-        super().act(run, worker, seen, decision)
-
-    def _publish(self, seen, decision):
-        """All but the step's own patch. False if the node has changed since it was read."""
-        node = seen.node
-        if decision.foreign or node.deleted or not node.in_cluster:
-            return True
-        marks = upkeep.of(seen, decision)
-        patch = node_status.marks(
-            node, reports_of(seen, decision), observed_at=seen.progress.observed_at, now=self.now, also=marks.due
-        )
-        if patch and self.nodes[node.name] != node:
-            return False
-        if patch:
-            own = decision.patch or Patch()
-            patch |= marks.along
-            rest = Patch(
-                {key: value for key, value in patch.labels.items() if key not in own.labels},
-                {key: value for key, value in patch.annotations.items() if key not in own.annotations},
-                None if own else patch.unschedulable,
-            )
-            self.nodes[node.name] = builders.patched(node, rest)
-        return True
+        return super().swap(ledger, version)
 
     def _check_halt(self, name, policies):
         members = set(self.meshes.members(name))
@@ -149,7 +121,5 @@ class LossyWorld(World):
             )
             assert not self._lacks_copy(name), "promise 11: a node's copy of the slot record is out of date"
             assert host.is_broken or protection.ANNOTATION not in node.annotations, "promise 4: a mark was left behind"
-            own = {key: value for key, value in node.annotations.items() if "cordon" in key}
-            self.nodes[name] = replace(node, annotations=own)
         self.given_up = {name for name in self._were_deleted if not self.hosts[name].is_broken}
         super().check_end()

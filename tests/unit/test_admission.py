@@ -319,7 +319,7 @@ def test_s1_idle_nodes_go_first_then_blocked_ones_and_ttfleets_own_last():
 
 def test_a_refused_dry_run_gives_way_until_no_other_is_left():
     assert decide(snapshot(policy("driver"), pods=(pod(),))).step is Step.DRY_RUN
-    refused = {"pods": (pod(),), "rehearsal": Evictions({"job": "a budget"}, began=NOW)}
+    refused = {"pods": (pod(),), "dry_run": Evictions({"job": "a budget"}, began=NOW)}
     other = {"n2": Candidate("n2", frozenset(["driver/fleet"]))}
     assert outcome(snapshot(policy("driver"), peers=peers(candidates=other), **refused))[:2] == (
         Step.WAIT,

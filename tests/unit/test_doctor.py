@@ -16,13 +16,14 @@ from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._host.flash_re
 from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._host.holders import Holder
 from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._host.programs import Programs
 from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._playbook.options import new_setup
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.components.driver import KMD_VERSION
 from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.fleet.group_membership import (
     GroupMembership,
     fabric_of,
     group_of,
 )
 from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.fleet.host_identity import InventoryHost
-from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.groups.readiness import standing
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.groups.readiness import member_state
 from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.ledger.model import (
     Canary,
     Ledger,
@@ -31,8 +32,9 @@ from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.ledger.
 )
 from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.marks import cordon, node_status
 from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.objects.node import Node
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.policy.component import HostOptions
 from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.policy.health_gates import GateReading
-from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.snapshot import HostOptions, Peers, Run
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.snapshot import Peers, Run
 from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.states import Reason, State, Status
 from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._text import timestamp
 from support.builders import NOW, facts, failure, node, patched, pod, policy, slot, snapshot
@@ -63,7 +65,7 @@ def fleet(*policies, nodes=(), shell=None, ledger=None, objects=None, programs=N
         )
         for name, one in nodes.items()
     }
-    told |= {name: standing(case.snapshot) for name, case in cases.items() if case.snapshot.group}
+    told |= {name: member_state(case.snapshot) for name, case in cases.items() if case.snapshot.group}
     live = frozenset(name for name, one in ledger.slots.items() if next(iter(cases.values())).snapshot.is_live(one))
     objects = Objects(**{"leases": [] if shell.inventories else [LEADER], **(objects or {})})
     return Evidence(NOW, cases, policies, ledger, live, objects, shell)
@@ -190,9 +192,7 @@ UNWELL = {
     (Code.NO_DEVICE, "present-"): lambda: found(host=facts(None, ())),
     (Code.NODE_NOT_READY, "restart kubelet"): lambda: found(nodes=[node(ready=False)]),
     (Code.NODE_NOT_FOUND, "use-context"): lambda: found(obstacle=Status(State.PENDING, Reason.NODE_NOT_FOUND)),
-    (Code.VERSION_LABEL_WRONG, "kmd-version=2.7.0"): lambda: found(
-        nodes=[node(labels={node_status.KMD_VERSION: "2.9.0"})]
-    ),
+    (Code.VERSION_LABEL_WRONG, "kmd-version=2.7.0"): lambda: found(nodes=[node(labels={KMD_VERSION: "2.9.0"})]),
     (Code.FIRMWARE_REFUSED, '{"flasher":{"forceWrite":true}}'): lambda: found(
         FIRMWARE, host=facts(firmware=("19.9.0.0",))
     ),

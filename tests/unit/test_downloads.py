@@ -8,7 +8,7 @@ from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._errors import
 from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._host import archives
 from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._downloads import artifacts
 from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._downloads.mirror_index import artifact_name
-from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.states import DRIVER
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.components.registry import DRIVER
 from support.builders import policy
 from support.sites import Authority, Site
 

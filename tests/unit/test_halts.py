@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import pytest
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.components.user_tasks import for_user_tasks
 from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.decision import Decision, Step
 from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.fleet.group_membership import GroupMembership
 from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.groups.link_check import REQUEST
@@ -198,7 +199,7 @@ def test_a_policy_keeps_no_node_of_a_file_policy_with_its_name(in_cluster, maint
     theirs, own = policy("driver", file="", version="2.9.0", nodeAffinity=POOL), policy("driver")
     slots = {"n1": slot(touched=True, maintenance=maintenance, in_cluster=in_cluster)}
     host = node(in_cluster=False) if not in_cluster else node() if maintenance else say(node(), 0, "Upgrading", own)
-    both = tuple(replace(one, maintenance=maintenance) for one in (replace(theirs, served=False), own))
+    both = tuple(for_user_tasks(one) if maintenance else one for one in (replace(theirs, served=False), own))
     assert [one.version for one in snapshot(*both, node=host, slots=slots).claims.owners] == ["2.8.0"]
     assert snapshot(theirs, node=host, slots=slots).claims.owners == ()
 
@@ -258,7 +259,7 @@ def test_a_parked_slot_outlives_its_node_though_no_policy_is_left_to_fail():
 
 
 def test_a_node_that_registers_again_in_its_maintenance_is_cordoned_until_it_is_returned():
-    run, rule = Run("me", maintenance=True), replace(DRIVER, maintenance=True)
+    run, rule = Run("me", maintenance=True), for_user_tasks(DRIVER)
     seen = snapshot(rule, node=member(), slots={"n1": slot(touched=True, drained=True, maintenance=True)}, run=run)
     out = kept_up(seen, Step.ACTIVATE)
     back = kept_up(replace(seen, node=out), Step.UNCORDON, patch=cordon.lift(out, OWNERS))

@@ -12,7 +12,7 @@ from ansible_collections.ttfleet.tenstorrent.apps.cli._main import main
 from ansible_collections.ttfleet.tenstorrent.apps.lab import _mirror
 from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._errors import InputError
 from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._files import locked
-from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._controller_run.download_checks import Sources
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._controller_run.download_checks import DownloadChecks
 from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._downloads import artifacts
 from support.builders import manifest, policy
 
@@ -99,7 +99,7 @@ def test_a_node_job_is_sent_to_the_mirrors_copy(desk, monkeypatch):
     desk.run(manifest("driver", **own))
     monkeypatch.setenv("TTFLEET_MIRROR", str(desk.folder))
     wanted, known = policy("driver", **own), threading.Event()
-    sources = Sources(desk.work / "verdicts", "ttfleet-system", known.set)
+    sources = DownloadChecks(desk.work / "verdicts", "ttfleet-system", known.set)
     sources.digest(wanted)
     assert known.wait(60)
     assert (sources.digest(wanted), sources.location(wanted)) == (sha256(PATCHED), str(*desk.folder.glob("by-url/*/*")))

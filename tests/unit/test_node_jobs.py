@@ -18,6 +18,7 @@ from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.objects
     NodeReport,
     Reading,
 )
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.planner.progress import apply
 from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.snapshot import Fault
 from support.builders import NOW, facts, node, policy, slot, snapshot
 
@@ -157,7 +158,9 @@ def test_a_job_that_is_lost_three_times_fails_its_node():
     seen = snapshot(FIRMWARE, prepared=frozenset())
     progress, faults = seen.progress, []
     for _ in range(3):
-        progress = job_outcomes.after(seen, progress, job(PREPARE), Answer(), "Evicted")
+        progress = apply(
+            progress, *job_outcomes.events(replace(seen, progress=progress), job(PREPARE), Answer(), "Evicted")
+        )
         faults.append(progress.fault)
     assert faults[:2] == [None, None]
     assert "3 times without an answer (Evicted) (kubectl logs" in faults[2].message
@@ -165,7 +168,9 @@ def test_a_job_that_is_lost_three_times_fails_its_node():
 
 def test_the_failure_of_an_earlier_edit_is_not_held_against_the_policy():
     seen = snapshot(policy("firmware", file="", version="19.9.0"), prepared=frozenset())
-    progress = job_outcomes.after(seen, seen.progress, job(PREPARE), Answer(Reading(facts(), 1), Fault("no")), "")
+    progress = apply(
+        seen.progress, *job_outcomes.events(seen, job(PREPARE), Answer(Reading(facts(), 1), Fault("no")), "")
+    )
     assert (progress.fault, progress.prepared) == (None, frozenset())
 
 

@@ -6,8 +6,9 @@ from dataclasses import replace
 import pytest
 from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._host.flash_record import FlashRecord
 from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._report.plan_table import plan_table
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.policy.component import HostOptions
 from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.reporting.forecast import forecast
-from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.snapshot import HostOptions, Peers
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.snapshot import Peers
 from support.builders import facts, node, policy, snapshot
 from support.waves import Fleet
 

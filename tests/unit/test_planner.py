@@ -4,13 +4,15 @@ import pytest
 from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._host.flash_record import FlashRecord
 from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._host.holders import Holder
 from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._host.kmd import Kernel
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.components.user_tasks import for_user_tasks
 from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.decision import Step
 from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.marks import cordon
 from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.objects.node import Patch
 from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.objects.pods import Evictions
 from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.planner.state_machine import decide
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.policy.component import HostOptions
 from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.reporting.forecast import forecast
-from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.snapshot import Fault, HostOptions, Peers, Run
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.snapshot import Fault, Peers, Run
 from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.states import Reason, State, Status
 from support.builders import GATE, NOW, facts, failure, node, patched, pod, policy, slot, snapshot
 
@@ -310,7 +312,7 @@ class TestWhatALostRecordLeavesBehind:
 class TestMaintenance:
     def decide(self, **fields):
         run = Run("me", started=NOW - 100, maintenance=True)
-        return decide(snapshot(replace(DRIVER, maintenance=True), run=run, **fields))
+        return decide(snapshot(for_user_tasks(DRIVER), run=run, **fields))
 
     def test_it_leaves_a_rollouts_failures_and_slots_alone(self):
         failed = (failure(DRIVER, "n1", NOW - 1000),)

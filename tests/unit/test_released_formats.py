@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._jobs.protocol import Answer, Order
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.components.registry import KINDS
 from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.decision import Step
 from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.fleet import matching
 from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.fleet.group_membership import (
@@ -34,7 +35,6 @@ from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.snapsho
     Run,
     Snapshot,
 )
-from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.states import KINDS
 from support.builders import patched
 
 FOLDER = Path(__file__).parents[1] / "fixtures/released/cluster"

@@ -43,7 +43,7 @@ def seat(text):
 
 def test_a_pods_ranks_open_whole_and_are_written_the_same():
     found = seat(RANKS.read_text())
-    assert (found.ranks, found.ticket, found.owns_slot) == ((2, 3), "5f1c0a9e7b3d2468", True)
+    assert (found.ranks, found.ticket, found.is_held) == ((2, 3), "5f1c0a9e7b3d2468", True)
     assert json.loads(found.dumps()) == json.loads(RANKS.read_text())
     assert seat(json.dumps({**json.loads(RANKS.read_text()), "later": 1})) == found
 

@@ -19,8 +19,8 @@ from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._engine import
 from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._helm import releases
 from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._kube.client import Client
 from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._policy_files import read_policy_file
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.components.registry import DRIVER
 from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.policy_loader import read_policies
-from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.states import DRIVER
 from support.builders import manifest, policy
 from support.sites import Site, encoded
 

@@ -4,6 +4,7 @@ import json
 
 import pytest
 from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._errors import FleetError
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.components.firmware import FIRMWARE_VERSION
 from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.ledger.model import Ledger
 from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.marks import node_status
 from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.marks.node_status import Report
@@ -64,9 +65,9 @@ def test_marks_are_written_once_and_their_time_moves_only_with_the_state():
 
 
 def test_chips_that_disagree_get_no_version_label():
-    labelled = node(labels={node_status.FIRMWARE_VERSION: "19.8.0.0"})
+    labelled = node(labels={FIRMWARE_VERSION: "19.8.0.0"})
     report = Report(FIRMWARE, Status(State.PENDING), "19.6.0.0,19.8.0.0")
-    assert node_status.FIRMWARE_VERSION not in patched(labelled, mark(labelled, report, NOW)).labels
+    assert FIRMWARE_VERSION not in patched(labelled, mark(labelled, report, NOW)).labels
 
 
 @pytest.mark.parametrize(

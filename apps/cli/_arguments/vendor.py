@@ -6,7 +6,7 @@ import argparse
 import sys
 from typing import NoReturn
 
-from ....plugins.plugin_utils._rules.states import DRIVER, FIRMWARE
+from ....plugins.plugin_utils._rules.components.registry import DRIVER, FIRMWARE
 from .common import Commands, add_command, add_connection, add_help, add_namespace, add_output, object_name
 
 

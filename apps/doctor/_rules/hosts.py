@@ -12,11 +12,15 @@ from ....plugins.module_utils._host.facts import Facts
 from ....plugins.module_utils._host.holders import PROBE, Holder
 from ....plugins.module_utils._host.platforms import FAMILIES, Family
 from ....plugins.module_utils._versions import REMOTE
+from ....plugins.plugin_utils._rules.components.driver import KMD_VERSION
+from ....plugins.plugin_utils._rules.components.firmware import FIRMWARE_VERSION, Firmware
+from ....plugins.plugin_utils._rules.components.registry import DRIVER, FIRMWARE
 from ....plugins.plugin_utils._rules.marks import node_status
+from ....plugins.plugin_utils._rules.policy.component import Need
 from ....plugins.plugin_utils._rules.selectors import label_value
-from ....plugins.plugin_utils._rules.states import DRIVER, FIRMWARE, PRESENCE_LABEL, Reason
+from ....plugins.plugin_utils._rules.states import PRESENCE_LABEL, Reason
 from ....plugins.plugin_utils._rules.work.host_health import ours
-from ....plugins.plugin_utils._rules.work.needs import Need, need_of
+from ....plugins.plugin_utils._rules.work.needs import need_of
 from ....plugins.plugin_utils._text import listing
 from .._evidence import Case, Evidence
 from .._findings import Code, Finding
@@ -100,9 +104,7 @@ def _presence(fleet: Evidence, case: Case) -> Iterator[Finding]:
             yield Finding(case.name, Code.NO_DEVICE, message, steps)
         return
     signs = [f"the label {key}" for key in _DEVICE_LABELS if node.labels.get(key) == "true"]
-    signs += [
-        f"the label {key}" for key in (node_status.KMD_VERSION, node_status.FIRMWARE_VERSION) if key in node.labels
-    ]
+    signs += [f"the label {key}" for key in (KMD_VERSION, FIRMWARE_VERSION) if key in node.labels]
     if facts:
         signs = [f"a device at {listing([one.address for one in facts.devices])}"] * bool(facts.devices)
     if signs and case.snapshot.run.require_presence:
@@ -125,7 +127,11 @@ def _why_unlabelled(case: Case) -> str:
 
 def _dkms(fleet: Evidence, case: Case, facts: Facts) -> Iterator[Finding]:
     policy, driver = case.owner(DRIVER), facts.driver
-    is_meant = policy.unmanages or need_of(case.snapshot, policy) is not Need.HOST_MANAGED if policy else fleet.policies
+    is_meant = (
+        policy.component.removes_driver or need_of(case.snapshot, policy) is not Need.HOST_MANAGED
+        if policy
+        else fleet.policies
+    )
     if not driver.dkms or is_meant:
         return
     source = f"package {driver.package}" if driver.package else driver.dkms[0]
@@ -140,7 +146,11 @@ def _dkms(fleet: Evidence, case: Case, facts: Facts) -> Iterator[Finding]:
 
 def _build(fleet: Evidence, case: Case, facts: Facts) -> Iterator[Finding]:
     policy = case.owner(DRIVER)
-    if (policy.unmanages or need_of(case.snapshot, policy) is Need.HOST_MANAGED) if policy else fleet.policies:
+    if (
+        (policy.component.removes_driver or need_of(case.snapshot, policy) is Need.HOST_MANAGED)
+        if policy
+        else fleet.policies
+    ):
         return
     if facts.unsupported:
         if policy:
@@ -174,7 +184,7 @@ def _tools(fleet: Evidence, case: Case, _: Facts) -> Iterator[Finding]:
 
 def _setup(fleet: Evidence, case: Case, facts: Facts) -> Iterator[Finding]:
     policy = case.owner(DRIVER)
-    if facts.driver.ban and not (policy and policy.unmanages):
+    if facts.driver.ban and not (policy and policy.component.removes_driver):
         yield Finding(case.name, Code.DRIVER_BLACKLISTED, facts.driver.ban, [fleet.on_host(case, "modprobe", "-c")])
     if facts.hugepages:
         again = fleet.shell.rollout(playbook="bringup", host=case.name)
@@ -267,7 +277,7 @@ def _firmware(fleet: Evidence, case: Case, facts: Facts) -> Iterator[Finding]:
     policy = case.owner(FIRMWARE)
     # An n300's second chip is unknown until a run asks tt-smi.
     chips = {address: version for address, version in facts.firmware.items() if version or REMOTE not in address}
-    if policy and policy in case.behind and facts.bound and (refusal := policy.flash_rules.refusal(chips)):
+    if policy and policy in case.behind and facts.bound and (refusal := Firmware(policy).rules.refusal(chips)):
         yield refused(fleet, case, refusal)
 
 
@@ -285,7 +295,7 @@ def _labels(fleet: Evidence, case: Case, facts: Facts) -> Iterator[Finding]:
     """Workloads are placed by them. A controller puts right those of its own nodes."""
     firmware = set(facts.firmware.values())
     running = {DRIVER: facts.driver.loaded, FIRMWARE: next(iter(firmware)) if len(firmware) == 1 else None}
-    for kind, key in ((DRIVER, node_status.KMD_VERSION), (FIRMWARE, node_status.FIRMWARE_VERSION)):
+    for kind, key in ((DRIVER, KMD_VERSION), (FIRMWARE, FIRMWARE_VERSION)):
         label, version = case.snapshot.node.labels.get(key), running[kind]
         if label and version and label != label_value(version) and not (fleet.leader and case.owner(kind)):
             fix = fleet.shell.kubectl("label", "node", case.name, f"{key}={label_value(version)}", "--overwrite")

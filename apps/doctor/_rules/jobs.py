@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from ....plugins.plugin_utils._jobs import job_outcomes
 from ....plugins.plugin_utils._jobs.job_manifest import ATTEMPT
 from ....plugins.plugin_utils._jobs.job_states import JobPod, NodeJob
-from ....plugins.plugin_utils._rules.states import FIRMWARE
+from ....plugins.plugin_utils._rules.components.registry import FIRMWARE
 from ....plugins.plugin_utils._text import Json, timestamp
 from .._evidence import Evidence
 from .._findings import Code, Finding

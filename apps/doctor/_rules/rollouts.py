@@ -81,7 +81,7 @@ def _holds(fleet: Evidence, policy: Policy, waiting: Sequence[Case]) -> Iterator
         message = f"{policy} has upgradePolicy.autoUpgrade false, so {behind}{fleet.git_advice(policy)}"
         fix = shell.edit(policy, {"upgradePolicy": {"autoUpgrade": True}})
         yield Finding(NO_NODE, Code.AUTO_UPGRADE_DISABLED, message, [fix])
-    if policy.paused and not policy.unmanages:
+    if policy.paused and not policy.component.is_forced:
         message = f"{policy} has spec.paused true, so {behind}{fleet.git_advice(policy)}"
         yield Finding(NO_NODE, Code.PAUSED, message, [shell.edit(policy, {"paused": False})])
     for key in (key for key in (EVERY_POLICY, policy.name, policy.key) if key in fleet.ledger.pauses):

@@ -14,7 +14,7 @@ from ansible.plugins.action import ActionBase
 
 from ...module_utils._errors import FleetError, HostError, InputError
 from ...module_utils._host.facts import Facts
-from .._rules.states import Kind
+from .._rules.policy.component import Kind
 from .._text import Json, plain
 
 COLLECTION = "ttfleet.tenstorrent"

@@ -8,9 +8,8 @@ from typing import ClassVar
 from ansible import constants
 
 from ...module_utils._errors import InputError
-from ...module_utils._versions import driver_release, firmware_release
 from .._downloads import artifacts
-from .._rules.states import DRIVER, Kind
+from .._rules.policy.component import Kind
 from .._text import Json
 from .base import HostAction
 
@@ -28,8 +27,7 @@ class PrepareAction(HostAction):
         location = args.pop("url", None)
         if args.get("remote_src") or args.get("version") is None:
             return self.run_own_module(args)
-        release = driver_release if self.kind == DRIVER else firmware_release
-        version, folder = release(str(args["version"])), downloads_folder()
+        version, folder = self.kind.release(str(args["version"])), downloads_folder()
         try:
             path = artifacts.locate(self.kind, version, location or "", folder).fetch(args.get("sha256"), folder)
         except artifacts.ChecksumError:

@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from .._engine import health_gate_reader
+from .._engine.fleet_index import FleetIndex
 from .._rules.decision import Decision, Step
 from .._rules.drain.plan import needs_pods
 from .._rules.ledger.model import Ledger
@@ -16,15 +17,15 @@ from .._rules.marks import cordon, node_status
 from .._rules.objects.node import Node
 from .._rules.objects.pods import Pod
 from .._rules.planner.state_machine import decide
+from .._rules.policy.component import Need
 from .._rules.policy.health_gates import GateReading
 from .._rules.policy.model import Policy
 from .._rules.reporting.forecast import decide_as_if_prepared
 from .._rules.snapshot import Progress, Snapshot
 from .._rules.states import PRESENCE_LABEL, Reason, State, Status
-from .._rules.work.needs import Need, current_version, need_of
+from .._rules.work.needs import current_version, need_of
 from .._rules.work.triage import CHECKING, triage
 from .download_checks import DownloadChecks
-from .matched_nodes import MatchedNodes
 from .settings import Settings
 from .signing import Certificates
 from .slot_queue import SlotQueue
@@ -62,8 +63,8 @@ class NodeAssessor:
         """`folder` has the gates' readings."""
         self._watched, self._downloads, self._agent_wait = watched, downloads, settings.agent_wait
         self.run = settings.run
-        self.matches = MatchedNodes(self.run.require_presence)
-        self.slot_queue = SlotQueue(watched, self.matches)
+        self.index = FleetIndex(require_presence=self.run.require_presence)
+        self.slot_queue = SlotQueue(watched, self.index)
         self._folder, self._certificates = folder, Certificates(watched.cluster, self.run.namespace)
         self._gates: dict[str, GateReading] = {}
         self._alarms: dict[str, float] = {}
@@ -81,8 +82,8 @@ class NodeAssessor:
         self.run = replace(self.run, started=watched.client.now())  # a mended node's failure lapses at once
         changed, ledger = watched.take_news(), watched.ledger()[0]
         policies = self._downloads.judge([self._certificates.added_to(stored.policy) for stored in watched.policies()])
-        if policies != self.matches.policies:
-            self.matches.reset(policies)
+        if policies != self.index.policies:
+            self.index.reset(policies)
             self._basis = None
         self._gates = health_gate_reader.load(self._folder) if any(policy.health_gates for policy in policies) else {}
         gates = [
@@ -92,7 +93,7 @@ class NodeAssessor:
             self._basis = basis
             changed |= {*watched.nodes.copy(), *watched.reports.copy(), *ledger.named}
         for name in list(changed):
-            changed |= self.matches.count(name, watched.nodes.get(name), ledger)
+            changed |= self.index.put(name, watched.nodes.get(name), ledger)
         if now >= self._next_poll:
             self._next_poll = now + _RECHECK_SECONDS
             changed |= {*self._polled, *self._blind_since, *ledger.slots, *filter(watched.nodes.get, ledger.canaries)}
@@ -171,9 +172,7 @@ class NodeAssessor:
 
     def _snapshot(self, node: Node, ledger: Ledger, memory: Progress) -> Snapshot:
         now, peers = self._watched.client.now(), self.slot_queue.peers(node.name, ledger)
-        snapshot = Snapshot(
-            now, self.run, self.matches.policies, ledger, node, memory, peers, gate_readings=self._gates
-        )
+        snapshot = Snapshot(now, self.run, self.index.policies, ledger, node, memory, peers, gate_readings=self._gates)
         if not (snapshot.owns_slot and memory.facts):
             report = self._watched.reports.get(node.name)
             reading = report and report.latest(node)
@@ -190,7 +189,7 @@ class NodeAssessor:
         wanting = [
             policy
             for policy in snapshot.claims.owners
-            if policy.needs_preparing and not policy.defect and policy.revision not in progress.prepared
+            if policy.has_download and not policy.defect and policy.revision not in progress.prepared
             if policy.awaits_digest or _may_be_behind(snapshot, policy)
         ]
         digests = [] if self.run.winding_down else [self._downloads.digest(policy) for policy in wanting]

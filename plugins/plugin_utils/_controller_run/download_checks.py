@@ -63,7 +63,7 @@ class DownloadChecks:
         self._checks.pop(revision, None)
 
     def _judged(self, policy: Policy) -> Policy:
-        if policy.defect or not policy.needs_preparing:
+        if policy.defect or not policy.has_download:
             return policy
         if policy.spec.get("signing", {}).get("secretRef", {}).get("namespace") not in (None, "", self._namespace):
             return policy.invalid(

@@ -12,9 +12,10 @@ from .._jobs.job_manifest import Template, job_name
 from .._jobs.job_states import JobPod, NodeJob
 from .._jobs.protocol import Answer, Cue, Order, Work
 from .._kube.client import ApiError
+from .._rules.components.firmware import LAST_FLASH_JOB
 from .._rules.decision import Decision, Step
-from .._rules.marks import node_status
 from .._rules.objects.node import Patch
+from .._rules.planner.progress import Asked, Prepared, Rebooted, Resumed, Unreachable
 from .._rules.policy.model import Policy
 from .._rules.reporting import stall
 from .._rules.snapshot import Snapshot
@@ -54,9 +55,9 @@ class JobRunner:
             return
         state.job, slot = self._watched.job_on(name), self._watched.ledger()[0].slots.get(name)
         if state.job and slot and not slot.parked:
-            state.note(
-                prepared=state.progress.prepared.union(state.job.order.prepared), rebooted=state.job.order.rebooted
-            )
+            state.note(Prepared(state.job.order.prepared))
+            if state.job.order.rebooted and not state.progress.rebooted:
+                state.note(Rebooted())
 
     def abandon(self, state: NodeState) -> None:
         if job := state.job or (state.answered and state.answered[0]):
@@ -66,19 +67,21 @@ class JobRunner:
         snapshot, decision = assessment.snapshot, assessment.decision
         facts, policy = snapshot.progress.facts, policy_for(snapshot, decision)
         if decision.step is Step.RESUME and not (facts and facts.stopped_services):
-            state.note(resumed=True)
+            state.note(Resumed())
             return True
         if decision.step is Step.OBSERVE and snapshot.owns_slot and not snapshot.node.ready and snapshot.slot:
-            state.note(observed_in=snapshot.slot.since, obstacle=snapshot.progress.obstacle)
+            state.note(Asked(snapshot.now, snapshot.slot.since))
+            if snapshot.progress.obstacle:
+                state.note(Unreachable(snapshot.progress.obstacle))
             return True
         if time.monotonic() < state.no_job_before:
-            return not self._batcher.publish(assessment) or state.sleep(state.no_job_before - time.monotonic())
+            return not self._batcher.show(assessment) or state.sleep(state.no_job_before - time.monotonic())
         if policy and decision.step is Step.PREPARE and not snapshot.slot and self._is_crowded(policy.revision):
             state.queue = ("prepare", policy.key)
-            return not self._batcher.publish(assessment)
+            return not self._batcher.show(assessment)
         order = self._tracker.order(snapshot, decision)
-        patch = Patch(annotations={node_status.LAST_FLASH_JOB: job_name(order)}) if order.is_flash else None
-        if not self._batcher.publish(assessment, replace(decision, patch=patch)):
+        patch = Patch(annotations={LAST_FLASH_JOB: job_name(order)}) if order.is_flash else None
+        if not self._batcher.show(assessment, replace(decision, patch=patch)):
             return True
         usable = next((one for one in snapshot.claims.owners if not one.defect), None)
         image = self._template.image_for(policy) if policy else state.image or self._template.image_for(usable)
@@ -165,9 +168,9 @@ class JobRunner:
             self._tracker.put_away(job, keep_log=job.order.work is Work.ACTIVATE)
             state.job = None
             return True
-        return not self._batcher.publish(
-            assessment, job_outcomes.meanwhile(snapshot, assessment.decision, job, pod)
-        ) or (state.sleep(_JOB_POLL_SECONDS))
+        return not self._batcher.show(assessment, job_outcomes.meanwhile(snapshot, assessment.decision, job, pod)) or (
+            state.sleep(_JOB_POLL_SECONDS)
+        )
 
     def _is_wanted(self, job: NodeJob, pod: JobPod | None, assessment: Assessment) -> bool:
         snapshot, policy = assessment.snapshot, job_outcomes.policy_of(assessment.snapshot, job.order)
@@ -190,7 +193,7 @@ class JobRunner:
             state.image = job.image
         if answer.download_failed:
             self._downloads.doubt(order.revision)
-        state.progress = job_outcomes.after(snapshot, state.progress, job, answer, pod.cause if pod else "")
+        state.note(*job_outcomes.events(snapshot, job, answer, pod.cause if pod else ""))
         started = pod is not None and pod.started > 0
         state.job, state.answered = (
             None,

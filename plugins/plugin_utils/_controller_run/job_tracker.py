@@ -5,16 +5,15 @@ from __future__ import annotations
 import uuid
 from dataclasses import replace
 
-from .._engine.role_inputs import driver_at_flash, role_inputs
 from .._jobs import job_manifest
 from .._jobs.job_states import JobPod, NodeJob
 from .._jobs.protocol import Answer, Cue, Order, Work
 from .._kube.cache import Cache
 from .._rules.decision import Decision, Step
 from .._rules.objects.node_report import Baseline
+from .._rules.policy.component import Staging
 from .._rules.policy.model import Policy
 from .._rules.snapshot import Snapshot
-from .._rules.states import FIRMWARE
 from .._text import Json
 from .download_checks import DownloadChecks
 from .watched_cluster import WatchedCluster
@@ -33,7 +32,7 @@ def policy_for(snapshot: Snapshot, decision: Decision) -> Policy | None:
     """A Job serves one policy, since each may have its own image."""
     if decision.step is Step.PREPARE:
         prepared = snapshot.progress.prepared
-        return next(one for one in decision.policies if one.needs_preparing and one.revision not in prepared)
+        return next(one for one in decision.policies if one.component.prepares and one.revision not in prepared)
     return decision.policies[0] if decision.step is Step.ACTIVATE else None
 
 
@@ -67,7 +66,7 @@ class JobTracker:
             return order
         inputs = self._inputs(snapshot, decision, policy)
         order = replace(order, kind=policy.kind.name, policy=policy.name, revision=policy.revision, inputs=inputs)
-        return replace(order, timeout=inputs["timeout"]) if order.is_flash else order
+        return replace(order, timeout=policy.component.timeout or order.timeout) if work is Work.ACTIVATE else order
 
     def pod(self, job: NodeJob) -> JobPod | None:
         """None until there is one. A pod that is gone counts as ended, with an empty answer."""
@@ -98,13 +97,10 @@ class JobTracker:
         self._last_seen.pop(job.order.attempt, None)
 
     def _inputs(self, snapshot: Snapshot, decision: Decision, policy: Policy) -> Json:
-        downloads = decision.step is Step.PREPARE
+        downloads = decision.step is Step.PREPARE and policy.has_download
         url, digest = (self._downloads.location(policy), self._downloads.digest(policy)) if downloads else ("", "")
         signing = job_manifest.SIGNING_FILES if policy.spec.get("signing", {}).get("secretRef") else ("", "")
-        inputs = role_inputs(policy, url, digest or policy.sha256, signing)
-        if policy.kind == FIRMWARE:
-            inputs["driver_version"] = driver_at_flash(decision.policies)
-        return inputs
+        return policy.component.role_inputs(Staging(url, digest or policy.sha256, *signing), decision.policies)
 
     def _pod_changed(self, attempt: str, before: JobPod | None, after: JobPod | None) -> None:
         if after and attempt in self._last_seen:

@@ -13,11 +13,13 @@ from dataclasses import replace
 from itertools import islice
 
 from .. import _processes
+from .._engine.node_driver import NodeDriver
 from .._kube.client import ApiError
 from .._rules.decision import Decision, Step
 from .._rules.ledger.model import HEARTBEAT_SECONDS
+from .._rules.planner.progress import Forgotten
 from .._rules.scheduling import budget, queue_order
-from .._rules.snapshot import Progress, Snapshot
+from .._rules.snapshot import Snapshot
 from .._rules.states import Reason
 from .assessor import Assessment, NodeAssessor
 from .download_checks import DownloadChecks
@@ -46,6 +48,7 @@ class RunLoop:
         self._assessor.run = replace(settings.run, process=_processes.identity(os.getpid()))
         self._batcher = StatusBatcher(watched, self._assessor, run_files.journal)
         self._jobs = JobRunner(watched, self._assessor, self._batcher, downloads, run_files, settings.jobs)
+        self._driver = NodeDriver(self._batcher, watched.store, watched.cluster.workloads)
         self._states: dict[str, NodeState] = {}
         self._alarms: dict[str, float] = {}
         self._lines: dict[tuple[str, ...], list[str]] = {}
@@ -139,7 +142,7 @@ class RunLoop:
             return False
         if state.job and at_work:
             if assessment.decision.step is Step.ADOPT:  # now, so that its heartbeat goes on
-                return self._record(state, assessment)
+                return self._adopt(state, assessment)
             return self._jobs.follow(state, state.job, assessment)
         if _is_blinking(state, assessment.snapshot):
             return state.sleep(1)
@@ -157,21 +160,22 @@ class RunLoop:
     def _carry_out(self, state: NodeState, assessment: Assessment) -> bool:
         snapshot, decision, step = assessment.snapshot, assessment.decision, assessment.decision.step
         if decision.foreign or step is Step.IDLE:
-            return not self._batcher.publish(assessment) or self._rest(state, assessment)
-        evicts = step is Step.EVICT and any(pod.uid not in state.evicted for pod in decision.evict)
+            return not self._batcher.show(assessment) or self._rest(state, assessment)
+        if step is Step.EVICT:
+            decision = replace(decision, evict=tuple(pod for pod in decision.evict if pod.uid not in state.evicted))
+        evicts = step is Step.EVICT and bool(decision.evict)
         if (evicts or step in (Step.TAKE_SLOT, Step.ACTIVATE, Step.REBOOT)) and not self._watched.confirms(snapshot):
             self._watched.tell(snapshot.node.name)
             return state.sleep(FIRST_PAUSE)
         if step in WORK:
             return self._jobs.start(state, assessment)
-        if not self._batcher.publish(assessment, decision):
+        if not self._driver.carry_out(state, snapshot, decision, assessment.ledger_version):
+            self._watched.reread(snapshot.node.name)
             return True
         if decision.ledger is not None:
-            return self._record(state, assessment)
-        if step is Step.EVICT:
-            self._evict(state, snapshot, decision)
-        elif step is Step.DRY_RUN:
-            state.note(dry_run=self._watched.cluster.workloads.dry_run(decision.evict, snapshot.now))
+            self._saved(state, snapshot, decision)
+        elif step is Step.EVICT:
+            self._evicted(state, snapshot, decision)
         if step not in (Step.WAIT, Step.EVICT):
             return True
         if snapshot.owns_slot or decision.soaking or queue_order.refusals(snapshot):
@@ -195,30 +199,30 @@ class RunLoop:
             self._watched.tell(assessment.snapshot.node.name)
         return False
 
-    def _record(self, state: NodeState, assessment: Assessment) -> bool:
-        snapshot, decision = assessment.snapshot, assessment.decision
-        assert decision.ledger is not None
-        if not self._watched.store.swap(decision.ledger, assessment.ledger_version):
-            self._watched.reread(snapshot.node.name)
-        elif decision.step is Step.FAIL:
-            state.note(fault=None)
+    def _adopt(self, state: NodeState, assessment: Assessment) -> bool:
+        if self._driver.save(state, assessment.decision, assessment.ledger_version):
+            self._saved(state, assessment.snapshot, assessment.decision)
+        else:
+            self._watched.reread(assessment.snapshot.node.name)
+        return True
+
+    def _saved(self, state: NodeState, snapshot: Snapshot, decision: Decision) -> None:
+        if decision.step is Step.FAIL and decision.ledger:
             for failure in set(decision.ledger.failures) - set(snapshot.ledger.failures):
                 if failure.reason == Reason.DRAIN_TIMEOUT:
                     self._run_files.journal("debug", failure.message, count="drain_timeout", policy=failure.policy)
         elif decision.step is Step.TAKE_SLOT:
-            state.progress, state.pause = Progress(prepared=state.progress.prepared), FIRST_PAUSE
+            state.note(Forgotten(keeps_prepared=True))
+            state.pause = FIRST_PAUSE
         elif decision.step in (Step.FREE_SLOT, Step.PARK):
-            state.progress = Progress(obstacle=state.progress.obstacle)
+            state.note(Forgotten())
         elif decision.step is Step.ADOPT and snapshot.slot:
             self._run_files.journal("info", f"taking over from run {snapshot.slot.run}", node=snapshot.node.name)
-        return True
 
-    def _evict(self, state: NodeState, snapshot: Snapshot, decision: Decision) -> None:
-        pods = [pod for pod in decision.evict if pod.uid not in state.evicted]
-        denied = self._watched.cluster.workloads.evict(pods)
-        state.evicted |= {pod.uid for pod in pods if pod.uid not in denied}
-        state.note(evictions=state.progress.evictions.after(pods, denied, snapshot.now))
-        for pod in pods:
+    def _evicted(self, state: NodeState, snapshot: Snapshot, decision: Decision) -> None:
+        denied = state.progress.evictions.denied
+        state.evicted |= {pod.uid for pod in decision.evict if pod.uid not in denied}
+        for pod in decision.evict:
             count, said = ("blocked", f"cannot evict {pod}") if pod.uid in denied else ("evicted", f"evicted {pod}")
             for policy in (one for one in decision.policies if one.drain and (pod.uses_device or one.drain.others)):
                 fields = {"node": snapshot.node.name, "policy": policy.key, "device": pod.uses_device}

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import math
 import time
-from dataclasses import dataclass, field, replace
-from typing import Any
+from dataclasses import dataclass, field
 
+from .._engine.node_driver import Memory
 from .._jobs.job_states import NodeJob
 from .._rules.snapshot import Progress
 
@@ -14,7 +14,7 @@ FIRST_PAUSE = 0.05
 
 
 @dataclass
-class NodeState:
+class NodeState(Memory):
     """One node's part in the run. Losing it costs only time."""
 
     progress: Progress = field(default_factory=Progress)
@@ -34,9 +34,6 @@ class NodeState:
     stage: str = ""
     queue: tuple[str, ...] = ()
     """What it waits for in line. Of the nodes that wait for the same thing, only the first is asked."""
-
-    def note(self, **changes: Any) -> None:
-        self.progress = replace(self.progress, **changes)
 
     def sleep(self, seconds: float) -> bool:
         self.wake_at = time.monotonic() + seconds

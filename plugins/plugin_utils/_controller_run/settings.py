@@ -10,8 +10,8 @@ from typing import Any
 
 from ...module_utils._errors import InputError
 from .._jobs.job_manifest import Template
+from .._rules.components.registry import KINDS
 from .._rules.snapshot import Run
-from .._rules.states import DRIVER, FIRMWARE
 from .._settings import connection_for, run_settings
 
 _JOB_POD = "TTFLEET_JOB_POD"
@@ -43,9 +43,8 @@ class Settings:
     def load(cls, options: Mapping[str, Any], version: str) -> Settings:
         """`options` are those of the connection, and `agent_wait`."""
         default = os.environ.get("TOOLS_IMAGE") or f"ttfleet-node:{version}"
-        variables = {DRIVER.name: "DRIVER_IMAGE", FIRMWARE.name: "FLASHER_IMAGE"}
         jobs = Template(
-            images={kind: os.environ.get(variable) or default for kind, variable in variables.items()},
+            images={kind.name: os.environ.get(kind.image_variable) or default for kind in KINDS},
             service_account=os.environ.get("INSTALLER_SERVICE_ACCOUNT", ""),
             **_job_pod(),
         )

@@ -9,8 +9,9 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from itertools import islice
 
-from .._engine.fleet_index import dead_runs
+from .._engine.fleet_index import FleetIndex
 from .._kube.cache import Cache
+from .._rules.components.registry import KINDS
 from .._rules.decision import Decision
 from .._rules.groups import readiness
 from .._rules.ledger.model import Ledger
@@ -18,9 +19,7 @@ from .._rules.marks import node_status
 from .._rules.objects.node import Node
 from .._rules.scheduling import budget, canary, queue_order
 from .._rules.snapshot import Candidate, MemberState, Peers, Priority, Snapshot
-from .._rules.states import KINDS
 from .._text import Json
-from .matched_nodes import MatchedNodes
 from .watched_cluster import WatchedCluster
 
 _MOST_AHEAD = 100
@@ -41,8 +40,8 @@ class _Attended:
 
 
 class SlotQueue:
-    def __init__(self, watched: WatchedCluster, matches: MatchedNodes) -> None:
-        self._watched, self._matches = watched, matches
+    def __init__(self, watched: WatchedCluster, index: FleetIndex) -> None:
+        self._watched, self._index = watched, index
         self.candidates: dict[str, Candidate] = {}
         self.member_states: dict[str, MemberState] = {}
         self._idle: dict[frozenset[str], dict[str, None]] = defaultdict(dict)
@@ -54,22 +53,19 @@ class SlotQueue:
 
     def peers(self, name: str, ledger: Ledger) -> Peers:
         watched, ahead = self._watched, tuple(islice(self._ahead(name, ledger), _MOST_AHEAD))
-        matches = self._matches
-        members = matches.membership.members(matches.membership.group(name))
-        counted = (*matches.down, *ledger.taken, *ahead, *members) if budget.needs_nodes(matches.policies) else ()
-        return Peers(
-            matches.matched,
-            ahead,
+        index = self._index
+        members = index.membership.members(index.membership.group(name))
+        counted = (*index.down, *ledger.taken, *ahead, *members) if budget.needs_nodes(index.policies) else ()
+        peers = Peers(
+            ahead=ahead,
             unfinished=watched.nodes,
             attended=_Attended(watched.nodes, ledger),
-            dead_runs=dead_runs(ledger),
             nodes={one: node for one in counted if (node := watched.nodes.get(one))},
             candidates=self.candidates,
             next_canaries=self._next_canaries,
-            membership=matches.membership,
             member_states=self.member_states,
-            cabled=matches.cabled,
         )
+        return index.added_to(peers, ledger)
 
     def note(self, snapshot: Snapshot, decision: Decision) -> bool:
         """Returns whether the node's place has changed."""
@@ -83,7 +79,7 @@ class SlotQueue:
 
     def put(self, name: str, own: Candidate | None, member: MemberState | None = None) -> bool:
         if member != self.member_states.pop(name, None):
-            membership = self._matches.membership
+            membership = self._index.membership
             self._watched.tell(*(one for one in membership.members(membership.group(name)) if one != name))
         if member:
             self.member_states[name] = member
@@ -102,10 +98,10 @@ class SlotQueue:
 
     def choose_canaries(self, ledger: Ledger) -> set[str]:
         """Once for each pass over the fleet. Returns the nodes that have been chosen, or are so no longer."""
-        policies, before = self._matches.policies, self._next_canaries
+        policies, before = self._index.policies, self._next_canaries
         if self._sample and self._chosen_from != (basis := (self._edits, policies, ledger.rollouts)):
             self._chosen_from = basis
-            sample = replace(self._sample, policies=policies, ledger=ledger, peers=Peers(self._matches.matched))
+            sample = replace(self._sample, policies=policies, ledger=ledger, peers=Peers(self._index.matched))
             self._next_canaries = queue_order.next_canaries(sample, self.candidates.values())
         old, new = ({name for names in one.values() for name in names} for one in (before, self._next_canaries))
         return old ^ new

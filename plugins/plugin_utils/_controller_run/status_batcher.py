@@ -8,12 +8,12 @@ from dataclasses import replace
 
 from .._engine.status_writer import StatusWriter, as_recorded, reports_of
 from .._kube.client import ApiError
+from .._rules.components.driver import KMD_VERSION
 from .._rules.decision import Decision
 from .._rules.ledger.model import Ledger
 from .._rules.marks import node_status
 from .._rules.marks.node_status import Report
 from .._rules.objects import node_report
-from .._rules.planner import upkeep
 from .._rules.reporting import policy_status
 from .._rules.snapshot import Progress, Snapshot
 from .._rules.states import Reason, State, Status
@@ -41,19 +41,21 @@ class StatusBatcher:
         self._stalls_at = math.inf
         self.is_flushed = True
 
-    def publish(self, assessment: Assessment, decision: Decision | None = None) -> bool:
-        """Also applies the patch of `decision`, which replaces the verdict's. False if the node changed first."""
-        snapshot, node = assessment.snapshot, assessment.snapshot.node
+    def show(self, assessment: Assessment, decision: Decision | None = None) -> bool:
+        """Publish the assessment's status without taking its step, or else `decision` with its patch."""
         decision = decision or replace(assessment.decision, patch=None)
+        return self.publish(assessment.snapshot, decision, is_provisional=assessment.provisional)
+
+    def publish(self, snapshot: Snapshot, decision: Decision, *, is_provisional: bool = False) -> bool:
+        """On the node now, and in the status with the next flush. False if the node has changed since the snapshot."""
+        node = snapshot.node
         if node.deleted:
             self._keep(node.name, [])
             return True
         reports = [] if decision.foreign else reports_of(snapshot, decision)
-        if not (decision.foreign or assessment.provisional):
-            marks = upkeep.of(snapshot, decision)
+        if not is_provisional:
             # The watch of the ledger may lag behind a playbook that has just returned the node.
-            is_hasty = marks.due.unschedulable and not snapshot.owns_slot and not self._watched.confirms(snapshot)
-            if is_hasty or not self._writer.mark(node, reports, snapshot.progress.observed_at, marks):
+            if not self._writer.publish(snapshot, decision, lambda: self._watched.confirms(snapshot)):
                 self._watched.reread(node.name)
                 return False
             self._log(snapshot, reports)
@@ -71,7 +73,7 @@ class StatusBatcher:
             self._journal("error", message, node=name)
         if node is None:
             return
-        snapshot = Snapshot(0, self._assessor.run, self._assessor.matches.policies, Ledger(), node, Progress())
+        snapshot = Snapshot(0, self._assessor.run, self._assessor.index.policies, Ledger(), node, Progress())
         reason = Reason.TRANSIENT_API_ERROR if isinstance(error, ApiError) else Reason.INTERNAL_ERROR
         reports = [
             replace(one, status=Status(State.PENDING, reason, message)) if one.owns and not node.unschedulable else one
@@ -97,19 +99,19 @@ class StatusBatcher:
 
     def flush(self, *, now: bool = False) -> bool:
         """Returns whether nothing is left to write."""
-        watched, matches, began = self._watched, self._assessor.matches, time.monotonic()
+        watched, index, began = self._watched, self._assessor.index, time.monotonic()
         stored = {one.policy.key: one for one in watched.policies()}
         watched.put_back_ledger()
         if self.is_flushed and self._flushed == stored and watched.client.now() < self._stalls_at:
             return True
         if began < self._next_flush and not now:
             return False
-        for policy in matches.policies:
+        for policy in index.policies:
             current = stored.get(policy.key)
             if not current or (current.policy.uid, current.policy.generation) != (policy.uid, policy.generation):
                 continue  # the next look is about the new one
             reports = {name: one for name, own in self._reports.items() for one in own if one.policy.key == policy.key}
-            matched, note = matches.matched[policy.key], matches.note(policy, self._has_device)
+            matched, note = index.matched[policy.key], index.note(policy, self._has_device)
             reports = {name: one for name, one in reports.items() if name in matched}
             is_partial = not reports or current.status.get("observedGeneration") != policy.generation
             if self._assessor.run.winding_down and is_partial:
@@ -136,7 +138,7 @@ class StatusBatcher:
     def _has_device(self, name: str) -> bool:
         node, report = self._watched.nodes.get(name), self._watched.reports.get(name)
         reading = report and (report.agent or report.job)
-        return bool(reading.facts.devices) if reading else node is not None and node_status.KMD_VERSION in node.labels
+        return bool(reading.facts.devices) if reading else node is not None and KMD_VERSION in node.labels
 
     def _log(self, snapshot: Snapshot, reports: list[Report]) -> None:
         for report in reports:

@@ -16,14 +16,15 @@ from .._jobs.job_states import NodeJob
 from .._kube.cache import Cache
 from .._kube.client import Client
 from .._kube.cluster import Cluster
+from .._rules.components.registry import KINDS
 from .._rules.ledger.model import Ledger
 from .._rules.marks import ledger_copy
 from .._rules.objects import node_report
 from .._rules.objects.node import Node
 from .._rules.objects.node_report import NodeReport
+from .._rules.policy.component import Kind
 from .._rules.policy.model import Policy
 from .._rules.snapshot import Snapshot
-from .._rules.states import KINDS, Kind
 from .._stores import configmap
 from .._text import Json
 from .settings import Settings

@@ -14,13 +14,11 @@ from urllib.parse import quote, unquote
 from ...module_utils import _urls
 from ...module_utils._errors import InputError
 from ...module_utils._files import locked, sha256_of, write_atomically
-from ...module_utils._host.archives import regular_files
-from ...module_utils._host.bundle import read_bundle
 from .. import _web
+from .._rules.policy.component import Kind
 from .._rules.policy.model import Policy
-from .._rules.states import DRIVER, Kind
 from . import mirror_index
-from .mirror_index import Index, artifact_name, file_name, spellings, vendor_url
+from .mirror_index import Index, artifact_name
 
 MIRROR_VARIABLE = "TTFLEET_MIRROR"
 MAX_BYTES = 256 << 20
@@ -81,7 +79,7 @@ class Mirror:
 
     def release(self, kind: Kind, version: str) -> str:
         """The name under which it holds a release, or would."""
-        names = spellings(kind, version)
+        names = kind.file_names(version)
         return next((name for name in names if name in self.index.sums or is_at_hand(_join(self.root, name))), names[0])
 
     def copy_of(self, kind: Kind, version: str, url: str) -> str | None:
@@ -138,14 +136,14 @@ def refusal(policy: Policy, folder: Path) -> str:
     try:
         locate(policy.kind, policy.version, policy.url, folder).check(None)
     except InputError as error:
-        return f"spec.{_fields(policy)[0]}: {error}"
+        return f"spec.{policy.kind.url_field}: {error}"
     return ""
 
 
 def default_location(kind: Kind, version: str) -> str:
     if mirror := os.environ.get(MIRROR_VARIABLE):
-        return _join(mirror, file_name(kind, version))
-    return vendor_url(kind, version)
+        return _join(mirror, kind.file_names(version)[0])
+    return kind.vendor_url(version)
 
 
 def location_of(policy: Policy) -> str:
@@ -172,19 +170,15 @@ def fetch(location: str, sha256: str | None, folder: Path) -> Path:
 
 def fetch_for(policy: Policy, folder: Path, source: Source | None = None) -> Path:
     """The policy's source or bundle, checked as far as can be without a host. Errors name the policy's field."""
-    is_driver = policy.kind == DRIVER
-    url_field, sha_field = _fields(policy)
-    field = url_field if policy.url else "version"
+    field = policy.kind.url_field if policy.url else "version"
     try:
         source = source or locate(policy.kind, policy.version, policy.url, folder)
         path = source.fetch(policy.sha256, folder)
     except InputError as error:
-        raise InputError(f"spec.{sha_field if type(error) is ChecksumError else field}: {error}") from None
+        field = policy.kind.sha256_field if type(error) is ChecksumError else field
+        raise InputError(f"spec.{field}: {error}") from None
     try:
-        if not is_driver:
-            read_bundle(path, expected=policy.target)
-        elif not [member for member, _ in regular_files(path) if Path(member.name).name == "Makefile"]:
-            raise InputError("it holds no Makefile")
+        policy.component.check_download(path)
     except InputError as error:
         field = "readbackVersion" if policy.spec.get("readbackVersion") and "read back" in str(error) else field
         raise InputError(f"spec.{field}: {redacted(source.location)}: {error}") from None
@@ -202,10 +196,6 @@ def is_remote(location: str) -> bool:
 def local_path(location: str) -> Path:
     in_url = re.match(r"(?i)file:(?://[^/]*)?([^?#]*)", location)
     return Path(os.path.expanduser(unquote(in_url[1]) if in_url else location)).absolute()
-
-
-def _fields(policy: Policy) -> tuple[str, str]:
-    return ("source.url", "source.sha256") if policy.kind == DRIVER else ("bundleURL", "bundleSHA256")
 
 
 def _check(location: str, name: str) -> None:

@@ -8,8 +8,7 @@ from dataclasses import dataclass, field
 from urllib.parse import urlsplit
 
 from ...module_utils._errors import InputError
-from ...module_utils._versions import readback_of
-from .._rules.states import DRIVER, Kind
+from .._rules.policy.component import Kind
 
 NAME = "SHA256SUMS"
 WHEELS = "wheels"
@@ -45,45 +44,16 @@ class Index:
         return any(name.startswith(f"{WHEELS}/{tool}-") and name.endswith(".txt") for name in self.sums)
 
 
-def file_name(kind: Kind, version: str) -> str:
-    return f"ttkmd-{version}.tar.gz" if kind == DRIVER else f"fw_pack-{_published(version)}.fwbundle"
-
-
-def spellings(kind: Kind, version: str) -> list[str]:
-    """The names that a release's file may have in a mirror: the vendor's, and then the policy's own."""
-    own = [f"fw_pack-{version}.fwbundle"] * (kind != DRIVER)
-    return list(dict.fromkeys([file_name(kind, version), *own]))
-
-
-def vendor_url(kind: Kind, version: str) -> str:
-    if kind == DRIVER:
-        folder = "tt-kmd/archive/refs/tags"
-    elif (name := _published(version)).count(".") == 3:  # these were files of a repository, and no release's assets
-        folder = f"tt-firmware/raw/v{name if name.startswith('80.') else name.removesuffix('.0')}"
-    else:
-        folder = f"tt-system-firmware/releases/download/v{name}"
-    return f"https://github.com/tenstorrent/{folder}/{file_name(kind, version)}"
-
-
-def _published(firmware: str) -> str:
-    """The version as in the name of the vendor's bundle, which has four parts up to 18.2.0."""
-    readback = readback_of(firmware)
-    if readback.startswith("80.") or readback == "18.2.0.0":
-        return readback
-    release, _, candidate = readback.rpartition(".")
-    return release if candidate == "0" else f"{release}-rc{candidate}"
-
-
 def artifact_name(kind: Kind, version: str, url: str) -> str:
     """A policy's own URL may give other bytes than the release, so its file is kept apart. No login is in the name."""
     if not url:
-        return file_name(kind, version)
+        return kind.file_names(version)[0]
     try:
         parts = urlsplit(url)
         anonymous = parts._replace(netloc=parts.netloc.rpartition("@")[2]).geturl()
     except ValueError:  # whose text would quote the login
         raise InputError("the URL cannot be read") from None
-    return f"by-url/{hashlib.sha256(anonymous.encode()).hexdigest()[:16]}/{spellings(kind, version)[-1]}"
+    return f"by-url/{hashlib.sha256(anonymous.encode()).hexdigest()[:16]}/{kind.file_names(version)[-1]}"
 
 
 def wheel_list_name(tool: str, version: str, python: str, arch: str) -> str:

@@ -1,11 +1,78 @@
-"""What one node's turn depends on in the rest of the fleet."""
+"""Which nodes each policy selects and which go together, kept up to date one node at a time."""
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from dataclasses import replace
+
 from .. import _processes
+from .._rules.fleet.group_membership import GroupMembership, fabric_of, group_of
+from .._rules.fleet.matching import claims, exclusion, includes
 from .._rules.ledger.model import Ledger
+from .._rules.objects.node import Node
+from .._rules.policy.model import Policy
+from .._rules.snapshot import Peers
+from .._rules.states import PRESENCE_LABEL
+from .._text import listing
+
+
+class FleetIndex:
+    def __init__(self, policies: tuple[Policy, ...] = (), *, require_presence: bool = True) -> None:
+        self._require_presence = require_presence
+        self.reset(policies)
+
+    def reset(self, policies: tuple[Policy, ...]) -> None:
+        """Begin again with no nodes."""
+        self.policies, self._served = policies, [policy for policy in policies if policy.served]
+        self.membership, self.cabled = GroupMembership(), GroupMembership()
+        self._has_groups = any(policy.upgrade("groupBy") for policy in self._served)
+        self.down: set[str] = set()
+        self.matched: dict[str, set[str]] = {policy.key: set() for policy in self._served}
+        self._unlabelled: dict[str, set[str]] = {policy.key: set() for policy in self._served}
+
+    def put(self, name: str, node: Node | None, ledger: Ledger) -> set[str]:
+        """Add or update a node, or with None remove it. Returns the nodes whose group has changed by this."""
+        self.down.discard(name)
+        for policy in self._served:
+            matched, unlabelled = self.matched[policy.key], self._unlabelled[policy.key]
+            matched.discard(name)
+            unlabelled.discard(name)
+            if node and includes(policy, node, ledger, require_presence=self._require_presence):
+                matched.add(name)
+            elif node and not exclusion(policy, node, require_presence=False):
+                unlabelled.add(name)
+            if node and node.is_down and name in matched:
+                self.down.add(name)
+        return self.put_in_group(name, node, ledger)
+
+    def put_in_group(self, name: str, node: Node | None, ledger: Ledger) -> set[str]:
+        """Like `put`, for a node that is outside the run and matters only to its group."""
+        recabled = self.cabled.put(name, fabric_of(node) if node else "")
+        if not (node and self._has_groups):
+            return recabled | self.membership.put(name, "")
+        owners = claims(self.policies, node, ledger, require_presence=self._require_presence).owners
+        return recabled | self.membership.put(name, group_of(owners, node))
+
+    def added_to(self, peers: Peers, ledger: Ledger) -> Peers:
+        """`peers` has what only the entry point knows: who waits for a slot, and whom the run still attends."""
+        return replace(
+            peers, matched=self.matched, membership=self.membership, cabled=self.cabled, dead_runs=dead_runs(ledger)
+        )
+
+    def note(self, policy: Policy, has_device: Callable[[str], bool]) -> str:
+        """What a user would miss among the policy's nodes, and why. Most nodes rightly lack the presence label."""
+        matched, unlabelled = self.matched[policy.key], sorted(self._unlabelled[policy.key])
+        missed = [name for name in unlabelled if has_device(name)]
+        if missed or (unlabelled and not matched):
+            return (
+                f"left out for lack of the label {PRESENCE_LABEL}=true{', though a device was seen' * bool(missed)}:"
+                f" {listing(missed or unlabelled)}; run Node Feature Discovery, set the label by hand, or set"
+                " controller.requireTenstorrentLabel to false"
+            )
+        return "" if matched else "its selector matches no node"
 
 
 def dead_runs(ledger: Ledger) -> frozenset[str]:
+    """The runs with a slot whose process is known to have ended."""
     runs = {(slot.run, slot.process) for slot in ledger.slots.values()}
     return frozenset(run for run, process in runs if _processes.is_known_dead(process))

@@ -6,8 +6,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from .._kube.client import Client
+from .._rules.components.registry import KINDS
 from .._rules.policy.model import Policy
-from .._rules.states import KINDS
 from .._stores.configmap import NAME, NAMESPACE
 
 
@@ -38,7 +38,7 @@ def basic_rights() -> Iterator[Right]:
     yield Right("get", "daemonsets", "apps")
     yield from (Right(verb, "configmaps", "", NAMESPACE, NAME) for verb in ("get", "update"))
     yield from (Right("create", "configmaps", "", NAMESPACE), Right("create", "events", "", "default"))
-    yield from (Right("list", kind.plural, kind.group) for kind in KINDS)
+    yield from (Right("list", kind.plural, kind.api_group()) for kind in KINDS)
 
 
 def policy_rights(policies: Sequence[Policy]) -> Iterator[Right]:
@@ -47,7 +47,10 @@ def policy_rights(policies: Sequence[Policy]) -> Iterator[Right]:
     if any(policy.served and policy.upgrade("groupBy") for policy in policies):
         yield Right("get", "nodetopologies", "ttfleet.io")
     for kind in dict.fromkeys(policy.kind for policy in policies if policy.served and not policy.file):
-        yield from (Right("get", kind.plural, kind.group), Right("update", f"{kind.plural}/status", kind.group))
+        yield from (
+            Right("get", kind.plural, kind.api_group()),
+            Right("update", f"{kind.plural}/status", kind.api_group()),
+        )
 
 
 def missing(client: Client, rights: Iterable[Right]) -> list[Right]:

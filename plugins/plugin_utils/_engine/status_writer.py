@@ -6,16 +6,18 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 
 from .._kube.client import ApiError
 from .._kube.cluster import Cluster
+from .._rules.components.firmware import LAST_FLASH_JOB
 from .._rules.decision import Decision, Step
 from .._rules.fleet.matching import is_incumbent
 from .._rules.marks import node_status
 from .._rules.marks.node_status import Report
 from .._rules.objects.node import Node
+from .._rules.planner import upkeep
 from .._rules.planner.upkeep import Upkeep
 from .._rules.policy.model import Policy
 from .._rules.reporting import policy_status
 from .._rules.snapshot import Snapshot
-from .._rules.states import FIRMWARE, Reason, Status
+from .._rules.states import Reason, Status
 from .._rules.work.needs import current_version
 from .._text import Json
 
@@ -24,7 +26,7 @@ _NO_UPKEEP = Upkeep()
 
 def reports_of(snapshot: Snapshot, decision: Decision) -> list[Report]:
     facts, node = snapshot.progress.facts, snapshot.node
-    flashing = decision.step is Step.ACTIVATE and decision.policies[0].kind == FIRMWARE
+    flashing = decision.step is Step.ACTIVATE and decision.policies[0].component.writes_flash
     half_written = flashing or bool(facts.flash and facts.flash.needs_rewrite) if facts else None
     return [
         Report(
@@ -60,7 +62,7 @@ def _marks_node(snapshot: Snapshot, policy: Policy) -> bool:
 
 
 def _last_job(node: Node, policy: Policy) -> str:
-    return node.annotations.get(node_status.LAST_FLASH_JOB, "") if policy.kind == FIRMWARE else ""
+    return node.annotations.get(LAST_FLASH_JOB, "") if policy.kind.writes_flash else ""
 
 
 class StatusWriter:
@@ -69,6 +71,20 @@ class StatusWriter:
     def __init__(self, cluster: Cluster, warn: Callable[[str], None]) -> None:
         self._cluster = cluster
         self._warn = warn
+
+    def publish(self, snapshot: Snapshot, decision: Decision, is_current: Callable[[], bool] = lambda: True) -> bool:
+        """One write for the node's status, its upkeep and the decision's patch. False if the node changed first.
+
+        `is_current` is asked before a cordon is put back for another run, as the snapshot's ledger may be old.
+        """
+        node = snapshot.node
+        if decision.foreign or node.deleted or not node.in_cluster:
+            return True
+        marks = upkeep.of(snapshot, decision)
+        if marks.due.unschedulable and not snapshot.owns_slot and not is_current():
+            return False
+        reports = [] if snapshot.run.maintenance else reports_of(snapshot, decision)
+        return self.mark(node, reports, snapshot.progress.observed_at, marks)
 
     def mark(self, node: Node, reports: Sequence[Report], observed_at: float, also: Upkeep = _NO_UPKEEP) -> bool:
         """One write for the reports and `also`. False if the node changed first, and nothing was written."""

@@ -6,9 +6,10 @@ import hashlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
+from .._rules.components.registry import DRIVER, FIRMWARE
 from .._rules.policy.model import Policy
 from .._rules.selectors import label_value
-from .._rules.states import COMPONENT, DRIVER, FIRMWARE
+from .._rules.states import COMPONENT
 from .._text import Json
 from .protocol import ORDER_VARIABLE, Order, Work
 

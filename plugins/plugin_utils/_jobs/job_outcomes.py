@@ -2,15 +2,31 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 from ...module_utils._host import flash_record
 from .._rules.decision import Decision, Step
 from .._rules.marks import node_status
+from .._rules.planner.progress import (
+    Activated,
+    Asked,
+    Event,
+    Failed,
+    JobAnswered,
+    JobLost,
+    Observed,
+    Prepared,
+    Rebooted,
+    Resumed,
+    Unconfirmed,
+    Unreachable,
+)
+from .._rules.policy.component import Need
 from .._rules.policy.model import Policy
 from .._rules.snapshot import Fault, Progress, Snapshot
 from .._rules.states import Reason, State, Status
-from .._rules.work.needs import Need, need
+from .._rules.work.needs import need
 from .._text import timestamp
 from .job_states import JobPod, NodeJob
 from .protocol import Answer, Order, Work
@@ -52,7 +68,7 @@ def meanwhile(snapshot: Snapshot, decision: Decision, job: NodeJob, pod: JobPod 
     if order.node in snapshot.ledger.released:
         return decision
     if order.work is Work.ACTIVATE and own:
-        return Decision(Step.ACTIVATE, ((own, _delayed(snapshot, job, pod, own, own.working)),), (own,))
+        return Decision(Step.ACTIVATE, ((own, _delayed(snapshot, job, pod, own, own.component.working)),), (own,))
     if decision.foreign or order.work not in (Work.PREPARE, Work.OBSERVE):
         return Decision(Step.WAIT, foreign=decision.foreign)
     own = own or next(iter(snapshot.claims.owners), None)
@@ -74,43 +90,47 @@ def _delayed(snapshot: Snapshot, job: NodeJob, pod: JobPod | None, policy: Polic
     return replace(usual, reason=Reason.JOB_NOT_STARTED, message=waiting, routine=False)
 
 
-def after(snapshot: Snapshot, progress: Progress, job: NodeJob, answer: Answer, cause: str) -> Progress:
-    """`progress` with the answer taken in. `cause` says why it is empty, if it is."""
-    order, policy, fault = job.order, policy_of(snapshot, job.order), answer.fault
-    if answer.reading:
-        seen_at = max(snapshot.now, node_status.last_observed(snapshot.node))
-        progress = replace(progress, facts=answer.reading.facts, observed_at=seen_at, obstacle=None)
-    progress = replace(progress, observed_in=order.slot_since if answer.reading else None)
-    if order.work is Work.REBOOT:  # the firmware is then read back by one more activation
-        return replace(progress, rebooted=True, attempted=frozenset(), fault=_blame(snapshot, job, fault))
-    if answer.download_failed or not (answer.reading or fault):
-        if progress.losses + 1 < _MOST_LOSSES:
-            unanswered = order.revision if order.work is Work.ACTIVATE else progress.unanswered
-            return replace(progress, losses=progress.losses + 1, unanswered=unanswered)
+def events(snapshot: Snapshot, job: NodeJob, answer: Answer, cause: str) -> Iterator[Event]:
+    """What the Job's answer says has happened. `cause` says why the answer is empty, if it is."""
+    order, reading, fault = job.order, answer.reading, answer.fault
+    seen_at = max(snapshot.now, node_status.last_observed(snapshot.node))
+    yield Observed(reading.facts, seen_at, order.slot_since) if reading else Unconfirmed()
+    if order.work is not Work.REBOOT and (answer.download_failed or not (reading or fault)):
+        if snapshot.progress.losses + 1 < _MOST_LOSSES:
+            yield JobLost(order.revision if order.work is Work.ACTIVATE else "")
+            return
         fault = fault or Fault(f"it ended {_MOST_LOSSES} times without an answer ({cause})")
     fault = _blame(snapshot, job, fault)
+    progress = replace(snapshot.progress, facts=reading.facts if reading else None)
     if order.work is Work.OBSERVE:
-        return _observed(replace(progress, read_at=snapshot.now), order, fault)
-    progress = replace(progress, losses=0, unanswered="", fault=fault if policy or not order.revision else None)
-    if order.work is Work.RESUME:
-        return replace(progress, resumed=True, resume_failed=fault is not None)
-    if order.work is Work.ACTIVATE:
-        return replace(progress, attempted=progress.attempted | {order.revision})
-    # A Job that found nothing to do has staged nothing.
-    staged = policy and progress.facts and need(policy, progress.facts, progress.options) is not Need.NOTHING
-    return replace(progress, prepared=progress.prepared | {order.revision}) if staged else progress
+        yield Asked(snapshot.now, order.slot_since)
+        yield from _after_reading(progress, fault)
+    else:
+        yield from _after_work(progress, order, policy_of(snapshot, order), fault)
 
 
-def _observed(progress: Progress, order: Order, fault: Fault | None) -> Progress:
+def _after_reading(progress: Progress, fault: Fault | None) -> Iterator[Event]:
     if fault:
-        obstacle = Status(State.PENDING, Reason.HOST_UNREACHABLE, fault.message)
-        return replace(progress, obstacle=obstacle, observed_in=order.slot_since, losses=0)
+        yield Unreachable(Status(State.PENDING, Reason.HOST_UNREACHABLE, fault.message))
+        return
     # A flash whose Job was lost may have run to its end. Only one that was cut short is written again unasked.
     flash = progress.facts.flash if progress.facts else None
-    ended = flash and flash.state not in (flash_record.RUNNING, flash_record.INTERRUPTED)
-    if flash and ended and progress.unanswered and flash.token == progress.unanswered:
-        return replace(progress, attempted=progress.attempted | {flash.token})
-    return progress
+    has_ended = flash and flash.state not in (flash_record.RUNNING, flash_record.INTERRUPTED)
+    if flash and has_ended and progress.unanswered and flash.token == progress.unanswered:
+        yield Activated([flash.token])
+
+
+def _after_work(progress: Progress, order: Order, policy: Policy | None, fault: Fault | None) -> Iterator[Event]:
+    """`policy` is None if the order had none, or if it has been deleted or edited since."""
+    if fault and (policy or not order.revision):
+        yield Failed(fault)
+    yield Rebooted() if order.work is Work.REBOOT else JobAnswered()
+    if order.work is Work.RESUME:
+        yield Resumed(failed=fault is not None)
+    elif order.work is Work.ACTIVATE:
+        yield Activated([order.revision])
+    elif policy and need(policy, progress) not in (None, Need.NOTHING):  # else the Job has staged nothing
+        yield Prepared([order.revision])
 
 
 def _blame(snapshot: Snapshot, job: NodeJob, fault: Fault | None) -> Fault | None:

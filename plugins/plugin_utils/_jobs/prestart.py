@@ -10,7 +10,6 @@ from dataclasses import replace
 
 from .._rules.decision import Decision, Step
 from .._rules.snapshot import Snapshot
-from .._rules.states import DRIVER
 from .job_states import JobPod, NodeJob
 from .protocol import Cue, Order
 
@@ -21,7 +20,7 @@ _ON_THE_WAY = (Step.CORDON, Step.EVICT, Step.WAIT, Step.BEGIN, Step.ACTIVATE)
 def is_worthwhile(snapshot: Snapshot, decision: Decision) -> bool:
     """Before a cordon. A flash takes minutes, and is better not asked for until the node is empty."""
     first, slot = decision.policies[0], snapshot.slot
-    return first.kind == DRIVER and not first.unmanages and not (slot and (slot.touched or slot.group))
+    return first.component.starts_early and not (slot and (slot.touched or slot.group))
 
 
 def is_standing_by(job: NodeJob, pod: JobPod | None, *, touched: bool) -> bool:

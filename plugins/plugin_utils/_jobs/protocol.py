@@ -26,9 +26,9 @@ from ...module_utils._codec import (
     UnreadableError,
 )
 from ...module_utils._errors import InputError
+from .._rules.components.registry import FIRMWARE
 from .._rules.objects.node_report import Baseline, Reading
 from .._rules.snapshot import Fault
-from .._rules.states import FIRMWARE
 from .._text import Json
 
 ORDER_VARIABLE = "TTFLEET_ORDER"

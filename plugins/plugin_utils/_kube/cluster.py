@@ -8,13 +8,15 @@ from collections.abc import Iterator
 from dataclasses import replace
 from urllib.parse import quote
 
+from .._rules.components.registry import KINDS
 from .._rules.groups import link_check
 from .._rules.objects import node_report
 from .._rules.objects.node import Node, Patch
 from .._rules.objects.node_report import NodeReport
+from .._rules.policy.component import Kind
 from .._rules.policy.model import Policy
 from .._rules.snapshot import Snapshot
-from .._rules.states import KINDS, Kind, Status
+from .._rules.states import Status
 from .._text import Json, timestamp
 from .._topology import reports as topologies
 from .client import ApiError, Client

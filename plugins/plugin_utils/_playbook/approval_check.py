@@ -7,9 +7,10 @@ import os
 from ...module_utils._errors import InputError
 from ...module_utils._files import sha256_of
 from .._downloads import artifacts
+from .._rules.policy.component import Need
 from .._rules.policy.model import Policy
 from .._rules.snapshot import Snapshot
-from .._rules.work.needs import Need, current_version, need_of
+from .._rules.work.needs import current_version, need_of
 from .._text import listing
 from .approval import APPROVE_AGAIN, Approval, fingerprint
 from .session import Session
@@ -20,7 +21,7 @@ _WORK = (Need.LOAD, Need.DISRUPT)
 
 def as_of_now(session: Session, survey: Survey) -> Approval:
     snapshots = [survey.snapshots[name] for name in survey.entries if name in survey.snapshots]
-    needed = {policy.key: policy for one in snapshots for policy in _behind(one) if policy.needs_preparing}
+    needed = {policy.key: policy for one in snapshots for policy in _behind(one) if policy.has_download}
     return Approval(
         project=os.environ.get("PROJECT_REVISION", ""),
         policies={policy.key: fingerprint(policy) for policy in survey.served},

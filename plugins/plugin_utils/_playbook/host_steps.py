@@ -3,16 +3,29 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection
-from dataclasses import replace
 
 from ...module_utils._errors import InputError
 from ...module_utils._host.facts import Facts
 from .._rules.decision import Decision, Step
 from .._rules.drain.plan import Drain
 from .._rules.ledger.model import Phase
+from .._rules.planner.progress import (
+    Activated,
+    Failed,
+    HooksOwed,
+    HooksRan,
+    Prepared,
+    Rebooted,
+    Reported,
+    Resumed,
+    TurnEnded,
+    Unconfirmed,
+    Unreachable,
+)
+from .._rules.policy.component import Need
 from .._rules.snapshot import Fault, Snapshot
 from .._rules.states import Reason
-from .._rules.work.needs import Need, need
+from .._rules.work.needs import need
 from .._text import Json
 from . import orders
 from .session import Session
@@ -37,18 +50,18 @@ class HostSteps:
         return facts is not None and bool(facts.stopped_services)
 
     def prepare(self) -> Json:
-        policies, facts = self._entry.orders, self._entry.progress.facts
-        load = bool(policies and facts and need(policies[0], facts, self._entry.progress.options) is Need.LOAD)
+        policies = self._entry.orders
+        load = bool(policies) and need(policies[0], self._entry.progress) is Need.LOAD
         return {**orders.NONE, **orders.for_policies(policies, self._session.setup), "load": load}
 
     def prepared(self, facts: Facts | None, failure: TaskResult | None) -> Json:
         self._count_as_prepared()
         if failure and failure.get("connection_lost"):
-            self.turn.note(obstacle=unreachable(failure.get("msg")))
+            self._entry.note(Unreachable(unreachable(failure.get("msg"))))
         elif failure:
-            self.turn.note(fault=fault_of(failure))
+            self._entry.note(Failed(fault_of(failure)))
         elif facts:
-            self.turn.note(facts=facts, observed_at=self._session.store.now())
+            self._entry.note(Reported(facts, self._session.store.now()))
         decision = self.turn.take_stock()[1]
         # One that the rollout holds for now gets another look in its turn.
         if decision.step is Step.IDLE and not decision.policies:
@@ -64,13 +77,11 @@ class HostSteps:
         if self._entry.wide and not self._entry.in_lockstep:
             raise InputError(f"its group {self._entry.unit} has more hosts than there are forks; raise --forks")
         if drained is not None:
-            self.turn.note(owes_hooks=not drained, hooks_ended=self._session.store.now() * drained)
+            self._entry.note(HooksRan(self._session.store.now()) if drained else HooksOwed())
         if self._entry.stage is Stage.QUEUED:
             self._count_as_prepared()
-        elif facts:
-            self.turn.note(facts=facts)
         else:
-            self.turn.note(observed_in=None)
+            self._entry.note(Reported(facts) if facts else Unconfirmed())
         return self._advance(patient=not lockstep)
 
     def proceed(self, *, patient: bool, last: bool) -> Json:
@@ -82,7 +93,7 @@ class HostSteps:
         if last and slot is None:
             snapshot, decision = self.turn.advance(blocks=True)
         elif last and slot and slot.works and slot.phase <= Phase.WORKING and _is_waiting(decision):
-            self.turn.note(fault=Fault("the members were not all drained at once", reason=Reason.DRAIN_TIMEOUT))
+            self._entry.note(Failed(Fault("the members were not all drained at once", reason=Reason.DRAIN_TIMEOUT)))
             return self._advance()
         return self._hand_over(snapshot, decision)
 
@@ -92,30 +103,29 @@ class HostSteps:
 
     def release(self, facts: Facts | None, failure: TaskResult | None) -> Json:
         """All work has ended, the resume hooks included."""
-        if not self._entry.orders and failure:
-            self.turn.note(resume_failed=True)
-        known = self._entry.progress.facts
-        self.turn.note(resumed=True, facts=known and replace(known, stopped_services=()))
+        self._entry.note(Resumed(failed=bool(failure) and not self._entry.orders))
         return self._finish(len(self._entry.orders), facts, failure)
 
     def _count_as_prepared(self) -> None:
-        revisions = {policy.revision for policy in self._entry.orders}
-        self.turn.note(prepared=self._entry.progress.prepared | revisions)
+        self._entry.note(Prepared([policy.revision for policy in self._entry.orders]))
         self._entry.orders = ()
 
     def _finish(self, count: int, facts: Facts | None, failure: TaskResult | None) -> Json:
         entry = self._entry
         if entry.stage in (Stage.QUEUED, Stage.FINISHED):
             return orders.NONE
-        ended = {policy.revision for policy in entry.orders[:count]}
-        self.turn.note(attempted=entry.progress.attempted | ended, rebooted=entry.progress.rebooted or entry.rebooting)
+        if entry.rebooting:  # the playbook reads the work back along with the reboot
+            entry.note(Rebooted())
+            count = len(entry.orders)
+        ended = [policy.revision for policy in entry.orders[:count]]
+        entry.note(Activated(ended))
         if facts and not failure:
-            self.turn.note(facts=facts, observed_at=max(self._session.store.now(), entry.progress.observed_at))
+            entry.note(Reported(facts, self._session.store.now()))
         elif ended or entry.rebooting:
-            self.turn.note(observed_in=None)
+            entry.note(Unconfirmed())
         # A lost connection is no verdict: the work may have gone on, and the host will tell.
         if failure and not (ended and failure.get("connection_lost")):
-            self.turn.note(fault=fault_of(failure))
+            self._entry.note(Failed(fault_of(failure)))
         return self._advance()
 
     def _advance(self, *, patient: bool = True) -> Json:
@@ -141,7 +151,7 @@ class HostSteps:
             }
         else:
             entry.stage = Stage.FINISHED
-            self.turn.note(resumed=False, hooks_ended=0)
+            entry.note(TurnEnded())
         self._session.workspace.save(entry)
         if entry.stage is Stage.FINISHED:
             self._session.workspace.ring()

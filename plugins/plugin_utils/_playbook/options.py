@@ -16,10 +16,10 @@ from .._kube import installation
 from .._kube.cluster import Cluster
 from .._policy_files import read_policy_file
 from .._report import destination
+from .._rules.components.registry import KINDS
 from .._rules.objects.pods import DEFAULT_NAMESPACE
 from .._rules.policy.model import Policy
 from .._rules.policy_loader import read_policies
-from .._rules.states import KINDS
 from .._settings import _GATE_SECONDS, _given_namespace, _in_several, connection_for, operator_namespace, run_settings
 from .._stores.file import default_state_dir
 from .session import Console, Session

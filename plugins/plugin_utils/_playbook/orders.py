@@ -4,28 +4,25 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from .._engine.role_inputs import driver_at_flash, role_inputs
+from .._rules.components.registry import KINDS
+from .._rules.policy.component import Staging
 from .._rules.policy.model import Policy
-from .._rules.states import DRIVER, FIRMWARE, KINDS
 from .._text import Json
 from .workspace import Setup
 
 NONE: Json = {
     **dict.fromkeys(("granted", "load", "drain", "reboot", "resume", "drained", "waiting"), False),
-    "driver_last": False,
+    "roles": [],
     **{kind.name: {} for kind in KINDS},
 }
 
 
 def for_policies(policies: Sequence[Policy], setup: Setup) -> Json:
+    """The roles that have work to do, in order, and under each kind's name its role's inputs."""
+    inputs = {one.kind.name: one.component.role_inputs(_staging(one, setup), policies) for one in policies}
+    return {**inputs, "roles": [one.component.role for one in policies if one.component.role]}
+
+
+def _staging(policy: Policy, setup: Setup) -> Staging:
     # The file on the control node, not the policy's URL: that may hold a token, and these are logged.
-    work = {
-        one.kind.name: role_inputs(
-            one, setup.artifacts.get(one.revision, ""), one.sha256, setup.signing.get(one.revision, ("", ""))
-        )
-        for one in policies
-        if not one.maintenance
-    }
-    if FIRMWARE.name in work:
-        work[FIRMWARE.name]["driver_version"] = driver_at_flash(policies)
-    return {**work, "driver_last": list(work) == [FIRMWARE.name, DRIVER.name]}
+    return Staging(setup.artifacts.get(policy.revision, ""), policy.sha256, *setup.signing.get(policy.revision, ()))

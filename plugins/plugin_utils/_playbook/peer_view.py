@@ -7,7 +7,6 @@ import time
 from collections.abc import Collection, Mapping
 from dataclasses import replace
 
-from .._engine.fleet_index import dead_runs
 from .._rules.ledger.model import Ledger
 from .._rules.objects.node import Node
 from .._rules.scheduling import budget
@@ -43,7 +42,7 @@ class PeerView:
         priority = own.candidate.priority if own.candidate else Priority.ORDINARY
         line = [setup.queue[place] for place in workspace.line() if place < own.rank]
         favoured = {name for names in setup.next_canaries.values() for name in names}
-        members = {*setup.membership.members(setup.membership.group(own.node.name))}
+        members = {*setup.index.membership.members(setup.index.membership.group(own.node.name))}
         members.update(*(one.members for one in ledger.group_turns.values() if own.node.name in one.members))
         names = {*ledger.named, *line, *favoured, *members, *(setup.queue if priority else ())}
         entries = {name: workspace.entry(setup.hosts[name]) for name in names if name in setup.hosts}
@@ -55,22 +54,19 @@ class PeerView:
         rivals = unfinished if setup.rounds == 1 else attended
         candidates = {name: one for name in rivals if (one := unfinished[name].candidate)}
         able = {name for name, one in candidates.items() if not one.priority}
-        return Peers(
-            matched=setup.matched,
+        peers = Peers(
             ahead=tuple(name for name in line if name in candidates and candidates[name].priority <= priority),
             unfinished=frozenset(unfinished),
             attended=attended,
-            dead_runs=dead_runs(ledger),
             nodes=self._fleet(ledger),
             candidates=candidates,
             next_canaries={
                 key: tuple(filter(able.__contains__, chosen)) for key, chosen in setup.next_canaries.items()
             },
             seen=setup.hosts,
-            membership=setup.membership,
-            cabled=setup.cabled,
             member_states={name: self._member_state(entries.get(name), name in present) for name in members},
         )
+        return setup.index.added_to(peers, ledger)
 
     def _is_present(self, member: Entry) -> bool:
         if self._own.in_lockstep:

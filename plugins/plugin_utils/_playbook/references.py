@@ -18,7 +18,7 @@ def look_up(session: Session) -> None:
     """For the policies that the run has not met yet. One that cannot be looked up gets a defect."""
     setup = session.setup
     for policy in session.policies():
-        if not (policy.served and policy.needs_preparing) or policy.defect or policy.revision in setup.references:
+        if not (policy.served and policy.has_download) or policy.defect or policy.revision in setup.references:
             continue
         try:
             downloads = session.workspace.folder / "downloads"

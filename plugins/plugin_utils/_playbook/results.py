@@ -86,7 +86,7 @@ def _announce(session: Session, survey: Survey, snapshots: list[Snapshot]) -> No
     for policy in survey.served:
         own = ((name, status) for name, about, status in verdicts if about is policy)
         entries = [{"name": name, **vars(status)} for name, status in own]
-        unseen = len(survey.matched[policy.key].difference(survey.entries))
+        unseen = len(survey.index.matched[policy.key].difference(survey.entries))
         ending = notices.outcome(policy, entries, has_started=policy.key in session.setup.started, unseen=unseen)
         if left := [one["name"] for one in entries if one["message"] == _UNREACHED.message]:
             ending = ending or notices.stalled(policy, left, notices.RUN_ENDED, _UNREACHED.message)

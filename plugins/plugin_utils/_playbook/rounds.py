@@ -51,7 +51,7 @@ def plan_round(session: Session, *, forks: int, dry: bool, left_out: Collection[
     if not setup.rounds:
         _warn_of_forks(session, queue, forks)
     setup.rounds += 1
-    setup.matched, setup.membership, setup.cabled = survey.matched, survey.membership, survey.cabled
+    setup.index = survey.index
     setup.hosts = {name: entry.host.name for name, entry in survey.entries.items()}
     setup.queue = tuple(snapshot.node.name for snapshot in queue)
     setup.next_canaries = queue[0].peers.next_canaries if queue else {}
@@ -71,7 +71,7 @@ def _enqueue(entry: Entry, snapshot: Snapshot, decision: Decision, place: int) -
     active = (
         one
         for one in snapshot.claims.owners
-        if not (one.paused or one.defect or one.unmanages) and one.upgrade("autoUpgrade")
+        if not (one.paused or one.defect or one.component.removes_driver) and one.upgrade("autoUpgrade")
     )
     entry.selected = any(active) and not snapshot.progress.obstacle
     entry.orders = decision.policies if decision.step is Step.PREPARE else ()
@@ -95,7 +95,7 @@ def _fetch_artifacts(session: Session, survey: Survey) -> bool:
     setup, usable = session.setup, True
     needed = {policy.revision: policy for one in survey.snapshots.values() for policy in triage(one).due}
     for revision, policy in needed.items():
-        if revision in setup.artifacts or not policy.needs_preparing:
+        if revision in setup.artifacts or not policy.has_download:
             continue
         try:
             setup.artifacts[revision] = str(artifacts.fetch_for(policy, session.workspace.folder / "downloads"))

@@ -10,6 +10,7 @@ from typing import Protocol
 from .._engine.health_gate_reader import GateWatch
 from .._kube.client import Client
 from .._kube.cluster import Cluster
+from .._rules.components.user_tasks import for_user_tasks
 from .._rules.decision import Decision
 from .._rules.drain.plan import needs_pods
 from .._rules.fleet import matching
@@ -67,7 +68,7 @@ class Session:
         if self.setup.approval:
             policies = tuple(map(self.setup.approval.restricted, policies))
         if self.setup.run.maintenance:
-            return tuple(replace(policy, maintenance=True) for policy in policies)
+            return tuple(map(for_user_tasks, policies))
         return tuple(map(self._as_found, policies))
 
     def _as_found(self, policy: Policy) -> Policy:

@@ -9,11 +9,10 @@ from functools import cached_property
 
 from ...module_utils._errors import InputError
 from .._engine import health_gate_reader
-from .._engine.fleet_index import dead_runs
+from .._engine.fleet_index import FleetIndex, dead_runs
 from .._engine.status_writer import StatusWriter, as_recorded, reports_of
 from .._rules.decision import Decision, Step
 from .._rules.fleet import matching
-from .._rules.fleet.group_membership import GroupMembership, fabric_of, group_of
 from .._rules.fleet.host_identity import NodeFinder, facts_from_labels
 from .._rules.groups import readiness
 from .._rules.ledger.model import SILENCE_SECONDS, Ledger
@@ -53,20 +52,15 @@ class Survey:
         nodes |= {node.name: node for node in in_cluster}
         planned = setup.approval.hosts if setup.approval else {}
         elsewhere = {name: node for name, node in planned.items() if name not in nodes}  # in the other slices
-        fleet = [*nodes.values(), *elsewhere.values()]
-        self.matched = {
-            policy.key: matching.matched_nodes(policy, fleet, ledger, require_presence=setup.run.require_presence)
-            for policy in self.served
-        }
         unfinished = frozenset(name for name, entry in self.entries.items() if _is_workable(entry))
         self.bare_nodes = {name: _as_peer(one) for name, one in self.entries.items() if not one.node.in_cluster}
         self.bare_nodes |= elsewhere
-        peers = Peers(
-            self.matched, (), unfinished, unfinished, dead_runs(ledger), nodes | self.bare_nodes, seen=frozenset(nodes)
-        )
         left_out = {name: one for name, one in setup.left_out.items() if name not in nodes and name not in elsewhere}
-        self.membership = self._membership([*fleet, *left_out.values()], ledger)
-        self.cabled = GroupMembership((node.name, fabric_of(node)) for node in (*fleet, *left_out.values()))
+        self.index = FleetIndex(self.policies, require_presence=setup.run.require_presence)
+        for name, node in (nodes | elsewhere).items():
+            self.index.put(name, node, ledger)
+        for name, node in left_out.items():
+            self.index.put_in_group(name, node, ledger)
         if not setup.rounds:  # from then on the keeper reads them
             session.gate_watch().read_now(self.served)
         gates = health_gate_reader.load(session.workspace.folder)
@@ -83,7 +77,14 @@ class Survey:
 
         self.member_states = dict.fromkeys(elsewhere, MemberState(hindrance=_IN_ANOTHER_SLICE))
         self.member_states |= dict.fromkeys(left_out, MemberState(hindrance=UNOBSERVED))
-        peers = replace(peers, membership=self.membership, member_states=self.member_states, cabled=self.cabled)
+        peers = Peers(
+            unfinished=unfinished,
+            attended=unfinished,
+            nodes=nodes | self.bare_nodes,
+            seen=frozenset(nodes),
+            member_states=self.member_states,
+        )
+        peers = self.index.added_to(peers, ledger)
         bare = [
             Snapshot(now, setup.run, self.policies, ledger, node, progress(node), peers, gate_readings=gates)
             for _, node in sorted(nodes.items())
@@ -106,15 +107,6 @@ class Survey:
         slots = (item for item in ledger.slots.items() if item[1].touched and not item[1].parked)
         at_work = (name for name, slot in slots if slot.run not in over and now < slot.heartbeat + SILENCE_SECONDS)
         return ledger.without_deleted({*nodes, *at_work})
-
-    def _membership(self, fleet: Sequence[Node], ledger: Ledger) -> GroupMembership:
-        if not any(policy.upgrade("groupBy") for policy in self.served):
-            return GroupMembership()
-        presence = self._session.setup.run.require_presence
-        owners = (
-            (node, matching.claims(self.policies, node, ledger, require_presence=presence).owners) for node in fleet
-        )
-        return GroupMembership((node.name, group_of(own, node)) for node, own in owners)
 
     def require_sources(self) -> None:
         """Raises if a node waits for what a policy file points at. A cluster's policy must not hold up the others."""
@@ -181,7 +173,7 @@ class Survey:
                 for report in self._mark(writer, snapshot):
                     by_policy[report.policy.key][name] = report
         for policy in self.served:
-            in_cluster = self.matched[policy.key].difference(self.bare_nodes)
+            in_cluster = self.index.matched[policy.key].difference(self.bare_nodes)
             writer.set_status(policy, by_policy[policy.key], keep=in_cluster, is_last=is_last)
 
     def _mark(self, writer: StatusWriter, snapshot: Snapshot) -> list[Report]:

@@ -6,12 +6,12 @@ import time
 from collections.abc import Callable, Collection, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
-from typing import Any
 
 from ...module_utils._errors import FleetError, HostError
 from ...module_utils._host.facts import Facts
 from .. import _processes
 from .._engine import health_gate_reader
+from .._engine.node_driver import NodeDriver
 from .._engine.status_writer import StatusWriter, reports_of
 from .._kube.client import ApiError
 from .._rules.decision import Decision, Step
@@ -20,8 +20,7 @@ from .._rules.ledger.model import Ledger
 from .._rules.marks import cordon, node_status
 from .._rules.marks.node_status import Report
 from .._rules.objects.node import Node
-from .._rules.objects.pods import Evictions
-from .._rules.planner import upkeep
+from .._rules.planner.progress import Asked, Observed, Overtaken, Unreachable
 from .._rules.reporting import notices
 from .._rules.scheduling import queue_order
 from .._rules.snapshot import Priority, Snapshot
@@ -55,11 +54,9 @@ class Turn:
         self._read_cache = ReadCache()
         if session.cluster:
             session.cluster.client.on_answer = self._read_cache.learn
+        self._driver = NodeDriver(self, session.store, session.cluster.workloads if session.cluster else None)
         self.entry = entry
         self.changed = False
-
-    def note(self, **changes: Any) -> None:
-        self.entry.progress = replace(self.entry.progress, **changes)
 
     def advance(self, *, blocks: bool, patient: bool = True) -> tuple[Snapshot, Decision]:
         """Go on until the playbook has work to do on the host, or the node has come to rest.
@@ -114,11 +111,10 @@ class Turn:
                 snapshot, decision = self._session.decided(snapshot)
                 if self._contend(snapshot, decision):
                     continue
-                acts = carries_out(snapshot, decision)
-                if self._publish(snapshot, decision if acts else replace(decision, patch=None)):
-                    if not acts:
-                        return snapshot, decision
+                if carries_out(snapshot, decision):
                     self._carry_out(snapshot, decision, version, heard)
+                elif self.publish(snapshot, replace(decision, patch=None)):
+                    return snapshot, decision
                 if snapshot.pods is None:
                     raise ApiError(f"the pods of {snapshot.node.name} cannot be listed")
                 outage_ends = None
@@ -167,16 +163,15 @@ class Turn:
         self._session.workspace.save(self.entry)
         return own is not None and own.priority != (before.priority if before else Priority.ORDINARY)
 
-    def _publish(self, snapshot: Snapshot, decision: Decision) -> bool:
-        """Also applies the step's own patch. False if the node changed under us."""
+    def publish(self, snapshot: Snapshot, decision: Decision) -> bool:
+        """On the node, in its policies' status and on the console. False if the node has changed since the snapshot."""
         node, reports = snapshot.node, reports_of(snapshot, decision)
         if self._writer and node.in_cluster and not (decision.foreign or node.deleted):
-            shared = [] if self._session.setup.run.maintenance else reports
-            if not self._writer.mark(node, shared, snapshot.progress.observed_at, upkeep.of(snapshot, decision)):
+            if not self._writer.publish(snapshot, decision):
                 self._read_cache.forget()
                 return False
             self._clock(snapshot, decision)
-            for report in shared:
+            for report in () if snapshot.run.maintenance else reports:
                 self._writer.set_status(report.policy, {node.name: report})
         self.entry.remember(reports, snapshot.now)
         self._show(reports)
@@ -188,28 +183,23 @@ class Turn:
             policy, status = report.policy, report.status
             if not status.routine and self.entry.shown.get(policy.key) != (status.state, status.reason):
                 self.entry.shown[policy.key] = (status.state, status.reason)
-                news.setdefault(status, []).append("maintenance" if policy.maintenance else policy.kind.name)
+                news.setdefault(status, []).append(policy.component.name)
         for status, kinds in news.items():
             self._say(f"{' and '.join(kinds)} {status}")
 
     def _carry_out(self, snapshot: Snapshot, decision: Decision, version: str, heard: str) -> None:
-        session, step = self._session, decision.step
+        step = decision.step
         self._hold_ticket(self._in_line or decision.waits_for_group)
+        if not self._driver.carry_out(self.entry, snapshot, decision, version):
+            self._read_cache.forget()
+            return
         if step is Step.OBSERVE:
             self._observe(snapshot)
             return
         if decision.ledger is not None:
-            if session.store.swap(decision.ledger, version):
-                self._recorded(snapshot, decision)
-            else:
-                self._read_cache.forget()
-        elif step is Step.DRY_RUN and session.cluster:
-            self.note(dry_run=session.cluster.workloads.dry_run(decision.evict, snapshot.now))
-        elif step is Step.EVICT and session.cluster:
-            denied = session.cluster.workloads.evict(decision.evict)
-            self.note(evictions=snapshot.progress.evictions.after(decision.evict, denied, snapshot.now))
+            self._recorded(snapshot, decision)
         if decision.foreign:
-            self.note(observed_at=0)  # the other run is changing the host
+            self.entry.note(Overtaken())
         if step in (Step.WAIT, Step.EVICT):
             in_drain = snapshot.owns_slot and not decision.waits_for_group
             self._sleep(heard if not in_drain else None)
@@ -217,13 +207,11 @@ class Turn:
     def _recorded(self, snapshot: Snapshot, decision: Decision) -> None:
         step = decision.step
         if step is Step.FAIL:
-            self.note(fault=None)
             self._announce_failures(snapshot, decision)
         if step in (Step.TAKE_SLOT, Step.ADOPT):
             self._hold_ticket(False)
             self._in_line = False
             self._pause = _FIRST_PAUSE
-            self.note(evictions=Evictions())
         if step is Step.ADOPT and snapshot.slot:
             self._say(f"taking over from run {snapshot.slot.run}")
         if step in (Step.FAIL, Step.CLEAR_FAILURE, Step.SAVE, Step.SET_PHASE, Step.PARK, Step.FREE_SLOT):
@@ -258,17 +246,15 @@ class Turn:
             time.sleep(1)  # waiting for the host to change
         # Giving up on a host that may be half upgraded leaves it cordoned, so that one gets more patience.
         deadline = time.monotonic() + (self._session.setup.reconnect_timeout if slot and slot.touched else 0)
-        self.note(
-            observed_at=max(snapshot.now, node_status.last_observed(snapshot.node)), observed_in=slot and slot.since
-        )
-        self.note(read_at=snapshot.now)
+        seen_at, since = max(snapshot.now, node_status.last_observed(snapshot.node)), slot.since if slot else None
+        self.entry.note(Asked(snapshot.now, since))
         while True:
             try:
-                self.note(facts=self._read_host(), obstacle=None)
+                self.entry.note(Observed(self._read_host(), seen_at, since))
                 return
             except HostError as error:
                 if time.monotonic() >= deadline:
-                    self.note(obstacle=unreachable(error))
+                    self.entry.note(Unreachable(unreachable(error), seen_at))
                     return
             time.sleep(2)
 

@@ -21,14 +21,16 @@ from ...module_utils._errors import InputError
 from ...module_utils._files import is_locked, locked, write_atomically
 from ...module_utils._host.facts import Facts
 from ...module_utils._host.programs import Programs
+from .._engine.fleet_index import FleetIndex
+from .._engine.node_driver import Memory
 from .._engine.webhook import Receiver
-from .._rules.fleet.group_membership import GroupMembership
 from .._rules.fleet.host_identity import InventoryHost
 from .._rules.marks.node_status import Record, Report, following
 from .._rules.objects.node import Node
+from .._rules.policy.component import Kind
 from .._rules.policy.model import Policy
 from .._rules.snapshot import Candidate, MemberState, Progress, Run
-from .._rules.states import UP_TO_DATE, Kind
+from .._rules.states import UP_TO_DATE
 
 if TYPE_CHECKING:
     from .._stores.ssh import CoordinationHost
@@ -57,14 +59,12 @@ class Setup:
     """The inventory's hosts that are not in this run, such as by --limit. They may be members of a group."""
     # The rest is filled in by planning.
     rounds: int = 0
-    matched: Mapping[str, frozenset[str]] = field(default_factory=dict)
+    index: FleetIndex = field(default_factory=FleetIndex)
     hosts: Mapping[str, str] = field(default_factory=dict)
     """Inventory names by node name."""
     queue: tuple[str, ...] = ()
     """Node names, in the order of their turns."""
     next_canaries: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
-    membership: GroupMembership = field(default_factory=GroupMembership)
-    cabled: GroupMembership = field(default_factory=GroupMembership)
     bare_nodes: Mapping[str, Node] = field(default_factory=dict)
     started: frozenset[str] = frozenset()
     """The policies whose start has been announced."""
@@ -89,7 +89,7 @@ class Stage(Enum):
 
 
 @dataclass
-class Entry:
+class Entry(Memory):
     """One host's part in the run. Only the worker for that host writes it while a play runs."""
 
     host: InventoryHost

@@ -9,9 +9,10 @@ from pathlib import Path
 
 import jinja2
 
+from .._rules.components.registry import KINDS
 from .._rules.reporting.durations import duration
 from .._rules.reporting.timeline import NodeTimeline, Span, Timeline
-from .._rules.states import FAILED, IN_PROGRESS, KINDS, UP_TO_DATE, Reason, State
+from .._rules.states import FAILED, IN_PROGRESS, UP_TO_DATE, Reason, State
 from .._text import Json, printable
 
 _MOST_TICKS = 5

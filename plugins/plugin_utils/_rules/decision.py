@@ -86,7 +86,7 @@ def fail(snapshot: Snapshot, due: Sequence[Policy], fault: Fault, links: tuple[s
             policy.failure_key,
             policy.revision,
             at,
-            fault.reason or policy.failed,
+            fault.reason or policy.component.failed,
             fault.message,
             group=(snapshot.slot and snapshot.slot.group) or snapshot.group,
             links=links,

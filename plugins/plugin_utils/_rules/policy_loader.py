@@ -10,14 +10,15 @@ from typing import Any
 from ...module_utils import _urls
 from ...module_utils._errors import InputError
 from .._text import listing
+from .components.registry import KINDS
 from .policy import schema
+from .policy.component import Kind
 from .policy.empty_fields import blank_problems
 from .policy.model import Policy
 from .policy.schema import FieldPath, NotText, Problem, UnknownField
 from .policy.spec_checks import spec_problems
 from .policy.yaml_documents import Document, read_documents
 from .selectors import DNS_NAME
-from .states import KINDS, Kind
 
 _MOST_PROBLEMS = 20
 _TOP_FIELDS = ["apiVersion", "kind", "metadata", "spec", "status"]
@@ -76,7 +77,7 @@ def _is_foreign(manifest: Any) -> bool:
     if not re.fullmatch(r"[A-Za-z0-9]+", kind) or _is_list(manifest) or group == _KUSTOMIZE:
         return False
     is_near = difflib.get_close_matches(kind.lower(), [one.resource.lower() for one in KINDS], cutoff=0.8)
-    groups = [one.api_version.partition("/")[0] for one in KINDS]
+    groups = [one.api_group() for one in KINDS]
     return not (is_near or difflib.get_close_matches(group.lower(), groups, cutoff=0.9))
 
 

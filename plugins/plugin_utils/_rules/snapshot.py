@@ -15,6 +15,7 @@ from .ledger.model import SILENCE_SECONDS, GroupTurn, Ledger, Rollout, Slot
 from .marks.cordon import DEFAULT_GATES, Owner
 from .objects.node import Node
 from .objects.pods import DEFAULT_NAMESPACE, Evictions, Pod
+from .policy.component import HostOptions
 from .policy.health_gates import GateReading
 from .policy.model import Policy
 from .states import Status
@@ -57,17 +58,6 @@ class Fault:
 
 
 @dataclass(frozen=True)
-class HostOptions:
-    """What the inventory, and not a policy, says of a host."""
-
-    has_hooks: bool = False
-    parameters: tuple[str, ...] | None = None
-    install_packages: bool = False
-    signed: bool = False
-    certificate: str = ""
-
-
-@dataclass(frozen=True)
 class Progress:
     """What this run has seen and done on a host. Losing it is safe: it only saves doing things twice."""
 
@@ -82,7 +72,9 @@ class Progress:
     options: HostOptions = field(default_factory=HostOptions)
     prepared: frozenset[str] = frozenset()
     attempted: frozenset[str] = frozenset()
-    """Like `prepared`, revisions of policies."""
+    """In this turn."""
+    ever_attempted: frozenset[str] = frozenset()
+    """In this run. Like the two above, revisions of policies."""
     fault: Fault | None = None
     evictions: Evictions = field(default_factory=Evictions)
     dry_run: Evictions = field(default_factory=Evictions)

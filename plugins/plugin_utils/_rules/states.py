@@ -1,4 +1,4 @@
-"""The names that users see: the two kinds of policy, and the states and reasons of a node."""
+"""The names that users see: the states and reasons of a node."""
 
 from __future__ import annotations
 
@@ -24,6 +24,8 @@ class State(StrEnum):
     UNLOAD_FAILED = "UnloadFailed"
 
 
+COMMON_STATES = (State.PENDING, State.CORDONING, State.DRAINING, State.UNCORDONING, State.DONE, State.FAILED)
+"""Those that every kind of policy has."""
 IN_PROGRESS = frozenset(
     {State.CORDONING, State.DRAINING, State.UPGRADING, State.FLASHING, State.UNLOADING, State.UNCORDONING}
 )
@@ -150,67 +152,6 @@ class Status:
     def __str__(self) -> str:
         reason = f" ({self.reason})" if self.reason not in (Reason.NONE, self.state) else ""
         return f"{self.state}{reason}" + (f": {self.message}" if self.message else "")
-
-
-@dataclass(frozen=True)
-class Kind:
-    name: str
-    resource: str
-    plural: str
-    owner_label: str
-    working: Status
-    failed: Reason
-    pull_failed: Status
-    image_block: str
-    """Where a policy's spec names its own image."""
-    usual_seconds: int
-    """What its part of a turn is expected to take, until one has been measured."""
-
-    @property
-    def group(self) -> str:
-        return f"{self.name}.tenstorrent.com"
-
-    @property
-    def api_version(self) -> str:
-        return f"{self.group}/v1alpha1"
-
-    def key(self, name: str) -> str:
-        """A label or annotation under this kind's prefix."""
-        return f"{self.group}/{name}"
-
-
-DRIVER = Kind(
-    name="driver",
-    resource="TenstorrentDriverPolicy",
-    plural="tenstorrentdriverpolicies",
-    owner_label="ttfleet.io/driver-owned-by",
-    working=Status(State.UPGRADING, Reason.INSTALLING),
-    failed=Reason.BUILDER_CRASH_LOOP,
-    pull_failed=Status(State.FAILED, Reason.BUILDER_IMAGE_PULL_FAILED),
-    image_block="installer",
-    usual_seconds=300,
-)
-FIRMWARE = Kind(
-    name="firmware",
-    resource="TenstorrentFirmwarePolicy",
-    plural="tenstorrentfirmwarepolicies",
-    owner_label="firmware.tenstorrent.com/owned-by",
-    working=Status(State.FLASHING, Reason.FLASHING),
-    failed=Reason.FLASH_JOB_FAILED,
-    pull_failed=Status(State.FLASHING, Reason.FLASHER_IMAGE_PULL_FAILED),  # the vendor's pair, which alerts know
-    image_block="flasher",
-    usual_seconds=600,
-)
-KINDS = (DRIVER, FIRMWARE)  # in the order of an upgrade
-
-
-def states_of(kind: Kind) -> list[State]:
-    drivers = (State.UPGRADING, State.HOST_MANAGED, State.UNLOADING, State.UNMANAGED, State.UNLOAD_FAILED)
-    return [state for state in State if state not in ((State.FLASHING,) if kind == DRIVER else drivers)]
-
-
-def kind_named(name: str) -> Kind:
-    return next(kind for kind in KINDS if kind.name == name)
 
 
 COMPONENT = "ttfleet.io/component"

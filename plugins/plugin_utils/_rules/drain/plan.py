@@ -10,11 +10,12 @@ from ....module_utils._host.holders import PROBE
 from ..._text import listing
 from ..marks import cordon
 from ..objects.pods import Evacuation, Pod
+from ..policy.component import Need
 from ..policy.model import Policy
 from ..selectors import Selector
 from ..snapshot import Snapshot
 from ..states import Reason, State, Status
-from ..work.needs import Need, need_of
+from ..work.needs import need_of
 from ..work.triage import triage
 from .disruptions import within_budgets
 from .pod_filter import evacuation
@@ -111,7 +112,7 @@ def stubborn_holders(snapshot: Snapshot, policies: Sequence[Policy], facts: Fact
     """Holders that nothing in the turn would remove. Evicting pods would then be harm for nothing."""
     drain = Drain.for_work(snapshot, policies)
     disrupting = [policy for policy in policies if _disrupts(snapshot, policy)]
-    if not disrupting or any(policy.maintenance or policy.upgrade("forceUnload") for policy in disrupting):
+    if not disrupting or any(policy.component.works_beside_holders for policy in disrupting):
         return ""
     if snapshot.progress.options.has_hooks and drain and not snapshot.progress.hooks_ended:
         return ""

@@ -10,10 +10,12 @@ from ....module_utils._errors import InputError
 from ....module_utils._host.devices import Device
 from ....module_utils._host.facts import Facts
 from ....module_utils._host.kmd import Driver
+from ..components.driver import INSTALL_MODE
+from ..components.registry import DRIVER, FIRMWARE
 from ..marks import node_status
 from ..objects.node import Node
 from ..selectors import label_value
-from ..states import DRIVER, FIRMWARE, PRESENCE_LABEL, Reason, State, Status
+from ..states import PRESENCE_LABEL, Reason, State, Status
 
 
 @dataclass(frozen=True)
@@ -85,7 +87,7 @@ def bare_node(host: InventoryHost, facts: Facts | None) -> Node:
 def facts_from_labels(node: Node) -> Facts:
     """The best guess at a host that cannot be asked: what the last run wrote on its node."""
     driver = node_status.labelled_version(node, DRIVER)
-    dkms = ("its install-mode label says so",) if node.labels.get(node_status.INSTALL_MODE) == "host" else ()
+    dkms = ("its install-mode label says so",) if node.labels.get(INSTALL_MODE) == "host" else ()
     firmware = node_status.labelled_version(node, FIRMWARE) or None
     return Facts(
         driver=Driver(loaded=driver or "unknown", installed=driver, ours=True, signed=True, dkms=dkms),

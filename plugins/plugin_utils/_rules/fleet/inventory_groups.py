@@ -10,12 +10,12 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 
 from ..._text import Json
+from ..components.registry import DRIVER, FIRMWARE, KINDS
 from ..marks import node_status
 from ..objects.node import Node
 from ..objects.node_report import NodeReport
 from ..policy.model import Policy
 from ..selectors import label_value
-from ..states import DRIVER, FIRMWARE, KINDS
 from . import matching
 
 EVERY_HOST = "tenstorrent"

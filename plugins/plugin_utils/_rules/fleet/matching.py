@@ -7,12 +7,13 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from ..._text import listing
+from ..components.registry import KINDS
 from ..ledger.model import Canary, Ledger
 from ..marks import node_status
 from ..objects.node import Node
 from ..policy.model import Policy
 from ..selectors import label_value
-from ..states import KINDS, PRESENCE_LABEL, Reason, State, Status
+from ..states import PRESENCE_LABEL, Reason, State, Status
 
 _NO_LEDGER = Ledger()
 
@@ -65,7 +66,9 @@ def keeps(policy: Policy, node: Node, ledger: Ledger) -> bool:
     record = node_status.read(node, policy.kind)
     if record and (record.policy, record.from_file) == (policy.name, not policy.file):
         return False
-    is_own_turn = slot is not None and slot.maintenance == policy.maintenance and bool(record or not slot.parked)
+    is_own_turn = (
+        slot is not None and slot.maintenance == policy.component.is_maintenance and bool(record or not slot.parked)
+    )
     return (in_turn and is_own_turn) or has_failed or bool(canary and canary.since)
 
 

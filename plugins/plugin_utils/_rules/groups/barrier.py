@@ -166,7 +166,7 @@ def _is_whole(snapshot: Snapshot, slot: Slot) -> bool:
     policies = serving(snapshot, slot)
     if (
         not policies
-        or any(policy.unmanages for policy in policies)
+        or any(policy.component.removes_driver for policy in policies)
         or snapshot.progress.obstacle
         or has_failed(snapshot)
     ):

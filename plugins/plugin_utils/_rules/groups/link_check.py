@@ -12,11 +12,12 @@ from ..._text import listing, seconds_of, timestamp
 from ..decision import Decision, Step, fail
 from ..ledger.model import Failure, Phase, Slot
 from ..objects.node import Node, Patch
+from ..policy.component import Need
 from ..policy.model import Policy
 from ..snapshot import Fault, Snapshot
 from ..states import Reason, State, Status
 from ..work.failures import is_retried, own_failure
-from ..work.needs import Need, need_of
+from ..work.needs import need_of
 from ..work.triage import Triage
 
 REQUEST = "ttfleet.io/check-links"

@@ -13,14 +13,15 @@ from ..._text import Json, listing
 from ..drain.plan import Drain
 from ..ledger.model import GroupTurn, Ledger, Slot
 from ..marks import node_status
+from ..policy.component import Need
 from ..policy.model import Policy
 from ..scheduling import budget, canary, queue_order, start_conditions
 from ..scheduling.budget import Blocker
 from ..snapshot import MemberState, Snapshot
 from ..states import FABRIC_GROUP_LABEL, FAILED, Reason, State, Status
 from ..work.failures import lapsed_failures
-from ..work.needs import Need, need_of
-from ..work.triage import UNOBSERVED, Triage, hold, may_leave_parking, triage, unprepared
+from ..work.needs import need_of
+from ..work.triage import UNOBSERVED, Triage, may_leave_parking, triage, unprepared, why_held_back
 from . import link_check
 
 _STOPPED = (Reason.ROLLOUT_HALTED, Reason.GROUP_MEMBER_FAILED, Reason.CHIP_UNREADABLE, Reason.DRIVER_BLACKLISTED)
@@ -158,5 +159,5 @@ def _blockers(snapshot: Snapshot, out: dict[str, Slot], policies: Sequence[Polic
         return
     # A parked member is no reason to disturb the others under a pause or a halt.
     in_service = replace(snapshot, ledger=snapshot.ledger.without_slot(snapshot.node.name))
-    yield from (Blocker(held, is_temporary=False) for policy in policies if (held := hold(in_service, policy)))
+    yield from (Blocker(held, is_temporary=False) for policy in policies if (held := why_held_back(in_service, policy)))
     yield start_conditions.blocker(snapshot, policies)

@@ -7,8 +7,9 @@ from dataclasses import dataclass, field
 
 from ....module_utils._codec import FLAG, TEXT, Format, Maybe, Named, NewerFormatError, Struct, UnreadableError
 from ..._text import seconds_of, timestamp
+from ..components.registry import DRIVER, KINDS
 from ..objects.node import FIELD_MANAGER, Node, Patch
-from ..states import DRIVER, KINDS, Kind
+from ..policy.component import Kind
 
 RECEIPT = "ttfleet.io/cordon"
 DEFAULT_GATES = ("tenstorrent.com/deploy.tt-telemetry",)

@@ -7,18 +7,15 @@ from dataclasses import dataclass, replace
 
 from ....module_utils._codec import ANYTHING, FLAG, NUMBER, TEXT, Choice, Format, Struct, UnreadableError
 from ..._text import Json, seconds_of, timestamp
+from ..components.registry import KINDS
 from ..objects.node import Node, Patch
+from ..policy.component import Kind
 from ..policy.model import Policy
 from ..selectors import label_value
-from ..states import DRIVER, FIRMWARE, IN_PROGRESS, KINDS, Kind, Reason, State, Status
+from ..states import IN_PROGRESS, Reason, State, Status
 from .cordon import RECEIPT
 from .history import History
 
-KMD_VERSION = DRIVER.key("kmd-version")
-INSTALL_MODE = DRIVER.key("install-mode")
-FIRMWARE_VERSION = FIRMWARE.key("fw-version")
-TT_SMI_VERSION = "tt-smi.driver.tenstorrent.com/version"
-LAST_FLASH_JOB = FIRMWARE.key("last-flash-job")
 DO_NOT_REBOOT = "ttfleet.io/do-not-reboot"
 PREPARING = Status(
     State.PENDING, message="preparing, with its workloads still running; then it waits for a slot", routine=True
@@ -105,7 +102,7 @@ def last_observed(node: Node) -> float:
 
 
 def labelled_version(node: Node, kind: Kind) -> str:
-    return node.labels.get(KMD_VERSION if kind == DRIVER else FIRMWARE_VERSION, "")
+    return node.labels.get(kind.version_label, "")
 
 
 def is_transition(node: Node, report: Report) -> bool:
@@ -137,7 +134,7 @@ def marks(node: Node, reports: Sequence[Report], *, observed_at: float, now: flo
             patch |= _record(node, report, observed_at, now, patch.unschedulable)
             if report.half_written is not None:
                 patch |= Patch({DO_NOT_REBOOT: "true" if report.half_written else None})
-            patch |= _driver_marks(report) if report.policy.kind == DRIVER else _firmware_marks(report)
+            patch |= report.policy.component.marks(report.status.state, report.version, report.tt_smi)
     return patch.against(node)
 
 
@@ -148,8 +145,8 @@ def disown(node: Node, policies: Sequence[Policy], owner_keys: frozenset[str], *
         record = read(node, kind)
         key = f"{kind.name}/{record.policy}" if record else ""
         if record and key not in owner_keys and (not record.from_file or key in {policy.key for policy in policies}):
-            of_firmware = [kind.key("upgrade-state"), *[DO_NOT_REBOOT] * (not is_half_written)]
-            labels = [kind.owner_label, *(of_firmware if kind == FIRMWARE else [])]
+            may_reboot = kind.writes_flash and not is_half_written
+            labels = filter(None, (kind.owner_label, kind.state_label, DO_NOT_REBOOT if may_reboot else ""))
             patch |= Patch(dict.fromkeys(labels), {_annotation(kind): None})
     return patch
 
@@ -163,7 +160,7 @@ def orphaned(node: Node, owner_keys: Collection[str], why_parked: str, now: floa
             history = History.from_dict(old.history).after(status, old.version, old.target, now=now, out=True)
             said = replace(old, state=status.state, reason=status.reason, message=status.message)
             new = replace(said, since=timestamp(now), history=history.to_dict())
-            labels = {kind.key("upgrade-state"): status.state} if kind == FIRMWARE else {}
+            labels = {kind.state_label: status.state} if kind.state_label else {}
             patch |= Patch(labels, {_annotation(kind): _STORED.dumps(new)})
     return patch
 
@@ -195,22 +192,3 @@ def _is_good_enough(old: Record, new: Record, status: Status, now: float) -> boo
         return False
     is_brief_drain = status.reason == Reason.DRAINING and now < old.since_seconds + _BRIEF_DRAIN_SECONDS
     return new.message == old.message or is_brief_drain or (status.routine and old.status == PREPARING)
-
-
-def _driver_marks(report: Report) -> Patch:
-    labels = {KMD_VERSION: label_value(report.version) or None}
-    modes = {State.HOST_MANAGED: "host", State.DONE: "container", State.UNMANAGED: None}
-    if report.status.state in modes:
-        labels[INSTALL_MODE] = modes[report.status.state]
-    if report.tt_smi:
-        labels[TT_SMI_VERSION] = label_value(report.tt_smi)
-    return Patch(labels)
-
-
-def _firmware_marks(report: Report) -> Patch:
-    # Chips that disagree have no one version, and a label must not claim one.
-    version = report.version if report.version and "," not in report.version else None
-    return Patch(
-        labels={FIRMWARE.key("upgrade-state"): report.status.state, FIRMWARE_VERSION: version and label_value(version)},
-        annotations={FIRMWARE.key("current-version"): version, FIRMWARE.key("desired-version"): report.policy.version},
-    )

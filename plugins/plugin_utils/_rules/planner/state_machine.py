@@ -25,6 +25,7 @@ from ..groups import barrier, link_check, readiness
 from ..ledger import overrides
 from ..ledger.model import Phase, Slot
 from ..marks import cordon, node_status
+from ..policy.component import Need
 from ..policy.model import Policy
 from ..scheduling import budget, canary, queue_order, start_conditions
 from ..snapshot import Snapshot
@@ -32,7 +33,7 @@ from ..states import UP_TO_DATE, Reason, State, Status
 from ..work import host_evidence
 from ..work.failures import lapsed_failures
 from ..work.host_health import why_unhealthy
-from ..work.needs import Need, need_of
+from ..work.needs import need_of
 from ..work.triage import Triage, Verdict, may_leave_parking, triage, unprepared
 from . import with_slot
 
@@ -148,7 +149,7 @@ def _take_slot(
 ) -> Decision:
     now, run, old = snapshot.now, snapshot.run, snapshot.slot
     waits: list[float] = [policy.drain.timeout for policy in policies if policy.drain]
-    waits += [policy.upgrade("flashTimeoutSeconds") or 0 for policy in policies]
+    waits += [policy.component.timeout for policy in policies]
     awaited = Drain.for_work(snapshot, policies).awaited(snapshot)
     waits += [min(max((limit for _, limit in awaited), default=0), _LONGEST_WAIT_SECONDS)]
     slot = Slot(

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
 
+from ..components.registry import kind_named
 from ..decision import Decision, Step
 from ..drain import drain_steps
 from ..groups import link_check
@@ -14,7 +15,7 @@ from ..ledger.model import Slot
 from ..marks import cordon, ledger_copy, node_status, protection
 from ..objects.node import Node, Patch
 from ..snapshot import Snapshot
-from ..states import Reason, kind_named
+from ..states import Reason
 from ..work.triage import triage
 
 _RETURNING = (Step.UNCORDON, Step.FREE_SLOT)

@@ -6,20 +6,21 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from ....module_utils._host.facts import Facts
+from ..components import sequence
 from ..decision import Decision, Step, fail
 from ..drain import drain_steps
 from ..drain.plan import Drain, is_cordoned, stubborn_holders
 from ..groups import barrier, link_check
 from ..ledger.model import Phase, Slot
 from ..marks import cordon
+from ..policy.component import Need
 from ..policy.model import Policy
 from ..scheduling import canary, start_conditions
 from ..snapshot import Fault, Snapshot
-from ..states import DRIVER, Reason, State, Status
-from ..work import sequence
+from ..states import Reason, State, Status
 from ..work.failures import has_failed, own_failure, why_deselected
 from ..work.host_health import why_unhealthy
-from ..work.needs import Need, current_version, need_of
+from ..work.needs import need_of
 from ..work.triage import RESUME_FAILED, Triage, unprepared
 
 HOLDER_GRACE_SECONDS = 10  # a monitoring probe that has a device open for a moment fails nothing
@@ -40,7 +41,7 @@ def next_step(snapshot: Snapshot, work: Triage, slot: Slot) -> Decision:
     if undone:
         awaits_reboot = facts.flash is not None and facts.flash.awaits_reboot(facts.boot_id)
         reboot = _reboot(snapshot, work, slot, undone, facts) if awaits_reboot else None
-        return reboot or fail(snapshot, due, _not_read_back(undone[0], facts))
+        return reboot or fail(snapshot, due, Fault(undone[0].component.why_not_in_place(facts), undone[0].kind.name))
     due = sequence.possible(facts, due)  # this turn may serve only one of them
     turn = barrier.serving(snapshot, slot) if slot.group else due
     drain, untouched = Drain.for_work(snapshot, turn), not slot.touched and not is_cordoned(snapshot)
@@ -123,14 +124,6 @@ def _reboot(snapshot: Snapshot, work: Triage, slot: Slot, policies: list[Policy]
     return drain_steps.next_step(snapshot, work, policies, drain, snapshot.progress.observed_at) or rebooting
 
 
-def _not_read_back(policy: Policy, facts: Facts) -> Fault:
-    if policy.unmanages:
-        return Fault("the driver is still on the host", policy.kind.name)
-    message = f"the host reads back {current_version(policy, facts) or 'nothing'}, and {policy.target} is not in place"
-    cause = facts.flash.message if policy.kind != DRIVER and facts.flash else ""
-    return Fault(f"{message}: {cause}" if cause else message, policy.kind.name)
-
-
 def _begun(snapshot: Snapshot, slot: Slot, policies: Sequence[Policy], facts: Facts) -> Slot:
     readable = {address for address, version in facts.firmware.items() if version}
     begun = replace(
@@ -141,14 +134,16 @@ def _begun(snapshot: Snapshot, slot: Slot, policies: Sequence[Policy], facts: Fa
         readable=tuple(sorted(readable.union(slot.readable))),
         stalled=slot.stalled if slot.touched else facts.stalled,
     )
-    return replace(begun, bound=(), readable=()) if policies[0].unmanages else begun  # its devices are meant to go
+    return (
+        replace(begun, bound=(), readable=()) if policies[0].component.removes_driver else begun
+    )  # its devices are meant to go
 
 
 def _activate(snapshot: Snapshot, slot: Slot, due: list[Policy], facts: Facts) -> Decision:
     if (begun := _begun(snapshot, slot, due, facts)) != slot:
         return _begin(snapshot, begun, due)
     # The other kind keeps the status that it has: it is not yet at work, or not Done while the node is out.
-    return Decision(Step.ACTIVATE, ((due[0], due[0].working),), tuple(due))
+    return Decision(Step.ACTIVATE, ((due[0], due[0].component.working),), tuple(due))
 
 
 def _begin(snapshot: Snapshot, slot: Slot, policies: Sequence[Policy]) -> Decision:

@@ -8,22 +8,17 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
-from ....module_utils._versions import FlashRules, readback_of
 from ..._text import Json, seconds_of
 from ..ledger.model import REVISION_LENGTH, Failure
 from ..selectors import Selector
-from ..states import DRIVER, Kind, Reason, State, Status
+from ..states import Reason, State, Status
 from . import schema
+from .component import Component, Kind
 from .drain_rules import DrainRules
 from .health_gates import Gate
 from .spec_checks import spec_problems
 from .windows import Window
 
-# What decides the bytes on the host. A change to one of these is a new rollout; a pause or a new budget is not.
-_TARGET_FIELDS = (
-    *("version", "source", "bundleURL", "bundleSHA256", "readbackVersion", "flasher", "signing", "takeOver"),
-    *("installer", "unmanage"),
-)
 _ROLLOUT_RULES = ("maxUnavailable", "perDomain", "groupBy", "canary", "windows", "healthGates")
 
 
@@ -45,8 +40,8 @@ class Policy:
     """False for a cluster policy that this run only has to respect."""
     bare_hosts: bool = False
     """A cluster's policy is about the cluster's nodes; only one given as a file reaches other hosts."""
-    maintenance: bool = False
-    """The run does the user's own tasks under this policy's rules, and leaves versions alone."""
+    work: type[Component] | None = None
+    """Other work than its kind's, for which a run borrows the policy's rules."""
     digest: str = ""
     """The SHA-256 that its source was found to have, where it names one and no checksum."""
     certificate: str = ""
@@ -81,14 +76,18 @@ class Policy:
     def __str__(self) -> str:
         return f"{self.kind.name} policy {self.name}"
 
+    @cached_property
+    def component(self) -> Component:
+        return (self.work or self.kind.for_spec(self.spec))(self)
+
     @property
     def key(self) -> str:
         return f"{self.kind.name}/{self.name}"
 
     @property
     def failure_key(self) -> str:
-        """What its failures are filed under, so that maintenance and rollouts do not clear or halt each other."""
-        return f"{self.key} (maintenance)" if self.maintenance else self.key
+        """The key of its failures. Maintenance and rollouts must not clear or halt each other."""
+        return f"{self.key} (maintenance)" if self.component.is_maintenance else self.key
 
     @property
     def origin(self) -> str:
@@ -96,7 +95,8 @@ class Policy:
 
     @cached_property
     def revision(self) -> str:
-        target = json.dumps([self.failure_key, *(self.spec.get(name) for name in _TARGET_FIELDS)], sort_keys=True)
+        """A digest of what decides the bytes on the host. A pause or a new budget does not change it."""
+        target = json.dumps([self.failure_key, *map(self.spec.get, self.kind.target_fields)], sort_keys=True)
         return hashlib.sha256(target.encode()).hexdigest()[:REVISION_LENGTH]
 
     @property
@@ -107,7 +107,7 @@ class Policy:
     @property
     def awaits_digest(self) -> bool:
         """Whether its source or bundle must be downloaded before a host can be compared with it."""
-        return self.needs_preparing and bool(self.url) and not (self.sha256 or self.digest)
+        return self.has_download and bool(self.url) and not (self.sha256 or self.digest)
 
     @cached_property
     def selector(self) -> Selector | None:
@@ -124,28 +124,11 @@ class Policy:
     @property
     def target(self) -> str:
         """The version as the host will report it."""
-        return self.version if self.kind == DRIVER else self.flash_rules.readback
+        return self.component.target
 
     @property
     def paused(self) -> bool:
         return bool(self.spec.get("paused"))
-
-    @property
-    def unmanages(self) -> bool:
-        """It takes ttfleet's driver off its nodes, even when paused or with its drain off."""
-        return bool(self.spec.get("unmanage")) and not self.maintenance
-
-    @property
-    def needs_preparing(self) -> bool:
-        return not (self.maintenance or self.unmanages)
-
-    @property
-    def working(self) -> Status:
-        return Status(State.UNLOADING, Reason.UNLOADING) if self.unmanages else self.kind.working
-
-    @property
-    def failed(self) -> Reason:
-        return Reason.UNLOAD_FAILED if self.unmanages else self.kind.failed
 
     @property
     def image(self) -> str:
@@ -158,7 +141,7 @@ class Policy:
     def upgrade(self, name: str) -> Any:
         """A field of upgradePolicy. In a spec that is not valid, the rules of a rollout count as unset."""
         unusable = self.defect and not self.lacks_source and name in _ROLLOUT_RULES
-        if self.maintenance and name == "canary":  # nothing tells one maintenance from the next
+        if self.component.is_maintenance and name == "canary":  # nothing tells one maintenance from the next
             return None
         value = None if unusable else self.spec["upgradePolicy"].get(name)
         return {"nodes": 1, **value} if name == "canary" and value is not None else value  # or {} would pass for none
@@ -190,30 +173,21 @@ class Policy:
     @cached_property
     def drain(self) -> DrainRules | None:
         drain = self.upgrade("drain")
-        if not (drain["enable"] or self.unmanages):
+        if not (drain["enable"] or self.component.is_forced):
             return None
-        return DrainRules.from_object(drain, only_device_pods=self.unmanages)
+        return DrainRules.from_object(drain, only_device_pods=self.component.is_forced)
 
-    @cached_property
-    def flash_rules(self) -> FlashRules:
-        flasher = self.spec.get("flasher", {})
-        return FlashRules(
-            readback=self.spec.get("readbackVersion") or readback_of(self.version),
-            force_write=flasher.get("forceWrite", False),
-            homogenize=flasher.get("homogenizeFirmwareVersions", False),
-            continue_on_readback_failure=flasher.get("continueOnReadbackFailure", False),
-            allow_major_downgrade=flasher.get("allowMajorDowngrade", False),
-            bundle_sha256=self.sha256 or self.digest,
-            stock=not (self.url or self.sha256),
-        )
+    @property
+    def has_download(self) -> bool:
+        return self.component.prepares and bool(self.kind.url_field)
 
     @property
     def url(self) -> str:
-        return str(self.spec.get("source", {}).get("url") or self.spec.get("bundleURL") or "")
+        return schema.text_at(self.spec, self.kind.url_field)
 
     @property
     def sha256(self) -> str:
-        return str(self.spec.get("source", {}).get("sha256") or self.spec.get("bundleSHA256") or "")
+        return schema.text_at(self.spec, self.kind.sha256_field)
 
 
 def share(amount: int | str, total: int) -> int:

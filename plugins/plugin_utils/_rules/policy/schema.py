@@ -18,7 +18,7 @@ import yaml
 
 from ....module_utils import _urls
 from ..._text import Json
-from ..states import Kind
+from .component import Kind
 
 FieldPath = tuple[str | int, ...]
 
@@ -45,6 +45,14 @@ class UnknownField(Problem):
 
 class NotText(Problem):
     """YAML read a scalar as a number or a boolean. Only the file knows how it was spelt."""
+
+
+def text_at(spec: Json, path: str) -> str:
+    """The text at a dotted path; empty if there is none."""
+    *blocks, name = path.split(".")
+    for block in blocks:
+        spec = spec.get(block, {})
+    return str(spec.get(name) or "")
 
 
 @cache

@@ -9,8 +9,8 @@ from ....module_utils import _urls
 from ....module_utils._versions import firmware_order
 from ..._text import Json
 from ..selectors import Requirement, Selector
-from ..states import DRIVER, Kind
 from . import schema
+from .component import Kind
 from .health_gates import Gate
 from .schema import Problem
 from .windows import Window
@@ -49,10 +49,9 @@ def spec_problems(kind: Kind, spec: Json) -> Iterator[Problem]:
             yield replace(problem, path=("spec", "upgradePolicy", "healthGates", index, *problem.path))
     if spec.get("readbackVersion") and firmware_order(spec["readbackVersion"]) is None:
         yield Problem(("spec", "readbackVersion"), "must be a version such as 19.8.0.0")
-    url = spec.get("source", {}).get("url") or spec.get("bundleURL")
+    url = schema.text_at(spec, kind.url_field)
     if url and (cause := _location_flaw(url)):
-        path = ("spec", "source", "url") if kind == DRIVER else ("spec", "bundleURL")
-        yield Problem(path, cause)
+        yield Problem(("spec", *kind.url_field.split(".")), cause)
     block = spec.get(kind.image_block, {})
     if block.get("imagePullPolicy") not in (None, "", *_PULL_POLICIES):
         yield Problem(("spec", kind.image_block, "imagePullPolicy"), f"must be one of {', '.join(_PULL_POLICIES)}")

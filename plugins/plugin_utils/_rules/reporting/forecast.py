@@ -5,11 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from ....module_utils._host.bundle_record import is_another
 from ....module_utils._host.facts import Facts
-from ....module_utils._host.flash_refusal import refusal
-from ....module_utils._versions import REMOTE, is_downgrade
 from ..._text import Json, listing
+from ..components import sequence
 from ..decision import Decision, Step, fail
 from ..drain.disruptions import budget_objections
 from ..drain.plan import Drain, stubborn_holders
@@ -17,12 +15,12 @@ from ..groups import link_check, readiness
 from ..marks import node_status
 from ..marks.history import History
 from ..planner.state_machine import decide
+from ..policy.component import Kind, Need
 from ..policy.model import Policy
 from ..scheduling import queue_order, start_conditions
 from ..snapshot import Fault, Snapshot
-from ..states import DRIVER, UP_TO_DATE, Kind, Reason, State, Status
-from ..work import sequence
-from ..work.needs import Need, current_version, need_of
+from ..states import UP_TO_DATE, Reason, State, Status
+from ..work.needs import need_of
 from ..work.triage import left_alone, triage
 from . import time_estimate
 from .time_estimate import Estimate
@@ -201,11 +199,11 @@ def _plan_entry(
     blockers = [f"{status.reason or status.state}: {_in_prospect(snapshot, status)}" for status in holds]
     for policy in changing:
         why = _preparing_fault(snapshot, policy, facts) if facts else ""
-        blockers += [f"{policy.failed}: {why}"] * bool(why and not any(why in one for one in blockers))
+        blockers += [f"{policy.component.failed}: {why}"] * bool(why and not any(why in one for one in blockers))
     objections = budget_objections(drain.without_awaited(snapshot).evict, disruption_budgets)
     in_its_turn = [f"{Reason.EVICTION_BLOCKED}: {text}" for text in objections]
     if facts and wave != 0 and (holders := stubborn_holders(snapshot, policies, facts)):
-        in_its_turn += [f"{policies[0].failed}: the devices are in use by {holders}"]
+        in_its_turn += [f"{policies[0].component.failed}: the devices are in use by {holders}"]
 
     notes = list(_unguarded(snapshot, waves)) if policies and wave is not None else []
     if facts and facts.other_cards and not any(status.state is State.DONE for _, status in verdicts):  # which says it
@@ -251,52 +249,10 @@ def _state(policy: Policy, status: Status) -> str:
     return f"{policy.kind.name} {status.state}" + (f": {status.message}" if status.message else "")
 
 
-def _changes(snapshot: Snapshot, policy: Policy) -> Iterator[str]:
+def _changes(snapshot: Snapshot, policy: Policy) -> Iterable[str]:
     facts = snapshot.progress.facts
-    if policy.maintenance or facts is None:
-        yield "your tasks"
-        return
-    if policy.unmanages:
-        yield f"remove driver {facts.driver.loaded or facts.driver.installed}"
-        return
-    is_driver, driver = policy.kind == DRIVER, facts.driver
-    before = current_version(policy, facts) or ("none" if is_driver else "unknown")
-    if before != policy.target:
-        back = any(is_downgrade(version, policy.target, firmware=not is_driver) for version in before.split(","))
-        yield f"{policy.kind.name} {before} -> {policy.target}{' (downgrade)' * back}"
-    elif is_driver:
-        yield _same_driver(snapshot, policy, facts)
-    elif facts.flash and facts.flash.needs_rewrite and not facts.busy:
-        yield f"write firmware {before} again (its last flash did not end well)"
-    elif is_another(facts.bundle, policy.flash_rules):
-        yield f"write firmware {before} again from another bundle"
-    elif policy.flash_rules.force_write and not (facts.flash and facts.flash.token == policy.revision):
-        yield f"write firmware {before} again to every chip (forceWrite)"
-    else:
-        yield f"firmware {before} again, unless every chip reads back"
-    if is_driver and driver.dkms:
-        yield "take over from DKMS" + (f" (removes package {driver.package})" if driver.package else "")
-
-
-def _same_driver(snapshot: Snapshot, policy: Policy, facts: Facts) -> str:
-    driver, parameters = facts.driver, snapshot.progress.options.parameters
-    if need_of(snapshot, policy) is not Need.DISRUPT:
-        return f"build and install driver {policy.target} (no reload)"
-    if parameters not in (None, driver.parameters):
-        return f"reload driver {policy.target} with new parameters"
-    if driver.unbound:
-        return f"reload driver {policy.target} (its last swap lost a device)"
-    return f"rebuild driver {policy.target} from another source, and reload it"
+    return policy.component.planned_steps(facts, snapshot.progress.options) if facts else ["your tasks"]
 
 
 def _preparing_fault(snapshot: Snapshot, policy: Policy, facts: Facts) -> str:
-    """What the facts already say that preparing the node would find."""
-    if not policy.needs_preparing or policy.defect:
-        return ""
-    if policy.kind != DRIVER:
-        # An n300's second chip is unknown until tt-smi is asked.
-        chips = {address: version for address, version in facts.firmware.items() if version or REMOTE not in address}
-        return refusal(policy.flash_rules, facts.devices, chips, facts.flash) if facts.bound else ""
-    if not (facts.unsupported or facts.headers or snapshot.progress.options.install_packages):
-        return f"kernel {facts.kernel} has no headers to build against"
-    return facts.unsupported or ""
+    return "" if policy.defect else policy.component.foreseen_failure(facts, snapshot.progress.options)

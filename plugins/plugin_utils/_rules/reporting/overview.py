@@ -9,6 +9,7 @@ from enum import StrEnum
 from functools import cached_property
 
 from ..._text import Json, listing, seconds_of, timestamp
+from ..components.registry import KINDS
 from ..fleet import matching
 from ..fleet.group_membership import group_of
 from ..ledger.model import EVERY_POLICY, Ledger
@@ -16,8 +17,9 @@ from ..marks import node_status
 from ..marks.history import History
 from ..marks.node_status import Record
 from ..objects.node import Node
+from ..policy.component import Kind
 from ..policy.model import Policy, share
-from ..states import FAILED, IN_PROGRESS, KINDS, UP_TO_DATE, Kind, Reason, State, Status
+from ..states import FAILED, IN_PROGRESS, UP_TO_DATE, Reason, State, Status
 from . import time_estimate
 from .stall import LEFT_OUT
 from .time_estimate import Estimate

@@ -9,11 +9,11 @@ from collections.abc import Callable, Collection, Mapping
 
 from ..._text import Json, listing, timestamp
 from ..marks.node_status import Report
+from ..policy.component import Counts
 from ..policy.model import Policy
-from ..states import DRIVER, FAILED, IN_PROGRESS, UP_TO_DATE, Reason, State, Status
+from ..states import FAILED, IN_PROGRESS, UP_TO_DATE, Reason, Status
 from . import stall
 
-_Condition = tuple[str, str]
 MOST_BYTES = 512 << 10  # etcd takes 1.5 MiB, but every write sends all of it to every watcher
 _ALWAYS = ("name", "state", "reason")
 _EXAMPLES = 20
@@ -40,11 +40,9 @@ def updated(
     status = {
         "observedGeneration": policy.generation,
         "desiredVersion": policy.version,
-        "summary": _summary(policy, nodes),
+        **policy.component.status_fields(_counts(nodes)),
         "conditions": _conditions(policy, nodes, old.get("conditions", []), now, note, is_last),
     }
-    if policy.unmanages and not policy.defect and all(node["state"] in UP_TO_DATE for node in nodes):
-        status["phase"] = State.UNMANAGED.value
     return {**status, "nodes": _fitted(nodes)} if nodes else status
 
 
@@ -123,16 +121,9 @@ def _size(nodes: list[Json]) -> int:
     return len(json.dumps(nodes, separators=(",", ":")))
 
 
-def _summary(policy: Policy, nodes: list[Json]) -> dict[str, int]:
+def _counts(nodes: list[Json]) -> Counts:
     states = Counter(node["state"] for node in nodes)
-    done, busy, failed = (sum(states[state] for state in group) for group in (UP_TO_DATE, IN_PROGRESS, FAILED))
-    matched = len(nodes)
-    if policy.kind != DRIVER:
-        pending = matched - done - busy - failed
-        return {"matched": matched, "upToDate": done, "inProgress": busy, "failed": failed, "pending": pending}
-    counts = {"upToDate": done, "inProgress": busy, "failed": failed}
-    desired, ready = (0, 0) if policy.unmanages else (matched, done)
-    return {"matched": matched, "desired": desired, "ready": ready, "available": ready, **counts}
+    return Counts(len(nodes), *(sum(states[state] for state in group) for group in (UP_TO_DATE, IN_PROGRESS, FAILED)))
 
 
 def _conditions(policy: Policy, nodes: list[Json], old: list[Json], now: float, note: str, is_last: bool) -> list[Json]:
@@ -141,7 +132,11 @@ def _conditions(policy: Policy, nodes: list[Json], old: list[Json], now: float, 
     message = f"{len(nodes) - len(behind)} of {len(nodes)} nodes are up to date"
     message += f"; failed: {listing(failed)}" if failed else ""
     message += f"; {note}" if note else ""
-    ready, progressing = _row(policy, nodes, failed, behind)
+    if policy.defect:
+        ready, progressing = ("False", policy.defect.reason), ("False", "Halted")
+    else:
+        is_paused = policy.paused or any(node.get("reason") == Reason.PAUSED for node in nodes)
+        ready, progressing = policy.component.conditions(_counts(nodes), is_paused=is_paused)
     stalled = stall.of_policy(policy, nodes)
     is_stalled = stalled.is_stalled and (is_last or now >= stalled.lasts_from)
     # Flux reads these two: Reconciling as in progress, Stalled as failed, and neither as whatever Ready says.
@@ -165,26 +160,3 @@ def _conditions(policy: Policy, nodes: list[Json], old: list[Json], now: float, 
             }
         )
     return conditions
-
-
-def _row(policy: Policy, nodes: list[Json], failed: list[str], behind: list[str]) -> tuple[_Condition, _Condition]:
-    """Ready and Progressing. The first row that applies wins."""
-    idle = ("False", "Idle")
-    if policy.defect:
-        return ("False", policy.defect.reason), ("False", "Halted")
-    if policy.unmanages:
-        if failed:
-            return ("False", "UnloadFailed"), ("False", "Halted")
-        return (("False", "Unmanaging"), ("True", "Unmanaging")) if behind else (("True", "Unmanaged"), idle)
-    is_paused = policy.paused or any(node.get("reason") == Reason.PAUSED for node in nodes)
-    if is_paused and (policy.kind == DRIVER or (behind and not failed)):
-        return ("Unknown", "Paused"), ("False", "Paused")
-    if policy.kind == DRIVER:
-        if behind:
-            return ("False", "Installing"), ("True", "Rolling")
-        return ("True", "AllReady" if nodes else "NoMatchingNodes"), idle
-    if failed:
-        return ("False", "NodesFailed"), ("False", "Halted")
-    if behind:
-        return ("False", "NodesPending"), ("True", "NodesUpgrading")
-    return ("True", "AllUpToDate"), idle

@@ -9,7 +9,7 @@ from statistics import median
 
 from ..._text import Json
 from ..marks.history import History
-from ..states import Kind
+from ..policy.component import Kind
 
 _RECENT = 20
 

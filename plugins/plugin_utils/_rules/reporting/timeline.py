@@ -11,7 +11,8 @@ from statistics import median
 from ..._text import Json, timestamp
 from ..marks.history import History, Mark
 from ..marks.node_status import Record
-from ..states import FAILED, IN_PROGRESS, UP_TO_DATE, Kind, State, Status
+from ..policy.component import Kind
+from ..states import FAILED, IN_PROGRESS, UP_TO_DATE, State, Status
 
 _QUIET_SECONDS = 3600  # with no node moving or waiting for this long, what follows is another rollout
 

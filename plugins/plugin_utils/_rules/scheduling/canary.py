@@ -10,11 +10,12 @@ from ....module_utils._host.facts import Facts
 from ..._text import listing, timestamp
 from ..decision import Decision, Step, fail
 from ..ledger.model import Canary, Ledger
+from ..policy.component import Need
 from ..policy.model import Policy
 from ..snapshot import Candidate, Fault, Snapshot
-from ..states import DRIVER, Reason, State, Status
+from ..states import Reason, State, Status
 from ..work.failures import group_has_failed_before, is_retried, own_failure
-from ..work.needs import Need, current_version, need_of
+from ..work.needs import current_version, need_of
 from ..work.triage import Triage, triage
 from .budget import Blocker
 
@@ -201,10 +202,8 @@ def _trouble(snapshot: Snapshot, policy: Policy, canary: Canary) -> str:
         return f"{listing(lost)} is gone"
     if stalled := sorted(set(canary.chips).intersection(facts.stalled)):
         return f"the heartbeat of {listing(stalled)} stands still"
-    running = current_version(policy, facts)
-    strays = running != policy.target if policy.kind == DRIVER else policy.flash_rules.strays(facts.firmware)
-    if strays and not policy.unmanages:
-        return f"it runs {running or 'no version that can be read'}"
+    if policy.component.has_strayed(facts):
+        return f"it runs {current_version(policy, facts) or 'no version that can be read'}"
     return ""
 
 

@@ -10,11 +10,12 @@ from ..._text import Json, listing
 from ..decision import Decision, Step
 from ..drain.disruptions import budget_objections
 from ..drain.plan import Drain
+from ..policy.component import Need
 from ..policy.model import Policy
 from ..snapshot import Candidate, Priority, Snapshot
 from ..states import Reason, State, Status
 from ..work.failures import group_has_failed_before
-from ..work.needs import Need, need_of
+from ..work.needs import need_of
 from . import budget, canary
 from .budget import Blocker
 

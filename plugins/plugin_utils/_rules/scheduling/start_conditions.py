@@ -15,7 +15,7 @@ from ..policy.model import Policy
 from ..snapshot import Snapshot
 from ..states import Reason, State, Status
 from ..work.failures import culprits, has_failed_before
-from ..work.triage import hold
+from ..work.triage import why_held_back
 from . import budget, canary, queue_order
 from .budget import Blocker
 
@@ -39,7 +39,9 @@ def may_join(snapshot: Snapshot, policy: Policy) -> bool:
 
 def is_held_back(snapshot: Snapshot, policies: Sequence[Policy]) -> bool:
     """By a pause, a halt or a window: what makes a node that has disturbed nothing yet give up its slot."""
-    return _is_shut(snapshot, policies) or any(hold(snapshot, one) or culprits(snapshot, one) for one in policies)
+    return _is_shut(snapshot, policies) or any(
+        why_held_back(snapshot, one) or culprits(snapshot, one) for one in policies
+    )
 
 
 def _is_shut(snapshot: Snapshot, policies: Sequence[Policy]) -> bool:

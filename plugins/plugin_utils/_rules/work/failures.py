@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from ..fleet import matching
 from ..ledger.model import Failure
+from ..policy.component import Need
 from ..policy.model import Policy
 from ..snapshot import Snapshot
 from ..states import Reason
-from .needs import Need, hangs_on_digest, need_of
+from .needs import hangs_on_digest, need_of
 
 
 def halting_failures(snapshot: Snapshot, policy: Policy) -> list[Failure]:

@@ -4,18 +4,13 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from ....module_utils._host import flash_record
-from ....module_utils._host.facts import Facts
 from ..ledger.model import Failure, Ledger, Slot
 from ..marks import node_status
-from ..policy.model import Policy
+from ..policy.component import Need
 from ..snapshot import Snapshot
-from ..states import DRIVER
 from .failures import own_failure, why_deselected
 from .host_health import damage
-from .needs import Need, need_of
-
-_FAILED_FLASHES = (flash_record.DAMAGED, flash_record.UNVERIFIED, flash_record.REFUSED)
+from .needs import need_of
 
 
 def added(snapshot: Snapshot, ledger: Ledger) -> Ledger:
@@ -34,11 +29,18 @@ def added(snapshot: Snapshot, ledger: Ledger) -> Ledger:
     # A node that has its marks would show the failure there, unless a person has let it start afresh.
     failures = [
         Failure(
-            node.name, node.in_cluster, policy.failure_key, policy.revision, now, policy.failed, message, retried=True
+            node.name,
+            node.in_cluster,
+            policy.failure_key,
+            policy.revision,
+            now,
+            policy.component.failed,
+            message,
+            retried=True,
         )
         for policy in (behind if (trouble or is_unmarked) and not facts.busy else ())
         if not (own_failure(snapshot, policy) or why_deselected(snapshot, policy))
-        and (message := _failure(policy, facts))
+        and (message := policy.component.recorded_failure(facts))
     ]
     if trouble:
         serves, keys = tuple(policy.key for policy in behind), tuple(sorted(snapshot.claims.keys))
@@ -46,11 +48,3 @@ def added(snapshot: Snapshot, ledger: Ledger) -> Ledger:
         drained = any(policy.drain for policy in owners)
         ledger = ledger.with_slot(node.name, replace(slot, touched=True, drained=drained, parked=trouble))
     return ledger.with_failures(failures) if failures else ledger
-
-
-def _failure(policy: Policy, facts: Facts) -> str:
-    if policy.kind == DRIVER:
-        return f"the host says that {policy.version} failed to load" * (facts.driver.failed_version == policy.version)
-    flash = facts.flash
-    has_failed = flash and flash.token == policy.revision and flash.state in _FAILED_FLASHES
-    return f"the host says that its last flash failed: {flash.message}" if flash and has_failed else ""

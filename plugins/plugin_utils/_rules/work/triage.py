@@ -8,15 +8,17 @@ from dataclasses import dataclass, replace
 from ....module_utils._host.devices import ZEROS, unreadable
 from ....module_utils._host.facts import Facts
 from ..._text import listing, timestamp
-from ..ledger.model import EVERY_POLICY, Failure, Slot
+from ..components import sequence
+from ..ledger.model import Failure, Slot
 from ..marks import cordon, node_status
+from ..policy.component import Need
 from ..policy.model import Policy
 from ..snapshot import Snapshot
-from ..states import DRIVER, FAILED, FIRMWARE, Reason, State, Status
-from . import sequence
+from ..states import FAILED, Reason, State, Status
 from .failures import culprits, failed_members, has_failed_before, is_retried, own_failure, why_deselected
 from .host_health import why_unhealthy
-from .needs import Need, hangs_on_digest, need_of
+from .needs import hangs_on_digest, need_of
+from .pause import why_paused
 
 Verdict = tuple[Policy, Status]
 
@@ -49,7 +51,9 @@ def triage(snapshot: Snapshot) -> Triage:
             continue
         standings = [(policy, standing or shared) for policy, standing in standings]
     if lack := _driverless(snapshot, [policy for policy, status in standings if status is None]):
-        standings = [(policy, status or (None if policy.kind == DRIVER else lack)) for policy, status in standings]
+        standings = [
+            (policy, status or (lack if policy.component.needs_driver else None)) for policy, status in standings
+        ]
     standings = sequence.arranged(snapshot.progress.facts, standings)
     return Triage(
         due=tuple(policy for policy, status in standings if status is None),
@@ -59,15 +63,15 @@ def triage(snapshot: Snapshot) -> Triage:
 
 def unprepared(snapshot: Snapshot, policies: Sequence[Policy]) -> list[Policy]:
     prepared = snapshot.progress.prepared
-    return [policy for policy in policies if policy.needs_preparing and policy.revision not in prepared]
+    return [policy for policy in policies if policy.component.prepares and policy.revision not in prepared]
 
 
 def _driverless(snapshot: Snapshot, due: list[Policy]) -> Status | None:
-    """Chips can be read and flashed only through a driver."""
-    facts, driver = snapshot.progress.facts, next((policy for policy in due if policy.kind == DRIVER), None)
-    if snapshot.run.maintenance or facts is None:
+    """The status of work that needs a driver, if the node will have none."""
+    facts = snapshot.progress.facts
+    if facts is None or any(policy.component.loads_driver for policy in due):
         return None
-    if driver.unmanages if driver else facts.devices and not facts.driver.loaded:
+    if any(policy.component.removes_driver for policy in due) or (facts.devices and not facts.driver.loaded):
         message = "the chips cannot be read or flashed without a driver; load one, or apply a driver policy"
         return Status(State.PENDING, Reason.DRIVER_NOT_LOADED, message)
     return None
@@ -108,27 +112,23 @@ def _standing(snapshot: Snapshot, policy: Policy) -> Status | None:
     if progress.obstacle or progress.facts is None:
         return policy.defect or progress.obstacle or UNOBSERVED
     if wanted is Need.HOST_MANAGED:
-        driver = progress.facts.driver
-        source = f"package {driver.package}" if driver.package else driver.dkms[0]
-        advice = "" if policy.unmanages else "; set spec.takeOver to move it to ttfleet"
-        message = f"DKMS owns the driver, {driver.loaded or 'not loaded'} ({source}){advice}"
-        return Status(State.HOST_MANAGED, Reason.HOST_MANAGED_KMD, message)
-    if ban := _ban(snapshot, policy, progress.facts):
-        return policy.defect or ban
+        return Status(State.HOST_MANAGED, Reason.HOST_MANAGED_KMD, policy.component.why_left_alone(progress.facts))
+    if not (slot and slot.touched) and (obstacle := policy.component.obstacle(progress.facts)):
+        return policy.defect or obstacle
     if wanted is Need.NOTHING:
         return _at_policy(snapshot, policy, progress.facts)
-    is_ready = policy.revision in progress.prepared or policy.unmanages
+    is_ready = policy.revision in progress.prepared or policy.component.is_forced
     under_way = slot is not None and policy.key in slot.serves and is_ready
     if policy.defect and not (under_way and policy.lacks_source):
         return policy.defect
     flash = None if progress.facts.busy else progress.facts.flash
-    if flash and flash.needs_rewrite and wanted is Need.DISRUPT and (policy.kind == DRIVER or policy.maintenance):
+    if flash and flash.needs_rewrite and wanted is Need.DISRUPT and not policy.component.writes_flash:
         message = "its last flash did not end well; run the firmware policy first, which writes it again"
         return Status(State.PENDING, Reason.OTHER_UPGRADE_FAILED, message)
     if snapshot.run.winding_down and not (under_way and slot and slot.touched):
         return Status(State.PENDING, message="the controller has stopped; the node goes ahead once one runs again")
     blank = _blank_chips(snapshot, policy, progress.facts) if wanted is Need.DISRUPT else None
-    return blank if under_way else hold(snapshot, policy) or blank
+    return blank if under_way else why_held_back(snapshot, policy) or blank
 
 
 def _at_policy(snapshot: Snapshot, policy: Policy, facts: Facts) -> Status:
@@ -136,8 +136,9 @@ def _at_policy(snapshot: Snapshot, policy: Policy, facts: Facts) -> Status:
     if hangs_on_digest(policy, facts) and not node_status.was_compared(snapshot.node, policy):
         return policy.defect or CHECKING
     if slot and slot.parked and not has_failed_before(snapshot) and (trouble := why_unhealthy(facts, slot)):
-        return Status(State.FAILED, policy.failed, f"the node stays out of service because {trouble}")
-    done = _done(policy, facts)
+        return Status(State.FAILED, policy.component.failed, f"the node stays out of service because {trouble}")
+    is_skipped = policy.component.upgrades_devices and facts.has_only_other_cards
+    done = Status(State.DONE, Reason.NO_DEVICE) if is_skipped else policy.component.status_at_rest(facts)
     remarks = (done.message, listing(unreadable(facts.devices)), left_alone(facts), _blame_on_group(snapshot))
     return replace(done, message="; ".join(filter(None, remarks)))
 
@@ -147,21 +148,12 @@ def left_alone(facts: Facts) -> str:
     return f"left alone: {listing(list(map(str, facts.other_cards)))}" * bool(facts.other_cards)
 
 
-def _ban(snapshot: Snapshot, policy: Policy, facts: Facts) -> Status | None:
-    """A driver that would be gone after a reboot is not in place. A turn that has begun is finished."""
-    installs = policy.kind == DRIVER and not (policy.unmanages or policy.maintenance)
-    if installs and facts.driver.ban and facts.devices and not (snapshot.slot and snapshot.slot.touched):
-        return Status(State.PENDING, Reason.DRIVER_BLACKLISTED, facts.driver.ban)
-    return None
-
-
 def _blank_chips(snapshot: Snapshot, policy: Policy, facts: Facts) -> Status | None:
     """No turn begins that could not be read back. One goes ahead that is under way, or is to mend a flash."""
     is_mending = facts.flash is not None and bool(facts.flash.owed_chips)
-    if policy.unmanages or policy.maintenance or is_mending or (snapshot.slot and snapshot.slot.touched):
+    if not policy.component.upgrades_devices or is_mending or (snapshot.slot and snapshot.slot.touched):
         return None
-    flashers = (one for one in snapshot.claims.owners if one.kind == FIRMWARE and not one.defect)
-    writes_blind = any(one.flash_rules.continue_on_readback_failure for one in flashers)
+    writes_blind = any(one.component.works_blind for one in snapshot.claims.owners if not one.defect)
     blank = unreadable(one for one in facts.devices if not (one.blank == ZEROS and writes_blind))
     message = f"{listing(blank)}; once its workloads are gone, reset it with `tt-smi -r`, or reboot the host"
     return Status(State.PENDING, Reason.CHIP_UNREADABLE, message) if blank else None
@@ -179,28 +171,10 @@ def _blame_on_group(snapshot: Snapshot) -> str:
     return f"group {snapshot.group} failed on {listing(names)}" if names else ""
 
 
-def _done(policy: Policy, facts: Facts) -> Status:
-    if policy.unmanages:
-        return Status(State.UNMANAGED, Reason.UNMANAGED)
-    if facts.has_only_other_cards and not policy.maintenance:
-        return Status(State.DONE, Reason.NO_DEVICE)
-    if policy.kind == DRIVER:
-        bare = [kernel.release for kernel in facts.driver.newer_kernels if kernel.driver != policy.version]
-        warning = f"kernel {listing(bare)} would boot without this driver; install its headers"
-        return Status(State.DONE, Reason.READY, warning if bare else "")
-    flashed = facts.flash is not None and facts.flash.readback == policy.target
-    return Status(State.DONE, Reason.FLASH_SUCCEEDED if flashed else Reason.ALREADY_UP_TO_DATE)
-
-
-def hold(snapshot: Snapshot, policy: Policy) -> Status | None:
-    if not policy.upgrade("autoUpgrade"):
-        return Status(State.PENDING, Reason.AUTO_UPGRADE_DISABLED, "set upgradePolicy.autoUpgrade to true to go ahead")
-    if policy.paused and not policy.unmanages:
-        return Status(State.PENDING, Reason.PAUSED, "set spec.paused to false to go ahead")
-    holds = snapshot.ledger.pauses
-    if held := next((key for key in (EVERY_POLICY, policy.name, policy.key) if key in holds), ""):
-        command = "ttfleet resume" if held == EVERY_POLICY else f"ttfleet resume {held}"
-        return Status(State.PENDING, Reason.PAUSED, f"paused at {timestamp(holds[held])}; `{command}` goes ahead")
+def why_held_back(snapshot: Snapshot, policy: Policy) -> Status | None:
+    """What keeps work that is due from beginning: a pause, or a halt. None if nothing does."""
+    if paused := why_paused(policy, snapshot.ledger):
+        return paused
     if snapshot.slot:  # a node that is already out of service is finished
         return None
     if left_out := why_deselected(snapshot, policy):

@@ -8,8 +8,10 @@ from dataclasses import dataclass
 from ....module_utils._compatibility import bridge, conflict, traits
 from ....module_utils._host.facts import Facts
 from ....module_utils._versions import firmware_order
+from ..policy.component import Kind
 from ..policy.model import Policy
-from ..states import DRIVER, FIRMWARE, Kind, Reason, State, Status
+from ..states import Reason, State, Status
+from .registry import DRIVER, FIRMWARE, KINDS
 
 Standing = tuple[Policy, Status | None]
 """With no status, the policy is due."""
@@ -23,8 +25,8 @@ class _Route:
     held: tuple[Kind, ...] = ()
 
     def in_order(self, policies: Sequence[Policy]) -> list[Policy]:
-        last = DRIVER if self.firmware_first else FIRMWARE
-        return sorted(policies, key=lambda policy: policy.kind == last)
+        kinds = (FIRMWARE, *KINDS) if self.firmware_first else KINDS
+        return sorted(policies, key=lambda policy: kinds.index(policy.kind))
 
     def possible(self, policies: Sequence[Policy]) -> list[Policy]:
         return self.in_order([policy for policy in policies if policy.kind not in self.held])
@@ -50,7 +52,8 @@ def arranged(facts: Facts | None, standings: Sequence[Standing]) -> list[Standin
 
 
 def _route(facts: Facts | None, policies: Sequence[Policy]) -> _Route:
-    if facts is None or not policies or not all(policy.needs_preparing for policy in policies):
+    policies = [policy for policy in policies if policy.kind in (DRIVER, FIRMWARE)]
+    if facts is None or not policies or not all(policy.component.upgrades_devices for policy in policies):
         return _Route()
     targets, running = {policy.kind: policy.target for policy in policies}, facts.firmware
     chips = [one for one in facts.devices if one.address in running]

@@ -1,0 +1,62 @@
+"""Carries out the planner's steps for one node: publish, write, and apply what came of it.
+
+Work on the host is the exception. Each entry point runs that in its own way, as Ansible tasks or as a Job, and brings
+back the events of `planner/progress.py`.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Protocol
+
+from .._rules.decision import Decision, Step
+from .._rules.objects.pods import Evictions, Pod
+from .._rules.planner.progress import DryRan, Event, Evicted, Saved, apply
+from .._rules.snapshot import Progress, Snapshot
+from .._stores.base import LedgerStore
+
+
+class Memory:
+    """Where a run keeps its progress on one node."""
+
+    progress: Progress
+
+    def note(self, *events: Event) -> None:
+        self.progress = apply(self.progress, *events)
+
+
+class Publisher(Protocol):
+    def publish(self, snapshot: Snapshot, decision: Decision) -> bool:
+        """Show the node's status, and apply the decision's patch. False if the node has changed since the snapshot."""
+
+
+class Evictor(Protocol):
+    def evict(self, pods: Sequence[Pod]) -> Mapping[str, str]:
+        """Returns the refusals, by pod UID."""
+
+    def dry_run(self, pods: Sequence[Pod], now: float) -> Evictions: ...
+
+
+class NodeDriver:
+    def __init__(self, publisher: Publisher, store: LedgerStore, evictor: Evictor | None) -> None:
+        """There is no `evictor` without a cluster."""
+        self._publisher, self._store, self._evictor = publisher, store, evictor
+
+    def carry_out(self, memory: Memory, snapshot: Snapshot, decision: Decision, version: str) -> bool:
+        """False if the node or the ledger has changed since the snapshot, whose ledger had `version`."""
+        if not self._publisher.publish(snapshot, decision):
+            return False
+        if decision.ledger is not None:
+            return self.save(memory, decision, version)
+        if decision.step is Step.DRY_RUN and self._evictor:
+            memory.note(DryRan(self._evictor.dry_run(decision.evict, snapshot.now)))
+        elif decision.step is Step.EVICT and self._evictor:
+            memory.note(Evicted(decision.evict, self._evictor.evict(decision.evict), snapshot.now))
+        return True
+
+    def save(self, memory: Memory, decision: Decision, version: str) -> bool:
+        """Write the decision's ledger, unless the stored one is no longer at `version`."""
+        assert decision.ledger is not None
+        if is_written := self._store.swap(decision.ledger, version):
+            memory.note(Saved(decision.step))
+        return is_written

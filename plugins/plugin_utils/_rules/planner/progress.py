@@ -1,0 +1,250 @@
+"""What can happen to a node during a run, and what each event makes of the run's memory of it.
+
+`state_machine.decide` reads that memory, a `Progress`. Only `apply` changes it, in a playbook and in the controller.
+"""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import reduce
+
+from ....module_utils._host.facts import Facts
+from ..decision import Step
+from ..objects.pods import Evictions, Pod
+from ..snapshot import Fault, Progress
+from ..states import Status
+
+
+class Event(ABC):
+    @abstractmethod
+    def applied_to(self, progress: Progress) -> Progress: ...
+
+
+def apply(progress: Progress, *events: Event) -> Progress:
+    return reduce(lambda so_far, event: event.applied_to(so_far), events, progress)
+
+
+# Reading the host
+
+
+@dataclass(frozen=True)
+class Asked(Event):
+    """The step OBSERVE has ended, whether or not the host answered."""
+
+    at: float
+    slot_since: float | None
+
+    def applied_to(self, progress: Progress) -> Progress:
+        return replace(progress, read_at=self.at, observed_in=self.slot_since)
+
+
+@dataclass(frozen=True)
+class Observed(Event):
+    """The host was read, under the slot that was taken at `slot_since`."""
+
+    facts: Facts
+    at: float
+    slot_since: float | None
+
+    def applied_to(self, progress: Progress) -> Progress:
+        return replace(progress, facts=self.facts, observed_at=self.at, observed_in=self.slot_since, obstacle=None)
+
+
+@dataclass(frozen=True)
+class Reported(Event):
+    """A task has passed on the facts that it found along the way."""
+
+    facts: Facts
+    at: float = 0
+
+    def applied_to(self, progress: Progress) -> Progress:
+        return replace(progress, facts=self.facts, observed_at=max(progress.observed_at, self.at))
+
+
+@dataclass(frozen=True)
+class Unreachable(Event):
+    """The host could not be read."""
+
+    obstacle: Status
+    at: float = 0
+
+    def applied_to(self, progress: Progress) -> Progress:
+        return replace(progress, obstacle=self.obstacle, observed_at=max(progress.observed_at, self.at), losses=0)
+
+
+class Unconfirmed(Event):
+    """Work on the host has ended with no facts, so the host must be read before the turn goes on."""
+
+    def applied_to(self, progress: Progress) -> Progress:
+        return replace(progress, observed_in=None)
+
+
+class Overtaken(Event):
+    """Another run is changing the host, so what that run records is newer than anything seen here."""
+
+    def applied_to(self, progress: Progress) -> Progress:
+        return replace(progress, observed_at=0)
+
+
+@dataclass(frozen=True)
+class Forgotten(Event):
+    """The controller drops what its Jobs have told it, and goes by the agent's reports again."""
+
+    keeps_prepared: bool = False
+
+    def applied_to(self, progress: Progress) -> Progress:
+        return Progress(prepared=progress.prepared if self.keeps_prepared else frozenset(), obstacle=progress.obstacle)
+
+
+# Work on the host
+
+
+@dataclass(frozen=True)
+class Prepared(Event):
+    """The tasks before the cordon have run, for the policies with these revisions."""
+
+    revisions: Collection[str]
+
+    def applied_to(self, progress: Progress) -> Progress:
+        return replace(progress, prepared=progress.prepared.union(self.revisions))
+
+
+@dataclass(frozen=True)
+class Activated(Event):
+    """The work of the policies with these revisions has ended, well or not. The host will tell."""
+
+    revisions: Collection[str]
+
+    def applied_to(self, progress: Progress) -> Progress:
+        attempted = progress.attempted.union(self.revisions)
+        return replace(progress, attempted=attempted, ever_attempted=progress.ever_attempted | attempted)
+
+
+class Rebooted(Event):
+    """The host was rebooted. Work that is still due is activated once more, which reads it back."""
+
+    def applied_to(self, progress: Progress) -> Progress:
+        return replace(progress, rebooted=True, attempted=frozenset())
+
+
+class HooksOwed(Event):
+    """The playbook has drain hooks, and runs them when the step RUN_HOOKS asks."""
+
+    def applied_to(self, progress: Progress) -> Progress:
+        return replace(progress, owes_hooks=True, hooks_ended=0)
+
+
+@dataclass(frozen=True)
+class HooksRan(Event):
+    """The drain hooks have ended."""
+
+    at: float
+
+    def applied_to(self, progress: Progress) -> Progress:
+        return replace(progress, owes_hooks=False, hooks_ended=self.at)
+
+
+@dataclass(frozen=True)
+class Resumed(Event):
+    """The services and the resume hooks have been tried."""
+
+    failed: bool = False
+
+    def applied_to(self, progress: Progress) -> Progress:
+        facts = progress.facts and replace(progress.facts, stopped_services=())
+        return replace(progress, facts=facts, resumed=True, resume_failed=progress.resume_failed or self.failed)
+
+
+@dataclass(frozen=True)
+class Failed(Event):
+    """Work has reported a failure, which the next step writes to the ledger."""
+
+    fault: Fault
+
+    def applied_to(self, progress: Progress) -> Progress:
+        return replace(progress, fault=self.fault)
+
+
+@dataclass(frozen=True)
+class JobLost(Event):
+    """A Job has ended with no answer. `activating` is the revision that it may have put in place."""
+
+    activating: str = ""
+
+    def applied_to(self, progress: Progress) -> Progress:
+        return replace(progress, losses=progress.losses + 1, unanswered=self.activating or progress.unanswered)
+
+
+class JobAnswered(Event):
+    """A Job that did more than read the host has answered."""
+
+    def applied_to(self, progress: Progress) -> Progress:
+        return replace(progress, losses=0, unanswered="")
+
+
+# Writes to the cluster and the ledger
+
+
+@dataclass(frozen=True)
+class DryRan(Event):
+    """The evictions were tried as a dry run."""
+
+    outcome: Evictions
+
+    def applied_to(self, progress: Progress) -> Progress:
+        return replace(progress, dry_run=self.outcome)
+
+
+@dataclass(frozen=True)
+class Evicted(Event):
+    """Evictions were asked for. `denied` has the refusals, by pod UID."""
+
+    pods: Sequence[Pod]
+    denied: Mapping[str, str]
+    at: float
+
+    def applied_to(self, progress: Progress) -> Progress:
+        return replace(progress, evictions=progress.evictions.after(self.pods, self.denied, self.at))
+
+
+@dataclass(frozen=True)
+class Saved(Event):
+    """A step's change to the ledger was written."""
+
+    step: Step
+
+    def applied_to(self, progress: Progress) -> Progress:
+        match self.step:
+            case Step.FAIL:
+                return replace(progress, fault=None)
+            case Step.TAKE_SLOT:
+                return replace(_between_turns(progress), dry_run=Evictions(), hooks_ended=progress.hooks_ended)
+            case Step.ADOPT:
+                return replace(progress, evictions=Evictions())
+            case Step.FREE_SLOT | Step.PARK:
+                return _between_turns(progress)
+        return progress
+
+
+class TurnEnded(Event):
+    """The run has no more to do in the node's turn, also if another run has taken that over."""
+
+    def applied_to(self, progress: Progress) -> Progress:
+        return _between_turns(progress)
+
+
+def _between_turns(progress: Progress) -> Progress:
+    """Without what holds for one turn only."""
+    return replace(
+        progress,
+        attempted=frozenset(),
+        evictions=Evictions(),
+        hooks_ended=0,
+        rebooted=False,
+        resumed=False,
+        resume_failed=False,
+        losses=0,
+        unanswered="",
+    )

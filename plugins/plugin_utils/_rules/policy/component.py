@@ -1,0 +1,261 @@
+"""What the planner and the engine ask of a kind of work. They never ask which one it is."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
+from enum import Enum, auto
+from pathlib import Path
+from typing import TYPE_CHECKING, ClassVar
+
+from ....module_utils._host.facts import Facts
+from ..._text import Json
+from ..objects.node import Patch
+from ..selectors import label_value
+from ..states import COMMON_STATES, Reason, State, Status
+
+if TYPE_CHECKING:
+    from .model import Policy
+
+Condition = tuple[str, str]
+"""A condition's status and reason."""
+IDLE: Condition = ("False", "Idle")
+PAUSED: tuple[Condition, Condition] = ("Unknown", "Paused"), ("False", "Paused")
+
+
+class Need(Enum):
+    """What a host lacks under a policy."""
+
+    NOTHING = auto()
+    HOST_MANAGED = auto()
+    """Another tool owns it, so the host is left alone."""
+    LOAD = auto()
+    """Work that disturbs nobody, and so is done when the node is prepared."""
+    DISRUPT = auto()
+    """Work that takes a turn."""
+
+
+@dataclass(frozen=True)
+class HostOptions:
+    """What the inventory, and not a policy, says of a host."""
+
+    has_hooks: bool = False
+    parameters: tuple[str, ...] | None = None
+    install_packages: bool = False
+    signed: bool = False
+    certificate: str = ""
+
+
+@dataclass(frozen=True)
+class Staging:
+    """Where a role finds what it needs beside the policy."""
+
+    url: str = ""
+    sha256: str = ""
+    signing_key: str = ""
+    signing_cert: str = ""
+
+
+@dataclass(frozen=True)
+class Counts:
+    """A policy's nodes, by how far they are."""
+
+    matched: int
+    up_to_date: int
+    in_progress: int
+    failed: int
+
+    @property
+    def behind(self) -> int:
+        return self.matched - self.up_to_date
+
+
+class Component(ABC):
+    """A kind of work. The class describes its CRD, and an instance judges hosts by one policy."""
+
+    # Its CRD, which is crds/PLURAL.yaml, and its marks on nodes
+
+    name: ClassVar[str]
+    api_version: ClassVar[str]
+    resource: ClassVar[str]
+    plural: ClassVar[str]
+    label_prefix: ClassVar[str]
+    owner_label: ClassVar[str]
+    version_label: ClassVar[str]
+    state_label: ClassVar[str] = ""
+    states: ClassVar[Collection[State]] = (*COMMON_STATES, State.UPGRADING)
+    target_fields: ClassVar[tuple[str, ...]] = (
+        *("version", "source", "bundleURL", "bundleSHA256", "readbackVersion", "flasher", "signing", "takeOver"),
+        *("installer", "unmanage"),
+    )
+    """A change to one of these is a new rollout. Stored revisions depend on this list."""
+    url_field: ClassVar[str] = ""
+    sha256_field: ClassVar[str] = ""
+    """Both as dotted paths in the spec. Empty if there is nothing to download."""
+    image_block: ClassVar[str] = ""
+    """Where the spec may name an image for the controller's Jobs."""
+    image_variable: ClassVar[str] = "TOOLS_IMAGE"
+    """The controller's variable that names their default image."""
+
+    # Its work
+
+    role: ClassVar[str]
+    """It has the task files `prepare` and `activate`, which find their inputs in `_turn.NAME`."""
+    usual_seconds: ClassVar[int] = 300
+    """How long its part of a turn is taken to last, until one has been measured."""
+    working: Status = Status(State.UPGRADING, Reason.INSTALLING)
+    failed: Reason = Reason.SETUP_FAILED
+    pull_failed: ClassVar[Status] = Status(State.FAILED, Reason.BUILDER_IMAGE_PULL_FAILED)
+
+    prepares: ClassVar[bool] = True
+    """It has tasks to run before the cordon."""
+    starts_early: ClassVar[bool] = False
+    """Its role waits for a start signal, so that its Job can be started before the cordon."""
+    is_forced: ClassVar[bool] = False
+    """It goes ahead although its policy is paused, and drains the device pods although the drain is off."""
+    is_maintenance: ClassVar[bool] = False
+    """Nothing on the host shows that it was done, so it is done once in each run."""
+    upgrades_devices: ClassVar[bool] = False
+    """It is judged by the chips: it skips a host that has none of ours, and waits while one cannot be read."""
+    needs_driver: ClassVar[bool] = False
+    loads_driver: ClassVar[bool] = False
+    removes_driver: ClassVar[bool] = False
+    writes_flash: ClassVar[bool] = False
+
+    def __init__(self, policy: Policy) -> None:
+        self.policy = policy
+
+    @classmethod
+    def for_spec(cls, spec: Json) -> Kind:
+        """The class that does what a policy of this kind asks for."""
+        return cls
+
+    @classmethod
+    def api_group(cls) -> str:
+        return cls.api_version.partition("/")[0]
+
+    @classmethod
+    def key(cls, name: str) -> str:
+        """A label or annotation under this kind's prefix."""
+        return f"{cls.label_prefix}/{name}"
+
+    # Judging a host
+
+    @property
+    def target(self) -> str:
+        """The version as the host will report it."""
+        return self.policy.version
+
+    @abstractmethod
+    def current_version(self, facts: Facts) -> str:
+        """What the host runs; empty if nothing, or if that cannot be read."""
+
+    def need(self, facts: Facts, options: HostOptions) -> Need:
+        return Need.NOTHING if self.current_version(facts) == self.target else Need.DISRUPT
+
+    def obstacle(self, facts: Facts) -> Status | None:
+        """What a person must change on the host first. A turn that has begun is finished all the same."""
+        return None
+
+    def is_known_by_digest(self, facts: Facts | None) -> bool:
+        """Whether the host can tell which download it has, and not only which version."""
+        return True
+
+    def status_at_rest(self, facts: Facts) -> Status:
+        """The status of a host that needs no work."""
+        return Status(State.DONE, Reason.READY)
+
+    def why_left_alone(self, facts: Facts) -> str:
+        """Who owns it instead, where the need is HOST_MANAGED."""
+        return ""
+
+    def has_strayed(self, facts: Facts) -> bool:
+        """Whether a canary no longer runs what it was given."""
+        return self.current_version(facts) != self.target
+
+    def why_not_in_place(self, facts: Facts) -> str:
+        """The failure of work that has ended, and is still needed."""
+        return f"the host reads back {self.current_version(facts) or 'nothing'}, and {self.target} is not in place"
+
+    def recorded_failure(self, facts: Facts) -> str:
+        """What the host's own files say of a failure under this policy; empty if nothing."""
+        return ""
+
+    # Doing the work
+
+    @property
+    def timeout(self) -> int:
+        """For the work on one host, if the policy has one of its own."""
+        return 0
+
+    @property
+    def works_beside_holders(self) -> bool:
+        """Whether the work goes ahead although a process still has a device open."""
+        return False
+
+    @property
+    def works_blind(self) -> bool:
+        """Whether the work goes ahead on a chip that reads all zeros."""
+        return False
+
+    def role_inputs(self, staging: Staging, turn: Sequence[Policy]) -> Json:
+        """The role's variables, less their prefix. `turn` has all the work that is due, in order."""
+        return {"version": self.policy.version, "url": staging.url, "sha256": staging.sha256}
+
+    # Its download, if it has a `url_field`
+
+    @classmethod
+    def release(cls, version: str) -> str:
+        """A version that a user wrote, as the vendor names it. Raises InputError."""
+        return version
+
+    @classmethod
+    def file_names(cls, version: str) -> list[str]:
+        """The names that a release's file may have in a mirror, the vendor's first."""
+        raise NotImplementedError
+
+    @classmethod
+    def vendor_url(cls, version: str) -> str:
+        raise NotImplementedError
+
+    def check_download(self, path: Path) -> None:
+        """Raises InputError for what can be seen to be wrong without a host."""
+        raise NotImplementedError
+
+    # Telling people
+
+    def planned_steps(self, facts: Facts, options: HostOptions) -> Iterator[str]:
+        yield f"{self.name} {self.current_version(facts) or 'none'} -> {self.target}"
+
+    def foreseen_failure(self, facts: Facts, options: HostOptions) -> str:
+        """What the facts already say that preparing the host would find; empty if nothing."""
+        return ""
+
+    def marks(self, state: State, version: str, tt_smi: str) -> Patch:
+        """The labels and annotations that show a node's state and versions."""
+        return Patch({self.version_label: label_value(version) or None})
+
+    def status_fields(self, counts: Counts) -> Json:
+        """The part of a policy's `.status` that differs between kinds."""
+        return {
+            "summary": {
+                "matched": counts.matched,
+                "upToDate": counts.up_to_date,
+                "inProgress": counts.in_progress,
+                "failed": counts.failed,
+                "pending": counts.behind - counts.in_progress - counts.failed,
+            }
+        }
+
+    def conditions(self, counts: Counts, *, is_paused: bool) -> tuple[Condition, Condition]:
+        """Ready and Progressing."""
+        if counts.failed:
+            return ("False", "NodesFailed"), ("False", "Halted")
+        if counts.behind:
+            return PAUSED if is_paused else (("False", "NodesPending"), ("True", "NodesUpgrading"))
+        return ("True", "AllUpToDate"), IDLE
+
+
+Kind = type[Component]
+"""A component's class, where it stands for a CRD."""
