@@ -14,7 +14,7 @@ TAG ?= $(shell sed -n 's/^version: //p' galaxy.yml)
 # Only buildah keeps no layers unless it is told to.
 export BUILDAH_LAYERS ?= true
 
-.PHONY: demo test test-vm test-e2e test-debian-13 test-secure-boot test-kernel-upgrade test-old-kubernetes test-new-ansible lint docs protos unit molecule integration chaos bench sshd grpcurl prometheus docker-registry qemu containerd images push dist clean
+.PHONY: demo test test-vm test-e2e test-debian-13 test-secure-boot test-kernel-upgrade test-old-kubernetes test-new-ansible lint docs crds protos unit molecule integration chaos bench sshd grpcurl prometheus docker-registry qemu containerd images push dist clean
 
 demo: .venv/.lab
 	examples/demo.sh .lab
@@ -32,6 +32,10 @@ lint: .venv/.dev
 # The pages under docs/reference. A unit test fails while they are stale.
 docs: .venv/.dev
 	PYTHONPATH=tests python -m manual
+
+# The policies' CRDs, from crds/templates. A unit test fails while they are stale.
+crds: .venv/.dev
+	PYTHONPATH=tests python -m manual.crds
 
 # A unit test fails while the compiled file is stale.
 protos: .venv/.dev

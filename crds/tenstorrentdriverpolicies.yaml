@@ -1,4 +1,5 @@
 ---
+# Made by `make crds` from crds/templates.
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
@@ -387,8 +388,18 @@ spec:
                         type: string
                       state:
                         type: string
-                        enum: [Pending, Cordoning, Draining, Upgrading, Uncordoning, Done, Failed, HostManaged,
-                               Unloading, Unmanaged, UnloadFailed]
+                        enum:
+                          - Pending
+                          - Cordoning
+                          - Draining
+                          - Upgrading
+                          - Uncordoning
+                          - Done
+                          - Failed
+                          - HostManaged
+                          - Unloading
+                          - Unmanaged
+                          - UnloadFailed
                       reason:
                         type: string
                       message:

@@ -1,4 +1,5 @@
 ---
+# Made by `make crds` from crds/templates.
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
@@ -370,7 +371,14 @@ spec:
                         type: string
                       state:
                         type: string
-                        enum: [Pending, Cordoning, Draining, Flashing, Uncordoning, Done, Failed]
+                        enum:
+                          - Pending
+                          - Cordoning
+                          - Draining
+                          - Flashing
+                          - Uncordoning
+                          - Done
+                          - Failed
                       reason:
                         type: string
                       message:

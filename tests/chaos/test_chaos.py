@@ -1,12 +1,11 @@
 """The short form of `make chaos`, the seeds that once broke a promise, and proof that the auditor sees a broken one."""
 
 import re
-import shutil
 import sys
 from contextlib import closing
 
 import pytest
-from support.lab import ROOT
+from support.lab import ROOT, copy_collection
 
 from chaos import steps
 from chaos.auditor.api import KINDS
@@ -89,10 +88,7 @@ def test_f6_the_api_is_down_just_as_the_labels_are_restored(stage, seconds):
          "data is evicted", "Ready too soon"],
 )  # fmt: skip
 def test_the_auditor_catches_a_broken_planner(stage, tmp_path, file, right, wrong, faults, promise):
-    copy = tmp_path / "ansible_collections/ttfleet/tenstorrent"
-    for part in ("apps", "crds", "meta", "playbooks", "plugins", "roles"):
-        shutil.copytree(ROOT / part, copy / part)
-    source = copy / "plugins/plugin_utils/_rules" / file
+    source = copy_collection(tmp_path) / "plugins/plugin_utils/_rules" / file
     assert source.read_text().count(right) == 1
     source.write_text(source.read_text().replace(right, wrong))
 

@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shutil
 import signal
 import subprocess
 import sys
@@ -26,6 +27,14 @@ def eventually(condition, what, seconds=120, pause=0.05):
         assert time.monotonic() < deadline, f"gave up waiting for {what}"
         time.sleep(pause)
     return value
+
+
+def copy_collection(folder):
+    """A copy to edit. A process uses it if `folder` is on its PYTHONPATH."""
+    copy = folder / "ansible_collections/ttfleet/tenstorrent"
+    for part in ("apps", "crds", "meta", "playbooks", "plugins", "roles"):
+        shutil.copytree(ROOT / part, copy / part)
+    return copy
 
 
 class Run:

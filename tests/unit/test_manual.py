@@ -1,7 +1,7 @@
 """The docs say what is so."""
 
 import pytest
-from manual import checks, reference
+from manual import checks, crds, reference
 from support.lab import ROOT
 
 
@@ -11,6 +11,10 @@ def relative(path):
 
 def test_the_reference_is_current():
     assert {page.name: page.read_text() for page in reference.FOLDER.iterdir()} == reference.pages(), "run make docs"
+
+
+def test_the_crds_are_current():
+    assert [path.name for path, text in crds.rendered() if path.read_text() != text] == [], "run make crds"
 
 
 @pytest.mark.parametrize("page", checks.PAGES, ids=relative)
