@@ -1,13 +1,25 @@
+import shutil
 from contextlib import ExitStack
 
 import pytest
-from support.lab import Rig
+from support.lab import ROOT, Rig
 from support.receiver import Receiver
 from support.upstream import serving
 
 
+@pytest.fixture(scope="session")
+def quick_start(tmp_path_factory):
+    """A folder for PYTHONPATH."""
+    folder = tmp_path_factory.mktemp("quick")
+    shutil.copy(ROOT / "tests/support/quick_start.py", folder / "sitecustomize.py")
+    return folder
+
+
 @pytest.fixture
-def make_rig(tmp_path):
+def make_rig(tmp_path, quick_start, monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", str(quick_start))
+    # By default Ansible wakes a thousand times a second while a host waits.
+    (tmp_path / ".ansible.cfg").write_text("[defaults]\ninternal_poll_interval = 0.01\n")
     rigs = []
 
     def make(**fleet):

@@ -31,6 +31,7 @@ from ._sim.machine import Machine
 _MAIN = f"import sys; from {__package__.rpartition('.')[0]}.cli._main import main; sys.exit(main())"
 _INHERITED = ("PATH", "PYTHONPATH", "PYTHONWARNINGS", "LANG", "SSL_CERT_FILE")
 _POLL_SECONDS = 0.1
+_SHUTDOWN_SECONDS = 5
 
 
 def is_ttfleet_job(pod: Json) -> bool:
@@ -157,7 +158,10 @@ class Container:
             if self._kill_at is not None and not told:
                 process.send_signal(signal.SIGTERM)
                 told = True
-            if machine.boot_id != boot or (self._kill_at is not None and time.monotonic() > self._kill_at):
+            if machine.boot_id != boot:  # after a power cut there is nothing left to signal
+                containers.terminate(machine, uid)
+                boot, self._kill_at, told = machine.boot_id, time.monotonic() + _SHUTDOWN_SECONDS, True
+            if self._kill_at is not None and time.monotonic() > self._kill_at:
                 containers.end(machine, uid)
             time.sleep(_POLL_SECONDS / 4)
         containers.end(machine, uid)  # nothing outlives its container

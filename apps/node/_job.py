@@ -46,7 +46,7 @@ def node(_: argparse.Namespace) -> int:
     except (FleetError, OSError) as error:
         answer = Answer(fault=Fault(str(error)))
     answer_file.write_text(answer.dumps())
-    _say(f"FAILED: {answer.fault.message}" if answer.fault else "done")
+    _say(f"FAILED: {answer.fault.message}" if answer.fault else "done" if answer.reading else "ended with no result")
     return 1 if answer.fault else 0
 
 
@@ -70,13 +70,18 @@ class _Job:
         if order.work is Work.ACTIVATE:
             self._read("before")
         failure = self._play()
-        if self._prompter and self._prompter.told is Cue.OFF:
+        if (self._prompter and self._prompter.told is Cue.OFF) or (failure and self._was_cut_off(failure)):
             return Answer()
         reading = self._read("after")
         if failure is None:
             return Answer(reading)
         fault = Fault(str(failure.get("msg") or "a task failed"), reason=str(failure.get("reason") or ""))
         return Answer(reading, fault, download_failed=bool(failure.get("artifact_needed")))
+
+    def _was_cut_off(self, failure: Json) -> bool:
+        """Whether the failure says nothing of the work. A shutdown signals every process of a container."""
+        exit_code = failure.get("exit_code", 0)
+        return bool(exit_code < 0 or (self._is_dismissed() and (exit_code or self._order.work is Work.REBOOT)))
 
     def _read(self, when: str) -> Reading:
         reading = Reading(gather(self._host), uptime())
@@ -109,9 +114,8 @@ class _Job:
             self._relay_flasher()
             if failure.exists():
                 return dict(json.loads(failure.read_bytes()))
-            return (
-                {"msg": f"ansible-playbook ended with exit code {ansible.returncode}"} if ansible.returncode else None
-            )
+            code = ansible.returncode
+            return {"msg": f"ansible-playbook ended with exit code {code}", "exit_code": code} if code else None
 
     def _variables(self, failure_file: Path) -> Json:
         order = self._order

@@ -20,9 +20,12 @@ ONE_AT_A_TIME = {kind: {"maxParallel": 1} for kind in KINDS}
 
 
 @pytest.fixture(scope="module")
-def stage(tmp_path_factory):
-    with closing(Stage(tmp_path_factory.mktemp("chaos"))) as stage:
-        yield stage
+def stage(tmp_path_factory, quick_start):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("PYTHONPATH", str(quick_start))
+        started = Stage(tmp_path_factory.mktemp("chaos"))
+    with closing(started):
+        yield started
 
 
 def assert_kept(episode):

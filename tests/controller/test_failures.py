@@ -162,7 +162,6 @@ def test_a_power_cut_in_mid_flash_is_written_again(make_rig):
     assert (rig.versions("tt-0001"), rig.cordons()[0]) == (NEW_FIRMWARE, {"tt-0001": 1})
 
 
-@pytest.mark.slow
 def test_a_job_reboots_its_node_once_and_another_verifies(make_rig):
     rig = make_rig(nodes=1)
     rig.fault("tt-0001", "needs-reboot")
@@ -184,3 +183,18 @@ def test_a_missing_signing_key_is_said_before_any_cordon(make_rig):
 
     assert "the Secret must exist and hold tls.key and tls.crt" in rig.entry("driver", "tt-0001")["message"]
     assert rig.cordons() == ({}, 0)
+
+
+def test_a_build_that_a_shutdown_cuts_short_is_no_failure(make_rig):
+    rig = make_rig(nodes=1)
+    rig.fault("tt-0001", "slow-build=60")
+    rig.apply(manifest("driver"))
+    controller = Controller(rig)
+    controller.until(lambda: rig.happened("tt-0001", "make"), "the build")
+
+    rig.on_host("tt-0001", "systemctl", "reboot")
+    rig.fault("tt-0001", "slow-build", clear=True)
+
+    controller.until(lambda: controller.said("the Job to prepare has ended"), "the Job's end")
+    controller.until(lambda: controller.said("Failed (") or rig.versions("tt-0001")[0] == "2.8.0", "an outcome")
+    assert (controller.said("Failed ("), controller.jobs("prepare")) == ([], ["tt-0001"] * 2)

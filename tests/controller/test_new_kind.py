@@ -32,7 +32,7 @@ def add_toy_kind(folder):
 
 def test_a_toy_kind_shares_the_drivers_turn_by_playbook_and_by_controller(make_rig, tmp_path, monkeypatch):
     crd = add_toy_kind(tmp_path / "toy")
-    monkeypatch.setenv("PYTHONPATH", str(tmp_path / "toy"))
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path / "toy"), prepend=":")
     rig = make_rig(nodes=1, bare_hosts=1)
     rig.kubectl("apply", "-f", crd)
     rig.kubectl("wait", "--for=condition=Established", "-f", crd)

@@ -44,7 +44,7 @@ def test_a_driver_is_swapped_under_a_workload(cluster):
 
 
 @pytest.mark.slow
-def test_install_rollback_flash_and_reboot(cluster):
+def test_a_first_install_and_a_failed_load_that_is_rolled_back(cluster):
     guest, release = cluster.guest, GuestRelease(cluster)
     cluster.join()
     release.install()
@@ -57,6 +57,13 @@ def test_install_rollback_flash_and_reboot(cluster):
     assert guest.driver == "2.7.0"
     release.converge(manifest("driver", version="2.7.0"), "Done/Ready")
 
+
+@pytest.mark.slow
+def test_a_flash_and_a_reboot(cluster):
+    guest, release = cluster.guest, GuestRelease(cluster)
+    guest.install_by_hand("2.7.0")
+    cluster.join()
+    release.install()
     boot = guest.sh("cat /proc/sys/kernel/random/boot_id")
     guest.hardware.set_fault("needs-reboot", "")
     release.converge(manifest("firmware", upgrade={"allowReboot": True}), "Done/FlashSucceeded")

@@ -18,10 +18,17 @@ def enter(machine: Machine, uid: str) -> dict[str, str]:
     return {VARIABLE: str(machine.hardware / "containers" / uid)}
 
 
+def terminate(machine: Machine, uid: str) -> None:
+    """As systemd does at a shutdown: it signals every process of a container, and not only the first."""
+    for pid in _members(machine.hardware / "containers" / uid):
+        with suppress(ProcessLookupError):
+            os.kill(pid, signal.SIGTERM)
+
+
 def end(machine: Machine, uid: str) -> None:
     marker = machine.hardware / "containers" / uid
     # Stopped first, so that none sees another die and has time to say so.
-    while pids := _members(f"{VARIABLE}={marker}\0".encode()):
+    while pids := _members(marker):
         for number in (signal.SIGSTOP, signal.SIGKILL):
             for pid in pids:
                 with suppress(ProcessLookupError):
@@ -34,8 +41,8 @@ def end_all(machine: Machine) -> None:
         end(machine, marker.name)
 
 
-def _members(mark: bytes) -> list[int]:
-    pids = []
+def _members(marker: Path) -> list[int]:
+    mark, pids = f"{VARIABLE}={marker}\0".encode(), []
     for name in filter(str.isdigit, os.listdir("/proc")):
         with suppress(OSError):
             pids += [int(name)] if mark in Path(f"/proc/{name}/environ").read_bytes() else []
