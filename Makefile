@@ -14,12 +14,12 @@ TAG ?= $(shell sed -n 's/^version: //p' galaxy.yml)
 # Only buildah keeps no layers unless it is told to.
 export BUILDAH_LAYERS ?= true
 
-.PHONY: demo test test-vm test-e2e test-debian-13 test-secure-boot test-kernel-upgrade test-old-kubernetes test-new-ansible lint docs crds protos unit molecule integration chaos bench sshd grpcurl prometheus docker-registry qemu containerd images push dist clean
+.PHONY: demo test test-vm test-e2e test-debian-13 test-secure-boot test-kernel-upgrade test-old-kubernetes test-new-ansible lint sanity docs crds protos unit molecule integration chaos bench sshd grpcurl prometheus docker-registry qemu containerd images push dist clean
 
 demo: .venv/.lab
 	examples/demo.sh .lab
 
-test: lint unit molecule integration
+test: lint sanity unit molecule integration
 
 lint: .venv/.dev
 	ruff format --check .
@@ -28,6 +28,15 @@ lint: .venv/.dev
 	lint-imports
 	yamllint --strict .
 	ansible-lint --offline
+
+# Those of ansible-test's checks that download nothing. It wants the collection in a folder of its own name.
+SANITY := action-plugin-docs compile empty-init ignores line-endings no-assert no-get-exception no-illegal-filenames \
+  no-smart-quotes replace-urlopen shebang symlinks use-argspec-type-path use-compat-six
+sanity: .venv/.dev
+	work=$$(mktemp -d) && trap 'rm -r "$$work"' EXIT && copy="$$work/$(subst .,/,$(PACKAGE))" && mkdir -p "$$copy" \
+	&& cp -R galaxy.yml meta playbooks plugins roles "$$copy" && cd "$$copy" \
+	&& HOME="$$work" ansible-test sanity --local $(SANITY:%=--test %) \
+	  --python "$$(python -c 'import sys; print("%d.%d" % sys.version_info[:2])')"
 
 # The pages under docs/reference. A unit test fails while they are stale.
 docs: .venv/.dev

@@ -88,8 +88,8 @@ class Controller:
             (one.policy for one in self.watched.policies()), PERIOD_SECONDS if self._run else _IDLE_GATE_SECONDS
         )
         self.metrics.standing_down.set(bool(self.vendor.objection()))
-        if "not been listed" not in problem:
-            advice = "; `ttfleet install-crds` installs the CRDs" * ("nodereports gave 404" in problem)
+        if not self.watched.is_starting:
+            advice = "; `ttfleet install-crds` installs the CRDs" if self.watched.reports.is_missing else ""
             self._say_once("view", "error", problem and f"cannot watch the cluster: {problem}{advice}")
         return not problem
 

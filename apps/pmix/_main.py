@@ -51,7 +51,7 @@ async def _serve(args: argparse.Namespace, service: Service, client: Client) -> 
         return "there is no certificate yet" if certificate.context is None else registry.problem
 
     while registry.problem and not service.stopping.is_set():  # or the first ranks would be turned away
-        service.warn("watch", "" if "not been listed" in registry.problem else registry.problem)
+        service.warn("watch", "" if registry.is_starting else registry.problem)
         await asyncio.sleep(0.1)
     try:
         listener = await asyncio.start_server(switchboard.put_through, host or None, port, backlog=4096)

@@ -33,6 +33,10 @@ class Registry:
     def problem(self) -> str:
         return self._jobs.problem or self._seats.problem
 
+    @property
+    def is_starting(self) -> bool:
+        return (self._jobs if self._jobs.problem else self._seats).is_starting
+
     def size_of(self, namespace: str) -> int:
         return _ranks.size_of(self._jobs.copy().values(), namespace)
 

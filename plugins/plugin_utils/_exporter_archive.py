@@ -14,7 +14,7 @@ from ..module_utils._errors import InputError
 from ._text import Json
 
 _COLLECTION = Path(__file__).parents[2]
-_PARTS = ("_errors.py", "_files.py", "_http.py", "_telemetry/*.py", "_fabric/*.py", "_host/*.py")
+_PARTS = ("_errors.py", "_files.py", "_http.py", "_versions.py", "_telemetry/*.py", "_fabric/*.py", "_host/*.py")
 _MAIN = """\
 import json, pkgutil, sys
 if sys.version_info < (3, 10):

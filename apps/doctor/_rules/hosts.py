@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from ....plugins.module_utils._host import broker, flash_record
-from ....plugins.module_utils._host.devices import unreadable
+from ....plugins.module_utils._host.devices import still_ours, unreadable
 from ....plugins.module_utils._host.facts import Facts
 from ....plugins.module_utils._host.holders import PROBE, Holder
 from ....plugins.module_utils._host.platforms import FAMILIES, Family
@@ -19,7 +19,6 @@ from ....plugins.plugin_utils._rules.marks import node_status
 from ....plugins.plugin_utils._rules.policy.component import Need
 from ....plugins.plugin_utils._rules.selectors import label_value
 from ....plugins.plugin_utils._rules.states import PRESENCE_LABEL, Reason
-from ....plugins.plugin_utils._rules.work.host_health import ours
 from ....plugins.plugin_utils._rules.work.needs import need_of
 from ....plugins.plugin_utils._text import listing
 from .._evidence import Case, Evidence
@@ -249,7 +248,8 @@ def _chips(fleet: Evidence, case: Case, facts: Facts) -> Iterator[Finding]:
             message = "no driver is loaded, so the chips cannot be read or flashed; load one, or apply a driver policy"
             yield Finding(case.name, Code.DRIVER_NOT_LOADED, message, [fleet.on_host(case, "modprobe", "tenstorrent")])
         return
-    expected = ours(facts, [*(slot.bound if slot else ()), *(flash.owed_chips if flash else ()), *facts.firmware])
+    known = [*(slot.bound if slot else ()), *(flash.owed_chips if flash else ()), *facts.firmware]
+    expected = still_ours(known, facts.other_cards)
     lost = sorted(address for address in expected - facts.bound if not address.endswith(REMOTE))
     troubles = [f"chip {listing(lost)} is gone from the bus, or the driver does not bind it"] * bool(lost)
     blank = [device.address for device in facts.devices if device.blank]

@@ -13,6 +13,10 @@ from .archives import regular_files
 _MAX_MANIFEST = 1 << 20
 
 
+class ReadbackError(InputError):
+    """The bundle is whole, but of another version than the chips must read back."""
+
+
 @dataclass(frozen=True)
 class Bundle:
     version: str
@@ -35,5 +39,5 @@ def read_bundle(path: Path, *, expected: str | None = None) -> Bundle:
     except (ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
         raise InputError("the bundle's manifest has no readable bundle_version") from error
     if expected and not same_firmware(version, expected):
-        raise InputError(f"the bundle's manifest says {version}, but the chips must read back {expected}")
+        raise ReadbackError(f"the bundle's manifest says {version}, but the chips must read back {expected}")
     return Bundle(version, frozenset(folders))

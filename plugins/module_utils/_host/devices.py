@@ -8,6 +8,7 @@ from collections.abc import Iterable, MutableMapping
 from dataclasses import dataclass, replace
 from weakref import WeakKeyDictionary
 
+from .._versions import REMOTE
 from . import resets
 from .system import Host, raise_unless_absent, wait_until
 
@@ -98,6 +99,12 @@ def read_cards(host: Host) -> list[Card]:
 
 def other_cards(host: Host) -> list[Card]:
     return [card for card in read_cards(host) if card.reason]
+
+
+def still_ours(addresses: Iterable[str], others: Iterable[Card]) -> set[str]:
+    """The chips at these addresses, less those on a card that has since been given to another driver."""
+    given_away = {card.address for card in others}
+    return {address for address in addresses if address.partition(REMOTE)[0] not in given_away}
 
 
 def has_only_other_cards(host: Host) -> bool:

@@ -25,7 +25,7 @@ from . import (
 )
 from .bundle import read_bundle
 from .bundle_record import WrittenBundle
-from .devices import other_cards, read_devices, wait_for_attributes
+from .devices import other_cards, read_devices, still_ours, wait_for_attributes
 from .flash_record import FlashRecord
 from .holders import require_idle
 from .system import Host, wait_until
@@ -161,8 +161,7 @@ def _is_due_and_possible(host: Host, flash: Flash, *, drained: bool) -> bool:
     if drained and remote_chips.in_question(host):
         remote_chips.refresh(host, grace=flash.holder_grace)
     chips, record = remote_chips.every_chip(host), _record(host)
-    given_away = {card.address for card in other_cards(host)}
-    owed = [one for one in (record.owed_chips if record else ()) if one.partition(REMOTE)[0] not in given_away]
+    owed = sorted(still_ours(record.owed_chips if record else (), other_cards(host)))
     if record and record.state == flash_record.UNVERIFIED and not flash_start.strays(chips, record, owed):
         shutdown.permit(host)  # a reboot or a repair has done what the reset did not
         flash_record.save(host, replace(record, state=flash_record.VERIFIED, hung=False, message=""))

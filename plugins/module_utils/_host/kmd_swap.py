@@ -18,6 +18,7 @@ from .devices import (
     other_cards,
     read_devices,
     running_firmware,
+    still_ours,
 )
 from .facts import is_current, read_driver
 from .holders import require_idle
@@ -195,7 +196,7 @@ class _Loader:
 
     def _ours(self, addresses: Iterable[str]) -> set[str]:
         """A card that was promised to another driver goes over to it at the unload."""
-        return set(addresses) - {card.address for card in other_cards(self._host)}
+        return still_ours(addresses, other_cards(self._host))
 
     def _options(self, parameters: Sequence[str] | None) -> list[str]:
         """What modprobe would pass, which insmod does not, with `parameters` in place of ours."""

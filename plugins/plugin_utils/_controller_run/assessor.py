@@ -120,7 +120,10 @@ class NodeAssessor:
         return replace(assessment, snapshot=snapshot, decision=decision)
 
     def assess(self, name: str, memory: Progress | None = None, *, at_work: bool = False) -> Assessment | None:
-        """None for a node that does not exist. `memory` is what this run has done on it; `at_work`, that a Job runs."""
+        """Build the node's snapshot and ask the planner. None for a node that does not exist.
+
+        `memory` is what this run has done on it, and `at_work` says that a Job runs there.
+        """
         self._polled.discard(name)
         self._checking.discard(name)
         self._alarms.pop(name, None)
@@ -209,7 +212,7 @@ class NodeAssessor:
         return decision
 
     def _needs_reading(self, snapshot: Snapshot) -> bool:
-        """By a Job, because no report tells what the host runs now."""
+        """Whether a Job must read the host, because no report tells what it runs now."""
         node, facts = snapshot.node, snapshot.progress.facts
         matters = snapshot.slot is not None or any(not policy.defect for policy in snapshot.claims.owners)
         if snapshot.owns_slot or not (matters and node.ready) or (facts and not facts.busy) or self.run.winding_down:

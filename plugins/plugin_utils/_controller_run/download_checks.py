@@ -44,7 +44,7 @@ class DownloadChecks:
         return tuple(map(self._judged, policies))
 
     def digest(self, policy: Policy) -> str:
-        """Empty until it is known. Asking starts a download, if there is no recent verdict."""
+        """The download's SHA-256; empty until it is known. Asking starts a download, unless one was tried lately."""
         check = self._checks.get(policy.revision)
         expired = not check or time.monotonic() > check.at + (_BAD_SECONDS if check.error else _GOOD_SECONDS)
         if expired and policy.revision not in self._asked:

@@ -69,7 +69,7 @@ class JobTracker:
         return replace(order, timeout=policy.component.timeout or order.timeout) if work is Work.ACTIVATE else order
 
     def pod(self, job: NodeJob) -> JobPod | None:
-        """None until there is one. A pod that is gone counts as ended, with an empty answer."""
+        """The Job's pod; None until there is one. A pod that is gone counts as ended, with an empty answer."""
         attempt, jobs = job.order.attempt, self._watched.node_jobs
         last, pod = self._last_seen.setdefault(attempt, None), self.pods.get(attempt)
         if last and last.answer:

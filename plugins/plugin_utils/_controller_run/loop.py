@@ -71,7 +71,7 @@ class RunLoop:
             watched.wait(0.2 if watched.problem else min(soonest - time.monotonic(), 0.2))
 
     def _pass(self) -> bool:
-        """Returns whether the run is over."""
+        """Attend to every node that has news. Returns whether the run is over."""
         now, news = time.monotonic(), self._assessor.news()
         self._backlog.update(dict.fromkeys([*(name for name, at in self._alarms.items() if at <= now), *news]))
         slots = self._watched.ledger()[0].slots
@@ -130,7 +130,7 @@ class RunLoop:
             state.sleep(_ERROR_SECONDS)
 
     def _step(self, name: str, state: NodeState) -> bool:
-        """Returns whether to go on at once."""
+        """Take one step for the node. Returns whether to go on at once."""
         self._jobs.take_up(name, state)
         at_work = self._jobs.is_at_work(state)
         state.stage, state.queue = "", ()

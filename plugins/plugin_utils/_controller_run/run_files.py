@@ -47,7 +47,7 @@ class RunFiles:
         self._write("permit", [until, winding_down, os.getpid(), _processes.identity(os.getpid())])
 
     def entries(self) -> Iterator[Json]:
-        """Those that the run has added since the last call."""
+        """The journal's entries that the run has added since the last call."""
         with (self.folder / "journal").open("rb") as stream:
             stream.seek(self._offset)
             for line in stream:
@@ -74,7 +74,7 @@ class RunFiles:
         return settings
 
     def require_permit(self) -> bool:
-        """Returns whether to wind down."""
+        """Raise unless the controller still leads, and show that the run lives. Returns whether to wind down."""
         until, winding_down, pid, process = json.loads((self.folder / "permit").read_bytes())
         now = time.monotonic()
         if now > until or not _processes.is_alive(pid, process):

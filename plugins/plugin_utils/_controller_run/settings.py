@@ -41,7 +41,7 @@ class Settings:
 
     @classmethod
     def load(cls, options: Mapping[str, Any], version: str) -> Settings:
-        """`options` are those of the connection, and `agent_wait`."""
+        """Read the environment. `options` are those of the connection, and `agent_wait`."""
         default = os.environ.get("TOOLS_IMAGE") or f"ttfleet-node:{version}"
         jobs = Template(
             images={kind.name: os.environ.get(kind.image_variable) or default for kind in KINDS},

@@ -68,7 +68,7 @@ class SlotQueue:
         return index.added_to(peers, ledger)
 
     def note(self, snapshot: Snapshot, decision: Decision) -> bool:
-        """Returns whether the node's place has changed."""
+        """Update the node's place in the queue. Returns whether that has changed."""
         self._sample, own = snapshot, queue_order.candidate(snapshot, decision)
         if own and own.busy and not (snapshot.slot or snapshot.progress.dry_run.began):
             own = queue_order.candidate(snapshot, decision, self._disruption_budgets())
@@ -97,7 +97,7 @@ class SlotQueue:
         return True
 
     def choose_canaries(self, ledger: Ledger) -> set[str]:
-        """Once for each pass over the fleet. Returns the nodes that have been chosen, or are so no longer."""
+        """Choose the next canaries, once in each pass. Returns the nodes that were added or dropped."""
         policies, before = self._index.policies, self._next_canaries
         if self._sample and self._chosen_from != (basis := (self._edits, policies, ledger.rollouts)):
             self._chosen_from = basis
@@ -107,7 +107,7 @@ class SlotQueue:
         return old ^ new
 
     def _ahead(self, name: str, ledger: Ledger) -> Iterator[str]:
-        """Idle nodes go first, though a busy one may be prepared sooner. Nothing goes before a canary."""
+        """The nodes that go before this one: idle nodes go before a busy one, unless that is a canary."""
         own = self.candidates.get(name)
         if own and own.busy and name not in ledger.named and not canary.is_chosen(self._next_canaries, name):
             yield from self._idle[own.keys]

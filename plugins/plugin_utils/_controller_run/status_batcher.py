@@ -34,7 +34,7 @@ class StatusBatcher:
         self.reset()
 
     def reset(self) -> None:
-        """After another has published."""
+        """Drop the cached reports, since another process may have published newer ones."""
         self._reports: dict[str, list[Report]] = {}
         self._troubles: dict[str, str] = {}
         self._flushed: object = None
@@ -66,7 +66,7 @@ class StatusBatcher:
         return True
 
     def publish_error(self, name: str, error: Exception, stage: str = "") -> None:
-        """Something went wrong that is no verdict on the node, and is tried again."""
+        """Show an error that says nothing of the node itself, and after which the step is tried again."""
         node, message = self._watched.nodes.get(name), f"{str(error) or repr(error)}; trying again"
         if self._troubles.get(name) != message:
             self._troubles[name] = message
@@ -98,7 +98,7 @@ class StatusBatcher:
             watched.client.call_unless((404,), "DELETE", f"{node_report.PATH}/{name}")
 
     def flush(self, *, now: bool = False) -> bool:
-        """Returns whether nothing is left to write."""
+        """Write the policies' status, unless it was written a moment ago. Returns whether nothing is left to write."""
         watched, index, began = self._watched, self._assessor.index, time.monotonic()
         stored = {one.policy.key: one for one in watched.policies()}
         watched.put_back_ledger()

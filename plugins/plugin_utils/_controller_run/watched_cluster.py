@@ -82,6 +82,11 @@ class WatchedCluster:
         """Why nothing may be decided from the view; empty if it is current."""
         return next((cache.problem for cache in self._caches if cache.problem), "")
 
+    @property
+    def is_starting(self) -> bool:
+        """Whether `problem` says no more than that a first list has yet to end."""
+        return next((cache.is_starting for cache in self._caches if cache.problem), False)
+
     def ledger(self) -> tuple[Ledger, str]:
         stored = self._ledger.get(configmap.NAME) or self._lost_ledger()
         if isinstance(stored, str):
@@ -95,7 +100,7 @@ class WatchedCluster:
             self.store.stored()
 
     def _lost_ledger(self) -> tuple[Ledger, str]:
-        """As the watch last showed it, with what the nodes say. A cluster that never had one gives an empty one."""
+        """A deleted ledger: as the watch last showed it, with what the nodes say. Empty if there never was one."""
         last, rebuilt = self._last_ledger, self._rebuilt
         if rebuilt is None or rebuilt[0] is not last:
             rebuilt = self._rebuilt = last, ledger_copy.merged(self.store.rebuilt(), last)
@@ -117,7 +122,7 @@ class WatchedCluster:
             self.nodes.forget(name)
 
     def confirms(self, snapshot: Snapshot) -> bool:
-        """For a step that no precondition guards: whether all that it was decided from still holds."""
+        """Whether all that the snapshot was made from still holds. For a step that no precondition guards."""
         self.reread(snapshot.node.name)
         for policy in snapshot.claims.owners:
             cache = self._policies[policy.kind]
@@ -143,7 +148,7 @@ class WatchedCluster:
         self._bell.set()
 
     def wait(self, seconds: float) -> None:
-        """Until there is news. Call it before each look, never between a look and what follows from it."""
+        """Sleep until there is news. Call it before each look, never between a look and what follows from it."""
         self._bell.wait(max(0, seconds))
         self._bell.clear()
 
@@ -185,7 +190,7 @@ def _front(ledger: Ledger, group: str) -> object:
 
 
 def _differ(before: Node | None, after: Node | None) -> bool:
-    """In more than the kubelet's heartbeat."""
+    """Whether the node has changed in more than the kubelet's heartbeat."""
     return before is None or after is None or replace(before, resource_version=after.resource_version) != after
 
 

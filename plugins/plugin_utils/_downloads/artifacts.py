@@ -14,6 +14,7 @@ from urllib.parse import quote, unquote
 from ...module_utils import _urls
 from ...module_utils._errors import InputError
 from ...module_utils._files import locked, sha256_of, write_atomically
+from ...module_utils._host.bundle import ReadbackError
 from .. import _web
 from .._rules.policy.component import Kind
 from .._rules.policy.model import Policy
@@ -180,7 +181,7 @@ def fetch_for(policy: Policy, folder: Path, source: Source | None = None) -> Pat
     try:
         policy.component.check_download(path)
     except InputError as error:
-        field = "readbackVersion" if policy.spec.get("readbackVersion") and "read back" in str(error) else field
+        field = "readbackVersion" if policy.spec.get("readbackVersion") and isinstance(error, ReadbackError) else field
         raise InputError(f"spec.{field}: {redacted(source.location)}: {error}") from None
     return path
 

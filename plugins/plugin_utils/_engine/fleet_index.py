@@ -54,7 +54,7 @@ class FleetIndex:
         return recabled | self.membership.put(name, group_of(owners, node))
 
     def added_to(self, peers: Peers, ledger: Ledger) -> Peers:
-        """`peers` has what only the entry point knows: who waits for a slot, and whom the run still attends."""
+        """`peers` with the index filled in. The entry point supplies who waits for a slot, and whom it attends."""
         return replace(
             peers, matched=self.matched, membership=self.membership, cabled=self.cabled, dead_runs=dead_runs(ledger)
         )

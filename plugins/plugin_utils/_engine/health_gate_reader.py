@@ -54,7 +54,7 @@ class GateWatch:
             list(pool.map(self._read, self._want(policies)))
 
     def poll(self, policies: Iterable[Policy], period: float = PERIOD_SECONDS) -> None:
-        """Never waits: each gate is read in a thread of its own, so a slow one holds up nothing else."""
+        """Start reading the gates that are due. Each has a thread of its own, so this never waits."""
         for gate in self._want(policies):
             if gate.id not in self._reading and time.monotonic() >= self._answered_at.get(gate.id, -period) + period:
                 self._reading.add(gate.id)

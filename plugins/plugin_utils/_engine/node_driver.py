@@ -32,7 +32,7 @@ class Publisher(Protocol):
 
 class Evictor(Protocol):
     def evict(self, pods: Sequence[Pod]) -> Mapping[str, str]:
-        """Returns the refusals, by pod UID."""
+        """Evict the pods. Returns the refusals, by pod UID."""
 
     def dry_run(self, pods: Sequence[Pod], now: float) -> Evictions: ...
 
@@ -43,7 +43,10 @@ class NodeDriver:
         self._publisher, self._store, self._evictor = publisher, store, evictor
 
     def carry_out(self, memory: Memory, snapshot: Snapshot, decision: Decision, version: str) -> bool:
-        """False if the node or the ledger has changed since the snapshot, whose ledger had `version`."""
+        """Publish the decision and make its writes.
+
+        Returns False if the node has changed since the snapshot, or the ledger is no longer at `version`.
+        """
         if not self._publisher.publish(snapshot, decision):
             return False
         if decision.ledger is not None:
@@ -56,7 +59,7 @@ class NodeDriver:
 
     def save(self, memory: Memory, decision: Decision, version: str) -> bool:
         """Write the decision's ledger, unless the stored one is no longer at `version`."""
-        assert decision.ledger is not None
-        if is_written := self._store.swap(decision.ledger, version):
-            memory.note(Saved(decision.step))
-        return is_written
+        if decision.ledger is not None and not self._store.swap(decision.ledger, version):
+            return False
+        memory.note(Saved(decision.step))
+        return True

@@ -43,7 +43,7 @@ def reports_of(snapshot: Snapshot, decision: Decision) -> list[Report]:
 
 
 def as_recorded(snapshot: Snapshot, unknown: Status) -> list[Report]:
-    """For a node that this run knows nothing newer about."""
+    """The reports that the node's own marks give, for a node that this run knows nothing newer about."""
     node = snapshot.node
 
     def recorded(policy: Policy) -> Report:
@@ -110,7 +110,7 @@ class StatusWriter:
         note: str = "",
         is_last: bool = False,
     ) -> bool:
-        """Returns whether the status had to change."""
+        """Merge the reports into the policy's `.status`. Returns whether that had to change."""
         while not policy.file:
             manifest = self._cluster.manifest(policy.kind, policy.name)
             if manifest is None or manifest["metadata"]["uid"] != policy.uid:

@@ -21,7 +21,7 @@ class NodeJobs:
         self.pods_path = f"/api/v1/namespaces/{namespace}/pods"
 
     def start(self, order: Order, policy: Policy | None, image: str) -> NodeJob | None:
-        """None while an earlier Job of that name must be left alone."""
+        """Create the Job. None while an earlier Job of that name must be left alone."""
         manifest = job_manifest.manifest(order, self._template, policy, image)
         for _ in range(2):
             if created := self._client.call_unless((409,), "POST", self.path, manifest):
@@ -48,7 +48,7 @@ class NodeJobs:
         return job.finished or bool((pod := self.pod(job)) and pod.answer)
 
     def cue(self, pod: JobPod, cue: Cue) -> Json | None:
-        """None if the pod has changed since it was read."""
+        """Tell a waiting pod to go ahead or to leave. None if the pod has changed since it was read."""
         patch = {"metadata": {"resourceVersion": pod.version, "annotations": {job_manifest.CUE: cue}}}
         return self._client.call_unless((404, 409), "PATCH", f"{self.pods_path}/{pod.name}", patch)
 

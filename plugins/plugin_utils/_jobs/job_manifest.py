@@ -58,7 +58,7 @@ def job_name(order: Order) -> str:
 
 
 def manifest(order: Order, template: Template, policy: Policy | None, image: str) -> Json:
-    """No owner, no deadline and a day's grace: nothing that happens in the cluster may cut a flash short."""
+    """The Job for an order. It has no owner, no deadline and a day's grace, so that nothing cuts a flash short."""
     labels = _labels(order)
     signing = policy and policy.spec.get("signing", {}).get("secretRef") if order.work is Work.PREPARE else None
     volumes = [{"name": "host", "hostPath": {"path": template.host_root, "type": "Directory"}}, *template.volumes]

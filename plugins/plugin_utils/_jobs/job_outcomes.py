@@ -37,7 +37,7 @@ _MOST_LOSSES = 3
 
 
 def policy_of(snapshot: Snapshot, order: Order) -> Policy | None:
-    """None once it has been deleted, or edited to want something else."""
+    """The policy that gave the order. None once it has been deleted, or edited to want something else."""
     return next((policy for policy in snapshot.claims.owners if policy.revision == order.revision), None)
 
 
@@ -121,7 +121,7 @@ def _after_reading(progress: Progress, fault: Fault | None) -> Iterator[Event]:
 
 
 def _after_work(progress: Progress, order: Order, policy: Policy | None, fault: Fault | None) -> Iterator[Event]:
-    """`policy` is None if the order had none, or if it has been deleted or edited since."""
+    """The events of a Job that did more than read. `policy` is None if there was none, or is none any more."""
     if fault and (policy or not order.revision):
         yield Failed(fault)
     yield Rebooted() if order.work is Work.REBOOT else JobAnswered()

@@ -86,7 +86,7 @@ class JobPod:
 
 
 def own_container(spec: Json) -> Json:
-    """Of a node Job's pod. A webhook may have put others before it, even with a copy of its environment."""
+    """Our container in a node Job's pod. A webhook may have put others before it, with a copy of its environment."""
 
     def likeness(container: Json) -> tuple[bool, bool]:
         has_order = any(one["name"] == ORDER_VARIABLE for one in container.get("env", ()))
@@ -96,7 +96,7 @@ def own_container(spec: Json) -> Json:
 
 
 def own_status(pod: Json) -> Json:
-    """Of that container; empty until the kubelet reports. It lists them by name, not as the spec does."""
+    """The status of our container; empty until the kubelet reports. It lists them by name, not as the spec does."""
     name = own_container(pod["spec"]).get("name")
     return next((one for one in pod.get("status", {}).get("containerStatuses", ()) if one.get("name") == name), {})
 
@@ -107,7 +107,7 @@ def is_finished(job: Json) -> bool:
 
 
 def _without_answer(end: Json, image: str) -> Answer:
-    """ttfleet leaves an empty answer as its first act, so a container that ends by itself with none is not ours."""
+    """The answer for a container that left none. Ours leaves one first, so one that ends by itself is not ours."""
     by_itself = end.get("reason") in ("Completed", "Error") and end["exitCode"] not in _KILLED
     if by_itself or end.get("reason") in _START_FAILURES:
         return _not_ours(image, f"{_said(end)}, exit code {end['exitCode']}")

@@ -18,13 +18,13 @@ _ON_THE_WAY = (Step.CORDON, Step.EVICT, Step.WAIT, Step.BEGIN, Step.ACTIVATE)
 
 
 def is_worthwhile(snapshot: Snapshot, decision: Decision) -> bool:
-    """Before a cordon. A flash takes minutes, and is better not asked for until the node is empty."""
+    """Whether to start the Job before the cordon. A flash is better not asked for until the node is empty."""
     first, slot = decision.policies[0], snapshot.slot
     return first.component.starts_early and not (slot and (slot.touched or slot.group))
 
 
 def is_standing_by(job: NodeJob, pod: JobPod | None, *, touched: bool) -> bool:
-    """Once the host may have been touched, a pod that has ended or gone may have had its cue."""
+    """Whether the Job still waits for its cue. Once the host is `touched`, a pod that has ended may have had it."""
     return job.order.on_cue and not (pod and (pod.cue == Cue.GO or (pod.answer and touched)))
 
 
@@ -39,5 +39,5 @@ def is_awaited(snapshot: Snapshot, job: NodeJob, pod: JobPod | None) -> bool:
 
 
 def does_the_same(waiting: Order, wanted: Order) -> bool:
-    """Its policy may have been edited during the drain."""
+    """Whether the waiting Job's order is still the one wanted. Its policy may have been edited during the drain."""
     return replace(wanted, attempt=waiting.attempt, baseline=waiting.baseline, on_cue=True) == waiting

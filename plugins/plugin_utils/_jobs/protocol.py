@@ -123,7 +123,7 @@ _ANSWER = Format(
 
 @dataclass(frozen=True)
 class Answer:
-    """With neither a reading nor a fault, the Job began and did not finish."""
+    """What a Job reports. With neither a reading nor a fault, it began and did not finish."""
 
     reading: Reading | None = None
     fault: Fault | None = None

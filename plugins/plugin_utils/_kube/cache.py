@@ -43,6 +43,8 @@ class Cache(Generic[_Value]):
         self._values: dict[str, _Value] = {}
         self._versions: dict[str, int] = {}
         self.problem = f"{path} has not been listed yet"
+        self.is_starting, self.is_missing = True, False
+        """Why there is a problem: the first list has yet to end, or the server has no such resource."""
         """Why the copy may be out of date; empty if it is not."""
 
     def start(self, on_problem: Callable[[], None]) -> None:
@@ -98,11 +100,12 @@ class Cache(Generic[_Value]):
                     self._replace({})
                     self._set_problem("", on_problem)
                 elif status != 410 and not (status == 429 and pause < _LONGEST_PAUSE):  # as just after a CRD is made
-                    self._set_problem(str(error) or repr(error), on_problem)
+                    self._set_problem(str(error) or repr(error), on_problem, status)
             time.sleep(pause)
             pause = min(pause * 2, _LONGEST_PAUSE)
 
-    def _set_problem(self, problem: str, on_problem: Callable[[], None]) -> None:
+    def _set_problem(self, problem: str, on_problem: Callable[[], None], status: int = 0) -> None:
+        self.is_starting, self.is_missing = False, status == 404
         if problem != self.problem:
             self.problem = problem
             on_problem()

@@ -22,7 +22,7 @@ def start(serve: Callable[[], None]) -> None:
 
 
 def _let_go() -> None:
-    """Of all that is the worker's. Its files are replaced, not closed, because objects still refer to them."""
+    """Detach from the worker's files and signal handlers. Files are replaced, since objects still refer to them."""
     nothing = os.open(os.devnull, os.O_RDWR)
     for descriptor in map(int, os.listdir("/dev/fd")):
         os.dup2(nothing, descriptor)

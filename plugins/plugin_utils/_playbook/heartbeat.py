@@ -42,17 +42,17 @@ class _NoConsole:
 
 
 def start(workspace: Workspace) -> None:
-    """Unless it runs already. Of two that start together, one gives way."""
+    """Start the process, unless it runs already. Of two that start together, one gives way."""
     if not _is_running(workspace):
         daemon.start(partial(_serve, workspace))
 
 
 def _is_running(workspace: Workspace) -> bool:
-    return is_locked(workspace.folder / "keeper.lock")
+    return is_locked(workspace.folder / "heartbeat.lock")
 
 
 def _serve(workspace: Workspace) -> None:
-    with locked(workspace.folder / "keeper.lock", timeout=1):
+    with locked(workspace.folder / "heartbeat.lock", timeout=1):
         session = Session(workspace, _NoConsole())
         try:
             _keep(session)
@@ -113,7 +113,7 @@ def _last_words(session: Session, policies: Sequence[Policy]) -> Iterator[Notice
 
 def _drop_idle_hosts(workspace: Workspace, waiting: list[int], forks: float) -> None:
     entries = workspace.entries()
-    # A mate that was coming would have taken one of the free forks.
+    # A member that was coming would have taken one of the free forks.
     awaiting = {one.unit for one in entries if one.stage is Stage.STARTED and len(waiting) < forks}
     for entry in entries:
         passed_over = entry.stage is Stage.QUEUED and (entry.rank < waiting[0] or entry.unit in awaiting)

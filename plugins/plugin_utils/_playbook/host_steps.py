@@ -85,7 +85,10 @@ class HostSteps:
         return self._advance(patient=not lockstep)
 
     def proceed(self, *, patient: bool, last: bool) -> Json:
-        """In lockstep, after all members have had a fork. `last` comes before the work, and again before the end."""
+        """Go on in a linear play, now that every member has had a fork.
+
+        `last` marks a task after which the play has none that could wait: one before the work, and one at the end.
+        """
         if self._entry.stage is Stage.FINISHED:
             return orders.NONE
         snapshot, decision = self.turn.advance(blocks=False, patient=patient)
@@ -102,7 +105,7 @@ class HostSteps:
         return self._finish(len(self._entry.orders) if self._session.setup.run.maintenance else 1, facts, failure)
 
     def release(self, facts: Facts | None, failure: TaskResult | None) -> Json:
-        """All work has ended, the resume hooks included."""
+        """End the turn: all work has ended, the resume hooks included."""
         self._entry.note(Resumed(failed=bool(failure) and not self._entry.orders))
         return self._finish(len(self._entry.orders), facts, failure)
 

@@ -55,7 +55,10 @@ RUN_OPTIONS: dict[str, dict[str, Any]] = {
 
 
 def new_setup(options: Mapping[str, Any], *, run_id: str, pid: int, job: str = "", login: str = "") -> Setup:
-    """`pid` is the process whose end is the end of the run, `job` AWX's number, and `login` Ansible's ssh flags."""
+    """The run's setup, from the options of the step load.
+
+    `pid` is the process whose end is the end of the run, `job` AWX's number, and `login` Ansible's ssh flags.
+    """
     if not options.get("read_hosts", True) and not options.get("maintenance"):
         raise InputError("read_hosts: only maintenance can do without reading the hosts")
     from_file, resolved = _given_policies(options), connection_for(options, cluster=options.get("cluster"))

@@ -1,4 +1,4 @@
-"""A playbook's notices. Its workers are short-lived, so they leave them here for the keeper to send."""
+"""A playbook's notices. Its workers are short-lived, so they leave them for the heartbeat process to send."""
 
 from __future__ import annotations
 
@@ -36,7 +36,7 @@ class Outbox:
             time.sleep(0.05)
         return len(self.waiting())
 
-    # The keeper's side
+    # The heartbeat process's side
 
     def send(self, *more: Notice) -> None:
         with suppress(FileNotFoundError):  # the folder goes with the playbook

@@ -73,7 +73,7 @@ def _speak(workspace: Workspace, pid: int) -> None:
 
 
 def _end_workers() -> None:
-    """So that none takes another slot after the list is made."""
+    """End the workers, so that none takes another slot after the list is made."""
     workers = multiprocessing.active_children()
     for worker in workers:
         worker.terminate()

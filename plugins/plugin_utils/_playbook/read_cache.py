@@ -28,11 +28,11 @@ class ReadCache:
         self._expires = -math.inf
 
     def begin(self) -> None:
-        """Before both are read."""
+        """Start a new burst. Call it before the ledger and the node are read."""
         self._answers, self._expires = {}, time.monotonic() + _BURST_SECONDS
 
     def forget(self) -> None:
-        """After a wait, or a write that was refused."""
+        """Make the next step read again, as after a wait or a write that was refused."""
         self._expires = -math.inf
 
     def learn(self, answer: Json) -> None:

@@ -15,7 +15,7 @@ from .session import Session
 
 
 def look_up(session: Session) -> None:
-    """For the policies that the run has not met yet. One that cannot be looked up gets a defect."""
+    """Fetch what the run's new policies point at. One that cannot be looked up gets a defect."""
     setup = session.setup
     for policy in session.policies():
         if not (policy.served and policy.has_download) or policy.defect or policy.revision in setup.references:
@@ -29,7 +29,7 @@ def look_up(session: Session) -> None:
 
 
 def _fetch_signing_key(session: Session, policy: Policy) -> str:
-    """Returns the identity of its certificate."""
+    """Save the policy's signing Secret in the workspace. Returns the identity of its certificate."""
     reference = policy.spec.get("signing", {}).get("secretRef")
     if not reference:
         return ""

@@ -68,7 +68,7 @@ def close_run(session: Session) -> list[Result]:
 
 
 def result_stats(results: Sequence[Result], job: str) -> Json:
-    """Also under the job's own number, because AWX keeps only one slice's value of a name."""
+    """The results for set_stats. They are also under the job's number, since AWX keeps one slice's value of a name."""
     result = {
         "format": 1,
         "complete": all(one.result in (*UP_TO_DATE, _SKIPPED) for one in results),

@@ -91,7 +91,7 @@ def _announce_starts(session: Session, survey: Survey, queue: list[Snapshot]) ->
 
 
 def _fetch_artifacts(session: Session, survey: Survey) -> bool:
-    """False if a cluster policy turned out unusable, which must not hold up the others. A file's is an error."""
+    """Download what is due. False if a cluster's policy turned out unusable; for a file's that is an error."""
     setup, usable = session.setup, True
     needed = {policy.revision: policy for one in survey.snapshots.values() for policy in triage(one).due}
     for revision, policy in needed.items():

@@ -58,7 +58,7 @@ class Session:
         return FileLedgerStore(self.setup.state_dir)
 
     def policies(self) -> tuple[Policy, ...]:
-        """As they are now: one in the cluster may be paused, edited or deleted at any time."""
+        """The policies as they are now: one in the cluster may be paused, edited or deleted at any time."""
         if self.cluster and time.monotonic() >= self._policies_expire:
             path = self.workspace.folder / "policies"
             self._policies_expire, self._in_cluster = read_cache.shared(

@@ -11,6 +11,7 @@ from ...module_utils._errors import InputError
 from .._engine import health_gate_reader
 from .._engine.fleet_index import FleetIndex, dead_runs
 from .._engine.status_writer import StatusWriter, as_recorded, reports_of
+from .._kube.cluster import Cluster
 from .._rules.decision import Decision, Step
 from .._rules.fleet import matching
 from .._rules.fleet.host_identity import NodeFinder, facts_from_labels
@@ -61,7 +62,7 @@ class Survey:
             self.index.put(name, node, ledger)
         for name, node in left_out.items():
             self.index.put_in_group(name, node, ledger)
-        if not setup.rounds:  # from then on the keeper reads them
+        if not setup.rounds:  # from then on the heartbeat process reads them
             session.gate_watch().read_now(self.served)
         gates = health_gate_reader.load(session.workspace.folder)
         ledger, now = self._without_deleted(ledger, nodes), session.store.now()
@@ -102,7 +103,7 @@ class Survey:
         }
 
     def _without_deleted(self, ledger: Ledger, nodes: Iterable[str]) -> Ledger:
-        """Another run that is at work on a host sees it through, though its Node is gone."""
+        """`ledger` without the deleted Nodes, except those on whose hosts another run is still at work."""
         now, over = self._session.store.now(), {self._session.setup.run.id, *dead_runs(ledger)}
         slots = (item for item in ledger.slots.items() if item[1].touched and not item[1].parked)
         at_work = (name for name, slot in slots if slot.run not in over and now < slot.heartbeat + SILENCE_SECONDS)
@@ -136,7 +137,7 @@ class Survey:
         return forecast(self.snapshots.values(), self._disruption_budgets)
 
     def in_order(self) -> list[Snapshot]:
-        """Only the hosts of this run, so that none waits for a canary that is not among them."""
+        """This run's hosts in the order of their turns. Others are left out, so that none waits for a canary there."""
         return in_order((one for name, one in self.snapshots.items() if name in self.entries), self._disruption_budgets)
 
     @cached_property
@@ -170,15 +171,14 @@ class Survey:
         by_policy: dict[str, dict[str, Report]] = {policy.key: {} for policy in self.served}
         for name, snapshot in self.snapshots.items():
             if snapshot.node.in_cluster:
-                for report in self._mark(writer, snapshot):
+                for report in self._mark(self._session.cluster, writer, snapshot):
                     by_policy[report.policy.key][name] = report
         for policy in self.served:
             in_cluster = self.index.matched[policy.key].difference(self.bare_nodes)
             writer.set_status(policy, by_policy[policy.key], keep=in_cluster, is_last=is_last)
 
-    def _mark(self, writer: StatusWriter, snapshot: Snapshot) -> list[Report]:
-        """Returns what the policies' status should say of the node."""
-        assert self._session.cluster
+    def _mark(self, cluster: Cluster, writer: StatusWriter, snapshot: Snapshot) -> list[Report]:
+        """Bring the node's marks up to date. Returns what the policies' status should say of it."""
         while True:
             node, progress, decision = snapshot.node, snapshot.progress, decide(snapshot)
             seen = bool(progress.facts or progress.obstacle) and progress.observed_at >= node_status.last_observed(node)
@@ -187,7 +187,7 @@ class Survey:
             marks = upkeep.Upkeep() if is_driven else upkeep.of(snapshot, Decision(Step.IDLE))
             if writer.mark(node, reports, progress.observed_at, marks):
                 return reports or as_recorded(snapshot, UNOBSERVED)
-            changed = self._session.cluster.node(node.name)
+            changed = cluster.node(node.name)
             if changed is None:
                 return []
             snapshot = replace(snapshot, node=changed, ledger=self._session.store.read()[0])

@@ -17,13 +17,13 @@ _URL = re.compile(r"(?P<scheme>\w+://)(?:\S*@)?(?P<rest>[^\s?]*)\S*")
 
 
 def with_task(failure: TaskResult, task: Mapping[str, Any]) -> TaskResult:
-    """`task` is Ansible's `ansible_failed_task`."""
+    """The failure with its task's name. `task` is Ansible's `ansible_failed_task`."""
     name = str(task.get("name") or task.get("action") or "")
     return {**failure, "task": name, "no_log": bool(task.get("no_log") or failure.get("_ansible_no_log"))}
 
 
 def fault_of(failure: TaskResult) -> Fault:
-    """ttfleet's own modules say which kind of work failed. Any other task is one of the user's."""
+    """The fault for a failed task. Our own modules say which work failed; any other task is the user's."""
     if "work" in failure:
         message = str(failure.get("msg") or "a task failed")
         return Fault(message, kind=str(failure["work"]), reason=str(failure.get("reason") or ""))
@@ -33,7 +33,7 @@ def fault_of(failure: TaskResult) -> Fault:
 
 
 def _error(result: TaskResult) -> str:
-    """Never the command or its standard output, since more people can read a status than a playbook's log."""
+    """A failed task's error. Never its command or standard output: more people can read a status than a log."""
     items = result.get("results")
     failed = (one for one in (items if isinstance(items, list) else ()) if isinstance(one, dict) and one.get("failed"))
     result = next(failed, result)

@@ -61,11 +61,11 @@ class Turn:
     def advance(self, *, blocks: bool, patient: bool = True) -> tuple[Snapshot, Decision]:
         """Go on until the playbook has work to do on the host, or the node has come to rest.
 
-        Unless it `blocks`, also until its mates have to catch up, or it would keep a fork from them for a whole soak.
+        Unless it `blocks`, also until its group has to catch up, or it would keep a fork from others for a whole soak.
         Unless it is `patient`, it does not wait for the pods that it has evicted.
         """
 
-        # One slot for each place in the queue: the playbook's tasks for a second would have gone by.
+        # A host takes one slot in each round, because Ansible cannot go back to earlier tasks.
         def carries_out(snapshot: Snapshot, decision: Decision) -> bool:
             is_ours = snapshot.slot is not None and snapshot.slot.run == snapshot.run.id
             is_soaking = decision.soaking and decision.ledger is None and not self._in_line
@@ -87,7 +87,7 @@ class Turn:
             return self._run(carries_out)
 
     def _hold_ticket(self, wanted: bool) -> None:
-        """It also tells the keeper that this worker only waits."""
+        """Take or give up the place in the line. It also tells the heartbeat process that this worker only waits."""
         if wanted and not self._has_ticket:
             self._ticket.enter_context(self._session.workspace.ticket(self.entry))
         elif not wanted:
@@ -151,7 +151,7 @@ class Turn:
         return ledger, version, node
 
     def _contend(self, snapshot: Snapshot, decision: Decision) -> bool:
-        """Tell the other workers where this host stands. Returns whether its own tier has changed."""
+        """Tell the other workers where this host stands. Returns whether its own priority has changed."""
         if snapshot.group and self.entry.member != (member := readiness.member_state(snapshot)):
             self.entry.member = member
             self._session.workspace.save(self.entry)
@@ -206,8 +206,8 @@ class Turn:
 
     def _recorded(self, snapshot: Snapshot, decision: Decision) -> None:
         step = decision.step
-        if step is Step.FAIL:
-            self._announce_failures(snapshot, decision)
+        if step is Step.FAIL and decision.ledger:
+            self._announce_failures(snapshot, replace(snapshot, ledger=decision.ledger))
         if step in (Step.TAKE_SLOT, Step.ADOPT):
             self._hold_ticket(False)
             self._in_line = False
@@ -219,16 +219,14 @@ class Turn:
         self.changed |= step is Step.BEGIN
         self._clock(snapshot, decision)
 
-    def _announce_failures(self, snapshot: Snapshot, decision: Decision) -> None:
-        assert decision.ledger is not None
-        after = replace(snapshot, ledger=decision.ledger)
+    def _announce_failures(self, snapshot: Snapshot, after: Snapshot) -> None:
         for policy in snapshot.claims.owners:
             if (failure := own_failure(after, policy)) and failure != own_failure(snapshot, policy):
                 message = failure.message or "the node stays out of service"
                 self._session.outbox.post(notices.failure(policy, [failure.node], failure.reason, message))
 
     def _clock(self, snapshot: Snapshot, decision: Decision) -> None:
-        """Time out of service runs from the cordon, or from the first hook where there is none."""
+        """Keep the time out of service, which runs from the cordon, or from the first hook where there is none."""
         entry, slot = self.entry, snapshot.slot
         if decision.step is Step.ADOPT and slot and (slot.touched or cordon.since(snapshot.node)):
             entry.out_since = cordon.since(snapshot.node) or slot.since

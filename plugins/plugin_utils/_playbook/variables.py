@@ -107,7 +107,7 @@ class PlayVariables:
                 )
 
     def options(self) -> Json:
-        """Those that the variables set. All hosts must agree on each."""
+        """The run's options that the variables set. All hosts must agree on each."""
         found = {}
         for name, option in OPTIONS.items():
             first, *others = (self._value(host, name) for host in self._hosts)
@@ -128,7 +128,7 @@ class PlayVariables:
         return [name for name in self._inventory.hosts if name not in self._raw]
 
     def of_host(self, host: str, names: Iterable[str], *, if_set: str = "") -> Json:
-        """Empty for a host that lacks the variable `if_set`."""
+        """The host's values of these variables. Empty for a host that lacks the variable `if_set`."""
         raw = self._raw.get(host) or self._read(host)
         if if_set and if_set not in raw:
             return {}
@@ -144,7 +144,7 @@ class PlayVariables:
         return raw | {name: self._host_lists.setdefault(name, raw[name]) for name in _HOST_LISTS if name in raw}
 
     def _value(self, host: str, name: str) -> _Value:
-        """Evaluated once for all hosts that give it the same inputs: it may ask a secret store, or the clock."""
+        """The value, evaluated once for hosts with the same inputs: it may ask a secret store, or the clock."""
         raw = self._raw[host]
         if name not in raw:
             return _Value(_UNSET)
@@ -182,7 +182,7 @@ def _inputs(raw: Json, name: str) -> list[str]:
 
 
 def _converted(name: str, value: Any) -> Any:
-    """So that "60" in one inventory file agrees with 60 in another."""
+    """The value in its option's type, so that "60" in one inventory file agrees with 60 in another."""
     spec = {**RUN_OPTIONS, **connection.OPTIONS}.get(OPTIONS.get(name, ""), {})
     if value is not _UNSET and not is_empty(value) and (convert := _CONVERTERS.get(spec.get("type", ""))):
         with suppress(TypeError, ValueError):  # the check of the options says what is wrong

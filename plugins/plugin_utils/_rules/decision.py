@@ -63,7 +63,7 @@ class Decision:
     waits_for_group: bool = False
     """Only another member of the node's group can end the wait."""
     reports_pods: bool = False
-    """Mates will act on what it says of the node's pods."""
+    """Its group will act on what it says of the node's pods."""
 
     @property
     def needs_current_pods(self) -> bool:

@@ -15,7 +15,7 @@ from .policy import schema
 from .policy.component import Kind
 from .policy.empty_fields import blank_problems
 from .policy.model import Policy
-from .policy.schema import FieldPath, NotText, Problem, UnknownField
+from .policy.schema import FieldPath, NoMatch, NotText, Problem, UnknownField
 from .policy.spec_checks import spec_problems
 from .policy.yaml_documents import Document, read_documents
 from .selectors import DNS_NAME
@@ -136,7 +136,7 @@ def _metadata_problems(metadata: Any) -> Iterator[Problem]:
 def _unknown(mapping: dict[Any, Any], known: list[str], path: FieldPath) -> Iterator[Problem]:
     for key in mapping:
         if key not in known:
-            yield Problem((*path, str(key)), schema.unknown_field(str(key), known))
+            yield schema.unknown_field(path, str(key), known)
 
 
 def _explain(problem: Problem, base: FieldPath, document: Document, name: str) -> str:
@@ -154,10 +154,10 @@ def _cause(problem: Problem, spelt: str) -> str:
             return f'must be text, and YAML reads {spelt} as a number or a boolean; write "{spelt}"'
         case UnknownField(), ("spec", selector, str(key)) if selector in _SELECTORS and "DuringScheduling" in key:
             return f"{selector} is a label selector, not a pod's affinity; use matchLabels or matchExpressions"
-        case UnknownField(), ("spec", selector, key) if selector in _SELECTORS and "did you mean" not in problem.cause:
+        case UnknownField(), ("spec", selector, key) if selector in _SELECTORS and type(problem) is UnknownField:
             label = _urls.shown(str(key))
             return f"{selector} is a label selector, not a flat map; put {label} under {selector}.matchLabels"
-        case _, ("spec", "upgradePolicy", "maxParallel") if "does not match" in problem.cause:
+        case NoMatch(), ("spec", "upgradePolicy", "maxParallel"):
             return f'{problem.cause}; write a number without quotes, or a percentage such as "10%"'
         case UnknownField(), ("spec", "force"):
             return "unknown field; it has become flasher.forceWrite"

@@ -57,7 +57,7 @@ class Requirement:
 
 @dataclass(frozen=True)
 class Selector:
-    """With no requirement it selects everything. The constructors raise ValueError."""
+    """A label selector. With no requirement it selects everything. The constructors raise ValueError."""
 
     requirements: tuple[Requirement, ...] = ()
 
@@ -98,7 +98,7 @@ class Selector:
         raise ValueError("must be text such as app=train, or a selector with matchLabels or matchExpressions")
 
     def as_text(self) -> str:
-        """As the API server takes it."""
+        """The selector as the API server takes it."""
         forms = {"In": "{} in ({})", "NotIn": "{} notin ({})", "Gt": "{}>{}", "Lt": "{}<{}", "DoesNotExist": "!{}"}
         terms = (forms.get(one.operator, "{}").format(one.key, ",".join(one.values)) for one in self.requirements)
         return ",".join(terms)

@@ -92,7 +92,7 @@ class Progress:
 
 
 class Priority(IntEnum):
-    """A node lets all of a lower tier finish first."""
+    """A node lets all of a lower value finish first."""
 
     ORDINARY = 0
     BLOCKED = 1

@@ -19,7 +19,7 @@ class LedgerStore(Protocol):
 
 
 def update_ledger(store: LedgerStore, change: Callable[[Ledger], Ledger]) -> tuple[Ledger, Ledger]:
-    """Returns it as it was and as it is. One that had to be rebuilt is written even if nothing changes."""
+    """Change the ledger, and return it as it was and as it is. A rebuilt one is written even if nothing changes."""
     while True:
         ledger, version = store.read()
         changed = change(ledger)

@@ -14,7 +14,7 @@ from .base import LedgerStore
 
 
 class RememberingStore:
-    """Nodes keep copies of their own parts. This adds the bare hosts, and the slots that no node shows yet."""
+    """A store that keeps a copy. It adds to the nodes' own the bare hosts, and the slots that no node shows yet."""
 
     def __init__(self, store: LedgerStore, folder: Path, run_id: str) -> None:
         self._store, self._folder, self._run_id = store, folder, run_id

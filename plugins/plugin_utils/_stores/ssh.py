@@ -1,6 +1,6 @@
 """The ledger on a coordination host, for runs that share neither a cluster nor a disk.
 
-It is reached with plain ssh, and not through the inventory: a slice may not have that host, and the keeper and the
+It is reached with plain ssh, and not through the inventory: a slice may not have that host, and the heartbeat and the
 command line have no Ansible connection. Each process keeps one session, in which slot_server answers.
 """
 
@@ -98,7 +98,10 @@ class HostLedgerStore:
         return answer["text"], answer["version"] if answer["text"] else ""
 
     def swap(self, ledger: Ledger, version: str) -> bool:
-        """If the answer is lost it is sent again, and then refused. The caller reads anew, and finds its own write."""
+        """Write unless the version has changed.
+
+        If the answer is lost, the retry is refused and the caller reads anew.
+        """
         return bool(self._ask(text=ledger.dumps(), version=version or _NO_FILE)["swapped"])
 
     def close(self) -> str:

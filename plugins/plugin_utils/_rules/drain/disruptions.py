@@ -41,7 +41,7 @@ def rationed(pods: Iterable[Pod]) -> dict[str, str]:
 
 
 def within_budgets(evacuation: Evacuation) -> Evacuation:
-    """With the pods refused that no waiting would get past their budgets."""
+    """`evacuation`, in which the pods that no waiting would get past their budgets count as refused."""
     causes = {pod.uid: why for pod in evacuation.evict if (why := _overlap(pod))}
     for budget, charged in _charged(evacuation.evict).items():
         lost = [pod for pod in charged if not pod.is_replaced]

@@ -19,7 +19,7 @@ from .plan import Drain, is_cordoned
 
 
 def next_step(snapshot: Snapshot, work: Triage, due: Sequence[Policy], drain: Drain, since: float) -> Decision | None:
-    """None once the node is empty, or if it needs no drain."""
+    """The next step of the drain. None once the node is empty, or if it needs no drain."""
     node, now = snapshot.node, snapshot.now
     if not drain or not node.in_cluster:
         return None
@@ -40,7 +40,7 @@ def next_step(snapshot: Snapshot, work: Triage, due: Sequence[Policy], drain: Dr
     if not remaining:
         return None
     waited = snapshot.drains_with_group or any(policy.drain and policy.drain.awaited for policy in drain.policies)
-    # The waits for completion and for mates have their own ends, and cordoned-at is rounded down.
+    # The waits for completion and for the group have their own ends, and cordoned-at is rounded down.
     deadline = max(since, cordon.since(node) + 1, (evictions.began or now) * waited) + drain.timeout
     if now > deadline and snapshot.pods is not None:  # an outage of the API is no failure of the node
         message = f"drain timeout after {drain.timeout}s: {listing(remaining, 20)}{advice}"
@@ -59,7 +59,7 @@ def cordon_time(node: Node, slot: Slot | None, now: float) -> float:
 
 
 def awaiting_completion(snapshot: Snapshot, drain: Drain) -> Status | None:
-    """Under the cordon, so that no new pod takes the place of one that ends."""
+    """The status of a node whose jobs may still finish. It is cordoned, so no new pod takes an ended one's place."""
     slot = snapshot.slot
     if not slot or slot.touched or snapshot.progress.evictions.began:
         return None

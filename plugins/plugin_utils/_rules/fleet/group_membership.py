@@ -10,7 +10,7 @@ from ..states import FABRIC_GROUP_LABEL
 
 
 def group_of(owners: Iterable[Policy], node: Node) -> str:
-    """As KEY=VALUE; empty for a node that goes alone. It holds for both kinds, since they share one drain."""
+    """The node's group as KEY=VALUE; empty if it goes alone. It holds for every kind, since they share one drain."""
     key = next(filter(None, (policy.upgrade("groupBy") for policy in owners)), "")
     return f"{key}={value}" if key and (value := node.labels.get(key)) else ""
 
@@ -32,7 +32,7 @@ class GroupMembership:
         return bool(self._groups)
 
     def put(self, name: str, group: str) -> set[str]:
-        """Returns the nodes whose group has changed by this."""
+        """Set the node's group. Returns the nodes whose group has changed by this."""
         before = self.group(name)
         if group == before:
             return set()

@@ -96,5 +96,5 @@ def facts_from_labels(node: Node) -> Facts:
 
 
 def assumed_facts(*, in_cluster: bool) -> Facts:
-    """Of a host that is not to be read: it has a device, and nothing is wrong with it."""
+    """The facts of a host that is not to be read: it has a device, and nothing is wrong with it."""
     return Facts(kubelet=in_cluster, devices=(Device("the node", "unknown", None, 0, None, None, None),))

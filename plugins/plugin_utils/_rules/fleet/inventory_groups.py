@@ -31,7 +31,7 @@ def address(node: Json, types: Sequence[str]) -> str | None:
 
 
 def describe(node: Node, report: NodeReport | None, policies: Sequence[Policy]) -> Json:
-    """From the node's report, or else from the labels that the last run left."""
+    """What the node has and runs, from its report, or else from the labels that the last run left."""
     if reading := report and report.latest(node):
         facts = reading.facts
         boards = [one.board or one.architecture for one in facts.devices]

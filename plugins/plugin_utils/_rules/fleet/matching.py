@@ -20,7 +20,7 @@ _NO_LEDGER = Ledger()
 
 @dataclass(frozen=True)
 class Claims:
-    """Of the policies that the run serves: those that own the node, driver first, and those that lost it."""
+    """The run's policies that select a node: those that own it, driver first, and those that lost it."""
 
     owners: tuple[Policy, ...]
     conflicts: tuple[tuple[Policy, Status], ...]
@@ -121,7 +121,7 @@ def matched_nodes(policy: Policy, nodes: Iterable[Node], ledger: Ledger, *, requ
 
 
 def why_no_match(policy: Policy, nodes: Iterable[Node], *, require_presence: bool) -> str | None:
-    """None if the policy selects one of the nodes."""
+    """Why the policy selects none of the nodes; None if it selects one."""
     excluded: Mapping[str, list[str]] = defaultdict(list)
     for node in nodes:
         why = exclusion(policy, node, require_presence=require_presence)

@@ -83,13 +83,13 @@ def in_step(
 
 
 def resuming(snapshot: Snapshot, work: Triage, slot: Slot) -> Decision | None:
-    """For a member that was at work when its run died. None once its mates have been seen empty again."""
+    """The wait of a member that was at work when its run died. None once the others have been seen empty again."""
     late = _short_of(snapshot, Phase.EMPTY) if slot.adopted and not snapshot.progress.attempted else []
     return _wait(work, slot, late, Phase.EMPTY) if late else None
 
 
 def parting(snapshot: Snapshot, work: Triage, slot: Slot) -> Decision | None:
-    """For a member that has no more to do, or cannot go on. None once it may return to service."""
+    """The next step of a member that has no more to do, or cannot go on. None once it may return to service."""
     group_turn, work = snapshot.group_turn, along(work, slot)
     if slot.phase == Phase.WORKING:
         return _mark(snapshot, slot, Phase.WORKED)
@@ -114,7 +114,7 @@ def _members(snapshot: Snapshot) -> tuple[str, ...]:
 
 
 def _slots(snapshot: Snapshot) -> dict[str, Slot]:
-    """Of this turn: a member that has yet to join may be parked since an earlier one."""
+    """The slots of this turn. A member that has yet to join may be parked since an earlier one."""
     slots, group_turn = snapshot.ledger.slots, snapshot.group_turn
     return {name: slots[name] for name in (group_turn.joined if group_turn else ()) if name in slots}
 
@@ -162,7 +162,7 @@ def _at_work(snapshot: Snapshot) -> list[str]:
 
 
 def _is_whole(snapshot: Snapshot, slot: Slot) -> bool:
-    """If not, links are bound to be missing, for a cause that is known."""
+    """Whether every member has come through. If not, links are bound to be missing, for a cause that is known."""
     policies = serving(snapshot, slot)
     if (
         not policies
@@ -181,10 +181,8 @@ def _mark(snapshot: Snapshot, slot: Slot, phase: Phase) -> Decision:
 
 
 def _end(snapshot: Snapshot, slot: Slot) -> Decision:
-    assert snapshot.group_turn
-    return Decision(
-        Step.SET_PHASE, ledger=snapshot.ledger.with_group_turn(slot.group, replace(snapshot.group_turn, over=True))
-    )
+    ended = replace(snapshot.ledger.group_turns[slot.group], over=True)
+    return Decision(Step.SET_PHASE, ledger=snapshot.ledger.with_group_turn(slot.group, ended))
 
 
 def _wait(work: Triage, slot: Slot, names: list[str], phase: Phase) -> Decision:

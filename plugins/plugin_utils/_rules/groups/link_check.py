@@ -38,7 +38,7 @@ def current(snapshot: Snapshot) -> tuple[str, ...]:
 
 
 def next_step(snapshot: Snapshot, work: Triage, slot: Slot) -> Decision | None:
-    """After a group's work. None once they are all back."""
+    """The next step of the check after a group's work. None once all links are back."""
     if not slot.links:
         return None
     return _check(snapshot, work, slot.links, slot.since, State.UNCORDONING, "after the upgrade")
@@ -57,7 +57,7 @@ def to_recheck(snapshot: Snapshot) -> list[tuple[Policy, Failure]]:
 
 
 def is_requested_again(snapshot: Snapshot) -> bool:
-    """By any run: one that retries nothing must not withdraw the request of one that does."""
+    """Whether any run has asked for lost links to be checked again. Another run must not withdraw that."""
     asked, failures = (
         seconds_of(snapshot.node.annotations.get(REQUEST)),
         snapshot.ledger.failures_of(snapshot.node.name),

@@ -1,4 +1,4 @@
-"""A node of a group before its turn: what it tells its mates, and whether the group may begin.
+"""A node of a group before its turn: what it tells the other members, and whether the group may begin.
 
 Every member asks the same questions, so any of them may take the first slot. A member that is up to date goes along:
 the others' resets would cut the links of whatever ran on it.
@@ -41,14 +41,17 @@ def wanted(snapshot: Snapshot, work: Triage) -> tuple[Policy, ...]:
 
 
 def own_part(snapshot: Snapshot, policies: Sequence[Policy]) -> tuple[Policy, ...]:
-    """Those by whose rules this node is drained when its group's turn is for `policies`."""
+    """The policies by whose rules this node is drained, when its group's turn is for `policies`."""
     owners = snapshot.claims.owners
     grouping = tuple(policy for policy in owners if policy.upgrade("groupBy"))
     return tuple(policy for policy in owners if policy in policies) or grouping[:1]
 
 
 def member_state(snapshot: Snapshot, disruption_budgets: Sequence[Json] = ()) -> MemberState:
-    """It depends on nothing that the mates say but what is due on them, so two rounds of telling settle it."""
+    """What the node tells the rest of its group.
+
+    Of what they tell it, only their due work matters to this, so two rounds of telling settle it.
+    """
     work, progress, slot = triage(snapshot), snapshot.progress, snapshot.slot
     policies, needs = wanted(snapshot, work), [need_of(snapshot, policy) for policy in snapshot.claims.owners]
     member = MemberState(_disruptive(snapshot, work), behind=Need.DISRUPT in needs or None in needs)
@@ -80,7 +83,7 @@ def member_state(snapshot: Snapshot, disruption_budgets: Sequence[Json] = ()) ->
 
 
 def blocker(snapshot: Snapshot, work: Triage, policies: Sequence[Policy]) -> Blocker | None:
-    """None if the node may take a slot for its group's turn, which is for `policies`."""
+    """Why the node may not take a slot for its group's turn, which is for `policies`. None if it may."""
     own = _own_blocker(snapshot, work, policies)
     if snapshot.pending_group_turn or (own and not own.is_temporary):
         return own

@@ -1,4 +1,4 @@
-"""The slots, failures, canaries and holds that every run shares.
+"""The slots, failures, canaries and pauses that every run shares.
 
 They are one record, changed by compare-and-swap, so no node can take a freed slot without seeing the
 failure that freed it.
@@ -152,7 +152,7 @@ class Rollout:
 
 @dataclass(frozen=True)
 class Release:
-    """Of a node that someone has given up on."""
+    """The record of a node that someone has given up on, with `ttfleet release`."""
 
     at: float
     in_cluster: bool
@@ -193,7 +193,7 @@ class Ledger:
 
     @property
     def canaries(self) -> set[str]:
-        """Those that have yet to pass."""
+        """The canaries that have yet to pass."""
         return {name for one in self.rollouts.values() for name, canary in one.canaries.items() if not canary.passed}
 
     @property
@@ -202,7 +202,7 @@ class Ledger:
 
     @property
     def cluster_nodes(self) -> set[str]:
-        """Those with a slot, a failure, a release or a sick canary that are no bare hosts."""
+        """The nodes, less bare hosts, that have a slot, a failure, a release or a sick canary."""
         return {
             *(name for name, slot in self.slots.items() if slot.in_cluster),
             *(name for name, release in self.released.items() if release.in_cluster),
@@ -217,7 +217,7 @@ class Ledger:
 
     @property
     def taken(self) -> Mapping[str, Slot]:
-        """The slots, and a mate's for each node that is about to join its group."""
+        """The slots, and another member's for each node that is about to join its group."""
         if not self.group_turns:
             return self.slots
         first = {slot.group: slot for slot in self.slots.values() if not slot.parked}

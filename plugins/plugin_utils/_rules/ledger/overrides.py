@@ -17,7 +17,7 @@ def resumed(ledger: Ledger, policies: Collection[str]) -> Ledger:
 
 
 def released(ledger: Ledger, node: str, now: float, *, in_cluster: bool) -> Ledger:
-    """Its slot is kept aside: it says which chips must be back before the node may return."""
+    """`ledger` with the node given up on. Its slot is kept aside, since that says which chips must be back."""
     if node in ledger.released:
         return ledger
     rollouts = {
@@ -37,6 +37,6 @@ def retried(ledger: Ledger, nodes: Collection[str]) -> Ledger:
 
 
 def forgotten(ledger: Ledger, nodes: Collection[str]) -> Ledger:
-    """Without the nodes' failures, and with none of them given up on."""
+    """`ledger` without the nodes' failures, and with none of them given up on."""
     others = {name: release for name, release in ledger.released.items() if name not in nodes}
     return replace(ledger, released=others).without_failures(one for one in ledger.failures if one.node in nodes)

@@ -35,13 +35,13 @@ _STORED = Format(
 
 
 def receipt(node: Node) -> Receipt | None:
-    """None also if it cannot be read; see `why_unreadable`."""
+    """The node's record of our cordon. None also if it cannot be read; see `why_unreadable`."""
     found = _read(node)
     return found if isinstance(found, Receipt) else None
 
 
 def why_unreadable(node: Node) -> str:
-    """Empty unless the node has a receipt that cannot be read. No cordon is then set or lifted on it."""
+    """Why the node's receipt cannot be read; empty if it can, or has none. No cordon is then set or lifted."""
     found = _read(node)
     if not isinstance(found, UnreadableError):
         return ""
@@ -125,7 +125,7 @@ def mended(node: Node, gates: Collection[str]) -> Patch:
 
 
 def _vendors_receipt(node: Node, owners: Sequence[Owner], gates: Collection[str]) -> Receipt:
-    """Its driver controller closes the gates with the cordon, and deletes them with it."""
+    """A receipt for a cordon of the vendor's driver controller, which closes the gates and deletes them after."""
     signed = any(kind == DRIVER.name for kind, _ in _signatures(node) & _names(node, owners))
     closed = [gate for gate in gates if node.labels.get(gate) == "false"]
     return Receipt(labels=dict.fromkeys(closed)) if signed and is_left_by_vendor(node) else Receipt()

@@ -81,14 +81,14 @@ class History:
 
     @cached_property
     def turn_seconds(self) -> float:
-        """0 if none has been measured."""
+        """How long the last turn took; 0 if none has been measured."""
         return round(turn[1] - turn[0], 1) if (turn := self.last_turn) else self.earlier_turn
 
     def afresh(self) -> History:
         return History(earlier_turn=self.turn_seconds)
 
     def after(self, status: Status, version: str, target: str, *, now: float, out: bool) -> History:
-        """With one more mark. A node that only blinks, as in a reboot, keeps the history that it has."""
+        """This history with one more mark. A node that is briefly NotReady keeps the history that it has."""
         is_behind, history = version not in ("", target), self
         if not self.is_open:
             if status.state in UP_TO_DATE or (status.state is State.PENDING and self.marks and not is_behind):

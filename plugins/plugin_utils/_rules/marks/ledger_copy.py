@@ -19,7 +19,7 @@ _UNTOUCHED = (State.CORDONING, State.DRAINING)
 
 
 def part_of(ledger: Ledger, name: str) -> Ledger:
-    """What concerns one node. The holds belong to no node, and may go with any."""
+    """What concerns one node. The pauses belong to no node, and may go with any."""
     slot = ledger.slots.get(name)
     return Ledger(
         slots={name: replace(slot, heartbeat=0)} if slot else {},
@@ -36,7 +36,7 @@ def part_of(ledger: Ledger, name: str) -> Ledger:
 
 
 def read(node: Node) -> Ledger | None:
-    """None if the node has no copy that can be read."""
+    """The node's copy; None if it has none that can be read."""
     try:
         return Ledger.loads(node.annotations[ANNOTATION], ANNOTATION)
     except (KeyError, UnreadableError):
@@ -98,7 +98,7 @@ def _resumed(ledger: Ledger, group: str) -> GroupTurn:
 
 
 def _inferred(node: Node, now: float) -> Ledger:
-    """For a node that has no copy: what its status and its cordon give away."""
+    """The part of a node that has no copy: what its status and its cordon give away."""
     own = {f"{kind.name}/{record.policy}": record for kind, record in node_status.read_all(node).items()}
     states, receipt = {record.state for record in own.values()}, cordon.receipt(node)
     failures = tuple(

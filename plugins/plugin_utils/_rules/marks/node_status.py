@@ -80,7 +80,7 @@ class Report:
 
 
 def read(node: Node, kind: Kind) -> Record | None:
-    """None also for a record that cannot be read: the next report replaces it."""
+    """The node's record of one kind. None also if it cannot be read: the next report replaces it."""
     try:
         return _STORED.loads(node.annotations[_annotation(kind)], _annotation(kind))
     except (KeyError, UnreadableError):
@@ -92,7 +92,7 @@ def read_all(node: Node) -> dict[Kind, Record]:
 
 
 def was_compared(node: Node, policy: Policy) -> bool:
-    """If so, it stays Done while a new controller downloads again, and after the URL has expired."""
+    """Whether the node was compared with the policy's download. It then stays Done, also after the URL expires."""
     record = read(node, policy.kind)
     return record is not None and record.compared == policy.revision
 
@@ -152,7 +152,7 @@ def disown(node: Node, policies: Sequence[Policy], owner_keys: frozenset[str], *
 
 
 def orphaned(node: Node, owner_keys: Collection[str], why_parked: str, now: float) -> Patch:
-    """For a parked node whose policy went in mid-turn: no policy is left to say why it is out of service."""
+    """The patch that says why a parked node is out of service, if its policy was deleted in mid-turn."""
     patch = Patch()
     for kind, old in read_all(node).items() if why_parked else ():
         if f"{kind.name}/{old.policy}" not in owner_keys and old.state in IN_PROGRESS:

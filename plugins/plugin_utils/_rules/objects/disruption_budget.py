@@ -42,7 +42,7 @@ class DisruptionBudget:
 
 
 class DisruptionBudgets:
-    """Those of a cluster, for looking up by pod."""
+    """A cluster's budgets, for looking up by pod."""
 
     def __init__(self, budgets: Iterable[Json] = ()) -> None:
         self._by_namespace: dict[str, list[DisruptionBudget]] = {}

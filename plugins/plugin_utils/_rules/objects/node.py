@@ -70,7 +70,7 @@ class Patch:
         )
 
     def against(self, node: Node) -> Patch:
-        """Only what would change."""
+        """The part of this patch that would change the node."""
         return Patch(
             {key: value for key, value in self.labels.items() if node.labels.get(key) != value},
             {key: value for key, value in self.annotations.items() if node.annotations.get(key) != value},

@@ -64,7 +64,7 @@ class NodeReport:
         )
 
     def latest(self, node: Node) -> Reading | None:
-        """None also if the node has rebooted since."""
+        """The newer of the two readings. None if there is none, or if the node has rebooted since."""
         agent, job = self.agent, self.job
         if agent and job:
             overtaken = agent.facts.boot_id == job.facts.boot_id and agent.uptime <= job.uptime

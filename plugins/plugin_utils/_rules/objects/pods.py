@@ -141,7 +141,7 @@ def controller_of(pod: Json) -> Json:
 
 
 def gates_of(daemon_set: Json) -> frozenset[str]:
-    """From the template: a DaemonSet's pods have their node affinity replaced by their node's name."""
+    """The labels that send a DaemonSet away. They come from its template, since its pods lose their node affinity."""
     spec = daemon_set["spec"]["template"]["spec"]
 
     def shuts(expression: Json) -> bool:

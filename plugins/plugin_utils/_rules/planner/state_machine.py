@@ -1,10 +1,10 @@
 """The node state machine: one snapshot in, one step out.
 
-    in service ── PREPARE ── WAIT ── DRY_RUN ── TAKE_SLOT ─┐    another run's slot ── WAIT, or if silent ── ADOPT ─┐
+    in service ── PREPARE ── WAIT ── DRY_RUN ── TAKE_SLOT ──┐    another run's slot ── WAIT, or if silent ── ADOPT ─┐
         ┌───────────────────────────────────────────────────┴───────────────────────────────────────────────────────┘
     OBSERVE ── CORDON ── EVICT ── BEGIN ── ACTIVATE (by `sequence`) ── RESUME ── UNCORDON ── FREE_SLOT
         any of these ── FAIL ──► on to RESUME if the host is healthy, else REBOOT if allowed, else PARK
-    the members of a group wait for each other at every step (`group_turn`); the steps with a slot are in `holding`
+    the steps with a slot are in with_slot.py; a group's members wait for each other at each (groups/barrier.py)
     a canary then soaks in service: WAIT and OBSERVE, until it passes (SAVE) or turns unhealthy (FAIL)
 
 Nothing here remembers a previous step. Each is derived from what is stored on the cluster and the host, and
@@ -103,7 +103,7 @@ def _line_up(snapshot: Snapshot, work: Triage, for_group: Sequence[Policy]) -> D
 
 
 def _given_up(snapshot: Snapshot, work: Triage) -> Decision:
-    """Its cordon stays. An admin who lifts that has taken the node back."""
+    """The step for a released node. Its cordon stays, and an admin who lifts that has taken the node back."""
     node, ledger = snapshot.node, snapshot.ledger
     if cordon.RECEIPT in node.annotations and not node.unschedulable:
         return Decision(Step.SAVE, ledger=overrides.forgotten(ledger, [node.name]))
@@ -111,7 +111,7 @@ def _given_up(snapshot: Snapshot, work: Triage) -> Decision:
 
 
 def _rest(snapshot: Snapshot, verdicts: tuple[Verdict, ...], policies: tuple[Policy, ...] = ()) -> Decision:
-    """First undo what a turn left behind with no slot: its record is lost, or a cordon was handed over."""
+    """Come to rest, after undoing what a turn left with no slot: its record is lost, or a cordon was handed over."""
     facts = snapshot.progress.facts
     if (
         facts
@@ -217,7 +217,7 @@ def _adopt(snapshot: Snapshot, work: Triage, slot: Slot) -> Decision:
 
 
 def _unpark_with_group(snapshot: Snapshot, work: Triage, slot: Slot, facts: Facts) -> Decision | None:
-    """Work on a parked node disturbs its mates, so it waits in line. None if it had better return to service first."""
+    """The step of a parked node whose work disturbs its group. None if it had better return to service first."""
     policies = readiness.wanted(snapshot, work)
     if not (
         policies and (snapshot.pending_group_turn or any(need_of(snapshot, one) is Need.DISRUPT for one in work.due))

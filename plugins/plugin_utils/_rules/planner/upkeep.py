@@ -23,7 +23,7 @@ _RETURNING = (Step.UNCORDON, Step.FREE_SLOT)
 
 @dataclass(frozen=True)
 class Upkeep:
-    """`due` is worth a write, and includes the step's own patch. `along` only goes with one."""
+    """Marks to write. `due` is worth a write, and includes the step's own patch; `along` only goes with one."""
 
     due: Patch = field(default_factory=Patch)
     along: Patch = field(default_factory=Patch)
@@ -55,7 +55,7 @@ def of(snapshot: Snapshot, decision: Decision) -> Upkeep:
 
 
 def _carries_pause(snapshot: Snapshot) -> bool:
-    """Only some nodes do, so that `ttfleet pause` does not cost a write to every node in the cluster."""
+    """Whether the node's copy has the pauses. Only some do, so that a pause costs no write to every node."""
     copy = ledger_copy.read(snapshot.node)
     return bool(copy and copy.pauses) or any(status.reason == Reason.PAUSED for _, status in triage(snapshot).settled)
 

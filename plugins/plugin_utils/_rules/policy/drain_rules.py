@@ -13,7 +13,7 @@ _DEFAULT_DRAIN_SECONDS = 600
 
 @dataclass(frozen=True)
 class DrainRules:
-    """`others` selects the pods of the second pass; None means that there is no second pass."""
+    """A policy's upgradePolicy.drain. `others` selects the pods with no device that must go too; None, none."""
 
     force: bool = False
     delete_empty_dir: bool = False

@@ -24,7 +24,7 @@ _EMPTY_LISTS = {"windows": "at any time", "days": "on every day"}
 
 
 def blank_problems(value: Any, schema: Json, path: FieldPath = ("spec",)) -> Iterator[Problem]:
-    """`value` has passed the check of its `schema`."""
+    """The empty fields in `value`, which has passed the check of its `schema`."""
     if isinstance(value, list):
         for index, item in enumerate(value):
             yield from blank_problems(item, schema.get("items", {}), (*path, index))

@@ -44,7 +44,7 @@ class Gate:
         return reading.last_problem, is_settling
 
     def problems(self) -> Iterator[Problem]:
-        """With paths from the gate."""
+        """What is wrong with the gate's spec, with paths that begin at the gate."""
         spec, target = self.spec, self.spec.get("object")
         if bool(target) == bool(spec.get("prometheus")):
             yield Problem((), "set exactly one of object and prometheus")
@@ -81,7 +81,7 @@ class Gate:
         return "" if objects else f"there is no such {kind}"
 
     def judge_samples(self, data: Json) -> str:
-        """Likewise, for the `data` of Prometheus's answer."""
+        """Why the gate is closed, by the `data` of Prometheus's answer; empty if it is open."""
         if data["resultType"] not in ("vector", "scalar"):
             return f"its query gives a {data['resultType']:.20}, not an instant vector"
         samples = [data["result"]] if data["resultType"] == "scalar" else [one["value"] for one in data["result"]]

@@ -101,7 +101,7 @@ class Policy:
 
     @property
     def stamp(self) -> str:
-        """Of one rollout. A policy that is deleted and applied again has new canaries, as has a new archive."""
+        """The identity of one rollout. A policy that is applied anew, or whose archive changes, has new canaries."""
         return f"{self.revision}{self.uid[:8]}" + f"/{self.digest[:8]}" * bool(self.digest)
 
     @property
@@ -111,7 +111,7 @@ class Policy:
 
     @cached_property
     def selector(self) -> Selector | None:
-        """None, which selects nothing, if it cannot be read."""
+        """The selector of its nodes. None, which selects nothing, if it cannot be read."""
         try:
             return Selector.from_object(self.spec["nodeAffinity" if "nodeAffinity" in self.spec else "nodeSelector"])
         except (ValueError, AttributeError, KeyError):

@@ -40,7 +40,15 @@ class Problem:
 
 
 class UnknownField(Problem):
-    pass
+    """The schema has no field of that name."""
+
+
+class Misspelt(UnknownField):
+    """It is close to the name of a field that is known."""
+
+
+class NoMatch(Problem):
+    """Text does not match its pattern."""
 
 
 class NotText(Problem):
@@ -82,7 +90,7 @@ def problems(value: Any, schema: Json, path: FieldPath) -> Iterator[Problem]:
         if "enum" in schema and value not in schema["enum"]:
             yield Problem(path, f"must be one of {', '.join(schema['enum'])}, not {describe(value)}")
         if "pattern" in schema and not re.fullmatch(schema["pattern"], value):
-            yield Problem(path, f"{describe(value)} does not match {schema['pattern']}")
+            yield NoMatch(path, f"{describe(value)} does not match {schema['pattern']}")
     elif value not in _INT32:
         yield Problem(path, "does not fit in 32 bits")
     elif value < schema.get("minimum", value):
@@ -90,7 +98,7 @@ def problems(value: Any, schema: Json, path: FieldPath) -> Iterator[Problem]:
 
 
 def with_defaults(value: Json, schema: Json) -> Json:
-    """Unlike the API server, this also fills in the defaults under an absent parent that requires no field."""
+    """`value` with defaults. Unlike the API server, this also fills an absent parent that requires no field."""
     filled = {key: item for key, item in value.items() if item is not None}
     for key, field in schema.get("properties", {}).items():
         if "default" in field:
@@ -112,7 +120,7 @@ def _mapping_problems(value: dict[Any, Any], schema: Json, path: FieldPath) -> I
     for key, item in value.items():
         field = fields.get(key) or schema.get("additionalProperties")
         if field is None:
-            yield UnknownField((*path, str(key)), unknown_field(str(key), list(fields)))
+            yield unknown_field(path, str(key), list(fields))
         elif not isinstance(key, str):
             yield Problem((*path, str(key)), "must be a quoted key")
         elif item is not None:
@@ -121,10 +129,12 @@ def _mapping_problems(value: dict[Any, Any], schema: Json, path: FieldPath) -> I
             yield Problem((*path, key), 'has no value; write "" for an empty one')
 
 
-def unknown_field(key: str, known: list[str]) -> str:
+def unknown_field(parent: FieldPath, key: str, known: list[str]) -> UnknownField:
     by_case = {name.lower(): name for name in known}
     close = difflib.get_close_matches(key.lower(), by_case, n=1, cutoff=0.75)
-    return "unknown field; " + (f"did you mean {by_case[close[0]]}?" if close else f"known are {', '.join(known)}")
+    if close:
+        return Misspelt((*parent, key), f"unknown field; did you mean {by_case[close[0]]}?")
+    return UnknownField((*parent, key), f"unknown field; known are {', '.join(known)}")
 
 
 def describe(value: Any) -> str:

@@ -123,7 +123,7 @@ def _foreseen(snapshot: Snapshot, loads: tuple[Policy, ...]) -> Decision:
 
 
 def _after_preparing(snapshots: list[Snapshot], disruption_budgets: Sequence[Json]) -> list[Snapshot]:
-    """With the failures that preparing is known to bring. They come before any turn, and halt like any other."""
+    """The snapshots with the failures that preparing is known to bring. Those come first, and halt like any other."""
     ledger = None
     for snapshot in snapshots:
         facts = _known_facts(snapshot)
@@ -239,7 +239,7 @@ def _steps(snapshot: Snapshot, policies: Sequence[Policy], changing: Sequence[Po
 
 
 def _turn(snapshot: Snapshot, policies: Sequence[Policy], measured: Mapping[Kind, float]) -> Estimate:
-    """By this rollout's turns, where the ledger has them, or else by the nodes' histories."""
+    """How long the turn should take: by this rollout's turns in the ledger, or else by the nodes' histories."""
     if all(snapshot.rollout(policy).turns for policy in policies):
         return Estimate(start_conditions.expected_seconds(snapshot, policies), measured=True)
     return time_estimate.turn([policy.kind for policy in policies], measured)

@@ -30,7 +30,7 @@ class Notice:
         return {"format": _FORMAT, "time": timestamp(now), **about}
 
     def as_slack(self) -> Json:
-        """Escaped, or a host's output could call a whole channel."""
+        """The notice for Slack. It is escaped, or a host's output could call a whole channel."""
         text = self.text.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
         return {"text": f"ttfleet: {text}", "mrkdwn": False}
 
@@ -49,7 +49,10 @@ def stalled(policy: Policy, nodes: Sequence[str], reason: str, message: str) -> 
 
 
 def outcome(policy: Policy, entries: Sequence[Json], *, has_started: bool, unseen: int = 0) -> Notice | None:
-    """None while it moves, or waits because it was told to. `unseen` counts its nodes that have no entry."""
+    """The notice of a rollout's end or stall. None while it moves, or waits because it was told to.
+
+    `unseen` counts its nodes that have no entry.
+    """
     behind, found = _behind(entries), stall.of_policy(policy, entries)
     if found.is_stalled:
         return stalled(policy, behind, found.reason, found.message)
@@ -74,7 +77,7 @@ class Tracker:
 
     @classmethod
     def taking_over(cls, policy: Policy, entries: Sequence[Json], now: float) -> Tracker:
-        """For a status that an earlier controller has already spoken of."""
+        """A tracker for a status that an earlier controller has already spoken of."""
         tracker = cls(stalled_since=now - stall.LASTING_SECONDS)
         list(tracker.news(policy, entries, now))
         due = [

@@ -32,7 +32,7 @@ _MOVING = (Reason.NONE, Reason.WAITING_FOR_CANARY, Reason.CANARY_SOAKING, Reason
 
 @dataclass(frozen=True)
 class NodeSummary:
-    """As much of a node as the board needs, so that a kubelet's heartbeat is no change."""
+    """As much of a node as the overview needs, so that a kubelet's heartbeat is no change."""
 
     node: Node
     records: Mapping[Kind, Record]
@@ -128,7 +128,7 @@ class PolicyProgress:
 
     @cached_property
     def outcome(self) -> tuple[Outcome, str]:
-        """With why. It ends only on a status of this generation that the nodes bear out."""
+        """How the rollout stands, and why. It ends only on a status of this generation that the nodes bear out."""
         if self.policy and self.policy.defect:
             return Outcome.FAILED, self.policy.defect.message
         if not self.is_current:
@@ -261,7 +261,7 @@ def _is_held(ledger: Ledger, kind: Kind, name: str) -> bool:
 
 
 def _time_left(found: Sequence[PolicyProgress], members: Mapping[str, NodeSummary], now: float) -> dict[str, Estimate]:
-    """Nodes that are due under the same policies form one line for slots, and a policy's lines follow each other."""
+    """Each policy's time left. Nodes due under the same policies form one queue, and its queues follow each other."""
     measured = time_estimate.measured_turns(pair for member in members.values() for pair in member.histories.items())
     due: dict[str, list[tuple[int, NodeProgress]]] = {}
     for index, standing in enumerate(found):
@@ -306,7 +306,7 @@ def _queue_time(
 
 
 def _parallel(policy: Policy, matched: int, turns: int) -> int:
-    """In nodes."""
+    """How many of the policy's nodes go at once."""
     if policy.defect or not turns:
         return 1
     return min(

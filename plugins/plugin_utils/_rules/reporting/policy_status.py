@@ -101,7 +101,7 @@ def _entry(name: str, report: Report, old: Json, now: float) -> Json:
 
 
 def _fitted(nodes: list[Json]) -> list[Json]:
-    """Every node keeps its entry, state and reason. The rest, which its Node also shows, gives way by need."""
+    """The entries, cut to size. Each keeps its name, state and reason; the rest is also on its Node."""
 
     def shorn(keeps_whole: Callable[[Json], bool]) -> list[Json]:
         return [node if keeps_whole(node) else {key: node[key] for key in _ALWAYS if key in node} for node in nodes]

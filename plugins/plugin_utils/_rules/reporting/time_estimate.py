@@ -34,20 +34,20 @@ def measured_turns(histories: Iterable[tuple[Kind, History]]) -> dict[Kind, floa
 
 
 def turn(kinds: Collection[Kind], measured: Mapping[Kind, float]) -> Estimate:
-    """Kinds that share a drain each measure all of it."""
+    """How long a turn for these kinds takes. Kinds that share a drain each measure all of it."""
     guesses = [kind.usual_seconds for kind in kinds if kind not in measured]
     return Estimate(max((measured.get(kind, 0) for kind in kinds), default=0) + sum(guesses), not guesses)
 
 
 def period(starts: Iterable[float], parallel: int) -> float | None:
-    """From one turn in a slot to the next, lately. Unlike a turn, it includes what happens between them."""
+    """The time from one turn in a slot to the next, lately. It includes what happens between them."""
     recent = sorted(starts)[-(parallel + _RECENT) :]
     gaps = [later - earlier for earlier, later in zip(recent, recent[parallel:], strict=False)]
     return median(gaps) if len(gaps) > parallel or len(gaps) >= _RECENT else None
 
 
 def time_left(seconds: float, elapsed: Sequence[float], waiting: int, parallel: int) -> float:
-    """`elapsed` has an entry for each node in mid-turn."""
+    """How long until all have had their turn. `elapsed` has an entry for each node in mid-turn."""
     free_at = sorted([*(max(seconds - spent, 0) for spent in elapsed), *[0.0] * min(parallel - len(elapsed), waiting)])
     for _ in range(waiting):
         heapq.heapreplace(free_at, free_at[0] + seconds)

@@ -56,7 +56,7 @@ class NodeTimeline:
 
     @property
     def is_host_managed(self) -> bool:
-        """Nothing is left to do, but DKMS owns its driver, which need not be the policy's."""
+        """Whether nothing is left to do, but DKMS owns its driver, which need not be the policy's."""
         return self.status.state in UP_TO_DATE and any(one.state == State.HOST_MANAGED for one in self.records.values())
 
     def before(self, kind: Kind) -> str:
@@ -64,7 +64,7 @@ class NodeTimeline:
 
     @cached_property
     def spans(self) -> list[Span]:
-        """Both kinds on one line. The last lasts until now, unless the node is done."""
+        """The node's states under all kinds, on one line. The last lasts until now, unless the node is done."""
         current: dict[Kind, Mark] = {}
         spans: list[Span] = []
         marks = [(mark, kind) for kind, history in self.histories.items() for mark in history.marks]
@@ -200,7 +200,7 @@ def urgency(status: Status) -> tuple[int, bool]:
 
 
 def tell(source: str, stories: Iterable[NodeTimeline], now: float, since: float | None = None) -> Timeline:
-    """Of the histories that reach past `since`, or by default those of the last rollout; and of any unfinished."""
+    """The timeline of the last rollout, or of the histories that reach past `since`; and of any unfinished."""
     stories = list(stories)
     begins = _last_beginning(stories) if since is None else since
 

@@ -76,7 +76,7 @@ class Waves:
         self.of |= {member.node.name: wave for member, _ in turn}
 
     def _takes_place(self, snapshot: Snapshot, policy: Policy) -> bool:
-        """A canary's place goes to a favourite, and one that no favourite is left for to whoever comes."""
+        """A canary's place goes to a chosen node, and one that none is left for to whoever comes."""
         next_canaries, places = snapshot.peers.next_canaries, self._places.get(policy.key, 0)
         awaited = [name for name in next_canaries.get(policy.key, ()) if name not in self.of]
         is_begun = canary.is_unproven(snapshot) or group_has_failed_before(snapshot)

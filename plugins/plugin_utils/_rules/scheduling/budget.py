@@ -93,7 +93,7 @@ def blockers(snapshot: Snapshot, policies: Sequence[Policy]) -> Iterator[Blocker
 
 
 def why_stuck(snapshot: Snapshot, name: str, slot: Slot) -> str:
-    """Empty if the slot can be expected to come free."""
+    """Why the slot will not come free by itself; empty if it can be expected to."""
     ours_to_finish = slot.run != snapshot.run.id and name in snapshot.peers.attended
     if not snapshot.is_live(slot):
         return "" if ours_to_finish else slot.parked or "its run was cut off; include it in a run to finish it"
@@ -103,7 +103,7 @@ def why_stuck(snapshot: Snapshot, name: str, slot: Slot) -> str:
 
 
 def retry_first(snapshot: Snapshot, policy: Policy) -> Blocker | None:
-    """Nodes that failed in an earlier run go first and alone, so running again does not spread a fault."""
+    """The wait for nodes that failed in an earlier run. They go first and alone, so that a fault does not spread."""
     retried = [failure.node for failure in halting_failures(snapshot, policy)]
     if not retried or group_has_failed_before(snapshot):
         return None
@@ -139,7 +139,7 @@ def _by_turn(snapshot: Snapshot, slots: Mapping[str, Slot]) -> dict[str, str]:
 
 
 def _ahead(snapshot: Snapshot, policy: Policy) -> set[str]:
-    """Those that a slot is kept for: not one whose own domain has no room."""
+    """The nodes and groups that a slot is kept for. One whose own domain has no room is not among them."""
     peers, matched, ahead = snapshot.peers, snapshot.peers.matched.get(policy.key, frozenset()), set()
     taken = snapshot.ledger.taken
     for name in (name for name in peers.ahead if name in matched and not (name in taken or name in snapshot.members)):

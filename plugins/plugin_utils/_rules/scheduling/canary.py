@@ -54,7 +54,7 @@ def takes(snapshot: Snapshot, policy: Policy) -> bool:
 
 
 def is_unproven(snapshot: Snapshot) -> bool:
-    """Itself, or a mate."""
+    """Whether the node, or a member of its group, is a canary that has yet to pass."""
     return any(_has_unproven(snapshot, recorded(snapshot, policy)) for policy in snapshot.claims.owners)
 
 
@@ -68,12 +68,12 @@ def _in_group_turns(snapshot: Snapshot, policy: Policy) -> list[str]:
 
 
 def is_chosen(next_canaries: Mapping[str, Sequence[str]], *members: str) -> bool:
-    """Of any policy, or the favourites of two could wait for each other."""
+    """Whether one of the nodes is to be a canary. Any policy counts, or those of two could wait for each other."""
     return any(name in names for names in next_canaries.values() for name in members)
 
 
 def choose(snapshot: Snapshot, policy: Policy, candidates: Iterable[Candidate]) -> tuple[str, ...]:
-    """Those that cover the most boards and kernels, the rarest first, since a common one comes with others."""
+    """The next canaries: those that cover the most boards and kernels, the rarest first."""
     count, taken = places(snapshot, policy), recorded(snapshot, policy)
     able = (one for one in candidates if policy.key in one.keys and not one.priority and one.name not in taken)
     left = sorted(able, key=lambda one: (one.busy, one.name)) if count else []
@@ -95,7 +95,7 @@ def choose(snapshot: Snapshot, policy: Policy, candidates: Iterable[Candidate]) 
 
 
 def blocker(snapshot: Snapshot, policy: Policy) -> Blocker | None:
-    """None if the node may go: as a canary, or after them."""
+    """Why the node must wait for canaries. None if it may go: as one of them, or after them."""
     name, canaries, free = snapshot.node.name, recorded(snapshot, policy), places(snapshot, policy)
     next_canaries = [one for one in snapshot.peers.next_canaries.get(policy.key, ()) if one not in canaries]
     is_awaited = is_unproven(snapshot) or group_has_failed_before(snapshot)  # so it must not wait for the others
@@ -134,7 +134,7 @@ def enlisted(snapshot: Snapshot, policies: Sequence[Policy], ledger: Ledger) -> 
 
 
 def withdrawn(snapshot: Snapshot, ledger: Ledger) -> Ledger:
-    """For a turn that ended before any work, so that another node can take its place."""
+    """`ledger` without the node as a canary, after a turn that did no work. Another node can take its place."""
     for policy in snapshot.claims.owners:
         own = recorded(snapshot, policy).get(snapshot.node.name)
         if own and not own.since and need_of(snapshot, policy) is not Need.NOTHING:
@@ -143,7 +143,7 @@ def withdrawn(snapshot: Snapshot, ledger: Ledger) -> Ledger:
 
 
 def soak(snapshot: Snapshot, work: Triage) -> Decision | None:
-    """For a node with no slot. None unless it is a canary that has been upgraded and has yet to pass."""
+    """The next step of a canary in service. None unless it has been upgraded and has yet to pass."""
     progress = snapshot.progress
     if snapshot.run.winding_down or not (progress.facts or progress.obstacle):
         return None

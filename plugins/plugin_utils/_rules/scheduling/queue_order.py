@@ -21,13 +21,13 @@ from .budget import Blocker
 
 
 def refusals(snapshot: Snapshot) -> list[str]:
-    """Of the last dry run, for the pods that are still there."""
+    """The evictions that the last dry run was refused, for the pods that are still there."""
     denied = snapshot.progress.dry_run.denied
     return [f"{pod} ({denied[pod.uid]})" for pod in snapshot.pods or () if pod.uid in denied]
 
 
 def seems_blocked(snapshot: Snapshot) -> bool:
-    """By the last dry run, or before the first by the disruption budgets' status."""
+    """Whether a drain would wait: by the last dry run, or before the first by the disruption budgets' status."""
     own = snapshot.peers.candidates.get(snapshot.node.name)
     return bool(refusals(snapshot)) or (own is not None and own.priority is Priority.BLOCKED)
 
@@ -67,13 +67,13 @@ def _begun(snapshot: Snapshot) -> tuple[bool, bool, bool]:
 
 
 def in_turn(snapshot: Snapshot, due: Iterable[Policy]) -> list[Policy]:
-    """Those that need a turn. A driver that unloads none is loaded when the node is prepared."""
+    """The due policies that need a turn. A driver that unloads none is loaded when the node is prepared."""
     is_out = snapshot.slot is not None or snapshot.drains_with_group
     return [policy for policy in due if is_out or need_of(snapshot, policy) is not Need.LOAD]
 
 
 def candidate(snapshot: Snapshot, decision: Decision, disruption_budgets: Sequence[Json] = ()) -> Candidate | None:
-    """None for a node that wants no slot."""
+    """The node as it stands in the queue. None if it wants no slot."""
     facts, serves = snapshot.progress.facts, snapshot.slot.serves if snapshot.slot else ()
     due = decision.policies or [policy for policy in snapshot.claims.owners if policy.key in serves]
     if decision.step is Step.IDLE or decision.foreign or not (due and facts):
@@ -95,7 +95,7 @@ def next_canaries(snapshot: Snapshot, candidates: Collection[Candidate]) -> dict
 
 
 def arrange(decided: Iterable[tuple[Snapshot, Decision]], disruption_budgets: Sequence[Json]) -> list[Snapshot]:
-    """In an order in which no node waits for a later one, and with the peers that say so."""
+    """The snapshots in an order in which no node waits for a later one, with peers that say so."""
     pairs = sorted(decided, key=lambda pair: pair[0].node.name)
     found = (candidate(snapshot, decision, disruption_budgets) for snapshot, decision in pairs)
     candidates = {one.name: one for one in found if one}

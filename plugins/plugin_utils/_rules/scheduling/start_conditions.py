@@ -23,7 +23,7 @@ _TURNS_KEPT = 5
 
 
 def blocker(snapshot: Snapshot, policies: Sequence[Policy]) -> Blocker | None:
-    """None if it may. Where two policies meet on a node, it must satisfy both."""
+    """Why the node may not begin now; None if it may. Where two policies meet on a node, it must satisfy both."""
     return min(filter(None, _blockers(snapshot, policies)), key=lambda lack: lack.is_temporary, default=None)
 
 
@@ -38,7 +38,7 @@ def may_join(snapshot: Snapshot, policy: Policy) -> bool:
 
 
 def is_held_back(snapshot: Snapshot, policies: Sequence[Policy]) -> bool:
-    """By a pause, a halt or a window: what makes a node that has disturbed nothing yet give up its slot."""
+    """Whether a pause, a halt or a window makes a node that has disturbed nothing yet give up its slot."""
     return _is_shut(snapshot, policies) or any(
         why_held_back(snapshot, one) or culprits(snapshot, one) for one in policies
     )

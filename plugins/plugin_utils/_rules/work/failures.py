@@ -12,7 +12,7 @@ from .needs import hangs_on_digest, need_of
 
 
 def halting_failures(snapshot: Snapshot, policy: Policy) -> list[Failure]:
-    """A canary's always does: that is what it is for."""
+    """The other nodes' failures that halt the policy: all with haltOnFailure, else those of unproven canaries."""
     canaries = snapshot.rollout(policy).canaries if policy.upgrade("canary") else {}
     unproven, spared = {name for name, one in canaries.items() if not one.passed}, snapshot.ledger.released
     others = (one for one in _failures(snapshot, policy) if one.node != snapshot.node.name and one.node not in spared)
@@ -32,7 +32,7 @@ def has_failed_before(snapshot: Snapshot) -> bool:
 
 
 def has_failed(snapshot: Snapshot) -> bool:
-    """And gets no other try in this run."""
+    """Whether the node has failed, and gets no other try in this run."""
     failures = (own_failure(snapshot, policy) for policy in snapshot.claims.owners)
     return any(failure and not is_retried(snapshot, failure) for failure in failures)
 
@@ -90,5 +90,5 @@ def _failures(snapshot: Snapshot, policy: Policy) -> list[Failure]:
 
 
 def why_deselected(snapshot: Snapshot, policy: Policy) -> str:
-    """Empty unless the policy only keeps the node, and a person may have meant to take it out."""
+    """Why the policy no longer selects a node that it keeps; empty if it does. A person may have meant that."""
     return matching.exclusion(policy, snapshot.node, require_presence=False) or ""

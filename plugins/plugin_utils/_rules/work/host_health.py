@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-
-from ....module_utils._host.devices import unreadable
+from ....module_utils._host.devices import still_ours, unreadable
 from ....module_utils._host.facts import Facts
 from ....module_utils._versions import REMOTE
 from ..._text import listing
@@ -17,20 +15,16 @@ def why_unhealthy(facts: Facts, slot: Slot) -> str:
         return "a flash or a driver swap is still running"
     if trouble := damage(facts):
         return trouble
-    if lost := sorted(ours(facts, slot.bound) - facts.bound):
+    if lost := sorted(still_ours(slot.bound, facts.other_cards) - facts.bound):
         return f"{listing(lost)} did not come back"
-    if mute := sorted(address for address in ours(facts, slot.readable) if not facts.firmware.get(address)):
+    if mute := sorted(
+        address for address in still_ours(slot.readable, facts.other_cards) if not facts.firmware.get(address)
+    ):
         return f"the firmware of {listing(mute)} cannot be read"
     if stalled := sorted(set(facts.stalled) - set(slot.stalled)):
         blank = unreadable(device for device in facts.devices if device.address in stalled)
         return listing(blank) or f"the heartbeat of {listing(stalled)} stands still"
     return ""
-
-
-def ours(facts: Facts, addresses: Iterable[str]) -> set[str]:
-    """Less the chips of any card that has since been given to another driver."""
-    others = {card.address for card in facts.other_cards}
-    return {address for address in addresses if address.removesuffix(REMOTE) not in others}
 
 
 def damage(facts: Facts) -> str:
@@ -41,5 +35,5 @@ def damage(facts: Facts) -> str:
     if flash and flash.hung and flash.boot_id == facts.boot_id:
         return "a reset of its chips never returned"
     owed = [address for address in (flash.owed_chips if flash else ()) if not address.endswith(REMOTE)]
-    lost = sorted(ours(facts, [*owed, *facts.driver.unbound]) - facts.bound)
+    lost = sorted(still_ours([*owed, *facts.driver.unbound], facts.other_cards) - facts.bound)
     return f"{listing(lost)} did not come back" if lost else ""

@@ -78,7 +78,7 @@ def _driverless(snapshot: Snapshot, due: list[Policy]) -> Status | None:
 
 
 def may_leave_parking(snapshot: Snapshot, work: Triage, slot: Slot) -> bool:
-    """Once for `ttfleet retry` or a later run that retries; else if the node is mended or has new work."""
+    """Whether a parked node gets another turn: once for a retry, and else if it is mended or has new work."""
     facts, group_turn = snapshot.progress.facts, snapshot.group_turn
     if (
         facts is None
@@ -149,7 +149,7 @@ def left_alone(facts: Facts) -> str:
 
 
 def _blank_chips(snapshot: Snapshot, policy: Policy, facts: Facts) -> Status | None:
-    """No turn begins that could not be read back. One goes ahead that is under way, or is to mend a flash."""
+    """The status of a node whose chips could not be read back. A turn that is under way, or mends a flash, goes on."""
     is_mending = facts.flash is not None and bool(facts.flash.owed_chips)
     if not policy.component.upgrades_devices or is_mending or (snapshot.slot and snapshot.slot.touched):
         return None
