@@ -12,6 +12,8 @@
       ttfleet.tenstorrent.rollout:
         step: report
         resumes: "{{ ttfleet_resume_tasks is defined }}"
+        # With none, the step reads the host itself.
+        facts: "{{ ansible_facts.ttfleet if _turn.roles[0] in _own_roles else omit }}"
   rescue:
     - name: Report the failure of the work
       ttfleet.tenstorrent.rollout:

@@ -36,7 +36,7 @@
         rolespec_validate: false
 
     - name: Prepare any other work
-      loop: "{{ _turn.roles | difference(['ttfleet.tenstorrent.kmd', 'ttfleet.tenstorrent.firmware']) }}"
+      loop: "{{ _turn.roles | difference(_own_roles) }}"
       ansible.builtin.include_role:
         name: "{{ item }}"
         tasks_from: prepare

@@ -1,4 +1,4 @@
-"""Random schedules against the planner alone: `python -m chaos.schedules COUNT [FIRST_SEED]`."""
+"""Random schedules against the planner and the engine: `python -m chaos.schedules COUNT [FIRST_SEED]`."""
 
 import sys
 from collections import Counter

@@ -27,7 +27,7 @@ STOCK = kmd.Wanted(VERSION, stock=True)
 SRCVERSION = "/sys/module/tenstorrent/srcversion"
 
 
-class DownloadChecks:
+class Sources:
     """Archives of the version that the host starts with."""
 
     def __init__(self, rig, host):
@@ -57,7 +57,7 @@ class DownloadChecks:
 
 @pytest.fixture
 def sources(rig, host):
-    return DownloadChecks(rig, host)
+    return Sources(rig, host)
 
 
 def test_a_patched_source_is_loaded_once_and_its_removal_goes_back(host, sources):

@@ -170,7 +170,8 @@ class RunLoop:
         if step in WORK:
             return self._jobs.start(state, assessment)
         if not self._driver.carry_out(state, snapshot, decision, assessment.ledger_version):
-            self._watched.reread(snapshot.node.name)
+            if decision.ledger is not None:  # after a patch that was refused, the batcher has read again
+                self._watched.reread(snapshot.node.name)
             return True
         if decision.ledger is not None:
             self._saved(state, snapshot, decision)

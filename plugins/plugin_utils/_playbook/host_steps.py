@@ -117,9 +117,8 @@ class HostSteps:
         entry = self._entry
         if entry.stage in (Stage.QUEUED, Stage.FINISHED):
             return orders.NONE
-        if entry.rebooting:  # the playbook reads the work back along with the reboot
-            entry.note(Rebooted())
-            count = len(entry.orders)
+        if entry.rebooting:  # the playbook reads the work back along with the reboot, so none is to be done again
+            entry.note(Rebooted(), Activated(entry.progress.attempted))
         ended = [policy.revision for policy in entry.orders[:count]]
         entry.note(Activated(ended))
         if facts and not failure:
