@@ -37,7 +37,7 @@ def assert_kept(episode):
 @pytest.mark.parametrize(
     ("seed", "number"), [(1, 0), pytest.param(1, 2, marks=pytest.mark.slow)], ids=["controller", "playbook"]
 )
-def test_f2_a_drawn_episode_breaks_no_promise(stage, seed, number):
+def test_a_drawn_episode_breaks_no_promise(stage, seed, number):
     assert_kept(Episode(stage, draw(seed, number)).play())
 
 
@@ -49,7 +49,7 @@ def test_an_episode_that_once_went_wrong(stage, seed, number):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("side", ["before", "after"])
-def test_f2_a_playbook_is_killed_at_every_step(stage, side):
+def test_a_playbook_is_killed_at_every_step(stage, side):
     """A drawn run has too few of its episodes for that."""
     faults = tuple(Fault("kill-all", step, side) for step in (*steps.TURN, *steps.REPORTS))
     episode = Episode(stage, Plan(faults, size=2, controllers=0, playbooks=1)).play()
@@ -57,7 +57,7 @@ def test_f2_a_playbook_is_killed_at_every_step(stage, side):
     assert {fault for _, fault, *_ in episode.injected} == set(faults)
 
 
-def test_f4_ten_nodes_at_once_with_late_watches_and_a_new_leader(stage):
+def test_ten_nodes_at_once_with_late_watches_and_a_new_leader(stage):
     faults = (Fault("late-watches", "slot", seconds=6), Fault("leader-stops", "cordon", skip=1))
     plan = Plan(faults, size=10, controllers=2, rules={kind: {"maxParallel": 3} for kind in KINDS})
     episode = Episode(stage, plan).play()
@@ -66,7 +66,7 @@ def test_f4_ten_nodes_at_once_with_late_watches_and_a_new_leader(stage):
 
 
 @pytest.mark.parametrize("seconds", [5, pytest.param(60, marks=pytest.mark.slow)])
-def test_f6_the_api_is_down_just_as_the_labels_are_restored(stage, seconds):
+def test_the_api_is_down_just_as_the_labels_are_restored(stage, seconds):
     assert_kept(Episode(stage, Plan((Fault("outage", "uncordon", "before", seconds=seconds),))).play())
 
 

@@ -17,7 +17,7 @@ def stalled(rig, kind="driver"):
 
 
 @pytest.mark.slow
-def test_s1_the_order_is_canary_idle_busy_blocked_and_the_controllers_own(make_rig, receiver):
+def test_the_order_is_canary_idle_busy_blocked_and_the_controllers_own(make_rig, receiver):
     rig = make_rig(nodes=5, instant=True)
     rig.add_pod("kept", "tt-0002")
     rig.protect("kept")
@@ -37,7 +37,7 @@ def test_s1_the_order_is_canary_idle_busy_blocked_and_the_controllers_own(make_r
 
 
 @pytest.mark.slow
-def test_s7_a_sick_canary_halts_and_the_ways_out_survive_gitops(make_rig, receiver):
+def test_a_sick_canary_halts_and_the_ways_out_survive_gitops(make_rig, receiver):
     rig = make_rig(nodes=2, instant=True)
     controller = Controller(rig, TTFLEET_WEBHOOK_URL=receiver.url)
     policy = manifest("driver", upgrade={"canary": {"soakSeconds": 25}})
@@ -61,7 +61,7 @@ def test_s7_a_sick_canary_halts_and_the_ways_out_survive_gitops(make_rig, receiv
     assert rig.policy("driver")["metadata"]["generation"] == 1
 
 
-def test_f5_what_uses_up_the_budget_is_named_and_release_keeps_the_cordon(make_rig):
+def test_what_uses_up_the_budget_is_named_and_release_keeps_the_cordon(make_rig):
     rig = make_rig(nodes=3, instant=True)
     rig.kubectl("cordon", "tt-0003")
     rig.fault("tt-0001", "heartbeat-stops")
@@ -109,7 +109,7 @@ def test_a_gate_that_cannot_be_read_is_closed_and_a_dead_receiver_delays_nothing
 
 
 @pytest.mark.slow
-def test_f8_a_window_opens_by_itself(make_rig):
+def test_a_window_opens_by_itself(make_rig):
     rig = make_rig(nodes=1, instant=True)
     controller = Controller(rig)
     opens = (datetime.now(UTC) + timedelta(seconds=75)).replace(second=0, microsecond=0)
@@ -126,7 +126,7 @@ def test_f8_a_window_opens_by_itself(make_rig):
 
 
 @pytest.mark.slow
-def test_s5_f12_its_own_node_reboots_once_and_only_without_idle_volumes(make_rig):
+def test_its_own_node_reboots_once_and_only_without_idle_volumes(make_rig):
     rig = make_rig(nodes=1)
     for name in ("idle", "used"):
         spec = {"attacher": "csi.example.com", "nodeName": "tt-0001", "source": {"persistentVolumeName": f"pv-{name}"}}

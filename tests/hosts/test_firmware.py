@@ -50,7 +50,7 @@ def test_an_upgrade_is_read_back_and_idempotent(rig, host, flash):
     assert (rig.versions(NAME)[1:], writes(rig), gather(host).flash.state) == (("19.8.0.0",), 2, "verified")
 
 
-def test_f19_a_downgrade_needs_force_and_a_forced_write_happens_once(rig, flash):
+def test_a_downgrade_needs_force_and_a_forced_write_happens_once(rig, flash):
     with pytest.raises(HostError, match=r"flasher\.allowMajorDowngrade"):
         flash(wanted("18.12.1", force_write=True))
     assert not writes(rig)
@@ -113,7 +113,7 @@ def test_a_bad_flash_is_never_done(rig, host, flash, fault, message, state):
     assert flash()
 
 
-def test_f20_a_lost_chip_is_remembered(rig, host, flash, monkeypatch):
+def test_a_lost_chip_is_remembered(rig, host, flash, monkeypatch):
     monkeypatch.setattr(flash_start, "BIND_SECONDS", 0)
     rig.fault(NAME, "chip-lost")
     for _ in range(2):
@@ -159,14 +159,14 @@ def test_a_release_candidate_is_replaced_by_its_release(rig, machine, flash):
     assert (flash(), rig.versions(NAME)[1:]) == (True, ("19.8.0.0",))
 
 
-def test_f21_f23_a_failed_reset_is_repeated_without_a_second_write(rig, host, flash):
+def test_a_failed_reset_is_repeated_without_a_second_write(rig, host, flash):
     for fault in ("reset-fails", "renumbers", "late-attributes=1"):
         rig.fault(NAME, fault)
     assert (flash(), writes(rig), rig.versions(NAME)[1:]) == (True, 2, ("19.8.0.0",))
     assert [device.number for device in gather(host).devices] == [1, 0]
 
 
-def test_f24_a_reset_that_hangs_has_a_deadline_and_leaves_doubt(rig, host, flash, monkeypatch):
+def test_a_reset_that_hangs_has_a_deadline_and_leaves_doubt(rig, host, flash, monkeypatch):
     monkeypatch.setattr(tt_smi, "SECONDS", 1)
     rig.fault(NAME, "reset-fails")
     rig.fault(NAME, "reset-hangs")
@@ -203,7 +203,7 @@ def test_a_remote_chip_is_read_and_brought_along(rig, host, machine, flash):
     assert set(gather(host).firmware.values()) == {"19.8.0.0"}
 
 
-def test_f22_programs_that_are_too_old_are_caught_first(rig, machine, flash, answer):
+def test_programs_that_are_too_old_are_caught_first(rig, machine, flash, answer):
     machine.write("/sys/module/tenstorrent/version", "1.32")
     with pytest.raises(HostError, match=r"tt-kmd 1\.32 is too old .* needs 1\.33"):
         flash()

@@ -93,7 +93,7 @@ def test_a_damaged_cache_is_built_again(host, prepare):
     assert prepare()
 
 
-def test_v3_holders_are_named_and_killed_only_on_request(rig, host, prepare):
+def test_holders_are_named_and_killed_only_on_request(rig, host, prepare):
     prepare()
     rig.fault(NAME, "device-held")
     (holder,) = gather(host).holders
@@ -104,7 +104,7 @@ def test_v3_holders_are_named_and_killed_only_on_request(rig, host, prepare):
     assert (gather(host).holders, kmd.loaded_version(host)) == ((), "2.8.0")
 
 
-def test_v4_a_load_that_leaves_the_old_module_in_is_caught(rig, host, prepare):
+def test_a_load_that_leaves_the_old_module_in_is_caught(rig, host, prepare):
     prepare()
     rig.fault(NAME, "load-ignored")
     with pytest.raises(HostError, match=r"the kernel runs 2\.7\.0"):
@@ -155,7 +155,7 @@ NEWER, OLDER = "6.8.0-101-generic", "6.8.0-9-generic"
 
 
 @pytest.mark.parametrize(("fault", "package"), [("no-compiler", "gcc-13"), ("no-headers", f"linux-headers-{KERNEL}")])
-def test_v1_v2_what_the_build_lacks_is_named_or_installed(rig, prepare, fault, package):
+def test_what_the_build_lacks_is_named_or_installed(rig, prepare, fault, package):
     rig.fault(NAME, fault)
     with pytest.raises(HostError, match=f"install {package}, or set kmd_install_packages"):
         prepare()
@@ -184,7 +184,7 @@ def test_a_host_that_cannot_take_a_driver_is_told_so(host, prepare, monkeypatch)
         prepare()
 
 
-def test_f13_f15_other_kernels(host, machine, prepare, warnings):
+def test_other_kernels(host, machine, prepare, warnings):
     for kernel in (NEWER, OLDER):
         kmod.add_kernel(machine, kernel)
         machine.write(f"/lib/modules/{kernel}/build/Makefile", "$(error too different)")
@@ -225,7 +225,7 @@ def test_parameters_are_checked_first_and_rolled_back(host, prepare):
     assert kmd.own_parameters(host) == ("power_policy=0",)
 
 
-def test_f17_the_key_that_dkms_enrolled_is_used(host, machine, prepare):
+def test_the_key_that_dkms_enrolled_is_used(host, machine, prepare):
     machine.write("/sys/module/module/parameters/sig_enforce", "Y")
     machine.write("/var/lib/dkms/mok.key", "key")
     machine.write("/var/lib/dkms/mok.pub", "certificate")

@@ -18,7 +18,7 @@ def install(host, version):
     return tools.install(host, "tt-smi", version, install_packages=False, check_mode=False)
 
 
-def test_v5_a_tool_that_does_not_run_here_replaces_nothing(host, answer):
+def test_a_tool_that_does_not_run_here_replaces_nothing(host, answer):
     assert (install(host, "6.1.0"), install(host, "6.1.0")) == (True, False)
     answer("/opt/ttfleet/tt-smi-6.8.0/bin/tt-smi", "version `GLIBC_2.39' not found", code=1)
     with pytest.raises(HostError, match="GLIBC"):

@@ -93,7 +93,7 @@ def test_plan_exits_2(rig, args, message):
 
 
 @pytest.mark.slow
-def test_f19_older_firmware_is_refused_before_the_drain(make_rig):
+def test_older_firmware_is_refused_before_the_drain(make_rig):
     rig = make_rig(nodes=1)
     run = rig.rollout(manifest("firmware", version="18.12.1"), ok=False)
     assert "flasher.allowMajorDowngrade" in run.row("tt-0001")

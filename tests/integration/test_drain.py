@@ -22,7 +22,7 @@ def running(rig):
 
 
 @pytest.mark.slow
-def test_v10_and_f1_anothers_cordon_stays_unless_handed_over(make_rig):
+def test_anothers_cordon_stays_unless_handed_over(make_rig):
     rig = make_rig(nodes=3)
     rig.kubectl("cordon", "tt-0001", "tt-0002", "tt-0003")
     rig.kubectl("annotate", "node", "tt-0002", "driver.tenstorrent.com/cordoned-by=fleet")
@@ -40,7 +40,7 @@ def test_v10_and_f1_anothers_cordon_stays_unless_handed_over(make_rig):
     assert (rig.versions("tt-0003"), rig.is_cordoned("tt-0003")) == (OLD, True)
 
 
-def test_f1_an_admins_cordon_survives_a_restart_and_a_failed_drain(make_rig):
+def test_an_admins_cordon_survives_a_restart_and_a_failed_drain(make_rig):
     rig = make_rig(nodes=1)
     rig.add_pod("job", "tt-0001")
     rig.protect("job")
@@ -57,7 +57,7 @@ def test_f1_an_admins_cordon_survives_a_restart_and_a_failed_drain(make_rig):
     assert (node["spec"]["unschedulable"], GATE in node["metadata"]["labels"], rig.slots()) == (True, False, {})
 
 
-def test_f9_a_budget_that_cannot_be_met_times_out_and_a_freed_one_is_retried(make_rig):
+def test_a_budget_that_cannot_be_met_times_out_and_a_freed_one_is_retried(make_rig):
     rig = make_rig(nodes=2)
     rig.add_pod("job", "tt-0001")
     rig.protect("job")
@@ -80,7 +80,7 @@ def test_f9_a_budget_that_cannot_be_met_times_out_and_a_freed_one_is_retried(mak
     assert set(rig.states("driver").values()) == {"Done/Ready"}
 
 
-def test_v15_v16_f10_every_way_to_a_device_counts(make_rig):
+def test_every_way_to_a_device_counts(make_rig):
     rig = make_rig(nodes=3)
     resources = {"limits": {"tenstorrent.com/n150": "1"}}
     rig.add_pod(
@@ -125,7 +125,7 @@ def test_both_passes_and_the_deploy_gate(make_rig):
 
 
 @pytest.mark.slow
-def test_v3_a_holder_is_named_by_pid_command_and_pod(make_rig):
+def test_a_holder_is_named_by_pid_command_and_pod(make_rig):
     rig = make_rig(nodes=1)
     rig.apply(workload("DaemonSet", "probe", opens=True))
     (pod,) = eventually(lambda: running(rig), "the DaemonSet")

@@ -40,7 +40,7 @@ def test_a_hung_chip_and_a_blacklist_get_no_turn_and_another_drivers_card_holds_
     assert [event["chip"] for event in rig.happened("tt-0003", "write-begins")] == [0]
 
 
-def test_s3_a_healthy_node_returns_and_the_halt_holds_until_it_is_fixed(make_rig):
+def test_a_healthy_node_returns_and_the_halt_holds_until_it_is_fixed(make_rig):
     rig = make_rig(nodes=2)
     rig.fault("tt-0001", "load-fails")
     rig.apply(manifest("driver"), manifest("firmware"))

@@ -30,7 +30,7 @@ def test_bringup_and_clean(make_rig):
     assert rig.playbook("bringup", *policies, args=["--limit", "bare-0001"]).changed == 0
 
 
-def test_v6_proxy_settings_reach_the_hosts_and_their_password_reaches_no_log(make_rig):
+def test_proxy_settings_reach_the_hosts_and_their_password_reaches_no_log(make_rig):
     rig = make_rig(cluster=False, bare_hosts=1)
     rig.fault("bare-0001", "no-headers")
     prefix, seen = rig.lab.bin / "on-host", rig.folder / "seen"
@@ -95,7 +95,7 @@ def test_a_key_from_a_secret_signs_the_module_and_is_left_nowhere(make_rig):
 
 
 @pytest.mark.slow
-def test_s4_a_reboot_needs_leave_a_full_drain_and_a_new_boot_id(make_rig):
+def test_a_reboot_needs_leave_a_full_drain_and_a_new_boot_id(make_rig):
     rig = make_rig(nodes=2)
     for node in ("tt-0001", "tt-0002"):
         rig.fault(node, "needs-reboot")

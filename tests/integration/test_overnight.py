@@ -42,7 +42,7 @@ def test_the_plan_and_the_run_agree_on_canaries_idle_nodes_and_blocked_ones(make
 
 
 @pytest.mark.slow
-def test_s2_s6_gates_hold_back_only_new_nodes(make_rig):
+def test_gates_hold_back_only_new_nodes(make_rig):
     rig, address = make_rig(nodes=2), free_address()
     storage = {"apiVersion": "v1", "kind": "Node", "selector": "kubernetes.io/hostname"}
     gates = [

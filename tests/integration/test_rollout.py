@@ -151,7 +151,7 @@ def test_a_first_load_waits_for_no_slot_and_no_drain(make_rig):
 
 
 @pytest.mark.slow
-def test_v9_rivals_and_the_end_of_ownership(make_rig):
+def test_rivals_and_the_end_of_ownership(make_rig):
     rig = make_rig(nodes=1)
     rig.apply(manifest("driver", "a-first", version="2.7.0"), manifest("driver", "b-second"))
 

@@ -48,7 +48,7 @@ def test_a_percentage_rounds_down_but_never_to_nothing(amount, out, step):
     assert decide(snapshot(policy("driver", upgrade={"maxParallel": amount}), slots=slots, peers=peers())).step is step
 
 
-def test_f5_nodes_that_are_down_for_any_reason_use_up_the_budget_and_are_named():
+def test_nodes_that_are_down_for_any_reason_use_up_the_budget_and_are_named():
     rule = policy("driver", upgrade={"maxParallel": 5, "maxUnavailable": 3})
     down = [node("n2", ready=False), node("n3", unschedulable=True), node("elsewhere", ready=False)]
     assert decide(snapshot(rule, peers=peers(*down))).step is Step.TAKE_SLOT
@@ -99,7 +99,7 @@ NIGHTS = policy("driver", upgrade={"windows": [{"start": "21:00", "end": "05:00"
         ("2027-10-31T05:00+01:00", "2027-10-31T20:00:00Z"),
     ],
 )
-def test_f8_a_window_over_midnight_opens_on_any_night(now, opens):
+def test_a_window_over_midnight_opens_on_any_night(now, opens):
     step, reason, message = outcome(snapshot(NIGHTS, now=at(now)))
     assert (step, reason) == ((Step.IDLE, "OutsideWindow") if opens else (Step.TAKE_SLOT, ""))
     assert not opens or f"the next one opens at {opens}" in message
@@ -154,7 +154,7 @@ def readings(*problems):
         (readings(*[""] * 7, "no", *[""] * 7), Step.TAKE_SLOT, ""),
     ],
 )
-def test_s6_a_blip_only_delays(seen, step, reason):
+def test_a_blip_only_delays(seen, step, reason):
     assert outcome(snapshot(GATED, gate_readings=seen))[:2] == (step, reason)
 
 
@@ -182,7 +182,7 @@ def test_a_gate_is_waited_for_while_it_settles_or_our_own_turn_may_be_the_cause(
     )
 
 
-def test_s2_a_closed_gate_never_holds_a_node_that_has_its_slot():
+def test_a_closed_gate_never_holds_a_node_that_has_its_slot():
     assert decide(snapshot(GATED, gate_readings=readings("no"), slots={"n1": slot()})).step is Step.CORDON
 
 
@@ -307,7 +307,7 @@ def test_the_wait_for_a_job_is_called_off_by(cause):
     assert decide(later).step is Step.UNCORDON
 
 
-def test_s1_idle_nodes_go_first_then_blocked_ones_and_ttfleets_own_last():
+def test_idle_nodes_go_first_then_blocked_ones_and_ttfleets_own_last():
     pods = {"n1": (), "n2": (pod(labels={"keep": "it"}),), "n3": (pod(),), "n4": ()}
     keep = {"metadata": {"namespace": "ml", "name": "keep"}, "spec": {"selector": {"matchLabels": {"keep": "it"}}}}
     run = Run("me", own_node="n1")

@@ -53,7 +53,7 @@ def test_a_bad_download_names_the_field(mirror, tmp_path, kind, spec, message):
         artifacts.fetch_for(policy(kind, **spec), tmp_path)
 
 
-def test_v6_downloads_pass_the_proxy(mirror, tmp_path, monkeypatch):
+def test_downloads_pass_the_proxy(mirror, tmp_path, monkeypatch):
     monkeypatch.setenv("http_proxy", mirror[0])
     for name in ("no_proxy", "NO_PROXY"):
         monkeypatch.delenv(name, raising=False)

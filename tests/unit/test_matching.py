@@ -62,7 +62,7 @@ def test_the_presence_label_can_be_waived():
     assert matching.exclusion(policy("driver"), Node("n"), require_presence=False) is None
 
 
-def test_v9_the_incumbent_keeps_the_node_until_it_stops_selecting_it():
+def test_the_incumbent_keeps_the_node_until_it_stops_selecting_it():
     first, second = policy("firmware", "first"), policy("firmware", "second")
     owned = {"firmware.tenstorrent.com/owned-by": "second"}
     assert claims([first, second]).owners == (first,)

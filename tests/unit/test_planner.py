@@ -241,7 +241,7 @@ class TestInASlot:
     def test_a_flash_that_outlived_its_run_is_waited_for_even_with_no_policy(self):
         assert decide(replace(self.held(slots=WORKING, host=facts(busy=True)), policies=())).step is Step.OBSERVE
 
-    def test_v3_a_holder_that_no_drain_would_stop_fails_the_node_before_its_cordon(self):
+    def test_a_holder_that_no_drain_would_stop_fails_the_node_before_its_cordon(self):
         def held_by(holder, *policies, **fields):
             return decide(
                 self.held(*policies, node=node(), host=facts(holders=(holder,)), **{"now": NOW + 11, **fields})
@@ -257,7 +257,7 @@ class TestInASlot:
 
 
 class TestCordons:
-    def test_v10_a_handover_makes_the_cordon_ours(self):
+    def test_a_handover_makes_the_cordon_ours(self):
         handed = node(
             unschedulable=True, cordon_manager="kubectl", annotations={"driver.tenstorrent.com/cordoned-by": "fleet"}
         )
@@ -265,7 +265,7 @@ class TestCordons:
         signed = patched(handed, cordon.impose(handed, OWNERS[:1], [], NOW))
         assert not patched(signed, cordon.lift(signed, [])).unschedulable
 
-    def test_f1_a_cordon_that_an_admin_set_over_our_marks_stays(self):
+    def test_a_cordon_that_an_admin_set_over_our_marks_stays(self):
         lifted = patched(CORDONED, Patch(unschedulable=False))
         again = patched(lifted, Patch(unschedulable=True), manager="kubectl")
         after = patched(again, cordon.lift(again, OWNERS))
@@ -299,7 +299,7 @@ class TestWhatALostRecordLeavesBehind:
         decision = decide(snapshot(DRIVER, host=replace(CURRENT, stopped_services=("inference",))))
         assert (decision.step, decision.ledger.slots["n1"].touched) == (Step.TAKE_SLOT, True)
 
-    def test_f20_f23_the_host_itself_remembers_a_lost_chip(self):
+    def test_the_host_itself_remembers_a_lost_chip(self):
         before = tuple(f"0000:{n:02x}:00.0" for n in range(1, 33))
         devices = tuple(replace(CURRENT.devices[0], address=address) for address in before[1:])
         host = replace(CURRENT, devices=devices, flash=flash("unverified", chips=before))

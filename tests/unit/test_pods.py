@@ -76,7 +76,7 @@ def test_what_a_drain_does_with_a_pod(fields, rules, expected):
     assert fate(pod(**fields), rules) == expected
 
 
-def test_v15_the_gap_before_a_returning_pods_replacement_is_no_empty_node():
+def test_the_gap_before_a_returning_pods_replacement_is_no_empty_node():
     empty = evacuation([], [FIRST_PASS], gates=[], namespace="")
     evictions = Evictions().after([pod("sticky", ignores_cordon=True)], {}, NOW)
     assert evictions.remaining(empty, NOW + 1) == ["ml/sticky (ignores the cordon, so it keeps returning)"]

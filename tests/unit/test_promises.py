@@ -1,5 +1,6 @@
 """The promises and a policy's rules, over random fleets and interleavings."""
 
+from contextlib import contextmanager
 from dataclasses import replace
 
 import pytest
@@ -14,31 +15,38 @@ from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.schedul
     canary,
     start_conditions,
 )
-from hypothesis import given, settings
-from hypothesis import strategies as st
 from support import world_losses
 from support.world import play
 
 
-@pytest.mark.parametrize("meddling", [False, True], ids=["kills and races", "and an admin"])
-@settings(max_examples=150, derandomize=True, deadline=None, database=None)
-@given(seed=st.integers(0, 2**32))
-def test_no_schedule_breaks_a_promise(meddling, seed):
-    play(seed, meddling=meddling)
+@contextmanager
+def _named(seed):
+    try:
+        yield
+    except Exception as error:
+        error.add_note(f"with seed {seed}")
+        raise
 
 
 @pytest.mark.parametrize("meddling", [False, True], ids=["kills and races", "and an admin"])
-@settings(max_examples=25, derandomize=True, deadline=None, database=None)
-@given(seed=st.integers(0, 2**32))
-def test_no_schedule_breaks_a_promise_to_a_group(meddling, seed):
-    play(seed, meddling=meddling, groups=True)
+def test_no_schedule_breaks_a_promise(meddling):
+    for seed in range(150):
+        with _named(seed):
+            play(seed, meddling=meddling)
+
+
+@pytest.mark.parametrize("meddling", [False, True], ids=["kills and races", "and an admin"])
+def test_no_schedule_breaks_a_promise_to_a_group(meddling):
+    for seed in range(25):
+        with _named(seed):
+            play(seed, meddling=meddling, groups=True)
 
 
 @pytest.mark.parametrize("groups", [False, True], ids=["alone", "in groups"])
-@settings(max_examples=30, derandomize=True, deadline=None, database=None)
-@given(seed=st.integers(0, 2**32))
-def test_no_loss_lets_a_fault_spread(groups, seed):
-    world_losses.play(seed, groups=groups)
+def test_no_loss_lets_a_fault_spread(groups):
+    for seed in range(30):
+        with _named(seed):
+            world_losses.play(seed, groups=groups)
 
 
 def test_a_canary_that_has_passed_outlives_the_slot_record():

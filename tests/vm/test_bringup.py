@@ -49,7 +49,7 @@ def test_a_shutdown_waits_for_the_write(guest, control):
     run.kill()
     assert "DO NOT REBOOT" in guest.sh("cat /etc/motd.d/ttfleet")
 
-    guest.run("systemctl reboot --check-inhibitors=no")
+    guest.run("systemctl start --no-block reboot.target")  # past logind, which from systemd 257 on refuses root too
 
     guest.wait(f"! grep {boot} /proc/sys/kernel/random/boot_id")
     assert json.loads(guest.sh("cat /var/lib/ttfleet/flash.json"))["state"] == "verified"

@@ -10,7 +10,7 @@ def register(guest, version, verb):
     guest.sh(f"cp -r /opt/sources/tenstorrent-{version} /usr/src; dkms {verb} tenstorrent/{version}")
 
 
-def test_f16_a_package_is_taken_over_and_our_copy_boots(guest, control):
+def test_a_package_is_taken_over_and_our_copy_boots(guest, control):
     guest.sh("dpkg -i /opt/repository/tenstorrent-dkms*.deb")
     policy = manifest("driver", version="2.7.0", takeOver=True)
 
@@ -28,7 +28,7 @@ def test_f16_a_package_is_taken_over_and_our_copy_boots(guest, control):
 
 
 @pytest.mark.slow
-def test_f14_broken_entries_converge_under_a_workload_and_there_is_a_way_back(guest, control, image):
+def test_broken_entries_converge_under_a_workload_and_there_is_a_way_back(guest, control, image):
     guest.add_newer_kernel()
     register(guest, "2.8.0", "install")
     guest.sh(f"dkms install tenstorrent/2.8.0 -k {image.kernels[1]}; modprobe tenstorrent")

@@ -57,7 +57,7 @@ def test_a_bad_release_is_rolled_back_for_the_next_boot_too(guest, control, vers
     ).split() == ["2.7.0", "2.7.0", "0", "1"]
 
 
-def test_f17_a_module_that_the_kernel_would_reject_is_refused_before_the_unload(guest, control):
+def test_a_module_that_the_kernel_would_reject_is_refused_before_the_unload(guest, control):
     guest.install_by_hand("2.7.0")
     guest.sh("echo 1 >/sys/module/module/parameters/sig_enforce")  # now nothing could bring 2.7.0 back
 
@@ -75,7 +75,7 @@ def test_f17_a_module_that_the_kernel_would_reject_is_refused_before_the_unload(
 
 @pytest.mark.slow
 @pytest.mark.parametrize("by", ["the next run", "the kernel hook"])
-def test_f13_f18_a_kernel_installed_later_boots_with_the_driver(guest, control, image, by):
+def test_a_kernel_installed_later_boots_with_the_driver(guest, control, image, by):
     control.rollout(driver("2.8.0"))
     guest.add_newer_kernel()
 
