@@ -54,7 +54,7 @@ def test_both_policies_in_one_drain_and_then_nothing(make_rig):
         ("ttfw_flash_jobs_in_flight fleet", 0),
     }
 
-    # Idle, and then as a new release with new images in another namespace (F7, V8).
+    # Idle, and then as a new release with new images in another namespace.
     controller.settles()
     stored, files, runs = rig.stored_versions(), rig.host_files(), controller.runs
     controller.settles()

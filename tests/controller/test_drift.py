@@ -30,7 +30,7 @@ def test_drift_is_seen_and_repaired(make_rig):
     is_repaired_with(drains=1)
     assert list(rig.pods()) == ["job"]
 
-    # F11: a reboot without the module, while the node stays Ready.
+    # A reboot without the module, while the node stays Ready.
     rig.fault(NODE, "no-image")
     machine.remove(f"{kmod.TREE}/ttfleet")
     kmod.depmod(machine, [])

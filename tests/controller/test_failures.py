@@ -102,7 +102,7 @@ def test_a_failure_is_tried_again_after_an_edit_and_not_otherwise(make_rig):
 
 
 def test_a_policy_deleted_while_one_node_drains_and_one_flashes(make_rig):
-    """F3. The Job is deleted too."""
+    """The Job is deleted too."""
     rig = make_rig(nodes=3)
     rig.add_pod("job", "tt-0001", metadata=LINGERS)
     rig.fault("tt-0002", "slow-flash=3")
