@@ -226,3 +226,7 @@ def test_late_firmware_publishes_no_table_yet(card):
 def test_old_firmware_has_only_the_old_block(plug, version):
     card = plug("n150", version)
     assert (card.read(card.pointers[0]), card.read(card.send(0x2C) + 4 * 49)) == (0, flash_layout.pack(version))
+
+
+def test_the_old_block_is_where_tt_umd_looks_without_asking(plug):
+    assert plug("n150").read(0x20078D60 + 4 * 49) == OLD

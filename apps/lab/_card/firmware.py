@@ -12,7 +12,8 @@ from .memory import Memory
 
 # The firmware's RAM, by its own addresses.
 RAM, RAM_SIZE = 0x10000000, 0x80000
-TAG_TABLE, QUEUE_CONTROL, QUEUES, OLD_BLOCK, FLASH_BUFFER = (RAM + number * 0x1000 for number in (1, 2, 3, 5, 6))
+TAG_TABLE, QUEUE_CONTROL, QUEUES, FLASH_BUFFER = (RAM + number * 0x1000 for number in (1, 2, 3, 6))
+OLD_BLOCK = RAM + 0x78D60  # tt-umd does not ask where it is
 SECTOR = 0x1000
 RESET = 0x56
 

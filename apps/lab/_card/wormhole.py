@@ -13,7 +13,7 @@ _WINDOWS = ((156, 20), (10, 21), (20, 24))  # how many, and the bits of their si
 _ADDRESS_BITS = 36
 _REGISTERS, _BAR4_START, _WINDOW_SETTINGS = 0x1F000000, 0x1E000000, 0x1FC00000
 _RAM_IN_BAR, _PERIPHERALS_IN_BAR, _PERIPHERALS_SIZE = 0x1FE80000, 0x1FF00000, 0x100000
-_FIRMWARE_ON_NETWORK = 0x8_0000_0000
+_FIRMWARE_ON_NETWORK, _RAM_AGAIN_ON_NETWORK = 0x8_0000_0000, 0x8_2000_0000
 
 # By the firmware's own addresses.
 _PERIPHERALS = 0x80000000
@@ -86,6 +86,8 @@ class Wormhole(Firmware):
         if offset >= _REGISTERS:
             return self._elsewhere, offset
         core, address = self._through_window(offset)
+        if 0 <= address - _RAM_AGAIN_ON_NETWORK < RAM_SIZE:
+            return self.memory, address - _RAM_AGAIN_ON_NETWORK + RAM
         if address >= _FIRMWARE_ON_NETWORK + RAM:
             return self.memory, address - _FIRMWARE_ON_NETWORK
         return self._elsewhere, core << _ADDRESS_BITS | address
