@@ -1,3 +1,4 @@
+import os
 import shutil
 from contextlib import ExitStack
 
@@ -5,6 +6,12 @@ import pytest
 from support.lab import ROOT, Rig
 from support.receiver import Receiver
 from support.upstream import serving
+
+
+@pytest.fixture(autouse=True)
+def _blocking_stdin():
+    """A child that inherits it can leave it non-blocking, and Ansible then refuses to start."""
+    os.set_blocking(0, True)
 
 
 @pytest.fixture(scope="session")

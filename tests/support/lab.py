@@ -123,7 +123,7 @@ class ControlNode:
 
     def plan(self, *policies, args=()):
         command = ["ttfleet", "plan", "-o", "json", "-f", self.write("plan.yml", *policies), *args]
-        done = subprocess.run(command, env=self.env, cwd=self.folder, capture_output=True, text=True)
+        done = subprocess.run(command, env=self.env, cwd=self.folder, input="", capture_output=True, text=True)
         assert done.returncode == 0, done.stderr
         return {node["name"]: node for node in json.loads(done.stdout)["nodes"]}
 
