@@ -135,7 +135,7 @@ def test_a_webhook_is_told_that_a_dry_run_is_one(rig):
     workloads = Workloads(rig.api)
     pods = workloads.pods("tt-0001")
     with webhook(rig, "pods/eviction") as requests:
-        eventually(lambda: workloads.rehearse(pods, 0) and requests, "the webhook to be called")
+        eventually(lambda: workloads.dry_run(pods, 0) and requests, "the webhook to be called")
         assert {one["dryRun"] for one in requests} == {True}
         assert "deletionTimestamp" not in rig.pods()["broker"]["metadata"]
         workloads.evict(pods)
