@@ -83,8 +83,9 @@ def test_ctrl_c_in_mid_flash_names_the_host_and_a_command_that_finishes_it(make_
 
 def test_sigterm_in_the_users_own_tasks_names_the_host(make_rig):
     rig = make_rig(cluster=False, bare_hosts=2)
-    run = rig.start_rollout(manifest("driver"), playbook=ROOT / "examples/maintenance.yml", command="sleep 15")
-    eventually(lambda: "Run the command" in run.output, "the work")
+    command = f"sh -c 'touch {rig.folder}/begun; sleep 15'"
+    run = rig.start_rollout(manifest("driver"), playbook=ROOT / "examples/maintenance.yml", command=command)
+    eventually((rig.folder / "begun").exists, "the work")
 
     run.process.terminate()
 

@@ -2,6 +2,8 @@
 
 import os
 import signal
+import subprocess
+import sys
 from functools import partial
 
 import pytest
@@ -25,3 +27,15 @@ def test_a_worker_that_has_only_just_been_forked_ends_without_its_parents_handle
             signal.signal(number, handler)
 
     assert os.waitstatus_to_exitcode(os.waitpid(worker, 0)[1]) == -signal.SIGTERM
+
+
+def test_the_playbook_ends_though_ansibles_handler_trips_over_a_closed_worker():
+    script = f"""
+import os, signal
+from {parting.__name__} import _on_signal
+def of_ansible(number, frame):
+    raise ValueError("process object is closed")
+_on_signal(print, of_ansible, os.getpid(), signal.SIGTERM, None)
+"""
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert (done.returncode, done.stderr) == (-signal.SIGTERM, "")

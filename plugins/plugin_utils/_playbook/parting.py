@@ -59,7 +59,11 @@ def _on_signal(speak: Callable[[], None], before: Any, pid: int, number: int, fr
     try:
         speak()
     finally:
-        signal.raise_signal(number)
+        try:
+            signal.raise_signal(number)
+        except ValueError:  # Ansible's handler trips over a worker that it has just closed
+            signal.signal(number, signal.SIG_DFL)
+            signal.raise_signal(number)
 
 
 def _speak(workspace: Workspace, pid: int) -> None:
