@@ -27,12 +27,9 @@ def test_the_plan_and_the_run_agree_on_canaries_idle_nodes_and_blocked_ones(make
     assert rig.states("driver")["tt-0001"] == "Pending/EvictionBlocked"
     assert (rig.cordon_order(), len(rig.pods())) == (["tt-0003"], 3)
     eventually(lambda: rig.states("driver")["tt-0001"] == "Draining/EvictionBlocked", "the blocked node's drain")
+    eventually(lambda: rig.condition("driver", of="Stalled")["status"] == "True", "the hitch to count as a stall")
     stalled = rig.condition("driver", of="Stalled")
-    assert (stalled["status"], stalled["reason"], "default/kept" in stalled["message"]) == (
-        "True",
-        "EvictionBlocked",
-        True,
-    )
+    assert (stalled["reason"], "default/kept" in stalled["message"]) == ("EvictionBlocked", True)
     rig.kubectl("delete", "pdb", "keep-kept")
     run.wait()
 
