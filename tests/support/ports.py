@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from types import SimpleNamespace
 
 from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._engine.node_driver import Memory, NodeDriver
-from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._engine.status_writer import StatusWriter
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._engine.status_writer import StatusWriter, reports_of
 from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.snapshot import Progress
 
 from . import builders
@@ -20,7 +20,10 @@ class Ports:
 
     def carry_out(self, worker, seen, decision):
         """With the engine that the playbook and the controller use."""
-        return NodeDriver(StatusWriter(self, print), self, self).carry_out(worker, seen, decision, seen.ledger)
+        return NodeDriver(self, self, self).carry_out(worker, seen, decision, seen.ledger)
+
+    def publish(self, seen, decision):
+        return StatusWriter(self, print).publish(seen, decision, reports_of(seen, decision))
 
     @property
     def client(self):

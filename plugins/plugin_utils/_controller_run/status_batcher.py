@@ -55,7 +55,7 @@ class StatusBatcher:
         reports = [] if decision.foreign else reports_of(snapshot, decision)
         if not is_provisional:
             # The watch of the ledger may lag behind a playbook that has just returned the node.
-            if not self._writer.publish(snapshot, decision, lambda: self._watched.confirms(snapshot)):
+            if not self._writer.publish(snapshot, decision, reports, lambda: self._watched.confirms(snapshot)):
                 self._watched.reread(node.name)
                 return False
             self._log(snapshot, reports)

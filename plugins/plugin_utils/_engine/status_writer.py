@@ -72,8 +72,14 @@ class StatusWriter:
         self._cluster = cluster
         self._warn = warn
 
-    def publish(self, snapshot: Snapshot, decision: Decision, is_current: Callable[[], bool] = lambda: True) -> bool:
-        """One write for the node's status, its upkeep and the decision's patch. False if the node changed first.
+    def publish(
+        self,
+        snapshot: Snapshot,
+        decision: Decision,
+        reports: Sequence[Report],
+        is_current: Callable[[], bool] = lambda: True,
+    ) -> bool:
+        """One write for the decision's reports, its patch and the node's upkeep. False if the node changed first.
 
         `is_current` is asked before a cordon is put back for another run, as the snapshot's ledger may be old.
         """
@@ -83,7 +89,6 @@ class StatusWriter:
         marks = upkeep.of(snapshot, decision)
         if marks.due.unschedulable and not snapshot.owns_slot and not is_current():
             return False
-        reports = [] if snapshot.run.maintenance else reports_of(snapshot, decision)
         return self.mark(node, reports, snapshot.progress.observed_at, marks)
 
     def mark(self, node: Node, reports: Sequence[Report], observed_at: float, also: Upkeep = _NO_UPKEEP) -> bool:

@@ -167,11 +167,12 @@ class Turn:
         """On the node, in its policies' status and on the console. False if the node has changed since the snapshot."""
         node, reports = snapshot.node, reports_of(snapshot, decision)
         if self._writer and node.in_cluster and not (decision.foreign or node.deleted):
-            if not self._writer.publish(snapshot, decision):
+            shared = [] if snapshot.run.maintenance else reports
+            if not self._writer.publish(snapshot, decision, shared):
                 self._read_cache.forget()
                 return False
             self._clock(snapshot, decision)
-            for report in () if snapshot.run.maintenance else reports:
+            for report in shared:
                 self._writer.set_status(report.policy, {node.name: report})
         self.entry.remember(reports, snapshot.now)
         self._show(reports)

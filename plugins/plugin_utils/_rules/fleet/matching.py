@@ -116,10 +116,6 @@ def claims(policies: Sequence[Policy], node: Node, ledger: Ledger = _NO_LEDGER, 
     return Claims(tuple(owners), tuple(conflicts), frozenset(policy.key for policy in selecting))
 
 
-def matched_nodes(policy: Policy, nodes: Iterable[Node], ledger: Ledger, *, require_presence: bool) -> frozenset[str]:
-    return frozenset(node.name for node in nodes if includes(policy, node, ledger, require_presence=require_presence))
-
-
 def why_no_match(policy: Policy, nodes: Iterable[Node], *, require_presence: bool) -> str | None:
     """Why the policy selects none of the nodes; None if it selects one."""
     excluded: Mapping[str, list[str]] = defaultdict(list)

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterator, Sequence
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
 from pathlib import Path
@@ -13,7 +14,7 @@ from ....module_utils._host.facts import Facts
 from ..._text import Json
 from ..objects.node import Patch
 from ..selectors import label_value
-from ..states import COMMON_STATES, Reason, State, Status
+from ..states import COMMON_STATES, FAILED, IN_PROGRESS, UP_TO_DATE, Reason, State, Status
 
 if TYPE_CHECKING:
     from .model import Policy
@@ -66,9 +67,24 @@ class Counts:
     in_progress: int
     failed: int
 
+    @classmethod
+    def of(cls, states: Iterable[str]) -> Counts:
+        """From the state of each node."""
+        tally = Counter(states)
+        return cls(tally.total(), *(sum(tally[one] for one in group) for group in (UP_TO_DATE, IN_PROGRESS, FAILED)))
+
     @property
     def behind(self) -> int:
         return self.matched - self.up_to_date
+
+    def to_dict(self) -> dict[str, int]:
+        return {
+            "matched": self.matched,
+            "upToDate": self.up_to_date,
+            "inProgress": self.in_progress,
+            "failed": self.failed,
+            "pending": self.behind - self.in_progress - self.failed,
+        }
 
 
 class Component(ABC):
@@ -238,15 +254,7 @@ class Component(ABC):
 
     def status_fields(self, counts: Counts) -> Json:
         """The part of a policy's `.status` that differs between kinds."""
-        return {
-            "summary": {
-                "matched": counts.matched,
-                "upToDate": counts.up_to_date,
-                "inProgress": counts.in_progress,
-                "failed": counts.failed,
-                "pending": counts.behind - counts.in_progress - counts.failed,
-            }
-        }
+        return {"summary": counts.to_dict()}
 
     def conditions(self, counts: Counts, *, is_paused: bool) -> tuple[Condition, Condition]:
         """Ready and Progressing."""

@@ -17,7 +17,7 @@ from ..marks import node_status
 from ..marks.history import History
 from ..marks.node_status import Record
 from ..objects.node import Node
-from ..policy.component import Kind
+from ..policy.component import Counts, Kind
 from ..policy.model import Policy, share
 from ..states import FAILED, IN_PROGRESS, UP_TO_DATE, Reason, State, Status
 from . import time_estimate
@@ -101,10 +101,7 @@ class PolicyProgress:
 
     @cached_property
     def counts(self) -> dict[str, int]:
-        states = Counter(line.status.state for line in self.lines)
-        done, busy, failed = (sum(states[state] for state in group) for group in (UP_TO_DATE, IN_PROGRESS, FAILED))
-        pending = len(self.lines) - done - busy - failed
-        return {"matched": len(self.lines), "upToDate": done, "inProgress": busy, "failed": failed, "pending": pending}
+        return Counts.of(line.status.state for line in self.lines).to_dict()
 
     @cached_property
     def behind(self) -> list[NodeProgress]:

@@ -11,7 +11,7 @@ from ..._text import Json, listing, timestamp
 from ..marks.node_status import Report
 from ..policy.component import Counts
 from ..policy.model import Policy
-from ..states import FAILED, IN_PROGRESS, UP_TO_DATE, Reason, Status
+from ..states import FAILED, UP_TO_DATE, Reason, Status
 from . import stall
 
 MOST_BYTES = 512 << 10  # etcd takes 1.5 MiB, but every write sends all of it to every watcher
@@ -37,11 +37,12 @@ def updated(
     for name, report in reports.items():
         entries[name] = _entry(name, report, entries.get(name, {}), now)
     nodes = [entries[name] for name in sorted(entries)]
+    counts = Counts.of(node["state"] for node in nodes)
     status = {
         "observedGeneration": policy.generation,
         "desiredVersion": policy.version,
-        **policy.component.status_fields(_counts(nodes)),
-        "conditions": _conditions(policy, nodes, old.get("conditions", []), now, note, is_last),
+        **policy.component.status_fields(counts),
+        "conditions": _conditions(policy, nodes, counts, old.get("conditions", []), now, note, is_last),
     }
     return {**status, "nodes": _fitted(nodes)} if nodes else status
 
@@ -121,22 +122,18 @@ def _size(nodes: list[Json]) -> int:
     return len(json.dumps(nodes, separators=(",", ":")))
 
 
-def _counts(nodes: list[Json]) -> Counts:
-    states = Counter(node["state"] for node in nodes)
-    return Counts(len(nodes), *(sum(states[state] for state in group) for group in (UP_TO_DATE, IN_PROGRESS, FAILED)))
-
-
-def _conditions(policy: Policy, nodes: list[Json], old: list[Json], now: float, note: str, is_last: bool) -> list[Json]:
+def _conditions(
+    policy: Policy, nodes: list[Json], counts: Counts, old: list[Json], now: float, note: str, is_last: bool
+) -> list[Json]:
     failed = [node["name"] for node in nodes if node["state"] in FAILED]
-    behind = [node["name"] for node in nodes if node["state"] not in UP_TO_DATE]
-    message = f"{len(nodes) - len(behind)} of {len(nodes)} nodes are up to date"
+    message = f"{counts.up_to_date} of {counts.matched} nodes are up to date"
     message += f"; failed: {listing(failed)}" if failed else ""
     message += f"; {note}" if note else ""
     if policy.defect:
         ready, progressing = ("False", policy.defect.reason), ("False", "Halted")
     else:
         is_paused = policy.paused or any(node.get("reason") == Reason.PAUSED for node in nodes)
-        ready, progressing = policy.component.conditions(_counts(nodes), is_paused=is_paused)
+        ready, progressing = policy.component.conditions(counts, is_paused=is_paused)
     stalled = stall.of_policy(policy, nodes)
     is_stalled = stalled.is_stalled and (is_last or now >= stalled.lasts_from)
     # Flux reads these two: Reconciling as in progress, Stalled as failed, and neither as whatever Ready says.
