@@ -68,7 +68,8 @@ class Ground(Rig):
         self.fill()
         result = self.folder / "time.json"
         command = ["ansible-playbook", playbook, f"--forks={forks}", "-e", json.dumps(variables)]
-        command += [] if variables.keys() & {"work", "seconds"} else ["--skip-tags=work"]
+        is_idle = isinstance(playbook, Path) and not variables.keys() & {"work", "seconds"}
+        command += ["--skip-tags=work"] * is_idle  # only the benchmark's own playbooks have tags
         self.start(sys.executable, meters.__file__, result, *command, **(env or {})).wait(quiet=True)
         self.await_cordons()
         return SimpleNamespace(**json.loads(result.read_text()), median=self.out.median, span=self.out.span)
