@@ -14,7 +14,7 @@ TAG ?= $(shell sed -n 's/^version: //p' galaxy.yml)
 # Only buildah keeps no layers unless it is told to.
 export BUILDAH_LAYERS ?= true
 
-.PHONY: demo test test-vm test-e2e test-debian-13 test-secure-boot test-kernel-upgrade test-old-kubernetes test-new-ansible lint sanity docs crds protos unit molecule integration chaos bench sshd grpcurl prometheus docker-registry qemu containerd images push dist clean
+.PHONY: demo test test-vm test-e2e test-debian-13 test-secure-boot test-kernel-upgrade test-old-kubernetes test-new-ansible lint sanity docs crds protos unit molecule integration chaos bench sshd grpcurl ipmitool prometheus docker-registry qemu containerd images push dist clean
 
 demo: .venv/.lab
 	examples/demo.sh .lab
@@ -62,7 +62,7 @@ molecule: .venv/.dev
 
 # LAB_TESTS= adds the slow ones. The tests often wait, so four at once suit two cores.
 LAB_TESTS ?= not slow
-integration: .venv/.dev sshd prometheus
+integration: .venv/.dev sshd ipmitool prometheus
 	pytest -q -n 4 --dist worksteal -m "$(LAB_TESTS)" \
 	  tests/chaos tests/controller tests/devices tests/integration tests/hosts
 
@@ -152,6 +152,16 @@ prometheus docker-registry: .venv/.created
 	     && apt-get download -qq $$(apt-cache pkgnames | grep -Fx $(PROGRAMS:%=-e %)) \
 	     && for deb in *.deb; do dpkg -x "$$deb" .; done && cp $(PROGRAMS:%=usr/bin/%) "$(VENV)/bin"; } \
 	|| { echo "These tests need on PATH: $(PROGRAMS)." >&2; exit 1; }
+
+# Unpacked too, beside the one library of its own that it needs.
+ipmitool: .venv/.created
+	@command -v ipmitool >/dev/null \
+	|| { mkdir -p "$(VENV)/ipmitool" && cd "$(VENV)/ipmitool" && { [ "$$(id -u)" != 0 ] || apt-get update -qq; } \
+	     && apt-get download -qq ipmitool libfreeipmi17 && for deb in *.deb; do dpkg -x "$$deb" .; done \
+	     && printf '#!/bin/sh\nLD_LIBRARY_PATH="%s" exec "%s" "$$@"\n' \
+	          "$$(dirname "$$(find "$$PWD" -name libfreeipmi.so.17)")" "$$PWD/usr/bin/ipmitool" >../bin/ipmitool \
+	     && chmod +x ../bin/ipmitool; } \
+	|| { echo "One test needs ipmitool on PATH." >&2; exit 1; }
 
 # The guest, the base image and the kubelets all need root, on Debian or Ubuntu.
 qemu: PACKAGES := e2fsprogs openssh-client

@@ -22,6 +22,8 @@ class Agents:
 
     def report(self, node: Machine) -> None:
         if node.fault("unreachable") is not None:
+            if node in self._reporters:  # a real one's pod would show that, and the lab's has none
+                self._reporters[node].sign_off()
             return
         if (boot := node.boot_id) != self._boots[node]:
             report_boot(self._client, node)

@@ -13,8 +13,9 @@ import yaml
 
 from ...plugins.module_utils._errors import InputError
 from ...plugins.module_utils._files import write_atomically
-from ...plugins.module_utils._host import kmd_boot
+from ...plugins.module_utils._host import kmd_boot, known_chips
 from ...plugins.module_utils._host.kmd import FOLDER, SHIPPED_RULES
+from ...plugins.module_utils._host.system import Host
 from ...plugins.module_utils._versions import readback_of
 from ._layout import Lab
 from ._sim import commands, containers, holders, kmod, modinfo, system
@@ -47,6 +48,7 @@ def create(lab: Lab, name: str, *, in_cluster: bool, kmd: str | None, firmware: 
             machine.write(path, text.strip())
     kmod.depmod(machine, [])
     system.boot(machine)
+    known_chips.remember(Host(str(machine.root)))  # as any earlier run would have
     # Ansible's real ssh plugin, with this in place of ssh: its last argument is the command.
     _script(
         machine.hardware / "ssh",
@@ -91,7 +93,7 @@ def connect(lab: Lab, flasher: Path) -> None:
 
 def set_fault(machine: Machine, text: str, *, clear: bool) -> None:
     kind, value = parse_fault(text, clear=clear)
-    if kind.startswith(("chip-", "card-")) and not machine.chips:
+    if kind.startswith(("chip-", "card-", "link-")) and not machine.chips:
         raise InputError(f"{machine.name} has no card")
     with machine.lock():
         if kind in _HANGS:
@@ -114,6 +116,7 @@ def power_off(machine: Machine) -> None:
 def power_cycle(machine: Machine) -> None:
     containers.end_all(machine)
     _cut_flash(machine)
+    machine.set_fault("needs-power-cycle", None)
     system.restart(machine)
 
 
@@ -140,6 +143,8 @@ def _apply(machine: Machine, kind: str, *, clear: bool) -> None:
         holders.end(machine, f"{kind}.opener")
     elif kind in ("device-held", "device-inherited"):
         holders.hold(machine, kind, "train-model", opener="bystander" * (kind == "device-inherited"))
+    elif kind == "link-narrow":
+        machine.chips[0].train_link()
     elif kind == "dkms":
         _install_by_dkms(machine, undo=clear)
     elif kind in ("no-heartbeat", "heartbeat-stops") and clear:

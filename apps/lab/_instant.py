@@ -18,6 +18,7 @@ from ...plugins.module_utils._host import (
     kmd_build,
     kmd_swap,
     remote_chips,
+    repair,
     services,
     shutdown,
     validation,
@@ -28,7 +29,7 @@ from ...plugins.module_utils._host.kmd import Wanted
 from ...plugins.module_utils._host.system import Host, Outcome, uptime
 from ...plugins.plugin_utils._downloads.artifacts import fetch
 from ...plugins.plugin_utils._jobs.protocol import Answer, Order, Work
-from ...plugins.plugin_utils._rules.components.registry import DRIVER
+from ...plugins.plugin_utils._rules.components.registry import DRIVER, REPAIR
 from ...plugins.plugin_utils._rules.objects.node_report import Reading
 from ...plugins.plugin_utils._rules.snapshot import Fault
 from ...plugins.plugin_utils._text import Json
@@ -71,6 +72,10 @@ def _work(host: _InProcess, order: Order, scratch: Path) -> None:
         kmd_swap.go_back(host, inputs["version"])
     elif order.kind == DRIVER.name:
         _driver(host, inputs, source)
+    elif order.kind == REPAIR.name:
+        with host.device_lock(repair.LOCK_SECONDS):  # as `repair.run`, which forks
+            repair.begin(host, repair.Repair.from_options(inputs))
+            repair.climb(host, repair.Repair.from_options(inputs))
     elif order.kind:
         flash = flash_from(
             {"bundle_sha256": "", "stock_bundle": False, "allow_downgrade": False, **inputs, "tt_flash": "tt-flash"}
@@ -79,7 +84,7 @@ def _work(host: _InProcess, order: Order, scratch: Path) -> None:
         if order.is_flash:
             _flash(host, flash)
     elif order.work is Work.REBOOT:
-        shutdown.reboot(host, check_mode=False)
+        shutdown.reboot(host, check_mode=False, power_cycle=inputs.get("power_cycle", ()))
     elif order.work is Work.RESUME:
         services.resume(host, check_mode=False)
     elif order.work is Work.CLEAN:

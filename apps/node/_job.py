@@ -15,7 +15,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from ...plugins.module_utils._errors import FleetError, HostError, InputError
-from ...plugins.module_utils._host import flash_record, validation
+from ...plugins.module_utils._host import flash_record, known_chips, validation
 from ...plugins.module_utils._host.facts import Facts, gather
 from ...plugins.module_utils._host.system import Host, uptime
 from ...plugins.plugin_utils._jobs.job_manifest import ANSWER_FILE, HOST_MOUNT
@@ -63,7 +63,8 @@ class _Job:
 
     def run(self) -> Answer:
         order = self._order
-        subject = order.inputs["name"] if order.work is Work.VALIDATE else f"{order.kind} {order.inputs.get('version')}"
+        versioned = f"{order.kind} {order.inputs.get('version', '')}".strip()
+        subject = order.inputs["name"] if order.work is Work.VALIDATE else versioned
         what = f"{subject} of policy {order.policy}" if order.kind else "the host"
         _say(f"{order.node}: {order.work} {what}")
         if order.work is Work.ACTIVATE:
@@ -94,6 +95,8 @@ class _Job:
         return bool(exit_code < 0 or (self._is_dismissed() and (exit_code or self._order.work in _ENDED_BY_SHUTDOWN)))
 
     def _read(self, when: str) -> Reading:
+        if self._order.work is not Work.CLEAN:
+            known_chips.remember(self._host)
         reading = Reading(gather(self._host), uptime())
         for line in _describe(reading.facts):
             _say(f"{when}: {line}")
@@ -128,6 +131,7 @@ class _Job:
     def _variables(self, failure_file: Path) -> Json:
         order = self._order
         turn = {**{kind.name: {} for kind in KINDS}, order.kind: order.inputs}
+        turn["power_cycle"] = order.inputs.get("power_cycle", [])
         return {
             "_turn": {**turn, "granted": order.work is Work.ACTIVATE, "rebooted": order.rebooted},
             "_role": kind_named(order.kind).role if order.kind else "",
@@ -157,6 +161,7 @@ def _describe(facts: Facts) -> Iterator[str]:
     yield f"driver {facts.driver.loaded or 'not loaded'} on kernel {facts.kernel}"
     for address, version in facts.firmware.items():
         yield f"chip {address} runs firmware {version or 'that cannot be read'}"
+    yield from map(str, facts.symptoms)
     if facts.holders:
         yield f"in use by {', '.join(map(str, facts.holders))}"
 

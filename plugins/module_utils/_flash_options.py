@@ -45,4 +45,5 @@ def flash_from(params: Mapping[str, Any]) -> Flash:
         timeout=params["timeout"],
         allow_reboot=params["allow_reboot"],
         driver=params.get("driver_version") or "",
+        follows_repair=bool(params.get("follows_repair")),
     )

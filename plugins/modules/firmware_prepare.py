@@ -18,6 +18,10 @@ options:
     type: list
     elements: str
     default: []
+  follows_repair:
+    description: A repair comes before the flash, so what the chips run is judged only then.
+    type: bool
+    default: false
 author: The ttfleet developers
 extends_documentation_fragment:
   - ttfleet.tenstorrent._host
@@ -44,6 +48,7 @@ from ..module_utils._host import firmware
 OPTIONS = {
     "driver_version": {"type": "str"},
     "removed_cards": {"type": "list", "elements": "str", "default": []},
+    "follows_repair": {"type": "bool", "default": False},
 }
 
 

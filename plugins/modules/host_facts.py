@@ -19,6 +19,10 @@ options:
   certificate:
     description: The path of a signing certificate on the host, to identify.
     type: str
+  remember:
+    description: Keep a record of the chips on the host, so that one that leaves the bus is missed. It is no change.
+    type: bool
+    default: false
 author: The ttfleet developers
 extends_documentation_fragment:
   - ttfleet.tenstorrent._host
@@ -45,7 +49,7 @@ ansible_facts:
     unsupported: {description: Why no driver can be installed here. Usually empty., type: str}
     boot_id: {description: Changes with each boot., type: str}
     kubelet: {description: Whether the host runs a kubelet., type: bool}
-    busy: {description: Whether a driver swap or a flash is under way., type: bool}
+    busy: {description: Whether a driver swap or a flash or a repair is under way., type: bool}
     driver:
       description:
         - The C(loaded) version, the one C(installed) for the next boot, and the C(cached) builds.
@@ -75,6 +79,16 @@ ansible_facts:
       description: The addresses of the chips that are blank, or whose heartbeat stands still.
       type: list
       elements: str
+    known:
+      description: In C(addresses) the most chips that the host has had, and in C(readable) those that showed readings.
+      type: dict
+    links:
+      description: The PCIe links that are down, narrow or slow, each with C(address), C(sign) and C(detail).
+      type: list
+      elements: dict
+    repair:
+      description: The last repair, or null. It has the actions that were C(tried), and C(notes) on those that failed.
+      type: dict
     hugepages: {description: Why the pages that the host is set up for cannot be used. Usually empty., type: str}
     broker: {description: Whether tt-device-mcp's broker is installed and may reboot the host., type: bool}
     holders:
@@ -112,18 +126,21 @@ programs:
 from dataclasses import asdict
 
 from ..module_utils import _module
-from ..module_utils._host import certificates, programs
+from ..module_utils._host import certificates, known_chips, programs
 from ..module_utils._host.devices import read_devices
 
 _OPTIONS = {
     "programs": {"type": "bool", "default": False},
     "tt_flash": {"type": "str", "default": "tt-flash"},
     "certificate": {"type": "str"},
+    "remember": {"type": "bool", "default": False},
 }
 
 
 def look(task: _module.Task) -> dict[str, object]:
     result: dict[str, object] = {"changed": False}
+    if task.params["remember"] and not task.check_mode:
+        known_chips.remember(task.host)
     if task.params["programs"] and read_devices(task.host):
         result["programs"] = asdict(programs.examine(task.host, task.params["tt_flash"]))
     if (path := task.params["certificate"]) and task.host.is_file(path):

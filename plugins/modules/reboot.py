@@ -12,6 +12,13 @@ options:
     description: Seconds to wait for the new boot ID.
     type: int
     default: 900
+  power_cycle:
+    description:
+      - A program and its arguments, such as V([ipmitool, chassis, power, cycle]), that has the BMC cycle the power.
+      - It runs on the host, after C(sync), in place of an orderly reboot.
+    type: list
+    elements: str
+    default: []
 author: The ttfleet developers
 extends_documentation_fragment:
   - ttfleet.tenstorrent._host
@@ -32,12 +39,13 @@ from ..module_utils._host import shutdown
 
 def reboot(task: _module.Task) -> dict[str, object]:
     """Start the reboot. The action plugin does the waiting."""
-    shutdown.reboot(task.host, check_mode=task.check_mode)
+    shutdown.reboot(task.host, check_mode=task.check_mode, power_cycle=task.params["power_cycle"])
     return {"changed": True}
 
 
 def main() -> None:
-    _module.run({"timeout": {"type": "int", "default": 900}}, reboot)
+    power_cycle = {"type": "list", "elements": "str", "default": []}
+    _module.run({"timeout": {"type": "int", "default": 900}, "power_cycle": power_cycle}, reboot)
 
 
 if __name__ == "__main__":

@@ -5,7 +5,7 @@ import struct
 import threading
 
 import pytest
-from ansible_collections.ttfleet.tenstorrent.apps.lab._card import firmware, proxy
+from ansible_collections.ttfleet.tenstorrent.apps.lab._card import firmware, proxy, wormhole
 from ansible_collections.ttfleet.tenstorrent.apps.lab._card.pci import Card
 from ansible_collections.ttfleet.tenstorrent.apps.lab._sim import flash_layout
 from ansible_collections.ttfleet.tenstorrent.apps.lab._sim.asic import Asic
@@ -196,6 +196,23 @@ def test_a_chip_that_reads_all_ones(card, fault, vendor, afterwards):
     assert (card.read(card.pointers[0]), card.config(0) & 0xFFFF) == (ONES, vendor)
     card.power_cycle()
     assert (card.tag(BUNDLE) if card.read(card.pointers[0]) != ONES else None) == afterwards
+
+
+def test_a_rescan_finds_a_chip_that_has_left_the_bus_only_once_the_kernel_has_let_go_of_it(card):
+    card.host.set_fault("chip-off-bus", "")
+    assert card.config(0) == ONES
+    card.set_config(COMMAND, 0)
+    assert card.config(0) & 0xFFFF == 0x1E52
+    assert card.tag(BUNDLE) == OLD
+
+
+@pytest.mark.parametrize(("fault", "is_cured"), [("chip-hung", True), ("chip-dead", False)])
+def test_the_watchdog_restarts_a_hung_wormhole_while_a_reset_waits_for_it(plug, monkeypatch, fault, is_cured):
+    card, post_code = plug("n150"), BAR4 + 0x1F30060
+    card.host.set_fault(fault, "")
+    assert {card.get(post_code) for _ in range(20)} == {ONES}  # as by a driver that only looks
+    monkeypatch.setattr(wormhole, "_POLL_SECONDS", 0)
+    assert ([card.get(post_code) for _ in range(5)][-1] != ONES) == is_cured
 
 
 def test_firmware_that_only_a_reboot_starts(card):

@@ -1,6 +1,8 @@
 """The emulated cards under a real kernel, and the lab that is one guest."""
 
 import json
+import shlex
+from pathlib import Path
 
 import pytest
 from ansible_collections.ttfleet.tenstorrent.apps.lab._layout import GUEST, Lab
@@ -9,17 +11,20 @@ from support.lab import ControlNode
 from support.vm import CARDS
 
 
-def test_a_flash_is_read_back_and_lasts_and_a_hung_chip_is_named_first(guest, control):
+def test_a_hung_chip_and_one_off_the_bus_are_cured_and_then_a_flash_is_read_back(guest, control):
     guest.install_by_hand("2.7.0")
-    guest.sh("cp /opt/sources/tt-flash /usr/local/bin")
-    guest.hardware.set_fault("chip-hung", "")
-    assert guest.firmware == ["255.255.255.255", "19.6.0.0"]
-    assert f"{CARDS[0]} is unreadable (it answers with all ones)" in json.dumps(control.plan(manifest("firmware")))
+    tt_smi = shlex.quote(Path(__file__).with_name("tt-smi").read_text())
+    guest.sh(f"cd /usr/local/bin; cp /opt/sources/tt-flash .; printf %s {tt_smi} >tt-smi; chmod +x tt-smi")
+    for fault in ("chip-hung", "chip-off-bus"):
+        guest.hardware.set_fault(fault, "")
+    assert guest.firmware == ["255.255.255.255"] * 2
+    boot = guest.sh("cat /proc/sys/kernel/random/boot_id")
 
-    guest.hardware.set_fault("chip-hung", None)
-    control.rollout(manifest("firmware"))
+    control.rollout(manifest("repair", afterSeconds=0), manifest("firmware"))
 
-    assert guest.firmware == ["19.8.0.0"] * 2
+    assert (guest.firmware, guest.sh("cat /proc/sys/kernel/random/boot_id")) == (["19.8.0.0"] * 2, boot)
+    assert json.loads(guest.sh("cat /var/lib/ttfleet/repair.json"))["tried"] == ["rescan", "reset"]
+    assert all(f"chip {card} answers with all ones" in guest.sh("cat /var/lib/ttfleet/evidence/*") for card in CARDS)
 
 
 @pytest.mark.slow

@@ -47,6 +47,10 @@ class Firmware(ABC):
     def publish(self, values_address: int) -> None:
         """Tell the host where the telemetry is."""
 
+    def notice_read(self, bar: int, offset: int) -> None:
+        """One that a hung chip answers with all ones."""
+        return
+
     def answer(self, request: Sequence[int]) -> Sequence[int]:
         """To a message in a queue. No words mean success."""
         return ()

@@ -9,7 +9,7 @@ from .wormhole import Wormhole
 
 _VENDOR, _CLASS = 0x1E52, 0x12000001
 _COMMAND, _FIRST_BAR, _SUBSYSTEM, _INTERRUPT_LINE, _INTERRUPT_PIN = 0x04, 0x10, 0x2C, 0x3C, 0x3D
-_COMMAND_BITS = 0x547
+_COMMAND_BITS, _BUS_MASTER = 0x547, 0x4
 _RESET_MARKER = 0x40  # a bit of the command that the driver sets, to see a reset clear it
 _CONFIG_SIZE = 0x100
 
@@ -20,6 +20,7 @@ class Card:
     def __init__(self, asic: Asic) -> None:
         self._chip = Blackhole(asic) if asic.is_blackhole else Wormhole(asic)
         self._config, self._writable = Memory(), Memory()
+        self._is_let_go = False
         self._config.write_words(0, self._chip.device_id << 16 | _VENDOR, 0, _CLASS)
         self._config.write(_SUBSYSTEM, asic.board_type << 16 | _VENDOR)
         self._config.write(_INTERRUPT_PIN, 1, 1)
@@ -29,11 +30,17 @@ class Card:
             self._writable.write(_FIRST_BAR + 4 * bar, -size)
 
     def read_config(self, offset: int, size: int) -> int:
+        # A rescan, as a card sees it: the kernel has switched it off, and then asks for its identity.
+        if self._is_let_go and (offset, size) == (0, 4):
+            self._is_let_go = False
+            self._chip.asic.return_to_bus()
+            self._chip.start()
         if self._chip.asic.is_off_bus:
             return (1 << 8 * size) - 1
         return self._config.read(offset, size) if offset < _CONFIG_SIZE else 0
 
     def write_config(self, offset: int, value: int, size: int) -> None:
+        self._is_let_go |= offset == _COMMAND and not value & _BUS_MASTER and self._chip.asic.is_off_bus
         writable = self._writable.read(offset, size)
         self._config.write(offset, self._config.read(offset, size) & ~writable | value & writable, size)
         # A Blackhole is reset through a register beyond a conventional PCI bus. The marker is set just before.
@@ -44,6 +51,8 @@ class Card:
     def read(self, address: int, size: int) -> int:
         self._chip.refresh()
         place = self._find(address)
+        if place and self._chip.is_hung:
+            self._chip.notice_read(*place)
         return self._chip.read(*place, size) if place and not self._chip.is_hung else (1 << 8 * size) - 1
 
     def write(self, address: int, value: int, size: int) -> None:
@@ -55,6 +64,7 @@ class Card:
             self._clear_marker()
 
     def power_on(self) -> None:
+        self._is_let_go = False
         self._chip.reset(power=True)
         self._config.write(_COMMAND, 0)
 

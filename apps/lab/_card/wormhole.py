@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import time
+
 from .._sim.asic import AICLK_MHZ
 from .._sim.flash_layout import pack
 from . import telemetry
@@ -21,6 +23,7 @@ _POST_CODE, _ARGUMENT, _MESSAGE = (0x80030060 + 4 * number for number in (0, 3, 
 _DOORBELL, _DOORBELL_BIT = 0x80030100, 1 << 16
 _TELEMETRY_POINTERS, _QUEUE_POINTER = 0x800301D0, 0x800301D8
 _FIXED = {0x80070028: 0xC, 0x80070060: 0}  # the flash's controller is idle, and the flash is never busy
+_POLLS, _POLL_SECONDS, _WATCHDOG_SECONDS = 5, 0.5, 10
 _STARTED, _MESSAGE_MARK = 0xC0DE0001, 0xAA
 
 _VERSION, _OLD_BLOCK, _HARVESTING, _CLOCK = 0xB9, 0x2C, 0x57, 0x34  # messages that only ask
@@ -38,6 +41,7 @@ class Wormhole(Firmware):
     def start(self) -> None:
         super().start()
         self._sector = self._ethernet_beats = 0
+        self._polls: list[float] = []
         self.memory.write(_POST_CODE, _STARTED)
         self.memory.write(_QUEUE_POINTER, QUEUE_CONTROL)
         self.offer_queues(QUEUES - RAM)
@@ -57,6 +61,18 @@ class Wormhole(Firmware):
             self._ethernet_beats += 1
             return _ETHERNET_SIGNATURE | self._ethernet_beats & 0xFFFF
         return _ETHERNET[in_core] if _is_ethernet(core) and in_core in _ETHERNET else memory.read(address, size)
+
+    def notice_read(self, bar: int, offset: int) -> None:
+        """The board's watchdog restarts a hung chip while a reset waits for it, polling the post code each second.
+
+        The reset of the link, which would start that, needs a bridge, and an emulated card has none.
+        """
+        now = time.monotonic()
+        if self._route(bar, offset) == (self.memory, _POST_CODE) and now > max(self._polls, default=0) + _POLL_SECONDS:
+            self._polls = [*(at for at in self._polls if at > now - _WATCHDOG_SECONDS), now]
+            if len(self._polls) >= _POLLS and not self.asic.is_off_bus:
+                self.reset()
+                self.refresh()
 
     def write(self, bar: int, offset: int, value: int, size: int) -> None:
         memory, address = self._route(bar, offset)

@@ -86,12 +86,18 @@ class Asic:
 
     def reset(self, *, power: bool = False) -> None:
         """Start what the flash holds."""
-        if self._has("chip-hung"):
-            self.host.set_fault("chip-hung", None)
-        if power and self.is_off_bus:
-            self.host.set_fault("chip-off-bus", None)
-        if power or not self.host.has_fault("needs-reboot"):
+        takes_effect = power or not self.host.has_fault("needs-reboot")
+        for fault in filter(self._has, ("chip-hung", "link-narrow")):
+            if takes_effect and not self.host.has_fault("needs-power-cycle"):
+                self.host.set_fault(fault, None)
+        if power:
+            self.return_to_bus()
+        if takes_effect:
             self.start_stored()
+
+    def return_to_bus(self) -> None:
+        if self.is_off_bus:
+            self.host.set_fault("chip-off-bus", None)
 
     def _has(self, fault: str) -> bool:
         """These faults strike the first chip."""

@@ -86,8 +86,15 @@ def _burn_in(machine: Machine, args: Sequence[str]) -> str:
     return "burn-in: every chip passed"
 
 
-def _look_up(machine: Machine, args: Sequence[str]) -> str:
-    """The shell, which here only says whether a command exists."""
+def _shell(machine: Machine, args: Sequence[str]) -> str:
+    """It only says whether a command exists, and tells the kernel to rescan the bus or to let a chip go."""
+    if len(args) == 4 and args[1].startswith("echo 1 >"):
+        with machine.lock():
+            if args[3] == "/sys/bus/pci/rescan":
+                machine.rescan()
+            for chip in (one for one in machine.chips if args[3].endswith(f"/{one.address}/remove")):
+                chip.unplug()
+        return ""
     if len(args) != 4 or not args[1].startswith("command -v") or args[3].rpartition("/")[2] not in _COMMANDS:
         raise CommandError("")
     return args[3]
@@ -95,7 +102,9 @@ def _look_up(machine: Machine, args: Sequence[str]) -> str:
 
 _COMMANDS: dict[str, Callable[[Machine, Sequence[str]], str]] = {
     "burn-in": _burn_in,
-    "sh": _look_up,
+    "sh": _shell,
+    "sync": lambda machine, args: "",
+    "ipmitool": system.ipmitool,
     "depmod": kmod.depmod,
     "insmod": kmod.insmod,
     "kill": _kill,

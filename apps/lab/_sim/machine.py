@@ -98,6 +98,13 @@ class Machine(Hardware):
             chip.stale.unlink(missing_ok=True)
         self.remove("/sys/module/tenstorrent")
 
+    def rescan(self) -> None:
+        self.log("rescan", holders=self.use_count)
+        for chip in self.chips:
+            chip.return_to_bus()
+            if not (chip.is_lost or self.path(chip.pci).exists()):
+                chip.plug()
+
     def reset_chips(self, *, power: bool = False) -> None:
         """Each chip starts what its flash holds."""
         self.log("reset", holders=self.use_count)
@@ -167,10 +174,17 @@ class Chip(Asic):
         for name, value in (identity | subsystem).items():
             self.machine.write(f"{self.pci}/{name}", value)
         self.machine.link(f"/sys/bus/pci/devices/{self.address}", self.pci)
+        self.train_link()
         if self.machine.has_fault("iommu"):
             self.machine.write(f"{self.pci}/iommu_group/type", "DMA-FQ")
         if self.machine.driver:
             self.bind()
+
+    def train_link(self) -> None:
+        """The root's folder stands for the bridge."""
+        self.machine.write(f"{self.pci}/current_link_width", "4" if self._has("link-narrow") else "16")
+        for end in (self.pci, f"{self.pci}/.."):
+            self.machine.write(f"{end}/max_link_width", "16")
 
     def unplug(self) -> None:
         self.unbind()

@@ -82,6 +82,14 @@ def systemctl(machine: Machine, args: Sequence[str]) -> str:
     return ""
 
 
+def ipmitool(machine: Machine, args: Sequence[str]) -> str:
+    if list(args) != ["chassis", "power", "cycle"]:
+        raise CommandError("ipmitool: the lab simulates only `chassis power cycle`")
+    machine.set_fault("needs-power-cycle", None)
+    restart(machine)
+    return "Chassis Power Control: Cycle"
+
+
 def _exporter(machine: Machine, verb: str) -> str:
     """It is only called running."""
     if verb == "restart":

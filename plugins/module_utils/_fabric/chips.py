@@ -77,6 +77,18 @@ class Topology:
     def knows_links(self) -> bool:
         return self.source != SYSFS
 
+    def cabled_to(self, address: str) -> set[str]:
+        """The PCI addresses of the chips that a reset of this one would disturb, itself included.
+
+        With no links known, that may be any of the host's. Empty if one is cabled to another host.
+        """
+        group = {chip.id for chip in self.chips if chip.address == address or not self.knows_links}
+        pairs = [*((link.chip, link.peer) for link in self.links), *((chip.id, chip.local) for chip in self.chips)]
+        while more := {end for pair in pairs if not group.isdisjoint(pair) for end in pair} - group:
+            group |= more
+        leaves_host = any(link.chip in group for link in self.exits)
+        return {chip.address for chip in self.chips if chip.id in group and chip.address and not leaves_host}
+
     def bundles(self) -> list[tuple[Chip, ...]]:
         """What a workload can be given: each local chip, followed by those that are reached through it."""
         local = (chip for chip in self.chips if not chip.is_remote)

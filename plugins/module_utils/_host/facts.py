@@ -17,9 +17,12 @@ from . import (
     kmd,
     kmd_bans,
     kmd_origin,
+    known_chips,
     platforms,
     remote_chips,
+    repair_record,
     services,
+    symptoms,
     tools,
 )
 from .bundle_record import WrittenBundle
@@ -28,6 +31,9 @@ from .flash_record import FlashRecord
 from .holders import Holder, read_holders, use_count
 from .kmd import Driver, Kernel
 from .kmd_records import FAILURE, SWAP
+from .known_chips import KnownChips
+from .repair_record import RepairRecord
+from .symptoms import Symptom
 from .system import Host
 
 KUBELET_PODS = "/var/lib/kubelet/pods"
@@ -57,6 +63,27 @@ class Facts:
     """Why workloads cannot map the pages that the host is set up for."""
     broker: bool = False
     """The vendor's device broker is installed, and may reboot the host."""
+    known: KnownChips = field(default_factory=KnownChips)
+    links: tuple[Symptom, ...] = ()
+    """The PCIe links that are not as they should be."""
+    repair: RepairRecord | None = None
+    accepted: tuple[str, ...] = ()
+    """The chips whose absence or slow link an admin has accepted. The host does not know; the control node adds it."""
+
+    @property
+    def symptoms(self) -> tuple[Symptom, ...]:
+        """Empty while the host is busy: our own reset is no fault."""
+        if self.busy:
+            return ()
+        return symptoms.find(
+            self.devices,
+            self.other_cards,
+            known=self.known,
+            stalled=self.stalled,
+            links=self.links,
+            accepted=self.accepted,
+            has_driver=bool(self.driver.loaded),
+        )
 
     @property
     def has_only_other_cards(self) -> bool:
@@ -151,7 +178,12 @@ FACTS = Struct(
         "other_cards": Many(_CARD),
         "hugepages": TEXT,
         "broker": FLAG,
+        "known": known_chips.KNOWN,
+        "links": Many(symptoms.SYMPTOM),
+        "repair": Maybe(repair_record.REPAIR),
+        "accepted": TEXTS,
     },
+    since={"accepted": 1},
 )
 
 
@@ -218,6 +250,9 @@ def gather(host: Host, *, with_holders: bool = True) -> Facts:
         tt_smi=tools.linked_version(host, "tt-smi"),
         other_cards=tuple(card for card in cards if card.reason),
         hugepages="; ".join(hugepages.broken_setup(host, cards)),
+        known=known_chips.load(host).updated(KnownChips.present(cards, devices)),
+        links=() if busy else symptoms.read_links(host, devices),
+        repair=repair_record.load(host),
         stalled=() if busy else stalled_addresses(host, devices),  # after what uses `cards`, since it may wait
         broker=broker.may_reboot(host),
     )

@@ -45,6 +45,8 @@ class Flash:
     driver: str = ""
     removed: tuple[str, ...] = ()
     """PCI addresses of cards that were taken out on purpose."""
+    follows_repair: bool = False
+    """Some chips cannot be read yet, so they are judged only by `activate`."""
 
     @property
     def bundle(self) -> str:
@@ -60,7 +62,8 @@ def prepare(host: Host, flash: Flash, *, source: Path | None, sha256: str | None
     # Chips come and go under another run's swap or flash, so take the lock for a steady view.
     with nullcontext() if check_mode else host.device_lock(flash.timeout):
         may_amend = amended or (record is not None and record.state == flash_record.UNVERIFIED)
-        if not (check_mode and may_amend) and not _is_due_and_possible(host, flash, drained=False):
+        is_judged = not (flash.follows_repair or (check_mode and may_amend))
+        if is_judged and not _is_due_and_possible(host, flash, drained=False):
             return may_amend
     space.require(host, *flash_writer.room(host))
     firmware_checks.check_programs(host, readback=flash.rules.readback, tt_flash=flash.executable, driver=flash.driver)

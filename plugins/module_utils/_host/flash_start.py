@@ -36,17 +36,23 @@ def start(host: Host, record: FlashRecord, *, is_reset: bool, was_silent: bool) 
 
 def reload_driver(host: Host, record: FlashRecord) -> None:
     """A driver can keep its view of the old firmware: any after a reset that failed, and before 2.9.0 after any."""
+    if reload_module(host):
+        _await_return(host, record, attributes=True)
+
+
+def reload_module(host: Host) -> bool:
+    """Unload the driver and load the same again. False, with nothing done, if its file is gone."""
     loaded, boots = kmd.loaded_version(host), kmd.describe(host)
     module = kmd.fallback(host, "")
     if not module or module.version != loaded:
-        return  # its file is gone, so it could not come back
+        return False
     require_idle(host)
     host.check("rmmod", kmd.MODULE)
     if module == boots:
         host.check("modprobe", kmd.MODULE)
     else:  # the vendor's operator loads from its cache
         host.check("insmod", module.path, *kmd.own_parameters(host))
-    _await_return(host, record, attributes=True)
+    return True
 
 
 def read_back(host: Host, record: FlashRecord) -> None:

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 
 from .._errors import HostError
 from .._files import sha256_of
-from . import dkms, kmd, kmd_boot, kmd_previous, signing, space
+from . import dkms, kmd, kmd_boot, kmd_previous, resets, signing, space
 from .devices import (
     ATTRIBUTE_SECONDS,
     BIND_SECONDS,
@@ -67,7 +67,7 @@ def activate(host: Host, swap: Swap, *, check_mode: bool) -> bool:
             kmd_previous.keep(host, kmd.fallback(host, wanted.version))
         reloads = unloads or not driver.loaded
         before = _remember(host, wanted, driver, reloads=reloads)
-        with _noting_failure(host, wanted.version):
+        with _noting_failure(host, wanted.version), resets.announced(host):
             if reloads:
                 _replace(host, module, swap, before)
             kmd_boot.install(host, wanted)
@@ -88,7 +88,8 @@ def go_back(host: Host, version: str, *, force_unload: bool = False) -> None:
         require_idle(host, kill=force_unload)
         wanted = kmd.Wanted(version, previous.parameters)
         before = _remember(host, wanted, read_driver(host), reloads=True)
-        _replace(host, old, Swap(wanted, rollback=False), before)
+        with resets.announced(host):
+            _replace(host, old, Swap(wanted, rollback=False), before)
         kmd_previous.install(host, previous)
         host.remove(SWAP.path)
 

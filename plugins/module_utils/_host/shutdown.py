@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import os
 import signal
+from collections.abc import Sequence
 
 from .._errors import HostError
+from .._urls import scrubbed
 from .holders import require_idle
 from .system import STATE, Host
 
@@ -14,6 +16,7 @@ MOTD = "/etc/motd.d/ttfleet"
 _INHIBITOR = "ttfleet-do-not-reboot"
 _WHY = "A Tenstorrent firmware write is running or has failed. A reboot now may leave a board unable to start."
 _OUTWAIT_MICROSECONDS = 3600 * 1_000_000
+_BMC_SECONDS = 120
 _SYSTEMD = ("org.freedesktop.systemd1", "/org/freedesktop/systemd1", "org.freedesktop.systemd1.Manager")
 
 
@@ -44,9 +47,17 @@ def outlast_shutdown(host: Host) -> None:
     host.run("busctl", "call", *_SYSTEMD, "StartTransientUnit", "ssa(sv)a(sa(sv))", *scope, timeout=30)
 
 
-def reboot(host: Host, *, check_mode: bool) -> None:
+def reboot(host: Host, *, check_mode: bool, power_cycle: Sequence[str] = ()) -> None:
+    """`power_cycle` is a command that has the BMC cut the power and restore it, in place of an orderly reboot."""
     if host.busy or host.exists(MARK):
         raise HostError(f"the host must not be rebooted: {_WHY}")
-    if not check_mode:
-        require_idle(host)
+    if check_mode:
+        return
+    require_idle(host)
+    if not power_cycle:
         host.check("systemctl", "reboot", "--no-block")
+        return
+    host.check("sync")
+    outcome = host.run(*power_cycle, timeout=_BMC_SECONDS)
+    if not outcome.ok:  # the arguments may hold a password
+        raise HostError(f"{power_cycle[0]} did not cycle the power: {scrubbed(outcome.tail(2))}")

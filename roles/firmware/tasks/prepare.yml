@@ -18,3 +18,4 @@
     allow_reboot: "{{ firmware_allow_reboot }}"
     removed_cards: "{{ firmware_removed_cards }}"
     driver_version: "{{ firmware_driver_version }}"
+    follows_repair: "{{ _turn.firmware.follows_repair | default(false) }}"
