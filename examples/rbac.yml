@@ -22,11 +22,11 @@ rules:
   - {apiGroups: [ttfleet.io], resources: [nodetopologies], verbs: [get]}
   # Optional. Without it, every pod that has a claim counts as a device pod.
   - {apiGroups: [resource.k8s.io], resources: [resourceclaims], verbs: [get]}
-  - apiGroups: [driver.tenstorrent.com, firmware.tenstorrent.com]
-    resources: [tenstorrentdriverpolicies, tenstorrentfirmwarepolicies]
+  - apiGroups: [driver.tenstorrent.com, firmware.tenstorrent.com, ttfleet.io]
+    resources: [tenstorrentdriverpolicies, tenstorrentfirmwarepolicies, repairpolicies]
     verbs: [get, list]
-  - apiGroups: [driver.tenstorrent.com, firmware.tenstorrent.com]
-    resources: [tenstorrentdriverpolicies/status, tenstorrentfirmwarepolicies/status]
+  - apiGroups: [driver.tenstorrent.com, firmware.tenstorrent.com, ttfleet.io]
+    resources: [tenstorrentdriverpolicies/status, tenstorrentfirmwarepolicies/status, repairpolicies/status]
     verbs: [update]
 ---
 apiVersion: rbac.authorization.k8s.io/v1

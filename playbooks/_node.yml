@@ -63,6 +63,7 @@
           tags: reboot
           ttfleet.tenstorrent.reboot:
             timeout: 600
+            power_cycle: "{{ _turn.power_cycle }}"
 
         - name: Start the services that a playbook stopped
           tags: resume

@@ -12,8 +12,9 @@ from contextlib import suppress
 from dataclasses import replace
 
 from ...plugins.module_utils._errors import FleetError
-from ...plugins.module_utils._host import flash_record, kmd
+from ...plugins.module_utils._host import flash_record, kmd, resets
 from ...plugins.module_utils._host.facts import gather
+from ...plugins.module_utils._host.known_chips import KNOWN, KnownChips
 from ...plugins.module_utils._host.system import NOT_FOUND, STATE, Host, Outcome, uptime
 from ...plugins.plugin_utils._jobs.job_manifest import HOST_MOUNT
 from ...plugins.plugin_utils._kube.client import ApiError, Client
@@ -34,7 +35,8 @@ class _FilesOnly(Host):
     @property
     def busy(self) -> bool:
         record = flash_record.load(self, writer_may_live=True)
-        return record is not None and (record.state, record.boot_id) == (flash_record.RUNNING, self.boot_id)
+        is_flashing = record is not None and (record.state, record.boot_id) == (flash_record.RUNNING, self.boot_id)
+        return is_flashing or resets.must_keep_off(self)
 
 
 class Reporter:
@@ -42,6 +44,7 @@ class Reporter:
         self._client, self._node, self._host = client, node, _FilesOnly(root)
         self._sent: Json | None = None
         self._recheck_at = 0.0
+        self._known = KnownChips()
 
     def send(self, spec: Json) -> bool:
         """Returns whether that was anything new."""
@@ -49,6 +52,7 @@ class Reporter:
         if time.monotonic() >= self._recheck_at:
             self._sent = (self._client.get(path) or {}).get("spec")
             self._recheck_at = time.monotonic() + _RECHECK_SECONDS
+        spec = self._with_known_chips(spec)
         if self._sent is not None and _gist(self._sent) == _gist(spec):
             return False
         if not self._client.call_unless((404,), "PATCH", path, {"spec": spec}):
@@ -60,6 +64,20 @@ class Reporter:
             self._client.call("POST", node_report.PATH, {**head, "spec": spec})
         self._sent = spec
         return True
+
+    def sign_off(self) -> None:
+        """Say that the last report will not be kept up to date. Its facts stay, as a hint for a rollout."""
+        if self._sent is not None and not self._sent.get("stopped"):
+            self._client.call_unless((404,), "PATCH", f"{node_report.PATH}/{self._node}", {"spec": {"stopped": True}})
+            self._sent = {**self._sent, "stopped": True}
+
+    def _with_known_chips(self, spec: Json) -> Json:
+        """It may not write to the host, so its own last report is its memory across a restart."""
+        last, reading = (node_report.Reading.from_dict(one or {}) for one in (self._sent, spec))
+        for one in filter(None, (last, reading)):
+            self._known = self._known.updated(one.facts.known)
+        facts = {"facts": {**spec["facts"], "known": KNOWN.to_dict(self._known)}} if reading else {}
+        return {**spec, **facts, "stopped": None}
 
     def has_stale_mount(self) -> bool:
         with suppress(PermissionError):  # the report says so
@@ -82,7 +100,7 @@ class Reporter:
 
 def _gist(spec: Json) -> object:
     reading = node_report.Reading.from_dict(spec)
-    return reading and reading.facts, spec.get("touched"), spec.get("error")
+    return reading and reading.facts, spec.get("touched"), spec.get("error"), spec.get("stopped")
 
 
 def agent(_: argparse.Namespace) -> int:
@@ -99,6 +117,8 @@ def agent(_: argparse.Namespace) -> int:
                 if str(error) != trouble:
                     log("error", trouble := str(error), node=node)
             stop.wait(_INTERVAL_SECONDS)
+        with suppress(ApiError):
+            reporter.sign_off()
     log(
         "info", "stopping" if stop.is_set() else "a mounted folder was deleted on the host; restarting to mount it anew"
     )

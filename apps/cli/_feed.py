@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import threading
 import time
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, TypeVar
 
@@ -16,6 +16,7 @@ from ...plugins.plugin_utils._kube.cache import Cache
 from ...plugins.plugin_utils._kube.client import ApiError, Client, tolerating
 from ...plugins.plugin_utils._rules.components.registry import KINDS
 from ...plugins.plugin_utils._rules.ledger.model import SILENCE_SECONDS, Ledger
+from ...plugins.plugin_utils._rules.objects.health import Health
 from ...plugins.plugin_utils._rules.objects.node import Node
 from ...plugins.plugin_utils._rules.policy.component import Kind
 from ...plugins.plugin_utils._rules.policy.model import Policy
@@ -43,14 +44,19 @@ class Board:
     """Why all this may be out of date."""
     standing_down: str = ""
     """Why the controller leaves the fleet to the vendor's operator. It holds no Lease meanwhile."""
+    unhealthy: Mapping[str, Health] = field(default_factory=dict)
+    """The conditions of the nodes that have a sick chip."""
 
 
 class Feed:
     def __init__(self, client: Client, namespace: str | None) -> None:
         self._client, self._namespace = client, namespace
+        self._kinds = [
+            kind for kind in KINDS if kind.is_the_vendors() or not rbac.missing(client, [_right("list", kind)])
+        ]
         self._parsers: dict[str, Callable[[Json], Any]] = {
             _NODES: lambda node: NodeSummary.of(Node.from_object(node)),
-            **{f"/apis/{kind.api_version}/{kind.plural}": partial(_policy, kind) for kind in KINDS},
+            **{f"/apis/{kind.api_version}/{kind.plural}": partial(_policy, kind) for kind in self._kinds},
         }
         self._optional = self._parsers.keys() - {_NODES}  # a playbook needs no CRD
         self._caches: dict[str, Cache[Any]] = {}
@@ -68,7 +74,10 @@ class Feed:
         in_turn = any(now - slot.heartbeat < SILENCE_SECONDS for slot in ledger.slots.values() if not slot.parked)
         policies = [pair for found in by_kind for pair in found.values()]
         board = Board(now, standings(policies, members, ledger, now), controller, controller != "" or in_turn)
-        return replace(board, problem=problem, standing_down=standing_down(status for _, status in policies))
+        said = {name: member.node.health for name, member in sorted(members.items())}
+        unhealthy = {name: health for name, health in said.items() if health and health.is_sick}
+        objection = standing_down(status for _, status in policies)
+        return replace(board, problem=problem, standing_down=objection, unhealthy=unhealthy)
 
     def follow(self) -> Iterator[Board]:
         """Without end. The first must be readable; in a later outage the last one is repeated, with its problem."""
@@ -87,7 +96,7 @@ class Feed:
 
     def _watch(self) -> bool:
         """False if we have no right to, and must list instead."""
-        rights = [rbac.Right("watch", "nodes"), *(rbac.Right("watch", one.plural, one.api_group()) for one in KINDS)]
+        rights = [rbac.Right("watch", "nodes"), *(_right("watch", kind) for kind in self._kinds)]
         if rbac.missing(self._client, rights):
             return False
         for path, parse in self._parsers.items():
@@ -120,6 +129,10 @@ class Feed:
 def standing_down(statuses: Iterable[Json]) -> str:
     conditions = (one for status in statuses for one in status.get("conditions", ()))
     return next((one.get("message", "") for one in conditions if one["type"] == "StandingDown"), "")
+
+
+def _right(verb: str, kind: Kind) -> rbac.Right:
+    return rbac.Right(verb, kind.plural, kind.api_group())
 
 
 def _policy(kind: Kind, manifest: Json) -> tuple[Policy, Json] | None:

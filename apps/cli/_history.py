@@ -10,7 +10,7 @@ from ...plugins.module_utils._codec import UnreadableError
 from ...plugins.module_utils._errors import FleetError, InputError
 from ...plugins.module_utils._turns import STORED, Software, Turn
 from ...plugins.plugin_utils._playbook.survey import Survey
-from ...plugins.plugin_utils._rules.components.registry import KINDS
+from ...plugins.plugin_utils._rules.components.registry import REPAIR, versioned_kinds
 from ...plugins.plugin_utils._rules.marks import turn_history
 from ...plugins.plugin_utils._rules.planner import turn_record
 from ...plugins.plugin_utils._rules.reporting.inventory import why_unknown
@@ -37,12 +37,20 @@ def rollback(args: argparse.Namespace) -> None:
     last: dict[str, Turn] = {}
     for snapshot in _named(survey, chosen(args, survey), *args.nodes):
         earliest = snapshot.now - args.since if args.since else -math.inf
-        turns = [one for one in _turns(survey, snapshot) if not one.maintenance and (one.ended or math.inf) > earliest]
+        turns = [
+            one for one in _turns(survey, snapshot) if _may_have_upgraded(one) and (one.ended or math.inf) > earliest
+        ]
         last |= {snapshot.node.name: turns[-1]} if turns else {}
     generated = way_back(list(survey.snapshots.values()), last, is_whole_fleet=not args.limit)
     if not generated.manifests:
         raise FleetError("; ".join(generated.lines()) or "there is no turn to undo; see `ttfleet history`")
     show_policies(generated, "What each node ran before its last turn.")
+
+
+def _may_have_upgraded(turn: Turn) -> bool:
+    """A later repair or maintenance must not hide the upgrade that is to be undone."""
+    is_repair = {key.partition("/")[0] for key in turn.policies} == {REPAIR.name}
+    return not (turn.maintenance or is_repair)
 
 
 def _named(survey: Survey, snapshots: Iterable[Snapshot], *names: str | None) -> list[Snapshot]:
@@ -83,7 +91,7 @@ def _as_data(node: str, turn: Turn) -> Json:
 
 
 def _versions(software: Software) -> Mapping[str, str | None]:
-    return {kind.name: software.versions.get(kind.name) for kind in KINDS}
+    return {kind.name: software.versions.get(kind.name) for kind in versioned_kinds()}
 
 
 def _as_text(turns: Sequence[tuple[str, Turn]]) -> str:
@@ -95,7 +103,14 @@ def _as_text(turns: Sequence[tuple[str, Turn]]) -> str:
         seconds = f"{turn.ended - turn.began:.0f}" if turn.ended else "-"
         remark = turn.reason or ("your tasks" if turn.maintenance else "")
         result = f"{turn.result} ({remark})" if remark else turn.result
-        return [node, timestamp(turn.began), seconds, *(change(turn, kind.name) for kind in KINDS), result, turn.by]
+        return [
+            node,
+            timestamp(turn.began),
+            seconds,
+            *(change(turn, kind.name) for kind in versioned_kinds()),
+            result,
+            turn.by,
+        ]
 
-    header = ("NODE", "BEGAN", "SECONDS", *(kind.name.upper() for kind in KINDS), "RESULT", "BY")
+    header = ("NODE", "BEGAN", "SECONDS", *(kind.name.upper() for kind in versioned_kinds()), "RESULT", "BY")
     return table(header, [(cells(*pair), ()) for pair in turns]) if turns else "No turn is on record."

@@ -49,6 +49,10 @@ def _as_data(board: Board) -> Json:
         "controller": board.controller,
         "problem": board.problem or None,
         "standingDown": board.standing_down or None,
+        "unhealthy": [
+            {"name": name, "reason": health.reason, "message": health.message, "since": timestamp(health.since)}
+            for name, health in board.unhealthy.items()
+        ],
         "policies": [one.to_dict() for one in board.standings],
         "nodes": [entry for one in board.standings for entry in one.entries(board.now)],
     }
@@ -75,7 +79,7 @@ def _changes(boards: Iterable[Board]) -> Iterator[tuple[Board, Json]]:
     seen: dict[object, object] = {}
     for board in boards:
         data, before = _as_data(board), seen
-        seen = {"cluster": (board.controller, bool(board.problem), board.standing_down)}
+        seen = {"cluster": (board.controller, bool(board.problem), board.standing_down, board.unhealthy)}
         for part, clockwork in (("policies", ("estimate",)), ("nodes", ("secondsOut", "message"))):
             keyed = {(part, item.get("kind") or item["policy"], item["name"]): item for item in data[part]}
             seen |= {
@@ -93,12 +97,15 @@ def _stream(boards: Iterable[Board], output: str) -> None:
 
 def _log(boards: Iterable[Board], wide: bool) -> None:
     changes = _changes(boards)
-    print(overview(next(changes)[0], wide=wide), end="\n\n", flush=True)
+    board, data = next(changes)
+    sick = data["unhealthy"]
+    print(overview(board, wide=wide), end="\n\n", flush=True)
     for board, data in changes:
         moved = {f"{policy['kind']}/{policy['name']}" for policy in data["policies"]}
         nodes = data["nodes"] if wide else data["nodes"][:_MOST_CHANGES]
         lines = [
             *alerts(board),
+            *(f"{one['name']} is unhealthy: {one['message']}" for one in data["unhealthy"] if one not in sick),
             *(_node_news(node) for node in nodes),
             *[f"and {len(data['nodes']) - len(nodes)} more changes"] * (len(nodes) < len(data["nodes"])),
             *(
@@ -108,6 +115,7 @@ def _log(boards: Iterable[Board], wide: bool) -> None:
                 if one.key in moved
             ),
         ]
+        sick = data["unhealthy"]
         for line in lines:
             print(timestamp(board.now), paint(" ".join(line.splitlines()), None), flush=True)
 

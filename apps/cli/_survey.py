@@ -55,7 +55,6 @@ def opened(
     look_for: str | None = None,
 ) -> Iterator[Session]:
     """A run that writes nothing, with the hosts of `inventories` read. With either option it needs no policy."""
-    given = {"kubeconfig": args.kubeconfig, "context": args.context, "cluster": False if args.no_cluster else None}
     from_file = None if args.filename is None else read_named(args, args.filename)
     with tempfile.TemporaryDirectory(prefix="ttfleet-") as folder:
         workspace = Workspace(Path(folder, "run"))
@@ -66,15 +65,15 @@ def opened(
             "retry_failed": bool(inventories),
             "diagnose": diagnose,
             "look_for": look_for,
-            **given,
+            **_connection(args),
         }
         setup = replace(new_setup(options, run_id="plan", pid=os.getpid()), from_file=from_file)
         if inventories:
-            variables = {"policy": copy, **{f"ttfleet_{name}": value for name, value in given.items()}}
-            variables |= {"_ttfleet_diagnose": diagnose, "_ttfleet_look_for": look_for}
-            flags = [f"--inventory={source}" for source in inventories] + [f"--limit={args.limit}"] * bool(args.limit)
-            flags += [f"--vault-id={identity}" for identity in args.vault_ids]
-            _read_hosts(workspace, variables, [*flags, *args.ansible_args])
+            variables = {"policy": copy, "_ttfleet_diagnose": diagnose, "_ttfleet_look_for": look_for}
+            # Through Ansible, so that the inventory's connections and ttfleet_ variables count as in the run.
+            done = run_playbook(args, inventories, "_observe.yml", variables, workspace, "--check")
+            if done.returncode:
+                raise InputError(error_in(done.stdout + done.stderr))
             if from_file:  # under the names of the user's own files
                 workspace.save_setup(replace(workspace.setup(), from_file=from_file))
             session = Session(workspace, console)
@@ -104,13 +103,24 @@ def chosen(args: argparse.Namespace, survey: Survey) -> list[Snapshot]:
     return [one for name, one in survey.snapshots.items() if name in survey.entries or not args.limit]
 
 
-def _read_hosts(workspace: Workspace, variables: Mapping[str, object], options: list[str]) -> None:
-    """Reads the hosts into the workspace.
+def _connection(args: argparse.Namespace) -> dict[str, object]:
+    return {"kubeconfig": args.kubeconfig, "context": args.context, "cluster": False if args.no_cluster else None}
 
-    It goes through Ansible, so that the inventory's connections and ttfleet_ variables count as they will in the run.
-    """
-    given = {name: value for name, value in variables.items() if value is not None}
-    command = [*playbook_command("_observe.yml", given, workspace.folder.parent), "--check", *options]
+
+def run_playbook(
+    args: argparse.Namespace,
+    inventories: list[str],
+    name: str,
+    variables: Mapping[str, object],
+    workspace: Workspace,
+    *flags: str,
+) -> subprocess.CompletedProcess[str]:
+    """Run one of the collection's playbooks on the fleet that the options of `add_fleet` name. It prints nothing."""
+    variables = {**variables, **{f"ttfleet_{option}": value for option, value in _connection(args).items()}}
+    given = {variable: value for variable, value in variables.items() if value is not None}
+    command = [*playbook_command(name, given, workspace.folder.parent), *flags]
+    command += [f"--inventory={source}" for source in inventories] + [f"--limit={args.limit}"] * bool(args.limit)
+    command += [*(f"--vault-id={identity}" for identity in args.vault_ids), *args.ansible_args]
     environment = {
         **os.environ,
         "_TTFLEET_WORKSPACE": str(workspace.folder),
@@ -120,8 +130,10 @@ def _read_hosts(workspace: Workspace, variables: Mapping[str, object], options: 
         "ANSIBLE_STDOUT_CALLBACK": "default",
         "ANSIBLE_INVENTORY_ANY_UNPARSED_IS_FAILED": "true",
     }
-    done = subprocess.run(command, env=environment, capture_output=True, text=True)
-    if done.returncode:
-        output = done.stdout + done.stderr
-        error = re.search(r"(?:\[ERROR\]|error): (?:(?:Task|Action) failed: )*(.*)", output)
-        raise InputError(printable(error.group(1) if error else output.strip()))
+    return subprocess.run(command, env=environment, capture_output=True, text=True)
+
+
+def error_in(output: str) -> str:
+    """The first error in a playbook's output."""
+    error = re.search(r"(?:\[ERROR\]|error): (?:(?:Task|Action) failed: )*(.*)", output)
+    return printable(error.group(1) if error else output.strip())

@@ -7,7 +7,7 @@ import textwrap
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from ...plugins.plugin_utils._rules.components.registry import KINDS
+from ...plugins.plugin_utils._rules.components.registry import versioned_kinds
 from ...plugins.plugin_utils._rules.reporting.durations import age, duration, roughly
 from ...plugins.plugin_utils._rules.reporting.overview import NodeProgress, PolicyProgress
 from ...plugins.plugin_utils._rules.reporting.timeline import urgency
@@ -20,6 +20,7 @@ _BAR = 20
 _MOST_ALIKE = 2
 _MOST_ROWS = 20  # with one state and reason
 _MOST_NOTE_LINES = 5
+_MOST_SICK = 10
 _NARROW = 100  # below this width the bar is shorter, and a reason goes with its message
 _COLOURS = {
     **dict.fromkeys(FAILED, Colour.RED),
@@ -46,9 +47,11 @@ def by_state(cell: str) -> str:
 def overview(board: Board, *, wide: bool = False, width: int | None = None) -> str:
     """With `width`, messages are wrapped and cut short. `wide` gives every node a line."""
     if not board.standings:
-        return "\n".join([*alerts(board), "The cluster has no policy, and no playbook has left a record on a node."])
+        return "\n".join(
+            [*alerts(board), *_sick(board), "The cluster has no policy, and no playbook has left a record on a node."]
+        )
     nodes = _node_table(board, wide, width)
-    parts = ["\n".join(alerts(board, width)), _policy_table(board.standings, width), nodes]
+    parts = ["\n".join([*alerts(board, width), *_sick(board, width)]), _policy_table(board.standings, width), nodes]
     return "\n\n".join(filter(None, parts))
 
 
@@ -59,6 +62,14 @@ def alerts(board: Board, width: int | None = None) -> Iterator[str]:
         yield from (paint(line, Colour.YELLOW) for line in _wrapped(board.standing_down, width))
     elif not board.is_attended and any(one.policy and (one.behind or not one.is_current) for one in board.standings):
         yield paint("No controller is running: nothing moves until one does, or a playbook runs.", Colour.YELLOW)
+
+
+def _sick(board: Board, width: int | None = None) -> Iterator[str]:
+    for name, health in list(board.unhealthy.items())[:_MOST_SICK]:
+        text = f"{name} is unhealthy for {age(board.now - health.since)} ({health.reason}): {health.message}"
+        yield from (paint(line, Colour.RED) for line in _wrapped(text, width))
+    if (rest := len(board.unhealthy) - _MOST_SICK) > 0:
+        yield paint(f"{rest} more nodes are unhealthy; `ttfleet inventory` lists them.", Colour.RED)
 
 
 def time_left(standing: PolicyProgress) -> str:
@@ -77,7 +88,7 @@ def _policy_table(standings: Sequence[PolicyProgress], width: int | None) -> str
         done, busy, failed = f"{counts['upToDate']}/{counts['matched']}", counts["inProgress"], counts["failed"]
         note = one.note or "its last change has not been seen yet" * (not one.is_current)
         bar = _bar(counts, _BAR if width is None or width >= _NARROW else _BAR // 2)
-        cells = (name, one.version, bar, done, str(busy), str(failed), time_left(one))
+        cells = (name, one.version or "-", bar, done, str(busy), str(failed), time_left(one))
         return cells, _wrapped(note, width and width - 20)
 
     header = ("POLICY", "VERSION", "PROGRESS", "DONE", "BUSY", "FAILED", "TIME LEFT")
@@ -94,7 +105,7 @@ def _bar(counts: dict[str, int], size: int) -> str:
 
 
 def _node_table(board: Board, wide: bool, width: int | None) -> str:
-    kinds = [kind for kind in KINDS if any(one.kind == kind and one.lines for one in board.standings)]
+    kinds = [kind for kind in versioned_kinds() if any(one.kind == kind and one.lines for one in board.standings)]
     lines: dict[str, list[tuple[PolicyProgress, NodeProgress]]] = {}
     for standing in board.standings:
         for line in standing.lines:

@@ -25,6 +25,7 @@ from ...plugins.plugin_utils._rules.states import Reason, State, Status
 from ...plugins.plugin_utils._stores.configmap import ClusterLedgerStore
 from .._logs import Log
 from ._announcer import Announcer
+from ._conditions import HealthConditions
 from ._election import Election
 from ._metrics import Metrics
 from ._playbook import PlaybookRun, reap_orphans
@@ -58,7 +59,7 @@ class Controller:
         self._batcher = StatusBatcher(watched, self.assessor, self._journal)
         self._prompt = Client(settings.connection, str(folder), timeout=3)
         self.election = Election(self._prompt, settings.run.namespace, log, watched.ring)
-        self.stall = Stall(watched)
+        self.stall, self.conditions = Stall(watched), HealthConditions(watched, log)
         self._false_starts: list[str] = []
         self._run: PlaybookRun | None = None
         self._due: set[str] = set()
@@ -67,7 +68,7 @@ class Controller:
         self._ticked_at, self._no_run_before, self._vain_runs = time.monotonic(), 0.0, 0
         self._run_has_spoken = self._has_looked = False
         self.stopping = False
-        watched.start(*self.vendor.caches)
+        watched.start(*self.vendor.caches, self.conditions.unready_agents)
 
     @property
     def is_idle(self) -> bool:
@@ -111,6 +112,8 @@ class Controller:
         if self.assessor.run.winding_down != (winding_down or bool(objection)):
             self.assessor.run = replace(self.assessor.run, winding_down=not self.assessor.run.winding_down)
             self._start_afresh()
+        if is_current and lease.owns_slot and not self.assessor.run.winding_down:
+            self._write_conditions()
         try:
             if self._run:
                 self._watch_over(self._run)
@@ -134,6 +137,13 @@ class Controller:
         self.election.close(block_for=block_for)
         if self._announcer:
             self._announcer.close()
+
+    def _write_conditions(self) -> None:
+        try:
+            self.conditions.write()
+            self._log.once("conditions", "error", "")
+        except FleetError as error:  # the rollouts go on without them
+            self._log.once("conditions", "error", f"cannot write a Node's condition: {error}")
 
     def _explain_stall(self, *, is_standing_down: bool) -> None:
         blindness = self.watched.problem and f"cannot watch the cluster: {self.watched.problem}"

@@ -65,7 +65,8 @@ def wind_down(args: argparse.Namespace) -> int:
     log = Log(args.log_level)
     with _running(args, log) as running:
         _finish_turns(running, log)
-        _tidy(running.watched, Settings.load(vars(args), version("ttfleet")).run.namespace)
+        running.conditions.remove_all()
+        _tidy(running.watched)
         running.close(block_for=_HELM_SECONDS)
     log("info", "no node is left in mid-turn; the drivers stay loaded")
     return 0
@@ -79,6 +80,7 @@ def stop_controller(args: argparse.Namespace) -> int:
         return 0
     with _running(args, log) as running:
         _finish_turns(running, log)
+        running.conditions.remove_all()
         running.close(block_for=_HELM_SECONDS)
     log("info", "no node is left in mid-turn")
     return 0
@@ -136,12 +138,12 @@ def _has_open_turns(ledger: Ledger) -> bool:
     return any(not slot.parked and slot.run.startswith(RUN_PREFIX) for slot in ledger.slots.values())
 
 
-def _tidy(watched: WatchedCluster, namespace: str) -> None:
+def _tidy(watched: WatchedCluster) -> None:
     """Nothing owns these, so Helm would leave them."""
     for stored in watched.client.items(watched.node_jobs.path, labelSelector=job_manifest.SELECTOR):
         job = NodeJob.from_object(stored)
         if job and (not job.order.is_flash or watched.node_jobs.has_ended(job)):
             watched.node_jobs.delete(job)
-    ValidationJobs(watched.client).delete_all(namespace)
+    ValidationJobs(watched.client).delete_all(watched.namespace)
     for name in watched.reports.copy():
         watched.client.call_unless((404,), "DELETE", f"{node_report.PATH}/{name}")

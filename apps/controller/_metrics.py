@@ -16,6 +16,7 @@ from ...plugins.plugin_utils._controller_run.watched_cluster import WatchedClust
 from ...plugins.plugin_utils._rules.components.driver import INSTALL_MODE, KMD_VERSION
 from ...plugins.plugin_utils._rules.components.firmware import FIRMWARE_VERSION
 from ...plugins.plugin_utils._rules.components.registry import DRIVER, FIRMWARE
+from ...plugins.plugin_utils._rules.objects.health import FALSE, TRUE, UNKNOWN
 from ...plugins.plugin_utils._rules.policy.component import Kind
 from ...plugins.plugin_utils._text import seconds_of
 
@@ -105,6 +106,7 @@ class Metrics:
         if self.reconciled_at:
             yield from self._fleet_gauges()
             yield from self._waiting_gauges()
+            yield from self._health_gauges()
             for kind in (DRIVER, FIRMWARE):
                 yield from self._policy_gauges(kind)
 
@@ -172,6 +174,14 @@ class Metrics:
             slots = self._watched.ledger()[0].slots.items()
             out = {(name, str(bool(slot.parked)).lower()): now - slot.since for name, slot in slots}
             yield _gauge("ttfleet_node_slot_seconds", "For how long a node has held its slot", ["node", "parked"], out)
+
+    def _health_gauges(self) -> Iterator[Metric]:
+        said = {name: node.health for name, node in self._watched.nodes.copy().items() if node.health}
+        counts = Tally({(status,): 0 for status in (TRUE, FALSE, UNKNOWN)})
+        counts.update((health.status,) for health in said.values())
+        yield _gauge("ttfleet_nodes_by_health", "Nodes by their condition TenstorrentHealthy", ["status"], counts)
+        sick = {(name, health.reason): 1 for name, health in said.items() if health.is_sick}
+        yield _gauge("ttfleet_node_unhealthy", "A node with a sick chip", ["node", "reason"], sick)
 
     def _policy_gauges(self, kind: Kind) -> Iterator[Metric]:
         prefix, stored = _PREFIX[kind.name], [one for one in self._watched.policies() if one.policy.kind == kind]

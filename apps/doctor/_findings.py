@@ -74,6 +74,7 @@ class Code(StrEnum):
     CANARY_UNHEALTHY = "CanaryUnhealthy"
     LINKS_LOST = "LinksLost"
     VALIDATION_FAILED = "ValidationFailed"
+    REPAIR_FAILED = "RepairFailed"
     UPGRADE_FAILED = "UpgradeFailed"
     # The rollout
     UNREADABLE_MARK = "UnreadableMark"
@@ -86,6 +87,7 @@ class Code(StrEnum):
     PAUSED = "Paused"
     AUTO_UPGRADE_DISABLED = "AutoUpgradeDisabled"
     TOO_MANY_UNAVAILABLE = "TooManyUnavailable"
+    TOO_MANY_UNHEALTHY = "TooManyUnhealthy"
     GROUP_TOO_LARGE = "GroupTooLarge"
     GROUP_BLOCKED = "GroupBlocked"
     CABLED_TO_OTHERS = "CabledToOthers"

@@ -43,6 +43,8 @@ class Reader:
             for kind in KINDS
             for one in self.items(f"/apis/{kind.api_version}/{kind.plural}")
         }
+        for kind in (kind for kind in KINDS if not kind.is_the_vendors()):  # a role from before they came is enough
+            self.forbidden.pop(f"{kind.plural}.{kind.api_group()}", None)
         reports = {one["metadata"]["name"]: one for one in self.items(node_report.PATH)}
         daemon_sets = self.items("/apis/apps/v1/daemonsets")
         leases = self.items(lease.ALL_PATH, fieldSelector=lease.BY_NAME)

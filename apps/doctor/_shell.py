@@ -50,6 +50,13 @@ class Shell:
         where = self.slots_at or ("--no-cluster",) * self.no_cluster
         return command("ttfleet", *words, *(where or self._connection))
 
+    def reset(self, node: str) -> str:
+        given = [word for source in self.inventories for word in ("-i", source)]
+        given += ["-f", self.policy_file] * bool(self.policy_file) + ["--no-cluster"] * self.no_cluster
+        return command(
+            "ttfleet", "reset", node, *given, *self._connection, *["--", *self.ansible_args] * bool(self.ansible_args)
+        )
+
     def helm_upgrade(self, release: str, namespace: str, value: str) -> str:
         connection = [flag.replace("--context", "--kube-context", 1) for flag in self._connection]
         chart = asked("CHART", "the chart that was installed")

@@ -70,3 +70,4 @@ data:
     end
     return verdict("Progressing", ready.reason, ready.message)
   resource.customizations.health.firmware.tenstorrent.com_TenstorrentFirmwarePolicy: *check
+  resource.customizations.health.ttfleet.io_RepairPolicy: *check

@@ -4,6 +4,7 @@
     - name: Reboot
       ttfleet.tenstorrent.reboot:
         timeout: "{{ ttfleet_reboot_timeout | default(omit) }}"
+        power_cycle: "{{ _turn.power_cycle }}"
 
     - name: Report the reboot
       ttfleet.tenstorrent.rollout:

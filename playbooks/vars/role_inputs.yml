@@ -1,8 +1,8 @@
 ---
 # Each step of the rollout leaves its orders in this fact.
 _turn: "{{ ansible_facts.ttfleet_turn }}"
-# These have tasks of their own in the playbooks, and leave fresh facts.
-_own_roles: [ttfleet.tenstorrent.kmd, ttfleet.tenstorrent.firmware]
+# The playbooks prepare these by name, if at all, and they leave fresh facts.
+_own_roles: [ttfleet.tenstorrent.kmd, ttfleet.tenstorrent.firmware, ttfleet.tenstorrent.repair]
 
 kmd_version: "{{ _turn.driver.version }}"
 kmd_state: "{{ _turn.driver.state }}"

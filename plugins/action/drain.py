@@ -11,7 +11,7 @@ from ..plugin_utils._actions.cluster_action import FleetAction
 from ..plugin_utils._kube import connection
 from ..plugin_utils._kube.client import ApiError
 from ..plugin_utils._playbook.options import RUN_OPTIONS
-from ..plugin_utils._rules.components.registry import KINDS, kind_named
+from ..plugin_utils._rules.components.registry import kind_named, versioned_kinds
 from ..plugin_utils._rules.drain.disruptions import next_evictions, within_budgets
 from ..plugin_utils._rules.drain.pod_filter import evacuation
 from ..plugin_utils._rules.marks import cordon
@@ -31,7 +31,7 @@ class ActionModule(FleetAction):
         "name": {"type": "str", "required": True},
         "state": {"type": "str", "choices": ["drained", "released"], "default": "drained"},
         "owner": {"type": "str", "default": "ttfleet"},
-        "kind": {"type": "str", "choices": [kind.name for kind in KINDS], "default": "driver"},
+        "kind": {"type": "str", "choices": [kind.name for kind in versioned_kinds()], "default": "driver"},
         "force": {"type": "bool", "default": False},
         "delete_empty_dir": {"type": "bool", "default": False},
         "full_node": {"type": "bool", "default": True},

@@ -9,7 +9,7 @@ from ..plugin_utils._actions.cluster_action import FleetAction
 from ..plugin_utils._engine.status_writer import StatusWriter
 from ..plugin_utils._kube import connection
 from ..plugin_utils._kube.cluster import Cluster
-from ..plugin_utils._rules.components.registry import KINDS, kind_named
+from ..plugin_utils._rules.components.registry import kind_named, versioned_kinds
 from ..plugin_utils._rules.marks import node_status
 from ..plugin_utils._rules.marks.node_status import Report
 from ..plugin_utils._rules.policy.component import Kind
@@ -21,9 +21,13 @@ from ..plugin_utils._text import Json
 class ActionModule(FleetAction):
     options: ClassVar[dict[str, Any]] = {
         "name": {"type": "str", "required": True},
-        "kind": {"type": "str", "required": True, "choices": [kind.name for kind in KINDS]},
+        "kind": {"type": "str", "required": True, "choices": [kind.name for kind in versioned_kinds()]},
         "policy": {"type": "str", "required": True},
-        "state": {"type": "str", "required": True, "choices": [state.value for state in State]},
+        "state": {
+            "type": "str",
+            "required": True,
+            "choices": [state.value for state in State if state is not State.REPAIRING],
+        },
         "reason": {"type": "str", "default": ""},
         "detail": {"type": "str", "default": ""},
         "current_version": {"type": "str"},

@@ -136,6 +136,7 @@ class ActionModule(FleetAction):
             parameter_words(parameters),
             self._flag("kmd_install_packages"),
             bool(self.variable("ttfleet_signing_key")),
+            accepted_chips=_accepted_chips(host.name, self.variable("ttfleet_accepted_chips")),
         )
         now = time.time() + setup.clock_offset
         try:
@@ -268,7 +269,9 @@ class ActionModule(FleetAction):
         return ""
 
     def _reader(self, setup: Setup) -> Callable[[], Facts]:
-        return self.read_host if setup.reads_hosts else partial(assumed_facts, in_cluster=bool(setup.connection))
+        if not setup.reads_hosts:
+            return partial(assumed_facts, in_cluster=bool(setup.connection))
+        return partial(self.read_host, remember=True)
 
     def _flag(self, name: str) -> bool:
         return bool(boolean(self.variable(name, False), strict=False))
@@ -290,6 +293,13 @@ def _has_hooks(host: str, variables: Json, declared: bool | None, setup: Setup) 
     return not setup.run.maintenance
 
 
+def _accepted_chips(host: str, given: object) -> tuple[str, ...]:
+    addresses = given.replace(",", " ").split() if isinstance(given, str) else given or []
+    if not isinstance(addresses, list) or not all(isinstance(address, str) for address in addresses):
+        raise InputError(f'host {host}: ttfleet_accepted_chips must be a list of PCI addresses, as in ["0000:02:00.0"]')
+    return tuple(addresses)
+
+
 def _left_out(session: Session, variables: PlayVariables, names: Iterable[str]) -> dict[str, Node]:
     """Their labels matter only to groups, so otherwise a slip in them is no reason to refuse the other hosts."""
     nodes = {}
@@ -298,7 +308,7 @@ def _left_out(session: Session, variables: PlayVariables, names: Iterable[str]) 
             if found := variables.of_host(name, ("inventory_hostname", "ttfleet_labels"), if_set="ttfleet_labels"):
                 nodes[name] = bare_node(_inventory_host(found), None)
         except InputError:
-            if any(policy.served and policy.upgrade("groupBy") for policy in session.policies()):
+            if any(policy.served and policy.group_label for policy in session.policies()):
                 raise
     return nodes
 

@@ -9,8 +9,9 @@ tests:
       - {series: 'ttfleet_rollout_stalled_seconds{kind="driver",cr="fleet",reason="OutsideWindow"}', values: 0x60}
       - {series: 'ttfleet_node_slot_seconds{node="a",parked="false"}', values: 0+60x60}
       - {series: 'ttfleet_notifications_total{result="failed"}', values: 3x60}
+      - {series: 'ttfleet_node_unhealthy{node="a",reason="ChipHung"}', values: _x54 1x5}  # a repair has yet to have its time
     promql_expr_test:
-      - {expr: ALERTS, eval_time: 60m, exp_samples: []}
+      - {expr: 'ALERTS{alertstate="firing"}', eval_time: 60m, exp_samples: []}
   - name: everything is wrong
     interval: 1m
     input_series:
@@ -21,6 +22,7 @@ tests:
       - {series: 'ttfleet_node_slot_seconds{node="a",parked="true"}', values: 0+60x60}
       - {series: 'ttfleet_node_slot_seconds{node="b",parked="false"}', values: 7000+60x60}
       - {series: 'ttfleet_notifications_total{result="failed"}', values: 0+1x60}
+      - {series: 'ttfleet_node_unhealthy{node="c",reason="ChipHung"}', values: 1x60}
     promql_expr_test:
       - expr: count by (alertname) (ALERTS{alertstate="firing"})
         eval_time: 20m
@@ -29,6 +31,7 @@ tests:
           - {labels: '{alertname="TtfleetRolloutStalled"}', value: 1}
           - {labels: '{alertname="TtfleetNodeParked"}', value: 1}
           - {labels: '{alertname="TtfleetNodeOutTooLong"}', value: 1}
+          - {labels: '{alertname="TtfleetNodeUnhealthy"}', value: 1}
           - {labels: '{alertname="TtfleetNoLeader"}', value: 1}
           - {labels: '{alertname="TtfleetNotificationsFailing"}', value: 1}
     alert_rule_test:

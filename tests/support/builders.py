@@ -32,12 +32,13 @@ BURN_IN_POD = {
 
 def manifest(kind, name="fleet", *, version=None, drain=None, upgrade=None, **spec):
     upgrade = {**(upgrade or {}), **({"drain": drain} if drain else {})}
+    version = version or {"driver": "2.8.0", "firmware": "19.8.0"}.get(kind)
     return {
-        "apiVersion": f"{kind}.tenstorrent.com/v1alpha1",
-        "kind": f"Tenstorrent{kind.title()}Policy",
+        "apiVersion": kind_named(kind).api_version,
+        "kind": kind_named(kind).resource,
         "metadata": {"name": name},
         "spec": {
-            "version": version or {"driver": "2.8.0", "firmware": "19.8.0"}[kind],
+            **({"version": version} if version else {}),
             **({} if "nodeSelector" in spec else {"nodeAffinity": {}}),
             **({"upgradePolicy": upgrade} if upgrade else {}),
             **spec,

@@ -16,6 +16,7 @@ import yaml
 from ansible_collections.ttfleet.tenstorrent.apps.lab import _lifecycle
 from ansible_collections.ttfleet.tenstorrent.apps.lab._kubelet import OPENS_DEVICE
 from ansible_collections.ttfleet.tenstorrent.apps.lab._layout import Lab
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.components.registry import kind_named
 
 ROOT = Path(__file__).parents[2]
 ROLLOUT = "ttfleet.tenstorrent.rollout"
@@ -228,7 +229,11 @@ class Rig(ControlNode):
         return {job["metadata"]["name"]: job for job in self.api.items("/apis/batch/v1/jobs")}
 
     def policy(self, kind, name="fleet"):
-        return self.api.get(f"/apis/{kind}.tenstorrent.com/v1alpha1/tenstorrent{kind}policies/{name}")
+        return self.api.get(f"/apis/{kind_named(kind).api_version}/{kind_named(kind).plural}/{name}")
+
+    def health(self, name):
+        conditions = self.node(name)["status"]["conditions"]
+        return next((one for one in conditions if one["type"] == "TenstorrentHealthy"), {})
 
     def status(self, kind, name="fleet"):
         return self.policy(kind, name).get("status", {})

@@ -56,7 +56,7 @@ def test_the_odd_one_stands_out_among_a_thousand():
         "n0007": None,
     }
     lines = _inventory._as_text([entry_of(one) for one in fleet(**hosts)], 0, wide=False).splitlines()
-    assert [line.split()[0] for line in lines] == ["COUNT", "998", "1", "no", "1", "the"]
+    assert [line.split()[0] for line in lines] == ["COUNT", "998", "1", "no", "1", "chip"]
     assert lines[-2].split()[-2:] == ["NO", "n0500"]
 
 

@@ -21,7 +21,7 @@ def plan(*policies, selected=("n3",), upgraded=(), cordoned=(), dkms=()):
     index, snapshots = FleetIndex(policies), [snapshot(*policies, node=one, host=hosts[one.name]) for one in nodes]
     for one in snapshots:
         index.put(one.node.name, one.node, Ledger())
-        index.note_version(one)
+        index.note_facts(one)
     peers = index.added_to(Peers(unfinished=NAMES, attended=NAMES), Ledger())
     return {entry.name: entry for entry in forecast([replace(one, peers=peers) for one in snapshots], ())}
 

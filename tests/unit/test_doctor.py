@@ -187,7 +187,7 @@ UNWELL = {
     (Code.HOST_MANAGED, "migrate_dkms"): lambda: found(policy("driver"), shell=OVER_SSH, host=facts(dkms=("/x",))),
     (Code.HOST_UNSUPPORTED, "skip=true"): lambda: found(DRIVER, host=facts(unsupported="Talos")),
     (Code.DRIVER_NOT_LOADED, "modprobe tenstorrent"): lambda: found(FIRMWARE, host=facts(None)),
-    (Code.CHIP_UNHEALTHY, "kubectl drain n1 --ignore-daemonsets && ssh"): lambda: found(host=facts(stalled=("a",))),
+    (Code.CHIP_UNHEALTHY, "ttfleet reset n1"): lambda: found(host=facts(stalled=("0000:01:00.0",))),
     (Code.INCOMPATIBLE_VERSIONS, "EDITOR"): lambda: found(policy("driver"), host=facts("2.1.0", ("80.17.0.0",))),
     (Code.NO_DEVICE, "present-"): lambda: found(host=facts(None, ())),
     (Code.NODE_NOT_READY, "restart kubelet"): lambda: found(nodes=[node(ready=False)]),

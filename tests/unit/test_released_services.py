@@ -23,7 +23,7 @@ def test_the_checkpoint_opens_whole_and_is_written_the_same():
     assert checkpoint.dumps() == CHECKPOINT.read_bytes()
 
 
-@pytest.mark.parametrize("more", [{"format": 2}, {"trays": {}}, {"claims": {"a": [{"device": "tt-0", "share": 1}]}}])
+@pytest.mark.parametrize("more", [{"format": 3}, {"trays": {}}, {"claims": {"a": [{"device": "tt-0", "share": 1}]}}])
 def test_a_newer_checkpoint_is_named_as_such_and_not_taken_for_a_damaged_one(tmp_path, more):
     (path := tmp_path / "checkpoint.json").write_text(json.dumps(json.loads(CHECKPOINT.read_text()) | more))
     with pytest.raises(NewerFormatError, match=r"checkpoint\.json was written by a newer ttfleet"):

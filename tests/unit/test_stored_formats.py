@@ -24,8 +24,8 @@ def test_the_ledger_survives_a_round_trip():
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ('{"format": 4}', "written by a newer ttfleet"),
-        ('{"format": 1, "slots": {}, "failures": [], "repairs": {}}', "written by a newer ttfleet"),
+        ('{"format": 5}', "written by a newer ttfleet"),
+        ('{"format": 1, "slots": {}, "failures": [], "racks": {}}', "written by a newer ttfleet"),
         ('{"format": 1, "slots": {"n1": {"rank": 1}}, "failures": []}', r"newer ttfleet \(slots.n1.rank"),
         ('{"format": 1, "slots": {}, "failures": [{"node": 1}]}', r"damaged \(failures.0.node must be text"),
         *((text, "damaged") for text in ("{", "[]", "", "{}", '{"format": 1}', "[" * 100_000)),

@@ -82,7 +82,7 @@ def add_vault(parser: argparse.ArgumentParser) -> None:
 
 
 def add_policies(parser: argparse.ArgumentParser) -> None:
-    text = "a name, or driver/NAME or firmware/NAME (default: all)"
+    text = "a name, or KIND/NAME as in driver/fleet (default: all)"
     parser.add_argument("policies", nargs="*", type=_policy, metavar="POLICY", help=text)
 
 
@@ -141,5 +141,7 @@ def _matching(pattern: str, what: str) -> Callable[[str], str]:
 
 
 object_name = _matching(DNS_NAME, "a name in Kubernetes")
-_policy = _matching(rf"(driver/|firmware/)?{DNS_NAME}", "a policy's name, driver/NAME or firmware/NAME")
+_policy = _matching(
+    rf"(driver/|firmware/|repair/)?{DNS_NAME}", "a policy's name, driver/NAME, firmware/NAME or repair/NAME"
+)
 _namespace = _matching(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?", "the name of a namespace")

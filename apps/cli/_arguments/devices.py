@@ -57,6 +57,8 @@ def _add_fabric_and_dra(commands: Commands) -> None:
     for flag, name in (("--plugins-dir", "plugins"), ("--registrar-dir", "plugins_registry")):
         dra.add_argument(flag, type=Path, metavar="FOLDER", help=f"default: {name}, in the kubelet's folder")
     dra.add_argument("--fabric-agent", default="", metavar="ADDRESS", help="default: sysfs alone")
+    dra.add_argument("--reset-on-release", action="store_true", help="reset a device when its claim is released")
+    dra.set_defaults(option_needs={"reset_on_release": "tt_umd"})
     dra.add_argument("--health-probe-bind-address", metavar="ADDRESS", default="0", help="default: 0, which is off")
     _add_interval(dra, 2)
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import argparse
 
-from .common import Commands, add_cluster, add_command, add_connection, add_policies
+from .common import Commands, add_cluster, add_command, add_connection, add_policies, add_policy_file, duration
 
 
 def add(commands: Commands) -> None:
@@ -32,6 +32,19 @@ def _add_overrides(commands: Commands) -> None:
 
 
 def _add_repairs(commands: Commands) -> None:
+    about = "Drain nodes, reset their chips and check them, within the budget."
+    more = "A running controller does it; with -i or -f, or if there is none, a playbook."
+    reset = add_command(commands, "reset", "cli._reset:reset", about, more)
+    reset.add_argument("nodes", nargs="+", metavar="NODE")
+    text = "how long to wait for their turns to begin (default: 1h)"
+    reset.add_argument("--timeout", type=duration, default=3600, metavar="TIME", help=text)
+    add_policy_file(reset, "the policies whose budget and drain to keep, in place of the cluster's")
+    add_cluster(reset)
+    reset.add_argument("--no-cluster", action="store_true", help="ignore any kubeconfig")
+    reset.add_argument("-i", "--inventory", action="append", help="for the playbook (default: Ansible's own)")
+    reset.add_argument("ansible_args", nargs="*", metavar="-- ARG", help="for ansible-playbook, as in -- -u admin -K")
+    reset.set_defaults(from_labels=False)
+
     about = "Force off a cordoned node the volumes that none of its pods uses."
     detach = add_command(commands, "detach", "cli._detach:detach", about, "Their CSI driver is not asked.")
     detach.add_argument("node", metavar="NODE")

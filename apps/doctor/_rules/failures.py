@@ -22,6 +22,7 @@ _BY_REASON = {
     Reason.CANARY_UNHEALTHY: Code.CANARY_UNHEALTHY,
     Reason.LINKS_LOST: Code.LINKS_LOST,
     Reason.VALIDATION_FAILED: Code.VALIDATION_FAILED,
+    Reason.REPAIR_FAILED: Code.REPAIR_FAILED,
     Reason.HOST_UNREACHABLE: Code.HOST_UNREACHABLE,
 }
 # The first that matches wins, and a build's log can say anything.
@@ -52,6 +53,7 @@ _ADVICE = {
     Code.REBOOT_FAILED: "Reboot the host by other means, such as its BMC, and try again",
     Code.CANARY_UNHEALTHY: "Choose another spec.version, or if the node is to blame, mend it and try again",
     Code.LINKS_LOST: "Mend the links, and see in `ttfleet topology` that they are back, and try again",
+    Code.REPAIR_FAILED: "Power the host off and on, or reseat or replace the card, and try again",
     Code.VALIDATION_FAILED: "If the release is to blame, `ttfleet rollback` turns back. Else mend it and try again",
 }
 _BLOCKERS = (

@@ -16,6 +16,7 @@ from ....plugins.plugin_utils._rules.components.driver import KMD_VERSION
 from ....plugins.plugin_utils._rules.components.firmware import FIRMWARE_VERSION, Firmware
 from ....plugins.plugin_utils._rules.components.registry import DRIVER, FIRMWARE
 from ....plugins.plugin_utils._rules.marks import node_status
+from ....plugins.plugin_utils._rules.objects.health import describe
 from ....plugins.plugin_utils._rules.policy.component import Need
 from ....plugins.plugin_utils._rules.selectors import label_value
 from ....plugins.plugin_utils._rules.states import PRESENCE_LABEL, Reason
@@ -37,6 +38,8 @@ def check(fleet: Evidence, case: Case) -> Iterator[Finding]:
     yield from _reach(fleet, case)
     yield from _presence(fleet, case)
     facts = case.facts
+    if facts and not (facts.devices or case.is_in_turn or case.is_in_flux):  # it may have lost them all
+        yield from _chips(fleet, case, facts)
     if not facts or not facts.devices or case.is_in_turn or facts.busy:
         return
     if case.snapshot.claims.owners or not any(policy.served for policy in fleet.policies):
@@ -97,7 +100,9 @@ def _presence(fleet: Evidence, case: Case) -> Iterator[Finding]:
     if not node.in_cluster:
         return
     if node.labels.get(PRESENCE_LABEL) == "true":
-        if facts and not (facts.devices or facts.other_cards or case.is_in_flux or case.snapshot.slot):
+        if facts and not (
+            facts.devices or facts.other_cards or facts.symptoms or case.is_in_flux or case.snapshot.slot
+        ):
             message = f"it has the label {PRESENCE_LABEL} but no device on its PCI bus; reseat the card, or unlabel it"
             steps = [fleet.shell.kubectl("label", "node", case.name, f"{PRESENCE_LABEL}-")]
             yield Finding(case.name, Code.NO_DEVICE, message, steps)
@@ -241,26 +246,27 @@ def _chips(fleet: Evidence, case: Case, facts: Facts) -> Iterator[Finding]:
         again = fleet.carry_on(case.name, from_file=not firmware or bool(firmware.file))
         yield Finding(case.name, Code.FLASH_INCOMPLETE, message, [again])
         return
-    if not facts.driver.loaded:
+    if facts.devices and not facts.driver.loaded:
         if any(status.reason == Reason.DRIVER_NOT_LOADED for _, status in case.work.settled):
             message = "no driver is loaded, so the chips cannot be read or flashed; load one, or apply a driver policy"
             yield Finding(case.name, Code.DRIVER_NOT_LOADED, message, [fleet.on_host(case, "modprobe", "tenstorrent")])
         return
     known = [*(slot.bound if slot else ()), *(flash.owed_chips if flash else ()), *facts.firmware]
     expected = still_ours(known, facts.other_cards)
-    lost = sorted(address for address in expected - facts.bound if not address.endswith(REMOTE))
-    troubles = [f"chip {listing(lost)} is gone from the bus, or the driver does not bind it"] * bool(lost)
-    blank = [device.address for device in facts.devices if device.blank]
-    stalled = [address for address in facts.stalled if address not in blank]
-    troubles += [f"chip {listing(unreadable(facts.devices))}"] * bool(blank)
-    troubles += [f"the heartbeat of chip {listing(stalled)} stands still"] * bool(stalled)
+    told = {*facts.bound, *(symptom.address for symptom in facts.symptoms)}
+    lost = sorted(address for address in expected - told if not address.endswith(REMOTE))
+    troubles = [describe(facts)] * bool(facts.symptoms)
+    troubles += [f"chip {listing(lost)} is gone from the bus"] * bool(lost)
     if flash and flash.hung and flash.boot_id == facts.boot_id:
         troubles += ["a reset of its chips never returned"]
     elif flash and flash.awaits_reboot(facts.boot_id) and not troubles and firmware in case.behind:
         troubles += [f"its chips do not run the firmware that was written; see {flash_record.LOG}"] * (
             any(version != flash.readback for version in facts.firmware.values())
         )
-    if troubles:
+    if len(troubles) == 1 and facts.symptoms and not slot:
+        message = f"{troubles[0]}; reset it, and if that does not help, reboot the host or see to the board"
+        yield Finding(case.name, Code.CHIP_UNHEALTHY, message, [fleet.shell.reset(case.name)])
+    elif troubles:
         then = " and uncordon it" * (case.snapshot.node.in_cluster and not slot)
         message = f"{', and '.join(troubles)}; reboot the host{then}, and if that does not help, see to the board"
         yield Finding(case.name, Code.CHIP_UNHEALTHY, message, reboot(fleet, case))

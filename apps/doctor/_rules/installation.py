@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
+from ....plugins.plugin_utils._rules.components.registry import REPAIR
 from ....plugins.plugin_utils._rules.objects import node_report
 from ....plugins.plugin_utils._rules.selectors import Selector
 from ....plugins.plugin_utils._rules.states import COMPONENT, PRESENCE_LABEL
@@ -57,7 +58,9 @@ def _crds(fleet: Evidence) -> Iterator[Finding]:
     missing = [
         name
         for name in fleet.objects.missing_crds
-        if fleet.objects.deployments or fleet.leader or not (fleet.shell.policy_file or name == _REPORTS)
+        if fleet.objects.deployments
+        or fleet.leader
+        or not (fleet.shell.policy_file or name in (_REPORTS, REPAIR.plural))
     ]
     if missing:
         message = f"the cluster has no CRD for {listing(missing)}; install it, or if policies live in a file, give -f"

@@ -34,7 +34,7 @@ def check(fleet: Evidence) -> Iterator[Finding]:
             yield Finding(case.name, Code.UNREADABLE_MARK, why, [fleet.shell.ttfleet("rebuild")])
     for policy in fleet.policies:
         if policy.served and (waiting := fleet.waiting(policy)):
-            for rule in (_holds, _halt, _canaries, _unavailable, _groups, _cables, _gates, _windows):
+            for rule in (_holds, _halt, _canaries, _unavailable, _unhealthy, _groups, _cables, _gates, _windows):
                 yield from rule(fleet, policy, waiting)
 
 
@@ -43,7 +43,7 @@ def _slot(fleet: Evidence, name: str, slot: Slot) -> Iterator[Finding]:
     from_file = not slot.in_cluster or in_cluster.isdisjoint(slot.serves or slot.counts_for)
     if slot.parked:
         has_failed = any(failure.node == name for failure in fleet.ledger.failures)
-        message = f"it stays out of service, and keeps its slot, because {slot.parked}"
+        message = f"it stays out of service{', and keeps its slot,' * (not slot.is_quarantine)} because {slot.parked}"
         advice = f"mend it and try again, or give up on it with `{fleet.shell.ttfleet('release', name)}`"
         again = fleet.carry_on(name, from_file=from_file) if has_failed else fleet.shell.rollout(from_file=from_file)
         yield Finding(name, Code.NODE_PARKED, f"{message}; {advice}", [again])
@@ -131,6 +131,13 @@ def _unavailable(fleet: Evidence, policy: Policy, waiting: Sequence[Case]) -> It
             message = f"{limit.name} is {limit.most}, {cause} raise it to {raised}{fleet.git_advice(policy)}"
             fix = fleet.shell.edit(policy, {"upgradePolicy": {"maxUnavailable": raised}})
             yield Finding(NO_NODE, code, message, [fix])
+
+
+def _unhealthy(fleet: Evidence, policy: Policy, waiting: Sequence[Case]) -> Iterator[Finding]:
+    said = (status for case in waiting for one, status in case.work.settled if one.key == policy.key)
+    for status in [status for status in said if status.reason == Reason.TOO_MANY_UNHEALTHY][:1]:
+        message = f"{policy} has stopped: {status.message.partition('; ')[2]}"
+        yield Finding(NO_NODE, Code.TOO_MANY_UNHEALTHY, message, [fleet.shell.ttfleet("inventory")])
 
 
 def _groups(fleet: Evidence, policy: Policy, waiting: Sequence[Case]) -> Iterator[Finding]:

@@ -87,8 +87,8 @@ class Action(ActionBase):
             raise InputError(f"the signing key or certificate {name} is not on the control node")
         return Path(self._loader.get_real_file(str(path))).read_bytes()
 
-    def read_host(self) -> Facts:
-        result = self.run_module("host_facts", {})
+    def read_host(self, *, remember: bool = False) -> Facts:
+        result = self.run_module("host_facts", {"remember": remember or None})
         if result.get("failed"):
             detail = str(result.get("module_stderr") or "").strip().splitlines()[-1:]
             raise HostError(": ".join([str(result.get("msg")), *detail]))

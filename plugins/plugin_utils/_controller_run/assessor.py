@@ -21,7 +21,7 @@ from .._rules.policy.component import Need
 from .._rules.policy.health_gates import GateReading
 from .._rules.policy.model import Policy
 from .._rules.reporting.forecast import decide_as_if_prepared
-from .._rules.snapshot import Progress, Snapshot
+from .._rules.snapshot import Progress, Snapshot, as_judged
 from .._rules.states import PRESENCE_LABEL, Reason, State, Status
 from .._rules.work.needs import current_version, need_of
 from .._rules.work.triage import CHECKING, triage
@@ -39,7 +39,7 @@ _BUSY_SECONDS = 20
 # What ends these is not watched.
 _POLLED = (
     *(Reason.POD_NOT_EVICTABLE, Reason.SLOTS_STUCK, Reason.TRANSIENT_API_ERROR, Reason.TOO_MANY_UNAVAILABLE),
-    *(Reason.NO_WINDOW_FITS, Reason.CANARY_NOT_WATCHED),
+    *(Reason.NO_WINDOW_FITS, Reason.CANARY_NOT_WATCHED, Reason.TOO_MANY_UNHEALTHY),
 )
 _NOT_READY = Status(State.PENDING, Reason.HOST_UNREACHABLE, "the node is not Ready; it goes ahead once it is")
 _NO_DEVICE = Status(State.PENDING, Reason.NO_DEVICE, "it has no Tenstorrent device; narrow the policy's selector")
@@ -179,11 +179,14 @@ class NodeAssessor:
     def _snapshot(self, node: Node, ledger: Ledger, memory: Progress) -> Snapshot:
         now, peers = self._watched.client.now(), self.slot_queue.peers(node.name, ledger)
         snapshot = Snapshot(now, self.run, self.index.policies, ledger, node, memory, peers, gate_readings=self._gates)
-        if not (snapshot.owns_slot and memory.facts):
-            report = self._watched.reports.get(node.name)
+        report = self._watched.reports.get(node.name)
+        if snapshot.owns_slot and memory.facts:
+            progress = replace(memory, facts=report.completed(memory.facts)) if report else memory
+        else:
             reading = report and report.latest(node)
             facts, seen_at = (reading.facts, report.arrived) if report and reading else (None, 0)
-            snapshot = replace(snapshot, progress=replace(memory, facts=facts, observed_at=seen_at))
+            progress = replace(memory, facts=facts, observed_at=seen_at)
+        snapshot = replace(snapshot, progress=as_judged(progress, node))
         obstacle = memory.obstacle or _obstacle(snapshot)
         return replace(snapshot, progress=replace(snapshot.progress, obstacle=obstacle)) if obstacle else snapshot
 
@@ -198,6 +201,8 @@ class NodeAssessor:
             if policy.has_download and not policy.defect and policy.revision not in progress.prepared
             if policy.awaits_digest or _may_be_behind(snapshot, policy)
         ]
+        if snapshot.repair_policy and progress.facts and progress.facts.symptoms:  # which no download must hold up
+            wanting = [policy for policy in wanting if policy in decide(self.with_pods(snapshot)).policies]
         digests = [] if self.run.winding_down else [self._downloads.digest(policy) for policy in wanting]
         if all(digests) and (self.run.winding_down or not any(policy.awaits_digest for policy in wanting)):
             return None
@@ -250,7 +255,12 @@ def _obstacle(snapshot: Snapshot) -> Status | None:
         return _NOT_READY
     if facts is None:
         return _UNREPORTED
-    return None if facts.devices or snapshot.slot or node.labels.get(PRESENCE_LABEL) == "true" else _NO_DEVICE
+    has_lost_all = snapshot.repair_policy is not None and bool(facts.symptoms)
+    return (
+        None
+        if facts.devices or has_lost_all or snapshot.slot or node.labels.get(PRESENCE_LABEL) == "true"
+        else _NO_DEVICE
+    )
 
 
 def _lags_behind_record(snapshot: Snapshot) -> bool:

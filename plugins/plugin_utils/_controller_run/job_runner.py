@@ -184,7 +184,8 @@ class JobRunner:
             return True
         if policy is None or snapshot.run.winding_down or not snapshot.node.ready:
             return False
-        return started or (policy in triage(snapshot).due and job.image == self._template.image_for(policy))
+        is_due = policy in (*triage(snapshot).due, *assessment.decision.policies)
+        return started or (is_due and job.image == self._template.image_for(policy))
 
     def _take_answer(
         self, state: NodeState, job: NodeJob, snapshot: Snapshot, answer: Answer, pod: JobPod | None

@@ -68,7 +68,7 @@ class JobTracker:
             programs=tuple(validation.programs(snapshot)),
         )
         if policy is None:
-            return order
+            return replace(order, inputs=decision.inputs or {})
         inputs = self._inputs(snapshot, decision, policy)
         order = replace(order, kind=policy.kind.name, policy=policy.name, revision=policy.revision, inputs=inputs)
         if work is Work.PREPARE:
@@ -110,12 +110,13 @@ class JobTracker:
         stage = {"stage": snapshot.slot.validation} if snapshot.slot else {}
         if check := decision.check:
             return {"name": check.name, "id": check.id, "command": check.command, "timeout": check.timeout, **stage}
-        if decision.inputs is not None:
-            return {**decision.inputs, **stage}
+        if decision.step is Step.ROLL_BACK:
+            return {**(decision.inputs or {}), **stage}
         downloads = decision.step is Step.PREPARE and policy.has_download
         url, digest = (self._downloads.location(policy), self._downloads.digest(policy)) if downloads else ("", "")
         signing = job_manifest.SIGNING_FILES if policy.spec.get("signing", {}).get("secretRef") else ("", "")
-        return policy.component.role_inputs(Staging(url, digest or policy.sha256, *signing), decision.policies)
+        staging = Staging(url, digest or policy.sha256, *signing)
+        return policy.component.role_inputs(staging, decision.policies) | (decision.inputs or {})
 
     def _pod_changed(self, attempt: str, before: JobPod | None, after: JobPod | None) -> None:
         if after and attempt in self._last_seen:

@@ -45,6 +45,7 @@ class SlotQueue:
         self.candidates: dict[str, Candidate] = {}
         self.member_states: dict[str, MemberState] = {}
         self._idle: dict[frozenset[str], dict[str, None]] = defaultdict(dict)
+        self._to_repair: dict[str, None] = {}
         self._next_canaries: Mapping[str, tuple[str, ...]] = {}
         self._chosen_from: object = None
         self._edits = 0
@@ -69,7 +70,7 @@ class SlotQueue:
 
     def note(self, snapshot: Snapshot, decision: Decision) -> bool:
         """Update the node's place in the queue. Returns whether that has changed."""
-        self._index.note_version(snapshot)
+        self._index.note_facts(snapshot)
         self._sample, own = snapshot, queue_order.candidate(snapshot, decision)
         if own and own.busy and not (snapshot.slot or snapshot.progress.dry_run.began):
             own = queue_order.candidate(snapshot, decision, self._disruption_budgets())
@@ -87,6 +88,9 @@ class SlotQueue:
         if own == (before := self.candidates.get(name)):
             return False
         self._edits += 1
+        self._to_repair.pop(name, None)
+        if own and own.needs_repair and own.priority is not Priority.BLOCKED:
+            self._to_repair[name] = None
         if before:
             self._idle[before.keys].pop(name, None)
         if own and not own.busy and own.priority is Priority.ORDINARY:
@@ -113,8 +117,10 @@ class SlotQueue:
         return old ^ new
 
     def _ahead(self, name: str, ledger: Ledger) -> Iterator[str]:
-        """The nodes that go before this one: idle nodes go before a busy one, unless that is a canary."""
+        """The nodes that go before this one: repairs, and then idle nodes before a busy one that is no canary."""
         own = self.candidates.get(name)
+        if not (own and own.needs_repair):
+            yield from self._to_repair
         if own and own.busy and name not in ledger.named and not canary.is_chosen(self._next_canaries, name):
             yield from self._idle[own.keys]
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -48,6 +48,9 @@ class WatchedCluster:
         self._last_ledger = Ledger()
         self._rebuilt: tuple[Ledger, Ledger] | None = None
         self._news: set[str] = set()
+        self.on_news: Callable[[Iterable[str]], None] = lambda _: None
+        """Called on a watch's thread, for whoever needs the news besides the one who takes it."""
+        self.namespace = settings.run.namespace
         self._lock, self._bell = threading.Lock(), threading.Event()
 
         self.nodes = Cache(client, "/api/v1/nodes", Node.from_object, self._node_changed)
@@ -142,6 +145,7 @@ class WatchedCluster:
     def tell(self, *nodes: str) -> None:
         with self._lock:
             self._news.update(nodes)
+        self.on_news(nodes)
         self.ring()
 
     def ring(self, *_: object) -> None:
@@ -176,6 +180,7 @@ class WatchedCluster:
         if isinstance(stored[1], tuple):
             self._last_ledger = new
         self.tell(*(name for name in {*old.slots, *new.slots} if old.slots.get(name) != new.slots.get(name)))
+        self.tell(*(name for name in {*old.repairs, *new.repairs} if old.repairs.get(name) != new.repairs.get(name)))
         for group, group_turn in {**old.group_turns, **new.group_turns}.items():
             if _front(old, group) != _front(new, group):
                 self.tell(*group_turn.members)

@@ -27,8 +27,9 @@ class FleetIndex:
         """Begin again with no nodes."""
         self.policies, self._served = policies, [policy for policy in policies if policy.served]
         self.membership, self.cabled = GroupMembership(), GroupMembership()
-        self._has_groups = any(policy.upgrade("groupBy") for policy in self._served)
+        self._has_groups = any(policy.group_label for policy in self._served)
         self.down: set[str] = set()
+        self.unhealthy: set[str] = set()
         self.matched: dict[str, set[str]] = {policy.key: set() for policy in self._served}
         self.canary_pools = {policy.key: CanaryPool() for policy in self._served if policy.canary_selector}
         self._unlabelled: dict[str, set[str]] = {policy.key: set() for policy in self._served}
@@ -36,6 +37,7 @@ class FleetIndex:
     def put(self, name: str, node: Node | None, ledger: Ledger) -> set[str]:
         """Add or update a node, or with None remove it. Returns the nodes whose group has changed by this."""
         self.down.discard(name)
+        _set_member(self.unhealthy, name, bool(node and node.health and node.health.is_sick))
         for policy in self._served:
             matched, unlabelled = self.matched[policy.key], self._unlabelled[policy.key]
             matched.discard(name)
@@ -51,8 +53,11 @@ class FleetIndex:
                 _set_member(self.canary_pools[policy.key].selected, name, is_selected)
         return self.put_in_group(name, node, ledger)
 
-    def note_version(self, snapshot: Snapshot) -> None:
-        """Learn whether the node still needs each policy's work, and so could be its canary."""
+    def note_facts(self, snapshot: Snapshot) -> None:
+        """Learn whether the node still needs each policy's work, and so could be its canary; and if it is sick."""
+        facts = snapshot.progress.facts
+        if facts and facts.kernel and not snapshot.run.has_reports:  # the host itself was read
+            _set_member(self.unhealthy, snapshot.node.name, bool(facts.symptoms))
         for key, pool in self.canary_pools.items():
             owner = next((policy for policy in snapshot.claims.owners if policy.key == key), None)
             need = need_of(snapshot, owner) if owner else Need.HOST_MANAGED
@@ -76,6 +81,7 @@ class FleetIndex:
             cabled=self.cabled,
             dead_runs=dead_runs(ledger),
             canary_pools=self.canary_pools,
+            unhealthy=self.unhealthy,
         )
 
     def note(self, policy: Policy, has_device: Callable[[str], bool]) -> str:

@@ -38,15 +38,15 @@ def basic_rights() -> Iterator[Right]:
     yield Right("get", "daemonsets", "apps")
     yield from (Right(verb, "configmaps", "", NAMESPACE, NAME) for verb in ("get", "update"))
     yield from (Right("create", "configmaps", "", NAMESPACE), Right("create", "events", "", "default"))
-    yield from (Right("list", kind.plural, kind.api_group()) for kind in KINDS)
+    yield from (Right("list", kind.plural, kind.api_group()) for kind in KINDS if kind.is_the_vendors())
 
 
 def policy_rights(policies: Sequence[Policy], namespace: str) -> Iterator[Right]:
     if any(policy.served and not check.command for policy in policies for check in policy.checks):
         yield from (Right(verb, "jobs", "batch", namespace) for verb in ("list", "create", "delete"))
-    if any(policy.served and policy.upgrade("allowReboot") for policy in policies):
+    if any(policy.served and policy.component.may_restart for policy in policies):
         yield from (Right("list", "volumeattachments", "storage.k8s.io"), Right("get", "persistentvolumeclaims"))
-    if any(policy.served and policy.upgrade("groupBy") for policy in policies):
+    if any(policy.served and policy.group_label for policy in policies):
         yield Right("get", "nodetopologies", "ttfleet.io")
     for kind in dict.fromkeys(policy.kind for policy in policies if policy.served and not policy.file):
         yield from (

@@ -59,6 +59,10 @@ def temporary_client(options: Mapping[str, Any], *, timeout: float = _SECONDS) -
         yield Client(options, scratch, timeout=timeout)
 
 
+class StrategicPatch(Json):
+    """The body of a PATCH that merges lists by their keys, such as a Node's conditions by their type."""
+
+
 class Client:
     def __init__(
         self, options: Mapping[str, Any], scratch: str, *, timeout: float = _SECONDS, shared: bool = False
@@ -169,7 +173,7 @@ class Client:
             method,
             self._connection.url + path,
             body=None if body is None else json.dumps(body),
-            headers=self._headers(method, credential),
+            headers=self._headers(method, credential, body),
             timeout=urllib3.Timeout(
                 connect=min(5, self._timeout), read=WATCH_SECONDS + 15 if stream else self._timeout
             ),
@@ -181,11 +185,12 @@ class Client:
             self._clock_offset = offset if abs(offset) > _SKEW_SECONDS else 0
         return response
 
-    def _headers(self, method: str, credential: Credential) -> Any:
+    def _headers(self, method: str, credential: Credential, body: Json | None) -> Any:
+        merge = "strategic-merge-patch" if isinstance(body, StrategicPatch) else "merge-patch"
         headers = urllib3.HTTPHeaderDict(
             {
                 "Accept": "application/json",
-                "Content-Type": "application/merge-patch+json" if method == "PATCH" else "application/json",
+                "Content-Type": f"application/{merge}+json" if method == "PATCH" else "application/json",
                 "User-Agent": FIELD_MANAGER,  # the API server takes the field manager's name from this
             }
         )

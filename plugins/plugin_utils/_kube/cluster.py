@@ -11,6 +11,7 @@ from urllib.parse import quote
 from .._rules.components.registry import KINDS
 from .._rules.groups import link_check
 from .._rules.objects import node_report
+from .._rules.objects.health import CONDITION, TRUE, Health
 from .._rules.objects.node import Node, Patch
 from .._rules.objects.node_report import NodeReport
 from .._rules.policy.component import Kind
@@ -19,7 +20,7 @@ from .._rules.snapshot import Snapshot
 from .._rules.states import Status
 from .._text import Json, timestamp
 from .._topology import reports as topologies
-from .client import Client, tolerating
+from .client import Client, StrategicPatch, tolerating
 from .validation_jobs import ValidationJobs
 from .workloads import Workloads
 
@@ -67,7 +68,8 @@ class Cluster:
         return replace(snapshot, links=topologies.links_of(stored)) if stored else snapshot
 
     def has_crd(self, kind: Kind) -> bool:
-        return self.client.get(f"/apis/{kind.api_version}") is not None
+        served = (self.client.get(f"/apis/{kind.api_version}") or {}).get("resources", ())
+        return any(resource["name"] == kind.plural for resource in served)
 
     def manifest(self, kind: Kind, name: str) -> Json | None:
         return self.client.get(f"/apis/{kind.api_version}/{kind.plural}/{name}")
@@ -77,14 +79,29 @@ class Cluster:
         return self._unless_changed("PUT", path, {**manifest, "status": status})
 
     def raise_event(self, policy: Policy, node: str, status: Status) -> None:
+        kind, message = policy.kind, ": ".join(filter(None, (node, status.message)))
+        subject = {"apiVersion": kind.api_version, "kind": kind.resource, "name": policy.name, "uid": policy.uid}
+        self._raise(subject, status.reason, message, is_warning=status.is_warning)
+
+    def set_health(self, node: Node, health: Health | None) -> None:
+        """Write the Node's condition, or with None remove it. An Event tells of a sickness, and of its end."""
+        entry = (
+            health.to_condition(node.health, self.client.now()) if health else {"type": CONDITION, "$patch": "delete"}
+        )
+        patch = StrategicPatch(status={"conditions": [entry]})
+        stored = self.client.call_unless((404,), "PATCH", f"/api/v1/nodes/{node.name}/status", patch)
+        if stored and health and (health.is_sick or (node.health and node.health.is_sick)):
+            subject = {"apiVersion": "v1", "kind": "Node", "name": node.name, "uid": stored["metadata"]["uid"]}
+            self._raise(subject, health.reason, health.message, is_warning=health.status != TRUE)
+
+    def _raise(self, subject: Json, reason: str, message: str, *, is_warning: bool) -> None:
         now = timestamp(self.client.now())
-        subject = {"apiVersion": policy.kind.api_version, "kind": policy.kind.resource, "name": policy.name}
         event = {
-            "metadata": {"name": f"{policy.name[:200].rstrip('.-')}.{uuid.uuid4().hex[:16]}"},
-            "involvedObject": {**subject, "uid": policy.uid},
-            "reason": status.reason,
-            "message": ": ".join(filter(None, (node, status.message))),
-            "type": "Warning" if status.is_warning else "Normal",
+            "metadata": {"name": f"{subject['name'][:200].rstrip('.-')}.{uuid.uuid4().hex[:16]}"},
+            "involvedObject": subject,
+            "reason": reason,
+            "message": message,
+            "type": "Warning" if is_warning else "Normal",
             "source": {"component": _EVENT_SOURCE},
             "firstTimestamp": now,
             "lastTimestamp": now,
@@ -101,7 +118,7 @@ class Cluster:
         return self.client.call_unless((404, 409), method, path, body) is not None
 
     def _manifests(self, kind: Kind) -> Iterator[Json]:
-        with tolerating(404):  # a policy file needs no CRD in the cluster
+        with tolerating(404, *[403] * (not kind.is_the_vendors())):  # a policy file needs no CRD in the cluster
             for manifest in self.client.items(f"/apis/{kind.api_version}/{kind.plural}"):
                 if "deletionTimestamp" not in manifest["metadata"]:
                     yield manifest

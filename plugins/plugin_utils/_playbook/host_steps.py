@@ -26,7 +26,7 @@ from .._rules.policy.component import Need
 from .._rules.snapshot import Fault, Snapshot
 from .._rules.states import Reason
 from .._rules.work.needs import need
-from .._text import Json
+from .._text import Json, plain
 from . import orders
 from .host_access import HostAccess
 from .session import Session
@@ -137,10 +137,10 @@ class HostSteps:
         entry.rebooting = decision.step is Step.REBOOT
         entry.orders = decision.policies if decision.step is Step.ACTIVATE else ()
         if entry.rebooting:
-            result = {**result, "granted": True, "reboot": True}
+            result = {**result, "granted": True, "reboot": True, **plain(decision.inputs or {})}
         elif decision.step is Step.ACTIVATE:
             drains = bool(Drain.for_work(snapshot, decision.policies)) and not entry.progress.hooks_ended
-            work = orders.for_policies(entry.orders, self._session.setup)
+            work = orders.for_policies(entry.orders, self._session.setup, decision.inputs)
             result = {**result, **work, "granted": True, "drain": drains, "rebooted": entry.progress.rebooted}
         elif _is_waiting(decision) and (snapshot.owns_slot or decision.soaking):
             result = {**result, "waiting": True, "drain": decision.step is Step.RUN_HOOKS}

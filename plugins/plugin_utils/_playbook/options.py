@@ -166,4 +166,4 @@ def _check_cluster(session: Session, cluster: Cluster, *, writes: bool) -> None:
     lacking = rbac.missing(cluster.client, (one for one in rbac.basic_rights() if writes or one.is_read))
     _refuse_without(cluster, lacking)
     if session.setup.from_file is None and not (session.setup.looks_for or any(map(cluster.has_crd, KINDS))):
-        raise InputError(f"no policy file was given, and {cluster.client.server} has neither of the policy CRDs")
+        raise InputError(f"no policy file was given, and {cluster.client.server} has none of the policy CRDs")

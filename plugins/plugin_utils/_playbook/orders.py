@@ -13,13 +13,16 @@ from .workspace import Setup
 NONE: Json = {
     **dict.fromkeys(("granted", "load", "drain", "reboot", "rebooted", "resume", "drained", "waiting"), False),
     "roles": [],
+    "power_cycle": [],
     **{kind.name: {} for kind in KINDS},
 }
 
 
-def for_policies(policies: Sequence[Policy], setup: Setup) -> Json:
-    """The roles that have work to do, in order, and under each kind's name its role's inputs."""
+def for_policies(policies: Sequence[Policy], setup: Setup, more: Json | None = None) -> Json:
+    """The roles that have work to do, in order, and under each kind's name its role's inputs. The first gets `more`."""
     inputs = {one.kind.name: one.component.role_inputs(_staging(one, setup), policies) for one in policies}
+    if more:
+        inputs[policies[0].kind.name] |= more
     return {**inputs, "roles": [one.component.role for one in policies if one.component.role]}
 
 

@@ -68,7 +68,9 @@ class Session:
         if self.setup.approval:
             policies = tuple(map(self.setup.approval.restricted, policies))
         if self.setup.run.maintenance:
-            return tuple(map(for_user_tasks, policies))
+            # A repair's budget is for emergencies, and would only narrow that of the upgrades.
+            lenders = [policy for policy in policies if not policy.component.repairs] or policies
+            return tuple(map(for_user_tasks, lenders))
         return tuple(map(self._as_found, policies))
 
     def _as_found(self, policy: Policy) -> Policy:

@@ -23,7 +23,7 @@ from .._rules.objects.node import Node
 from .._rules.planner import upkeep
 from .._rules.planner.state_machine import decide
 from .._rules.reporting.forecast import PlanEntry, forecast, in_order
-from .._rules.snapshot import MemberState, Peers, Progress, Snapshot
+from .._rules.snapshot import MemberState, Peers, Progress, Snapshot, as_judged
 from .._rules.states import PRESENCE_LABEL, Reason, State, Status
 from .._rules.work import host_evidence
 from .._rules.work.failures import lapsed_failures
@@ -88,11 +88,13 @@ class Survey:
         )
         peers = self.index.added_to(peers, ledger)
         bare = [
-            Snapshot(now, setup.run, self.policies, ledger, node, progress(node), peers, gate_readings=gates)
+            Snapshot(
+                now, setup.run, self.policies, ledger, node, as_judged(progress(node), node), peers, gate_readings=gates
+            )
             for _, node in sorted(nodes.items())
         ]
         for snapshot in bare:
-            self.index.note_version(snapshot)
+            self.index.note_facts(snapshot)
             ledger = host_evidence.added(snapshot, ledger) if snapshot.node.name in self.entries else ledger
         bare = [replace(one, ledger=ledger) for one in bare] if bare and ledger is not bare[0].ledger else bare
         self.ledger = ledger

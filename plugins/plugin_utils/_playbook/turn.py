@@ -23,7 +23,7 @@ from .._rules.planner import turn_record, validation
 from .._rules.planner.progress import Asked, Observed, Overtaken, Unreachable
 from .._rules.reporting import notices
 from .._rules.scheduling import queue_order
-from .._rules.snapshot import Priority, Snapshot
+from .._rules.snapshot import Priority, Snapshot, as_judged
 from .._rules.states import Reason, State, Status
 from .._rules.work.failures import own_failure
 from .host_access import HostAccess
@@ -137,7 +137,7 @@ class Turn:
             session.policies(),
             ledger,
             node,
-            entry.progress,
+            as_judged(entry.progress, node),
             self._peers.peers(ledger),
             gate_readings=health_gate_reader.load(session.workspace.folder),
         )

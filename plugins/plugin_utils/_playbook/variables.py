@@ -49,6 +49,7 @@ _NOT_SECRET = (
     *(name for name in OPTIONS if name not in _SECRET),
     *("ttfleet_hosts", "ttfleet_services", "ttfleet_drain_tasks", "ttfleet_resume_tasks", "ttfleet_reboot_timeout"),
     *("ttfleet_labels", "ttfleet_standalone", "ttfleet_signing_key", "ttfleet_signing_cert", "ttfleet_signing_on_host"),
+    "ttfleet_accepted_chips",
     *("kmd_parameters", "kmd_install_packages", "firmware_tt_flash", "ansible_user", "ansible_python_interpreter"),
 )
 _CONVERTERS = {"bool": check_type_bool, "int": check_type_int, "list": check_type_list}

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import jinja2
 
-from .._rules.components.registry import KINDS
+from .._rules.components.registry import versioned_kinds
 from .._rules.reporting.durations import duration
 from .._rules.reporting.timeline import NodeTimeline, Span, Timeline
 from .._rules.states import FAILED, IN_PROGRESS, UP_TO_DATE, Reason, State
@@ -99,7 +99,7 @@ def _row(story: NodeTimeline, axis: _Axis) -> Json:
         "bars": [(span, *axis.place(span)) for span in drawn],
         "versions": [
             (kind.name, story.before(kind) or "none", story.records[kind].version or "none")
-            for kind in KINDS
+            for kind in versioned_kinds()
             if kind in story.records
         ],
         "dropped": sum(history.dropped for history in story.histories.values()),

@@ -7,12 +7,13 @@ from dataclasses import dataclass
 from enum import Enum, auto
 
 from .._text import Json
-from .ledger.model import Failure, Ledger
+from .ledger.model import Failure, Ledger, Slot
 from .objects.node import Patch
 from .objects.pods import Pod
 from .policy.model import Policy
 from .policy.validation_checks import Check
 from .snapshot import Fault, Snapshot
+from .work import repair_attempts
 from .work.triage import Verdict
 
 
@@ -65,7 +66,8 @@ class Decision:
     evict: tuple[Pod, ...] = ()
     check: Check | None = None
     inputs: Json | None = None
-    """For ROLL_BACK, the options of the first policy's `rollback_module`."""
+    """What only the planner knows: for ROLL_BACK, the options of the first policy's `rollback_module`; for ACTIVATE,
+    further inputs of its role; for REBOOT, the command of a power cycle."""
     foreign: bool = False
     """Another run drives the node and reports on it."""
     soaking: bool = False
@@ -82,10 +84,14 @@ class Decision:
 
 def fail(snapshot: Snapshot, due: Sequence[Policy], fault: Fault, links: tuple[str, ...] = ()) -> Decision:
     owners, serves = snapshot.claims.owners, snapshot.slot.serves if snapshot.slot else ()
+    # A repair halts nothing, also where upgrades were to follow it in the same drain.
+    is_repair = snapshot.slot is not None and snapshot.slot.sick and bool(snapshot.slot.attempt or not due)
     blamed = (
         [policy for policy in owners if policy.kind.name == fault.kind]
+        or [policy for policy in owners if is_repair and policy.component.repairs]
         or due
         or [policy for policy in owners if policy.key in serves]
+        or [policy for policy in owners if not policy.component.repairs]
         or owners
     )
     node, at = snapshot.node, max(snapshot.now, snapshot.run.started)
@@ -103,4 +109,15 @@ def fail(snapshot: Snapshot, due: Sequence[Policy], fault: Fault, links: tuple[s
         )
         for policy in blamed
     ]
-    return Decision(Step.FAIL, ledger=snapshot.ledger.with_failures(failures))
+    ledger = snapshot.ledger.with_failures(failures)
+    for policy in (one for one in blamed if one.component.repairs):
+        ledger = repair_attempts.with_failure(snapshot, policy, ledger, fault.message or fault.reason)
+    return Decision(Step.FAIL, ledger=ledger)
+
+
+def begin(snapshot: Snapshot, slot: Slot, policies: Sequence[Policy]) -> Decision:
+    """The write that must come before the host is changed."""
+    ledger, old = snapshot.ledger.with_slot(snapshot.node.name, slot), snapshot.slot
+    if slot.attempt and not (old and old.attempt):
+        ledger = repair_attempts.with_attempt(snapshot, policies[0], slot.attempt, ledger)
+    return Decision(Step.BEGIN, policies=tuple(policies), ledger=ledger)

@@ -76,7 +76,11 @@ def _is_foreign(manifest: Any) -> bool:
         return kind in _OWN_RECORDS
     if not re.fullmatch(r"[A-Za-z0-9]+", kind) or _is_list(manifest) or group == _KUSTOMIZE:
         return False
-    is_near = difflib.get_close_matches(kind.lower(), [one.resource.lower() for one in KINDS], cutoff=0.8)
+    # Many a foreign kind is close to a name as plain as RepairPolicy.
+    distinctive = [one.resource.lower() for one in KINDS if one.is_the_vendors()]
+    is_near = kind in [one.resource for one in KINDS] or difflib.get_close_matches(
+        kind.lower(), distinctive, cutoff=0.8
+    )
     groups = [one.api_group() for one in KINDS]
     return not (is_near or difflib.get_close_matches(group.lower(), groups, cutoff=0.9))
 
@@ -157,7 +161,7 @@ def _cause(problem: Problem, spelt: str) -> str:
         case UnknownField(), ("spec", selector, key) if selector in _SELECTORS and type(problem) is UnknownField:
             label = _urls.shown(str(key))
             return f"{selector} is a label selector, not a flat map; put {label} under {selector}.matchLabels"
-        case NoMatch(), ("spec", "upgradePolicy", "maxParallel"):
+        case NoMatch(), ("spec", "upgradePolicy", "maxParallel") | ("spec", "maxUnhealthy"):
             return f'{problem.cause}; write a number without quotes, or a percentage such as "10%"'
         case UnknownField(), ("spec", "force"):
             return "unknown field; it has become flasher.forceWrite"

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Container, Mapping, Set
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import IntEnum
 from functools import cached_property
 
@@ -13,6 +13,7 @@ from .fleet import matching
 from .fleet.group_membership import GroupMembership
 from .ledger.model import SILENCE_SECONDS, GroupTurn, Ledger, Rollout, Slot
 from .marks.cordon import DEFAULT_GATES, Owner
+from .objects import health
 from .objects.node import Node
 from .objects.pods import DEFAULT_NAMESPACE, Evictions, Pod
 from .policy.component import HostOptions
@@ -108,6 +109,15 @@ class Progress:
     """The revision whose activation was among them."""
 
 
+def as_judged(progress: Progress, node: Node) -> Progress:
+    """`progress` with the chips that an admin has accepted as they are, on the Node or in the inventory."""
+    written = node.annotations.get(health.ACCEPTED, "").replace(",", " ").split()
+    accepted = tuple(address.lower() for address in (*written, *progress.options.accepted_chips))
+    if progress.facts is None or progress.facts.accepted == accepted:
+        return progress
+    return replace(progress, facts=replace(progress.facts, accepted=accepted))
+
+
 class Priority(IntEnum):
     """A node lets all of a lower value finish first."""
 
@@ -128,6 +138,7 @@ class Candidate:
     group: str = ""
     barred: frozenset[str] = frozenset()
     """The keys of the policies whose canary.selector leaves it out."""
+    needs_repair: bool = False
 
 
 @dataclass(frozen=True)
@@ -189,6 +200,8 @@ class Peers:
     """At least those of this node's group."""
     cabled: GroupMembership = field(default_factory=GroupMembership)
     """The nodes that share a fabric, whichever policy has them."""
+    unhealthy: Set[str] = frozenset()
+    """The nodes that are known to have a sick chip."""
 
 
 @dataclass(frozen=True)
@@ -211,6 +224,10 @@ class Snapshot:
     @cached_property
     def claims(self) -> matching.Claims:
         return matching.claims(self.policies, self.node, self.ledger, require_presence=self.run.require_presence)
+
+    @property
+    def repair_policy(self) -> Policy | None:
+        return next((policy for policy in self.claims.owners if policy.component.repairs and not policy.defect), None)
 
     @property
     def cordon_owners(self) -> list[Owner]:

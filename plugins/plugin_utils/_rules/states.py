@@ -22,13 +22,13 @@ class State(StrEnum):
     UNLOADING = "Unloading"
     UNMANAGED = "Unmanaged"
     UNLOAD_FAILED = "UnloadFailed"
+    REPAIRING = "Repairing"
 
 
 COMMON_STATES = (State.PENDING, State.CORDONING, State.DRAINING, State.UNCORDONING, State.DONE, State.FAILED)
 """Those that every kind of policy has."""
-IN_PROGRESS = frozenset(
-    {State.CORDONING, State.DRAINING, State.UPGRADING, State.FLASHING, State.UNLOADING, State.UNCORDONING}
-)
+AT_WORK = frozenset({State.UPGRADING, State.FLASHING, State.UNLOADING, State.REPAIRING})
+IN_PROGRESS = frozenset({State.CORDONING, State.DRAINING, *AT_WORK, State.UNCORDONING})
 UP_TO_DATE = frozenset({State.DONE, State.HOST_MANAGED, State.UNMANAGED})
 FAILED = frozenset({State.FAILED, State.UNLOAD_FAILED})
 
@@ -71,6 +71,9 @@ class Reason(StrEnum):
     JOB_NOT_STARTED = "JobNotStarted"
     UNREADABLE_MARK = "UnreadableMark"
     INTERNAL_ERROR = "InternalError"
+    WAITING_FOR_REPAIR = "WaitingForRepair"
+    HEALTH_UNKNOWN = "HealthUnknown"
+    TOO_MANY_UNHEALTHY = "TooManyUnhealthy"
     # Under way
     WAITING_FOR_GROUP = "WaitingForGroup"
     CHECKING_LINKS = "CheckingLinks"
@@ -82,6 +85,7 @@ class Reason(StrEnum):
     INSTALLING = "Installing"
     FLASHING = "Flashing"
     UNLOADING = "Unloading"
+    REPAIRING = "Repairing"
     VALIDATING = "Validating"
     ROLLING_BACK = "RollingBack"
     UNCORDONING = "Uncordoning"
@@ -104,6 +108,8 @@ class Reason(StrEnum):
     CANARY_UNHEALTHY = "CanaryUnhealthy"
     LINKS_LOST = "LinksLost"
     VALIDATION_FAILED = "ValidationFailed"
+    HEALTHY = "Healthy"
+    REPAIR_FAILED = "RepairFailed"
 
 
 _WARNINGS = frozenset(
@@ -135,6 +141,8 @@ _WARNINGS = frozenset(
         Reason.JOB_NOT_STARTED,
         Reason.UNREADABLE_MARK,
         Reason.INTERNAL_ERROR,
+        Reason.HEALTH_UNKNOWN,
+        Reason.TOO_MANY_UNHEALTHY,
     }
 )
 

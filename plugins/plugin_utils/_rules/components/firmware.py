@@ -117,7 +117,7 @@ class Firmware(Component):
         return self.rules.continue_on_readback_failure
 
     def role_inputs(self, staging: Staging, turn: Sequence[Policy]) -> Json:
-        rules = self.rules
+        rules, first = self.rules, next(policy for policy in turn if not policy.component.repairs)
         return {
             **super().role_inputs(staging, turn),
             "readback_version": rules.readback,
@@ -129,10 +129,11 @@ class Firmware(Component):
             "continue_on_readback_failure": rules.continue_on_readback_failure,
             "allow_downgrade": rules.allow_downgrade,
             "allow_major_downgrade": rules.allow_major_downgrade,
-            "allow_reboot": bool(self.policy.upgrade("allowReboot")),
+            "allow_reboot": self.may_reboot,
             "timeout": self.timeout,
             # Empty if the flash comes under the driver that is loaded now.
-            "driver_version": turn[0].version if turn[0].component.loads_driver else "",
+            "driver_version": first.version if first.component.loads_driver else "",
+            **({"follows_repair": True} if turn[0] is not first else {}),
         }
 
     @classmethod

@@ -7,11 +7,17 @@ from ....module_utils._turns import Software
 from ..policy.component import Kind
 from .driver import Driver
 from .firmware import Firmware
+from .repair import Repair
 
 DRIVER: Kind = Driver
 FIRMWARE: Kind = Firmware
-KINDS: tuple[Kind, ...] = (DRIVER, FIRMWARE)
-"""In the order of their work in a turn."""
+REPAIR: Kind = Repair
+KINDS: tuple[Kind, ...] = (DRIVER, FIRMWARE, REPAIR)
+"""In the order of their work in a turn, except that a repair goes first."""
+
+
+def versioned_kinds() -> list[Kind]:
+    return [kind for kind in KINDS if kind.version_label]
 
 
 def software_of(facts: Facts) -> Software:

@@ -26,7 +26,7 @@ class _Route:
 
     def in_order(self, policies: Sequence[Policy]) -> list[Policy]:
         kinds = (FIRMWARE, *KINDS) if self.firmware_first else KINDS
-        return sorted(policies, key=lambda policy: kinds.index(policy.kind))
+        return sorted(policies, key=lambda policy: (not policy.component.repairs, kinds.index(policy.kind)))
 
     def possible(self, policies: Sequence[Policy]) -> list[Policy]:
         return self.in_order([policy for policy in policies if policy.kind not in self.held])

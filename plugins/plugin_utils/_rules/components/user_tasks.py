@@ -19,6 +19,7 @@ class UserTasks(Component):
     role = ""  # the tasks are in the user's playbook
     prepares = False
     is_maintenance = True
+    ignored_rules = ("canary", "validation")  # they are about the policy's own work
 
     def __init__(self, policy: Policy) -> None:
         super().__init__(policy)

@@ -15,6 +15,7 @@ from ..policy.model import Policy
 from ..selectors import Selector
 from ..snapshot import Snapshot
 from ..states import Reason, State, Status
+from ..work import repair_attempts
 from ..work.needs import need_of
 from ..work.triage import triage
 from .disruptions import within_budgets
@@ -73,7 +74,9 @@ class Drain:
             return None
         if snapshot.pods is None:
             return Status(State.PENDING, Reason.TRANSIENT_API_ERROR, "its pods cannot be listed; trying again")
-        if cordon.is_foreign(snapshot.node, snapshot.cordon_owners):
+        # People cordon a node before they reset it. That cordon stays theirs.
+        is_by_hand = all(policy.component.repairs for policy in self.policies) and repair_attempts.is_asked(snapshot)
+        if cordon.is_foreign(snapshot.node, snapshot.cordon_owners) and not is_by_hand:
             handover = f"{self.policies[0].kind.key('cordoned-by')}={self.policies[0].name}"
             message = f"someone else cordoned the node; uncordon it, or hand it over with the annotation {handover}"
             return Status(State.PENDING, Reason.EXTERNAL_CORDON, message)
@@ -99,14 +102,14 @@ def is_cordoned(snapshot: Snapshot) -> bool:
 
 def needs_pods(snapshot: Snapshot) -> bool:
     """Whether the planner may look at the node's pods, so that idle nodes cost no list."""
-    slot, may_reboot = snapshot.slot, any(policy.upgrade("allowReboot") for policy in snapshot.claims.owners)
+    slot, may_reboot = snapshot.slot, any(policy.component.may_restart for policy in snapshot.claims.owners)
     may_drain_again = slot is not None and (may_reboot or bool(slot.unvalidated))
     return snapshot.node.in_cluster and (may_drain_again or snapshot.drains_with_group or bool(triage(snapshot).due))
 
 
 def needs_volumes(snapshot: Snapshot) -> bool:
     is_at_work = snapshot.owns_slot and snapshot.slot is not None and snapshot.slot.touched
-    return is_at_work and any(policy.upgrade("allowReboot") for policy in snapshot.claims.owners)
+    return is_at_work and any(policy.component.may_restart for policy in snapshot.claims.owners)
 
 
 def stubborn_holders(snapshot: Snapshot, policies: Sequence[Policy], facts: Facts) -> str:

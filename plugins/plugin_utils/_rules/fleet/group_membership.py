@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Set
+from collections.abc import Collection, Iterable, Sequence, Set
 
 from ..objects.node import Node
 from ..policy.model import Policy
 from ..states import FABRIC_GROUP_LABEL
 
 
-def group_of(owners: Iterable[Policy], node: Node) -> str:
+def group_of(owners: Sequence[Policy], node: Node) -> str:
     """The node's group as KEY=VALUE; empty if it goes alone. It holds for every kind, since they share one drain."""
-    key = next(filter(None, (policy.upgrade("groupBy") for policy in owners)), "")
+    keys = (*(policy.upgrade("groupBy") for policy in owners), *(policy.group_label for policy in owners))
+    key = next(filter(None, keys), "")
     return f"{key}={value}" if key and (value := node.labels.get(key)) else ""
 
 

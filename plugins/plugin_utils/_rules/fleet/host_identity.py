@@ -11,7 +11,7 @@ from ....module_utils._host.devices import Device
 from ....module_utils._host.facts import Facts
 from ....module_utils._host.kmd import Driver
 from ..components.driver import INSTALL_MODE
-from ..components.registry import DRIVER, FIRMWARE
+from ..components.registry import DRIVER, FIRMWARE, REPAIR
 from ..marks import node_status
 from ..objects.node import Node
 from ..selectors import label_value
@@ -81,6 +81,8 @@ def bare_node(host: InventoryHost, facts: Facts | None) -> Node:
     labels = {"kubernetes.io/hostname": label_value(host.name), "kubernetes.io/os": "linux"}
     if facts is None or facts.devices or facts.other_cards:
         labels[PRESENCE_LABEL] = "true"
+    elif facts.known.addresses:
+        labels[REPAIR.owner_label] = ""  # as a node keeps it that has lost its last card
     return Node(host.name, {**labels, **host.labels}, in_cluster=False)
 
 

@@ -36,7 +36,9 @@ def exclusion(policy: Policy, node: Node, *, require_presence: bool) -> str | No
         return "the selector is invalid"
     if unmet := policy.selector.first_unmet(node.labels):
         return f"the selector asks for {unmet}"
-    if require_presence and node.labels.get(PRESENCE_LABEL) != "true":
+    # The presence label goes with the last card, which is just when a repair is needed.
+    had_device = policy.component.repairs and policy.kind.owner_label in node.labels
+    if require_presence and node.labels.get(PRESENCE_LABEL) != "true" and not had_device:
         return f"the label {PRESENCE_LABEL}=true is missing" if node.in_cluster else "there is no Tenstorrent device"
     if is_skipped(policy, node):
         return f"the label {policy.kind.key('skip')}=true is set"

@@ -37,13 +37,14 @@ def wanted(snapshot: Snapshot, work: Triage) -> tuple[Policy, ...]:
         keys = frozenset(group_turn.serves)
     else:
         keys = _disruptive(snapshot, work).union(*(member.due for member in snapshot.member_states.values()))
-    return tuple(policy for policy in snapshot.policies if policy.served and policy.key in keys)
+    policies = tuple(policy for policy in snapshot.policies if policy.served and policy.key in keys)
+    return tuple(policy for policy in policies if policy.component.repairs) or policies  # a repair goes by itself
 
 
 def own_part(snapshot: Snapshot, policies: Sequence[Policy]) -> tuple[Policy, ...]:
     """The policies by whose rules this node is drained, when its group's turn is for `policies`."""
     owners = snapshot.claims.owners
-    grouping = tuple(policy for policy in owners if policy.upgrade("groupBy"))
+    grouping = tuple(policy for policy in owners if policy.group_label)
     return tuple(policy for policy in owners if policy in policies) or grouping[:1]
 
 
@@ -106,13 +107,15 @@ def cut_off(snapshot: Snapshot, turn: Sequence[Policy]) -> Status | None:
     """
     name, cabled = snapshot.node.name, snapshot.peers.cabled
     key = next(filter(None, (policy.upgrade("groupBy") for policy in snapshot.claims.owners)), "")
-    others = sorted(cabled.members(cabled.group(name)) - {*snapshot.members, *snapshot.ledger.released})
+    # A repair takes them along unasked, which says nothing for an upgrade.
+    together = snapshot.members if key or any(policy.component.repairs for policy in turn) else (name,)
+    others = sorted(cabled.members(cabled.group(name)) - {*together, *snapshot.ledger.released})
     disrupts = snapshot.drains_with_group or any(need_of(snapshot, policy) is Need.DISRUPT for policy in turn)
     if not (others and disrupts) or key not in ("", FABRIC_GROUP_LABEL):
         return None
     advice = (
         "have a policy select them, or leave them out with `ttfleet release`"
-        if key
+        if key or len(together) > 1 or any(policy.group_label for policy in turn)
         else f"set upgradePolicy.groupBy to {FABRIC_GROUP_LABEL}, or to kubernetes.io/hostname to go alone all the same"
     )
     return Status(State.PENDING, Reason.CABLED_TO_OTHERS, f"a reset would cut the links of {listing(others)}; {advice}")
@@ -135,7 +138,11 @@ def _disruptive(snapshot: Snapshot, work: Triage) -> frozenset[str]:
 
 
 def _own_blocker(snapshot: Snapshot, work: Triage, policies: Sequence[Policy]) -> Blocker | None:
-    stops = [status for _, status in work.settled if status.state in FAILED or status.reason in _STOPPED]
+    is_repair = any(policy.component.repairs for policy in policies)
+    said = (status for policy, status in work.settled if policy.component.repairs or not is_repair)
+    stops = [status for status in said if status.state in FAILED or status.reason in _STOPPED]
+    if not is_repair and snapshot.repair_policy in work.due:
+        stops += [status for _, status in work.settled if status.reason == Reason.WAITING_FOR_REPAIR]
     if stops or not snapshot.node.ready:
         return Blocker(stops[0] if stops else _NOT_READY, is_temporary=False)
     slots = snapshot.ledger.slots

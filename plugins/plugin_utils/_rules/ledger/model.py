@@ -27,6 +27,7 @@ from ....module_utils._codec import (
 )
 from ....module_utils._turns import SOFTWARE, Software
 from ..states import Reason
+from .repairs import ATTEMPT, REPAIRS, Attempt, Repairs
 
 HEARTBEAT_SECONDS = 10
 REVISION_LENGTH = 16
@@ -105,6 +106,9 @@ class Slot:
     validation: Validation = Validation.DUE
     failed_check: str = ""
     """The last failure of that validation."""
+    sick: bool = False
+    """A repair has taken the node out, and it returns only once no chip shows a symptom."""
+    attempt: Attempt | None = None
     group: str = ""
     """The slots of one group count as one. The fields below are only for them."""
     phase: int = Phase.JOINED
@@ -115,7 +119,12 @@ class Slot:
     @property
     def is_in_doubt(self) -> bool:
         """Whether its node must not return to service as it is."""
-        return bool(self.parked or self.unvalidated)
+        return bool(self.parked or self.unvalidated or self.sick)
+
+    @property
+    def is_quarantine(self) -> bool:
+        """Whether it only keeps a sick node out of service, and so takes nothing from maxParallel."""
+        return self.sick and bool(self.parked or not self.serves)
 
     @classmethod
     def ownerless(cls, now: float, serves: tuple[str, ...], counts_for: tuple[str, ...], *, in_cluster: bool) -> Slot:
@@ -154,6 +163,8 @@ class Failure:
     group: str = ""
     links: tuple[str, ...] = ()
     """For LinksLost, those that must be back."""
+    repaired: bool = False
+    """A repair has worked on the node since, so that it reads well proves nothing."""
 
     @property
     def culprit(self) -> str:
@@ -201,6 +212,7 @@ class Ledger:
     """Since when `ttfleet pause` holds a policy, by its key, its name or EVERY_POLICY."""
     released: Mapping[str, Release] = field(default_factory=dict)
     group_turns: Mapping[str, GroupTurn] = field(default_factory=dict)
+    repairs: Mapping[str, Repairs] = field(default_factory=dict)
 
     def rollout(self, policy: str, stamp: str) -> Rollout:
         """A stamp may end in a slash and its source's digest. That counts only where both know it."""
@@ -231,7 +243,7 @@ class Ledger:
 
     @property
     def named(self) -> set[str]:
-        return {*self.taken, *(failure.node for failure in self.failures), *self.canaries, *self.released}
+        return {*self.slots, *self.taken, *(failure.node for failure in self.failures), *self.canaries, *self.released}
 
     @property
     def cluster_nodes(self) -> set[str]:
@@ -248,19 +260,25 @@ class Ledger:
             ),
         }
 
-    @property
+    @cached_property
     def taken(self) -> Mapping[str, Slot]:
-        """The slots, and another member's for each node that is about to join its group."""
+        """The slots that use up the budget, and another member's for each node that is about to join its group."""
+        slots = {name: slot for name, slot in self.slots.items() if not slot.is_quarantine}
         if not self.group_turns:
-            return self.slots
+            return slots
         first = {slot.group: slot for slot in self.slots.values() if not slot.parked}
-        return {**self.slots, **{name: first[group] for group, one in self.group_turns.items() for name in one.awaited}}
+        return {**slots, **{name: first[group] for group, one in self.group_turns.items() for name in one.awaited}}
 
     def with_slot(self, node: str, slot: Slot) -> Ledger:
         return self.with_slots({**self.slots, node: slot})
 
     def without_slot(self, node: str) -> Ledger:
         return self.with_slots({name: slot for name, slot in self.slots.items() if name != node})
+
+    def with_repairs(self, node: str, repairs: Repairs, now: float) -> Ledger:
+        """Those that have expired go, unless a failure rests on them."""
+        kept = {name: one for name, one in self.repairs.items() if one.expires > now or self.failures_of(name)}
+        return replace(self, repairs={**kept, node: repairs})
 
     def with_group_turn(self, group: str, group_turn: GroupTurn) -> Ledger:
         return replace(self, group_turns={**self.group_turns, group: group_turn})
@@ -293,7 +311,8 @@ class Ledger:
         slots = {
             name: replace(slot, parked=slot.parked or "its Node was deleted") if name in gone else slot
             for name, slot in self.slots.items()
-            if name not in gone or (slot.touched and (name in standing or (slot.is_in_doubt and name not in lifted)))
+            if name not in gone
+            or ((slot.touched or slot.sick) and (name in standing or (slot.is_in_doubt and name not in lifted)))
         }
         failures = tuple(one for one in ledger.failures if one.node not in gone or one.node in standing)
         released = {name: one for name, one in self.released.items() if name not in gone}
@@ -321,17 +340,29 @@ class Ledger:
     def dumps(self) -> str:
         told = (replace(failure, message=_shorten(failure.message)) for failure in self.failures[:_MESSAGES_KEPT])
         rest = (replace(failure, message="", group="") for failure in self.failures[_MESSAGES_KEPT:])
-        return _STORED.dumps(replace(self, failures=(*told, *rest)))
+        quarantined = {name: slot for name, slot in self.slots.items() if slot.is_quarantine}
+        slots = {name: slot for name, slot in self.slots.items() if name not in quarantined}
+        parts = self.rollouts, self.pauses, self.released, self.group_turns, self.repairs
+        return _STORED.dumps(_Stored(slots, (*told, *rest), *parts, quarantined))
 
     @classmethod
     def loads(cls, text: str, where: str) -> Ledger:
         """A record that cannot be read is never treated as empty: that would free every slot."""
         try:
-            return _STORED.loads(text, where)
+            stored = _STORED.loads(text, where)
         except NewerFormatError:
             raise
         except UnreadableError as error:
             raise UnreadableError(f"{error}; restore it, or have `ttfleet rebuild` make it anew") from None
+        parts = stored.rollouts, stored.pauses, stored.released, stored.group_turns, stored.repairs
+        return cls({**stored.slots, **stored.quarantined}, stored.failures, *parts)
+
+
+@dataclass(frozen=True)
+class _Stored(Ledger):
+    """The ledger as people read it: a node in quarantine is parked like any other, but is not among the slots."""
+
+    quarantined: Mapping[str, Slot] = field(default_factory=dict)
 
 
 _SLOT = Struct(
@@ -345,8 +376,10 @@ _SLOT = Struct(
         "unvalidated": TEXTS,
         "validation": Choice(Validation),
         "failed_check": TEXT,
+        "sick": FLAG,
+        "attempt": Maybe(ATTEMPT),
     },
-    since=dict.fromkeys(("start", "unvalidated", "validation", "failed_check"), 3),
+    since={**dict.fromkeys(("start", "unvalidated", "validation", "failed_check"), 3), "sick": 4, "attempt": 4},
 )
 _FAILURE = Struct(
     Failure,
@@ -356,8 +389,9 @@ _FAILURE = Struct(
         "at": NUMBER,
         "retried": FLAG,
         "links": TEXTS,
+        "repaired": FLAG,
     },
-    since={"message": 1, "group": 1, "links": 2},
+    since={"message": 1, "group": 1, "links": 2, "repaired": 4},
 )
 _CANARY = Struct(
     Canary,
@@ -381,9 +415,12 @@ _LEDGER = {
     "holds": Named(NUMBER),
     "released": Named(_RELEASE),
     "musters": Named(_MUSTER),
+    "repairs": Named(REPAIRS),
+    "quarantined": Named(_SLOT),
 }
 _RENAMED = {"holds": "pauses", "musters": "group_turns"}
-_STORED = Format(Struct(Ledger, _LEDGER, required=("slots", "failures"), attributes=_RENAMED), newest=3)
+_SINCE = {"repairs": 4, "quarantined": 4}
+_STORED = Format(Struct(_Stored, _LEDGER, required=("slots", "failures"), attributes=_RENAMED, since=_SINCE), newest=4)
 
 
 def _shorten(message: str) -> str:

@@ -6,6 +6,7 @@ from collections.abc import Collection
 from dataclasses import replace
 
 from .model import Ledger, Release
+from .repairs import Repairs
 
 
 def paused(ledger: Ledger, policies: Collection[str], now: float) -> Ledger:
@@ -36,7 +37,21 @@ def retried(ledger: Ledger, nodes: Collection[str]) -> Ledger:
     return replace(forgotten(ledger, nodes), failures=failures)
 
 
+def reset_asked(ledger: Ledger, nodes: Collection[str], now: float, until: float) -> Ledger:
+    """`ledger` with `ttfleet reset` waiting for the nodes' turns. An `until` of zero takes that back."""
+    for node in nodes:
+        old = ledger.repairs.get(node) or Repairs()
+        new = replace(old, asked_until=until, expires=max(old.expires, until), error="" if until else old.error)
+        ledger = ledger.with_repairs(node, new, now)
+    return replace(
+        ledger, repairs={name: one for name, one in ledger.repairs.items() if until or one.last or one.asked_until}
+    )
+
+
 def forgotten(ledger: Ledger, nodes: Collection[str]) -> Ledger:
-    """`ledger` without the nodes' failures, and with none of them given up on."""
+    """`ledger` without the nodes' failures and attempts at repair, and with none of them given up on."""
     others = {name: release for name, release in ledger.released.items() if name not in nodes}
-    return replace(ledger, released=others).without_failures(one for one in ledger.failures if one.node in nodes)
+    repairs = {name: one for name, one in ledger.repairs.items() if name not in nodes}
+    return replace(ledger, released=others, repairs=repairs).without_failures(
+        one for one in ledger.failures if one.node in nodes
+    )

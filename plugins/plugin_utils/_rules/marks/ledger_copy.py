@@ -33,6 +33,7 @@ def part_of(ledger: Ledger, name: str) -> Ledger:
         pauses=ledger.pauses,
         released={name: ledger.released[name]} if name in ledger.released else {},
         group_turns={slot.group: ledger.group_turns[slot.group]} if slot and slot.group in ledger.group_turns else {},
+        repairs={name: repairs} if (repairs := ledger.repairs.get(name)) and repairs.attempts else {},
     )
 
 
@@ -55,13 +56,13 @@ def is_outdated(node: Node, part: Ledger) -> bool:
 
 def _gist(part: Ledger) -> object:
     slots = [
-        (one.parked, one.phase >= Phase.WORKING, one.unvalidated, one.validation)
+        (one.parked, one.phase >= Phase.WORKING, one.unvalidated, one.validation, one.sick)
         for one in part.slots.values()
         if one.touched or one.parked
     ]
-    failures = [(one.policy, one.revision, one.at, one.retried) for one in part.failures]
+    failures = [(one.policy, one.revision, one.at, one.retried, one.repaired) for one in part.failures]
     canaries = {(one.stamp, canary.passed) for one in part.rollouts.values() for canary in one.canaries.values()}
-    return slots, failures, {*part.pauses}, {*part.released}, canaries
+    return slots, failures, {*part.pauses}, {*part.released}, canaries, [one.attempts for one in part.repairs.values()]
 
 
 def rebuilt(nodes: Iterable[Node], now: float) -> Ledger:
@@ -88,6 +89,7 @@ def merged(ledger: Ledger, newer: Ledger) -> Ledger:
         {**ledger.pauses, **newer.pauses},
         {**ledger.released, **newer.released},
         {**ledger.group_turns, **newer.group_turns, **ended},
+        {**ledger.repairs, **newer.repairs},
     )
 
 

@@ -12,7 +12,7 @@ from ..objects.node import Node, Patch
 from ..policy.component import Kind
 from ..policy.model import Policy
 from ..selectors import label_value
-from ..states import IN_PROGRESS, Reason, State, Status
+from ..states import AT_WORK, IN_PROGRESS, Reason, State, Status
 from .cordon import RECEIPT
 from .history import History
 
@@ -21,7 +21,6 @@ PREPARING = Status(
     State.PENDING, message="preparing, with its workloads still running; then it waits for a slot", routine=True
 )
 _BRIEF_DRAIN_SECONDS = 10
-_AT_WORK = (State.UPGRADING, State.FLASHING, State.UNLOADING)
 
 
 @dataclass(frozen=True)
@@ -151,6 +150,13 @@ def disown(node: Node, policies: Sequence[Policy], owner_keys: frozenset[str], *
     return patch
 
 
+def without(node: Node, policy: Policy) -> Patch:
+    """Clear the claim of this one policy. Empty if the node has none."""
+    record = read(node, policy.kind)
+    is_its = record is not None and record.policy == policy.name
+    return Patch({policy.kind.owner_label: None}, {_annotation(policy.kind): None}) if is_its else Patch()
+
+
 def orphaned(node: Node, owner_keys: Collection[str], why_parked: str, now: float) -> Patch:
     """The patch that says why a parked node is out of service, if its policy was deleted in mid-turn."""
     patch = Patch()
@@ -177,7 +183,7 @@ def _has_moved(old: Record | None, report: Report) -> bool:
 def _record(node: Node, report: Report, observed_at: float, now: float, cordons: bool | None) -> Patch:
     policy, status, old = report.policy, report.status, read(node, report.policy.kind)
     is_cordoned = node.unschedulable and RECEIPT in node.annotations if cordons is None else cordons
-    out, crossing = is_cordoned or status.state in _AT_WORK, cordons not in (None, node.unschedulable)
+    out, crossing = is_cordoned or status.state in AT_WORK, cordons not in (None, node.unschedulable)
     new = following(old, report, observed_at=observed_at, now=now, out=out, crossing=crossing)
     is_kept = old and _is_good_enough(old, new, status, now)
     return Patch(

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from ..._text import Json
+from .health import Health
 
 FIELD_MANAGER = "ttfleet"
 
@@ -25,6 +26,7 @@ class Node:
     ready: bool = True
     deleted: bool = False
     """Only its name is left, and a turn that has yet to end."""
+    health: Health | None = None
 
     @property
     def is_down(self) -> bool:
@@ -48,6 +50,7 @@ class Node:
             boot_id=status.get("nodeInfo", {}).get("bootID", ""),
             addresses=tuple(entry["address"] for entry in status.get("addresses", ())),
             ready=all(one["status"] == "True" for one in status.get("conditions", ()) if one["type"] == "Ready"),
+            health=Health.from_conditions(status.get("conditions", ())),
         )
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from ....module_utils._codec import NUMBER, Format, Struct, UnreadableError
 from ....module_utils._host.facts import FACTS, Facts
@@ -51,6 +51,10 @@ class NodeReport:
     generation: int = 0
     baseline: Baseline = field(default_factory=Baseline)
     arrived: float = field(default=0, compare=False)
+    has_agent: bool = True
+    """False once the agent has said that it stops."""
+    error: str = ""
+    """Why the agent cannot read the host."""
 
     @classmethod
     def from_object(cls, report: Json, now: float) -> NodeReport:
@@ -61,6 +65,8 @@ class NodeReport:
             generation=report["metadata"]["generation"],
             baseline=Baseline(status.get("observedGeneration", 0), status.get("nodeBootID", "")),
             arrived=now,
+            has_agent="spec" in report and not report["spec"].get("stopped"),
+            error=str(report.get("spec", {}).get("error") or ""),
         )
 
     def latest(self, node: Node) -> Reading | None:
@@ -70,7 +76,14 @@ class NodeReport:
             overtaken = agent.facts.boot_id == job.facts.boot_id and agent.uptime <= job.uptime
             agent = None if overtaken or self.generation <= self.baseline.generation else agent
         reading = agent or job
-        return reading if reading and node.boot_id in ("", reading.facts.boot_id, self.baseline.boot_id) else None
+        if not (reading and node.boot_id in ("", reading.facts.boot_id, self.baseline.boot_id)):
+            return None
+        return replace(reading, facts=self.completed(reading.facts)) if reading is job else reading
+
+    def completed(self, facts: Facts) -> Facts:
+        """With the chips that only the agent remembers, since it may not write to the host."""
+        known = self.agent.facts.known.updated(facts.known) if self.agent else facts.known
+        return facts if known == facts.known else replace(facts, known=known)
 
 
 def job_status(reading: Reading, baseline: Baseline) -> Json:

@@ -6,6 +6,7 @@
         any of these ── FAIL ──► on to RESUME if the host is healthy, else REBOOT if allowed, else PARK
     the steps with a slot are in with_slot.py; a group's members wait for each other at each (groups/barrier.py)
     a failed VALIDATE is followed by ROLL_BACK and another, or else by PARK (validation.py)
+    a repair is the first ACTIVATE; a sick node that gets none is parked with no turn (quarantine.py)
     a canary then soaks in service: WAIT and OBSERVE, until it passes (SAVE) or turns unhealthy (FAIL)
 
 Nothing here remembers a previous step. Each is derived from what is stored on the cluster and the host, and
@@ -28,7 +29,7 @@ from ..ledger.model import Phase, Slot, Validation
 from ..marks import cordon, node_status
 from ..policy.component import Need
 from ..policy.model import Policy
-from ..scheduling import budget, canary, queue_order, start_conditions
+from ..scheduling import budget, canary, queue_order, repair_first, start_conditions
 from ..snapshot import Snapshot
 from ..states import UP_TO_DATE, Reason, State, Status
 from ..work import host_evidence
@@ -36,7 +37,7 @@ from ..work.failures import lapsed_failures
 from ..work.host_health import why_unhealthy
 from ..work.needs import need_of
 from ..work.triage import Triage, Verdict, may_leave_parking, triage, unprepared
-from . import validation, with_slot
+from . import quarantine, validation, with_slot
 
 _DRY_RUN_SECONDS = 10
 _LOOK_AGAIN_SECONDS = 5
@@ -72,7 +73,7 @@ def _in_service(snapshot: Snapshot, work: Triage) -> Decision:
         return Decision(Step.OBSERVE)
     if (recalled := host_evidence.added(snapshot, snapshot.ledger)) is not snapshot.ledger:
         return Decision(Step.SAVE, ledger=recalled)
-    return _toward_slot(snapshot, work)
+    return quarantine.next_step(snapshot, work) or _toward_slot(snapshot, repair_first.with_upgrades(snapshot, work))
 
 
 def _toward_slot(snapshot: Snapshot, work: Triage) -> Decision:
@@ -176,6 +177,8 @@ def _take_slot(
         boot_id=old.boot_id if old and not old.parked else "",
         adopted=old is not None,
         links=old.links if old else (),
+        sick=old is not None and old.sick,
+        attempt=old.attempt if old and not old.parked else None,
     )
     slot = _continued(slot, old) if old else slot
     if old and old.group and not old.parked:  # short of the work, the node must be seen empty again
@@ -211,6 +214,8 @@ def _held_by_another(snapshot: Snapshot, work: Triage, slot: Slot) -> Decision:
     if snapshot.run.maintenance and not slot.maintenance and not live:
         unfinished = Status(State.PENDING, Reason.SLOTS_STUCK, "a rollout left it out of service; run that again first")
         return Decision(Step.IDLE, work.verdicts(unfinished))
+    if slot.parked and slot.is_quarantine and snapshot.repair_policy in work.due:
+        return _toward_slot(snapshot, work)  # it has given up its place in the budget
     if unprepared(snapshot, work.due) and not progress.fault:
         return replace(_prepare(snapshot, work), foreign=live, verdicts=())
     if not live:
@@ -229,7 +234,10 @@ def _adopt(snapshot: Snapshot, work: Triage, slot: Slot) -> Decision:
         return _unpark_with_group(snapshot, work, slot, facts) or _take_slot(snapshot, (), Step.ADOPT)
     joining = [one for one in work.due if one.key in slot.serves or start_conditions.may_join(snapshot, one)]
     alone = [one for one in joining if not (snapshot.group and need_of(snapshot, one) is Need.DISRUPT)]
-    if slot.parked and slot.validation is Validation.FAILED and work.due and not alone:  # it would only fail again
+    is_vain = slot.validation is Validation.FAILED or (
+        facts is not None and bool(facts.symptoms) and (slot.sick or snapshot.repair_policy in work.due)
+    )
+    if slot.parked and is_vain and work.due and not alone:  # it would only be parked again
         waiting = replace(budget.queued(snapshot, work.due), until=snapshot.now + _LOOK_AGAIN_SECONDS)
         return Decision(Step.IDLE, work.verdicts(waiting))
     return _take_slot(snapshot, alone, Step.ADOPT)

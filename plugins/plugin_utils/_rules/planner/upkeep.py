@@ -40,7 +40,9 @@ def of(snapshot: Snapshot, decision: Decision) -> Upkeep:
     is_half_written = (
         bool(facts.flash and facts.flash.needs_rewrite) if facts else node_status.DO_NOT_REBOOT in node.labels
     )
-    is_out = slot is not None and (slot.touched or bool(own.unschedulable) or cordon.RECEIPT in node.annotations)
+    is_out = slot is not None and (
+        slot.touched or slot.sick or bool(own.unschedulable) or cordon.RECEIPT in node.annotations
+    )
     due = protection.impose(node) if is_out else Patch() if is_half_written else protection.lift(node)
     if slot:
         due |= lost_cordon(node, slot, snapshot.run.deploy_gates, snapshot.now)

@@ -25,7 +25,7 @@ from ..policy.model import Policy
 from ..policy.validation_checks import Check
 from ..snapshot import Fault, RunningCheck, Snapshot
 from ..states import COMPONENT, UP_TO_DATE, Reason, State, Status
-from ..work.failures import has_failed, own_failure
+from ..work.failures import has_failed, is_retried, own_failure
 from ..work.needs import need_of
 from ..work.pending_validation import lacking, policies_for
 from ..work.triage import Triage
@@ -136,7 +136,13 @@ def _is_unchanged(snapshot: Snapshot, slot: Slot, policies: Sequence[Policy], fa
     has_failed_it = any(
         one.reason == Reason.VALIDATION_FAILED for one in snapshot.ledger.failures_of(snapshot.node.name)
     )
-    if slot.failed_check or has_failed_it or not slot.start or slot.start.software != software_of(facts):
+    if (
+        slot.attempt
+        or slot.failed_check
+        or has_failed_it
+        or not slot.start
+        or slot.start.software != software_of(facts)
+    ):
         return False
     is_called_off = bool(slot.group) and slot.phase < Phase.WORKED
     return is_called_off or has_failed(snapshot) or any(need_of(snapshot, one) is Need.DISRUPT for one in policies)
@@ -194,7 +200,7 @@ def _passed(snapshot: Snapshot, slot: Slot, policies: Sequence[Policy]) -> Decis
     mended: list[Failure] = []
     for policy in (one for one in policies if one.failure_key in own):
         failure = own[policy.failure_key]
-        if need_of(snapshot, policy) is Need.NOTHING:
+        if need_of(snapshot, policy) is Need.NOTHING and (not failure.repaired or is_retried(snapshot, failure)):
             mended.append(failure)
         elif slot.validation is Validation.ROLLED_BACK and slot.start:
             back = f"{policy.kind.name} {slot.start.software.of(policy.kind.name)[0]} is back, and passes"

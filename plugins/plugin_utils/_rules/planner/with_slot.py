@@ -8,22 +8,24 @@ from dataclasses import replace
 from ....module_utils._host.facts import Facts
 from ..components import sequence
 from ..components.registry import software_of
-from ..decision import Decision, Step, fail
+from ..decision import Decision, Step, begin, fail
 from ..drain import drain_steps
 from ..drain.plan import Drain, is_cordoned, stubborn_holders
 from ..groups import barrier, link_check
 from ..ledger.model import Phase, Slot, TurnStart, Validation
 from ..marks import cordon
+from ..objects.health import describe
 from ..policy.component import Need
 from ..policy.model import Policy
 from ..scheduling import canary, start_conditions
 from ..snapshot import Fault, Snapshot
 from ..states import Reason, State, Status
+from ..work import repair_attempts
 from ..work.failures import has_failed, own_failure, why_deselected
 from ..work.host_health import NOT_VALIDATED, why_unhealthy
 from ..work.needs import need_of
 from ..work.triage import RESUME_FAILED, Triage, unprepared
-from . import validation
+from . import restart, validation
 
 HOLDER_GRACE_SECONDS = 10  # a monitoring probe that has a device open for a moment fails nothing
 
@@ -37,13 +39,14 @@ def next_step(snapshot: Snapshot, work: Triage, slot: Slot) -> Decision:
     overdue = facts.flash is not None and facts.flash.needs_rewrite and has_failed(snapshot)
     if facts.busy and not overdue and snapshot.now <= slot.deadline:
         return Decision(Step.OBSERVE)  # work that outlived its run or its connection, or another run's check
+    if step := restart.power_is_back(snapshot, slot, facts):
+        return step
 
     due = [policy for policy in work.due if policy.key in slot.serves and not unprepared(snapshot, [policy])]
     undone = [policy for policy in due if policy.revision in progress.attempted]
     if undone:
-        awaits_reboot = facts.flash is not None and facts.flash.awaits_reboot(facts.boot_id)
-        reboot = _reboot(snapshot, work, slot, undone, facts) if awaits_reboot else None
-        return reboot or fail(snapshot, due, Fault(undone[0].component.why_not_in_place(facts), undone[0].kind.name))
+        fault = Fault(undone[0].component.why_not_in_place(facts), undone[0].kind.name)
+        return _last_resort(snapshot, work, slot, undone, facts) or fail(snapshot, due, fault)
     due = sequence.possible(facts, due)  # this turn may serve only one of them
     turn = barrier.serving(snapshot, slot) if slot.group else due
     drain, untouched = Drain.for_work(snapshot, turn), not slot.touched and not is_cordoned(snapshot)
@@ -60,11 +63,24 @@ def next_step(snapshot: Snapshot, work: Triage, slot: Slot) -> Decision:
     return step or _activate(snapshot, slot, due, facts)
 
 
+def _last_resort(snapshot: Snapshot, work: Triage, slot: Slot, undone: list[Policy], facts: Facts) -> Decision | None:
+    """A step toward a restart, for work that has ended and is still needed. None if none could help, or may."""
+    if not undone[0].component.repairs:
+        awaits_reboot = facts.flash is not None and facts.flash.awaits_reboot(facts.boot_id)
+        return restart.reboot(snapshot, work, slot, undone, facts) if awaits_reboot else None
+    if not facts.symptoms or (slot.attempt and slot.attempt.by_hand):
+        return None
+    return restart.reboot(snapshot, work, slot, undone, facts) or restart.power_cycle(
+        snapshot, work, slot, undone[0], facts
+    )
+
+
 def _after_work(snapshot: Snapshot, work: Triage, slot: Slot, facts: Facts) -> Decision:
     trouble = why_unhealthy(facts, slot)
-    failed = [policy for policy in snapshot.claims.owners if own_failure(snapshot, policy)]
+    failed = [one for one in snapshot.claims.owners if own_failure(snapshot, one) and not one.component.repairs]
     may_help = slot.touched and trouble not in ("", NOT_VALIDATED)
-    return (_reboot(snapshot, work, slot, failed, facts) if may_help else None) or _leave(snapshot, work, slot, trouble)
+    rebooting = restart.reboot(snapshot, work, slot, failed, facts) if may_help else None
+    return rebooting or _leave(snapshot, work, slot, trouble)
 
 
 def _is_called_off(snapshot: Snapshot, slot: Slot, turn: Sequence[Policy], drain: Drain, *, untouched: bool) -> bool:
@@ -100,8 +116,8 @@ def _drain_with_group(snapshot: Snapshot, work: Triage, slot: Slot, due: list[Po
         return barrier.in_step(snapshot, work, slot, Phase.CORDONED, step, works=bool(due))
     owes_hooks = bool(drain) and progress.owes_hooks
     is_touched = due or owes_hooks or any(policy.checks for policy in turn)
-    if not step and is_touched and (begun := _begun(snapshot, slot, turn, facts)) != slot:
-        step = _begin(snapshot, begun, turn)
+    if not step and is_touched and (begun := _begun(snapshot, slot, turn, facts, works=bool(due))) != slot:
+        step = begin(snapshot, begun, turn)
     if not step and owes_hooks:
         step = Decision(Step.RUN_HOOKS, work.verdicts(Status(State.DRAINING, Reason.DRAINING)))
     if not step and progress.hooks_ended and slot.phase < Phase.EMPTY:
@@ -109,29 +125,10 @@ def _drain_with_group(snapshot: Snapshot, work: Triage, slot: Slot, due: list[Po
     return barrier.in_step(snapshot, work, slot, Phase.SETTLED if step else Phase.EMPTY, step, works=bool(due))
 
 
-def _reboot(snapshot: Snapshot, work: Triage, slot: Slot, policies: list[Policy], facts: Facts) -> Decision | None:
-    """The last resort for chips that a reset did not bring up. None if it is not allowed, or not safe."""
-    allowed = [policy for policy in policies if policy.key in slot.serves and policy.upgrade("allowReboot")]
-    failures = (own_failure(snapshot, policy) for policy in policies)
-    gave_up = any(one and one.reason == Reason.DRAIN_TIMEOUT and one.at >= slot.since for one in failures)
-    rebooted = snapshot.progress.rebooted or slot.boot_id not in ("", facts.boot_id)
-    if not policies or allowed != policies or gave_up or rebooted or not barrier.may_disrupt(snapshot, slot):
-        return None
-    drain, next_drivers = Drain.for_reboot(policies), (kernel.driver for kernel in facts.driver.newer_kernels)
-    if facts.busy or (facts.flash and facts.flash.needs_rewrite) or not all((facts.driver.installed, *next_drivers)):
-        return None
-    if facts.driver.ban:
-        return None
-    if snapshot.node.in_cluster and not drain:  # it would kill every pod, past their disruption budgets
-        return None
-    verdicts = tuple((one, replace(one.kind.working, message="rebooting")) for one in policies if one in work.due)
-    rebooting = Decision(Step.REBOOT, verdicts, tuple(policy for policy, _ in verdicts))
-    if slot.boot_id != facts.boot_id:
-        rebooting = _begin(snapshot, replace(slot, boot_id=facts.boot_id), policies)
-    return drain_steps.next_step(snapshot, work, policies, drain, snapshot.progress.observed_at) or rebooting
-
-
-def _begun(snapshot: Snapshot, slot: Slot, policies: Sequence[Policy], facts: Facts) -> Slot:
+def _begun(snapshot: Snapshot, slot: Slot, policies: Sequence[Policy], facts: Facts, *, works: bool = True) -> Slot:
+    """`slot` as it must be stored before the first of `policies` works on the host."""
+    is_repair = policies[0].component.repairs
+    policies = policies[:1] if is_repair else policies  # the others may never get their part
     readable = {address for address, version in facts.firmware.items() if version}
     start = slot.start or TurnStart(cordon.since(snapshot.node) or snapshot.now, software_of(facts), ())
     begun = replace(
@@ -145,33 +142,46 @@ def _begun(snapshot: Snapshot, slot: Slot, policies: Sequence[Policy], facts: Fa
         readable=tuple(sorted(readable.union(slot.readable))),
         stalled=slot.stalled if slot.touched else facts.stalled,
     )
+    if is_repair:  # its chips are judged by their symptoms, so that a card which is taken out can be accepted
+        attempt = repair_attempts.attempt_for(snapshot, policies[0], slot, facts) if works else slot.attempt
+        return replace(begun, bound=slot.bound, readable=slot.readable, sick=slot.sick or works, attempt=attempt)
+    begun = replace(
+        begun, sick=False, attempt=None, stalled=facts.stalled if slot.sick and not slot.bound else begun.stalled
+    )
     is_meant_to_lose_devices = policies[0].component.removes_driver
     return replace(begun, bound=(), readable=()) if is_meant_to_lose_devices else begun
 
 
 def _activate(snapshot: Snapshot, slot: Slot, due: list[Policy], facts: Facts) -> Decision:
     if (begun := _begun(snapshot, slot, due, facts)) != slot:
-        return _begin(snapshot, begun, due)
+        return begin(snapshot, begun, due)
     # The other kind keeps the status that it has: it is not yet at work, or not Done while the node is out.
-    return Decision(Step.ACTIVATE, ((due[0], due[0].component.working),), tuple(due))
-
-
-def _begin(snapshot: Snapshot, slot: Slot, policies: Sequence[Policy]) -> Decision:
-    return Decision(Step.BEGIN, policies=tuple(policies), ledger=snapshot.ledger.with_slot(snapshot.node.name, slot))
+    working, inputs = due[0].component.working, None
+    if slot.attempt:
+        working, inputs = (
+            replace(working, message=describe(facts)),
+            repair_attempts.role_inputs(snapshot, slot.attempt, facts),
+        )
+    return Decision(Step.ACTIVATE, ((due[0], working),), tuple(due), inputs=inputs)
 
 
 def _leave(snapshot: Snapshot, work: Triage, slot: Slot, trouble: str) -> Decision:
     ledger, node, progress = snapshot.ledger, snapshot.node, snapshot.progress
 
     def park(why: str) -> Decision:
-        # A validation has blamed whom it concerns.
-        if snapshot.claims.owners and not has_failed(snapshot) and why != NOT_VALIDATED:
+        # A validation has blamed whom it concerns, and a sick node can have failed only its attempt at repair.
+        repair = snapshot.repair_policy
+        is_unblamed = slot.attempt and repair and not own_failure(snapshot, repair)
+        is_blameless = why == NOT_VALIDATED or (slot.sick and not is_unblamed)
+        if snapshot.claims.owners and not (has_failed(snapshot) or is_blameless):
             return fail(snapshot, (), Fault("", reason=progress.obstacle.reason if progress.obstacle else ""))
         return Decision(
             Step.PARK, ledger=ledger.with_slot(node.name, replace(slot, parked=why, heartbeat=snapshot.now))
         )
 
-    if slot.touched and trouble:
+    if progress.facts and progress.facts.symptoms and not slot.sick and _is_out_for_repair(snapshot, slot):
+        slot, trouble = replace(slot, sick=True, drained=True), describe(progress.facts)
+    if (slot.touched or slot.sick) and trouble:
         return park(trouble)
     validating = validation.next_step(snapshot, work, slot)
     if step := (barrier.parting(snapshot, work, slot, validating) if slot.group else None) or validating:
@@ -189,4 +199,10 @@ def _leave(snapshot: Snapshot, work: Triage, slot: Slot, trouble: str) -> Decisi
         return Decision(Step.UNCORDON, verdicts, patch=patch)
     has_worked = slot.touched and (not slot.group or slot.phase > Phase.EMPTY)
     ledger = start_conditions.with_turn(snapshot, slot, ledger) if has_worked else canary.withdrawn(snapshot, ledger)
-    return Decision(Step.FREE_SLOT, ledger=ledger.without_slot(node.name))
+    return Decision(Step.FREE_SLOT, ledger=repair_attempts.with_return(snapshot, slot, ledger).without_slot(node.name))
+
+
+def _is_out_for_repair(snapshot: Snapshot, slot: Slot) -> bool:
+    """Whether the node was cordoned for a repair that has not begun, as when its drain has timed out."""
+    policy = snapshot.repair_policy
+    return policy is not None and policy.key in slot.serves and not slot.bound and is_cordoned(snapshot)

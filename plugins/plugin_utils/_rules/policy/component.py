@@ -48,6 +48,7 @@ class HostOptions:
     install_packages: bool = False
     signed: bool = False
     certificate: str = ""
+    accepted_chips: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -116,6 +117,13 @@ class Component(ABC):
     image_variable: ClassVar[str] = "TOOLS_IMAGE"
     """The controller's variable that names their default image."""
 
+    ignored_rules: ClassVar[tuple[str, ...]] = ()
+    """The fields of upgradePolicy that count as unset."""
+    default_group_label: ClassVar[str] = ""
+    """By which its nodes go together, if no policy of theirs has groupBy."""
+    goal: ClassVar[str] = "up to date"
+    """What a node is that needs no work."""
+
     # Its work
 
     role: ClassVar[str]
@@ -138,6 +146,8 @@ class Component(ABC):
     """Nothing on the host shows that it was done, so it is done once in each run."""
     upgrades_devices: ClassVar[bool] = False
     """It is judged by the chips: it skips a host that has none of ours, and waits while one cannot be read."""
+    repairs: ClassVar[bool] = False
+    """It brings sick chips back, and has no version. So it goes before other work, and halts nothing."""
     needs_driver: ClassVar[bool] = False
     loads_driver: ClassVar[bool] = False
     removes_driver: ClassVar[bool] = False
@@ -154,6 +164,11 @@ class Component(ABC):
     @classmethod
     def api_group(cls) -> str:
         return cls.api_version.partition("/")[0]
+
+    @classmethod
+    def is_the_vendors(cls) -> bool:
+        """Every cluster has the vendor's kinds. A user of the others need not have their CRDs, or rights to them."""
+        return cls.api_group().endswith(".tenstorrent.com")
 
     @classmethod
     def key(cls, name: str) -> str:
@@ -224,6 +239,19 @@ class Component(ABC):
     def works_blind(self) -> bool:
         """Whether the work goes ahead on a chip that reads all zeros."""
         return False
+
+    @property
+    def may_reboot(self) -> bool:
+        return bool(self.policy.upgrade("allowReboot"))
+
+    @property
+    def power_cycle(self) -> tuple[str, ...]:
+        """The command that cycles a host's power, where a reboot was not enough. Empty if that is not allowed."""
+        return ()
+
+    @property
+    def may_restart(self) -> bool:
+        return self.may_reboot or bool(self.power_cycle)
 
     def role_inputs(self, staging: Staging, turn: Sequence[Policy]) -> Json:
         """The role's variables, less their prefix. `turn` has all the work that is due, in order."""

@@ -142,7 +142,7 @@ class Policy:
     def upgrade(self, name: str) -> Any:
         """A field of upgradePolicy. In a spec that is not valid, the rules of a rollout count as unset."""
         unusable = self.defect and not self.lacks_source and name in _ROLLOUT_RULES
-        if self.component.is_maintenance and name in ("canary", "validation"):  # they are about the policy's own work
+        if name in self.component.ignored_rules:
             return None
         value = None if unusable else self.spec["upgradePolicy"].get(name)
         return {"nodes": 1, **value} if name == "canary" and value is not None else value  # or {} would pass for none
@@ -151,6 +151,10 @@ class Policy:
         """Whether it is this policy that failed. One that was edited, or deleted and applied again, starts afresh."""
         is_same = failure.policy == self.failure_key and failure.revision in (self.revision, self.target)
         return is_same and failure.at >= seconds_of(self.created)
+
+    @property
+    def group_label(self) -> str:
+        return str(self.upgrade("groupBy") or ("" if self.defect else self.component.default_group_label))
 
     def max_parallel(self, matched: int) -> int:
         return share(self.upgrade("maxParallel"), matched)

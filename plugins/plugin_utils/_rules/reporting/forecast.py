@@ -28,7 +28,12 @@ from .inventory import known_facts
 from .time_estimate import Estimate
 from .waves import Waves
 
-_SHOWN_BY_THE_WAVES = (Reason.ROLLOUT_HALTED, Reason.WAITING_FOR_CANARY, Reason.EVICTION_BLOCKED)
+_SHOWN_BY_THE_WAVES = (
+    Reason.WAITING_FOR_REPAIR,
+    Reason.ROLLOUT_HALTED,
+    Reason.WAITING_FOR_CANARY,
+    Reason.EVICTION_BLOCKED,
+)
 
 
 @dataclass(frozen=True)
@@ -119,6 +124,8 @@ def _loaded_at_once(snapshot: Snapshot) -> tuple[Policy, ...]:
 def _foreseen(snapshot: Snapshot, loads: tuple[Policy, ...]) -> Decision:
     """What holds back a turn does not hold back `loads`."""
     decision = decide_as_if_prepared(snapshot)
+    if decision.step is Step.WAIT and not (decision.policies or decision.soaking or snapshot.slot):  # for quarantine
+        decision = replace(decision, step=Step.IDLE)
     if not loads or decision.step is not Step.IDLE:
         return decision
     return Decision(Step.PREPARE, tuple(verdict for verdict in decision.verdicts if verdict[0] not in loads), loads)
@@ -184,6 +191,8 @@ def _plan_entry(
     drain = Drain.for_work(snapshot, () if wave == 0 else policies)
     rechecks = decision.soaking and bool(link_check.to_recheck(snapshot))
     soaks = wave is not None and not rechecks and (decision.soaking or waves.is_canary(snapshot.node.name))
+    if any(one.component.repairs for one in policies) and _is_only_quarantined(snapshot, wave):
+        drain = Drain(())
     steps = _steps(snapshot, policies, changing, drain)
     if wave is not None and not steps and not decision.soaking:
         steps = [*_checks(owners if snapshot.slot and snapshot.slot.unvalidated else ()), "return to service"]
@@ -228,6 +237,11 @@ def _plan_entry(
         group=snapshot.group,
         notes=notes,
     )
+
+
+def _is_only_quarantined(snapshot: Snapshot, wave: int | None) -> bool:
+    policy = snapshot.repair_policy
+    return wave is None and policy is not None and not policy.spec["actions"]
 
 
 def _steps(snapshot: Snapshot, policies: Sequence[Policy], changing: Sequence[Policy], drain: Drain) -> list[str]:

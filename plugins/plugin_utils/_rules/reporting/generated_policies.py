@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 
 from ....module_utils._errors import InputError
 from ..._text import Json, listing
-from ..components.registry import KINDS
+from ..components.registry import versioned_kinds
 from ..objects.node import Node
 from ..policy.component import Kind, Need
 from ..policy.model import Policy
@@ -45,7 +45,7 @@ def manifest(kind: Kind, name: str, spec: Json) -> Json:
 def as_it_runs(snapshots: Sequence[Snapshot], *, is_whole_fleet: bool) -> Generated:
     """Policies under which no node needs a turn. One that no policy can describe is left out, with a note."""
     generated, snapshots = Generated(), [one for one in snapshots if has_device(one)]
-    for kind in KINDS:
+    for kind in versioned_kinds():
         specs = {}
         for snapshot in snapshots:
             try:

@@ -6,9 +6,10 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 from ....module_utils._host.facts import Facts
-from ..._text import Json, listing
+from ..._text import Json
 from ..components.registry import DRIVER, FIRMWARE
 from ..ledger.model import Slot
+from ..objects.health import describe
 from ..snapshot import Snapshot
 from ..states import PRESENCE_LABEL
 from ..work.host_health import why_unhealthy
@@ -57,7 +58,10 @@ def why_unknown(snapshot: Snapshot) -> str:
 def has_device(snapshot: Snapshot) -> bool:
     """Whether the node has a card, or is labelled as if it had: that may be one that it has lost."""
     facts = known_facts(snapshot)
-    return bool(facts and (facts.devices or facts.other_cards)) or snapshot.node.labels.get(PRESENCE_LABEL) == "true"
+    return (
+        bool(facts and (facts.known.addresses or facts.devices or facts.other_cards))
+        or snapshot.node.labels.get(PRESENCE_LABEL) == "true"
+    )
 
 
 def entry_of(snapshot: Snapshot) -> InventoryEntry:
@@ -100,6 +104,8 @@ def _driver_owner(facts: Facts) -> str | None:
 def _problem(snapshot: Snapshot, facts: Facts) -> str:
     if not snapshot.node.ready:
         return "the node is not Ready"
+    if facts.symptoms:
+        return describe(facts)
     if not facts.devices:
         return "" if facts.other_cards or not has_device(snapshot) else "it has the label of a device, and no device"
     # A slot knows which chips there were, and whether the validation failed.
@@ -108,6 +114,4 @@ def _problem(snapshot: Snapshot, facts: Facts) -> str:
         return trouble
     if not facts.driver.loaded:
         return "no driver is loaded"
-    if unbound := [device.address for device in facts.devices if device.number is None]:
-        return f"the driver has not bound {listing(unbound)}"
     return facts.hugepages

@@ -124,5 +124,5 @@ def _count(nodes: Sequence[str]) -> str:
 
 
 def _notice(event: str, policy: Policy, nodes: Sequence[str], reason: str, what: str) -> Notice:
-    text = f"{policy} ({policy.version}) {what}"[:_MOST_CHARACTERS]
+    text = f"{policy}{f' ({policy.version})' * bool(policy.version)} {what}"[:_MOST_CHARACTERS]
     return Notice(event, policy.kind.name, policy.name, policy.version, tuple(nodes), str(reason), text)

@@ -43,7 +43,7 @@ class NodeSummary:
         own = node_status.read_all(node)
         histories = {kind: History.from_dict(record.history) for kind, record in own.items()}
         bare = {kind: replace(record, history=None) for kind, record in own.items()}
-        return cls(Node(node.name, node.labels, unschedulable=node.unschedulable), bare, histories)
+        return cls(Node(node.name, node.labels, unschedulable=node.unschedulable, health=node.health), bare, histories)
 
 
 @dataclass(frozen=True)
@@ -136,7 +136,8 @@ class PolicyProgress:
         left_out = [line.node for line in self.lines if line.status.reason in LEFT_OUT]
         if not self.behind and not self.counts["upToDate"]:
             return Outcome.WAITING, f"every node is left out: {listing(left_out)}" if left_out else "it selects no node"
-        progress = f"{self.counts['upToDate']} of {len(self.lines)} nodes are at {self.version}"
+        goal = f"at {self.version}" if self.version else self.kind.goal
+        progress = f"{self.counts['upToDate']} of {len(self.lines)} nodes are {goal}"
         if self.behind:
             telling = min(self.behind, key=lambda one: (not one.status.is_warning, not one.status.reason))
             return Outcome.WAITING, f"{progress}; {telling.node}: {telling.status}"

@@ -138,7 +138,7 @@ def _conditions(
     policy: Policy, nodes: list[Json], counts: Counts, old: list[Json], now: float, note: str, is_last: bool
 ) -> list[Json]:
     failed = [node["name"] for node in nodes if node["state"] in FAILED]
-    message = f"{counts.up_to_date} of {counts.matched} nodes are up to date"
+    message = f"{counts.up_to_date} of {counts.matched} nodes are {policy.component.goal}"
     message += f"; failed: {listing(failed)}" if failed else ""
     message += f"; {note}" if note else ""
     if policy.defect:

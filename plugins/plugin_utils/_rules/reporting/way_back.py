@@ -8,7 +8,7 @@ from ....module_utils._compatibility import conflict, traits
 from ....module_utils._errors import InputError
 from ....module_utils._turns import Turn
 from ..._text import Json, listing, timestamp
-from ..components.registry import DRIVER, FIRMWARE, KINDS, software_of
+from ..components.registry import DRIVER, FIRMWARE, software_of, versioned_kinds
 from ..objects.node import Node
 from ..policy import schema
 from ..policy.component import DKMS, Kind, Need
@@ -39,7 +39,7 @@ def way_back(snapshots: Sequence[Snapshot], turns: Mapping[str, Turn], *, is_who
     }
     generated.taken = {*(policy.key for one in snapshots[:1] for policy in one.policies)}
     generated.taken |= {key for turn in turns.values() for key in turn.policies}
-    for kind in KINDS:
+    for kind in versioned_kinds():
         names = {one.node.name: _policy_name(kind, one, turns.get(one.node.name)) for one in snapshots}
         for name in sorted({names[node] for node, kinds in wanted.items() if kind in kinds}):
             members = [one for one in snapshots if names[one.node.name] == name]
@@ -53,7 +53,7 @@ def _wanted(generated: Generated, snapshot: Snapshot, turn: Turn) -> dict[Kind, 
     """The fields that take the node back, for each kind that the turn was about. None for one that cannot go back."""
     name, facts, wanted = snapshot.node.name, known_facts(snapshot), dict[Kind, Json | None]()
     now = software_of(facts) if facts and not facts.busy else turn.after
-    for kind in KINDS:
+    for kind in versioned_kinds():
         (before, origin), running = turn.before.of(kind.name), now.of(kind.name)
         if not (_key_in(kind, turn) or turn.after.of(kind.name) not in ((before, origin), ("", ""))):
             continue

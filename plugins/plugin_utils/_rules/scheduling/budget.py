@@ -12,6 +12,7 @@ from ..objects.node import Node
 from ..policy.model import Policy, share
 from ..snapshot import Snapshot
 from ..states import Reason, State, Status
+from ..work import repair_attempts
 from ..work.failures import group_has_failed_before, halting_failures
 
 
@@ -60,7 +61,9 @@ def needs_nodes(policies: Iterable[Policy]) -> bool:
 
 def limits(snapshot: Snapshot, due: Sequence[Policy]) -> Iterator[Limit]:
     """A policy that says how many of its nodes may be down means that, whichever policy takes them down."""
-    for policy in due:
+    # The policy that `ttfleet reset` supplies selects only its own nodes, and so would not see the others' turns.
+    is_by_hand = any(policy.component.repairs for policy in due) and repair_attempts.is_asked(snapshot)
+    for policy in snapshot.claims.owners if is_by_hand else due:
         out = _by_turn(snapshot, holders(snapshot, policy))
         yield Limit(f"maxParallel of {policy}", limit(snapshot, policy), out, len(_ahead(snapshot, policy)))
     theirs = (one for member in _going(snapshot)[1:] for one in replace(snapshot, node=member).claims.owners)
@@ -90,6 +93,12 @@ def blockers(snapshot: Snapshot, policies: Sequence[Policy]) -> Iterator[Blocker
         message = f"waiting for a slot; another run is at work on {listing(elsewhere)}"
         waiting = Status(State.PENDING, message=message) if elsewhere else _in_line(full.name, full.most)
         yield Blocker(waiting, is_temporary=True)
+
+
+def may_be_down(snapshot: Snapshot) -> bool:
+    """Whether maxUnavailable lets this one node leave service."""
+    found = (_unavailable(snapshot, policy) for policy in snapshot.claims.owners)
+    return all(len(one.out) < one.most for one in found if one)
 
 
 def why_stuck(snapshot: Snapshot, name: str, slot: Slot) -> str:
@@ -166,11 +175,14 @@ def _per_domain(snapshot: Snapshot, policy: Policy) -> Iterator[Limit]:
 
 def _unavailable(snapshot: Snapshot, policy: Policy) -> Limit | None:
     amount, matched = policy.upgrade("maxUnavailable"), snapshot.peers.matched.get(policy.key, frozenset())
-    if not amount or all(node.is_down for node in _going(snapshot)):  # it would add nothing
+    is_out = (node.is_down or node.name in snapshot.ledger.slots for node in _going(snapshot))
+    if not amount or all(is_out):  # it would add nothing
         return None
     out = {name: _why_down(snapshot, node) for name, node in snapshot.peers.nodes.items() if node.is_down}
     out = {name: why for name, why in out.items() if name in matched and name not in snapshot.members}
     out |= {name: why_stuck(snapshot, name, slot) for name, slot in holders(snapshot, policy).items()}
+    quarantined = (name for name, slot in snapshot.ledger.slots.items() if slot.is_quarantine and name in matched)
+    out |= {name: "in quarantine" for name in quarantined if name not in snapshot.members}
     needed = max(1, sum(name in matched for name in snapshot.members))
     return Limit(
         f"maxUnavailable of {policy}", share(amount, len(matched)), out, 0, Reason.TOO_MANY_UNAVAILABLE, needed

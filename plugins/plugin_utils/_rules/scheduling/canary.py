@@ -14,6 +14,7 @@ from ..policy.component import Need
 from ..policy.model import Policy
 from ..snapshot import CanaryPool, Candidate, Fault, Snapshot
 from ..states import Reason, State, Status
+from ..work import repair_holds
 from ..work.failures import group_has_failed_before, is_retried, own_failure
 from ..work.needs import current_version, need_of
 from ..work.triage import Triage, triage
@@ -188,6 +189,8 @@ def soak(snapshot: Snapshot, work: Triage) -> Decision | None:
     progress = snapshot.progress
     if snapshot.run.winding_down or not (progress.facts or progress.obstacle):
         return None
+    # A repair waits for no soak. A canary that is itself in trouble fails first, within seconds.
+    has_repair = snapshot.repair_policy in work.due or repair_holds.is_wanted_by_group(snapshot)
     watches = []
     for policy in snapshot.claims.owners:
         canary = recorded(snapshot, policy).get(snapshot.node.name)
@@ -196,6 +199,8 @@ def soak(snapshot: Snapshot, work: Triage) -> Decision | None:
         if is_retrial and not canary and policy.upgrade("canary") and progress.facts:  # its record was lost
             canary = Canary(traits(progress.facts), tuple(sorted(one.address for one in progress.facts.devices)))
         upgraded = canary and (canary.since or need_of(snapshot, policy) is Need.NOTHING)
+        if canary and has_repair and (failure or not _trouble(snapshot, policy, canary)):
+            continue
         if canary and upgraded and not canary.passed and (is_retrial or not failure):
             watches.append(replace(_watch(snapshot, work, policy, canary), soaking=True))
     # The soaks of both kinds run together, so one that only waits must not hold up the other.

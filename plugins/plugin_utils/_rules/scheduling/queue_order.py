@@ -87,6 +87,7 @@ def candidate(snapshot: Snapshot, decision: Decision, disruption_budgets: Sequen
         traits=canary.traits(facts),
         group=snapshot.group,
         barred=frozenset(policy.key for policy in due if canary.is_barred(snapshot, policy)),
+        needs_repair=any(policy.component.repairs for policy in due),
     )
 
 
@@ -107,7 +108,9 @@ def arrange(decided: Iterable[tuple[Snapshot, Decision]], disruption_budgets: Se
         own = candidates.get(snapshot.node.name) or Candidate(snapshot.node.name)
         is_chosen = canary.is_chosen(chosen, *snapshot.members)
         choice = not is_chosen, is_chosen and bool(own.barred)
-        urgency = *(not one for one in _begun(snapshot)), own.priority, *choice, is_wide(snapshot), own.busy
+        is_out, *is_awaited = _begun(snapshot)
+        first = not is_out, not own.needs_repair, *(not one for one in is_awaited)
+        urgency = *first, own.priority, *choice, is_wide(snapshot), own.busy
         # Domains take turns, or the hosts of one would fill every fork and wait for each other.
         domain = urgency, budget.domains(snapshot), bool(own.keys)
         seen[domain] += 1
@@ -120,6 +123,18 @@ def arrange(decided: Iterable[tuple[Snapshot, Decision]], disruption_budgets: Se
         members.sort(key=lambda one: (one.slot is None, one.node.name not in candidates))
     ranked = [one for members in sorted(units.values(), key=lambda members: rank(members[0])) for one in members]
     return [replace(one, peers=replace(one.peers, candidates=candidates, next_canaries=chosen)) for one in ranked]
+
+
+def behind_repairs(snapshot: Snapshot, policies: Sequence[Policy]) -> Blocker | None:
+    """An upgrade lets a repair have the next slot. A wide rollout would otherwise leave a narrow repair none."""
+    peers, taken = snapshot.peers, snapshot.ledger.taken
+    ahead = (peers.candidates.get(name) for name in peers.ahead if name not in taken and name not in snapshot.members)
+    names = [one.name for one in ahead if one and one.needs_repair and one.priority is not Priority.BLOCKED]
+    names = [name for name in names if any(name in peers.matched.get(policy.key, ()) for policy in policies)]
+    if not names or any(policy.component.repairs for policy in policies):
+        return None
+    message = f"waiting for a slot; the repair of {listing(names)} goes first"
+    return Blocker(Status(State.PENDING, message=message, routine=True), is_temporary=True)
 
 
 def giving_way(snapshot: Snapshot, policies: Sequence[Policy]) -> Blocker | None:

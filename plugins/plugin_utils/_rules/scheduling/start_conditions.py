@@ -14,6 +14,7 @@ from ..policy.health_gates import Gate
 from ..policy.model import Policy
 from ..snapshot import Snapshot
 from ..states import Reason, State, Status
+from ..work import repair_attempts, repair_holds
 from ..work.failures import culprits, has_failed_before
 from ..work.triage import why_held_back
 from . import budget, canary, queue_order
@@ -29,6 +30,8 @@ def blocker(snapshot: Snapshot, policies: Sequence[Policy]) -> Blocker | None:
 
 def may_join(snapshot: Snapshot, policy: Policy) -> bool:
     """Whether the policy may work on a node that is already out of service for another."""
+    if snapshot.slot and snapshot.slot.is_quarantine and not snapshot.slot.bound:
+        return False  # it has no place in the budget to lend
     serving = len({slot.group or name for name, slot in snapshot.ledger.taken.items() if policy.key in slot.serves})
     held = outside_window(snapshot, [policy]) or canary.blocker(snapshot, policy)
     is_closed = any(_closed(snapshot, policy, gate) for gate in policy.health_gates)
@@ -39,9 +42,15 @@ def may_join(snapshot: Snapshot, policy: Policy) -> bool:
 
 def is_held_back(snapshot: Snapshot, policies: Sequence[Policy]) -> bool:
     """Whether a pause, a halt or a window makes a node that has disturbed nothing yet give up its slot."""
+    if _is_by_hand(snapshot, policies):
+        return False
     return _is_shut(snapshot, policies) or any(
         why_held_back(snapshot, one) or culprits(snapshot, one) for one in policies
     )
+
+
+def _is_by_hand(snapshot: Snapshot, policies: Sequence[Policy]) -> bool:
+    return any(policy.component.repairs for policy in policies) and repair_attempts.is_asked(snapshot)
 
 
 def _is_shut(snapshot: Snapshot, policies: Sequence[Policy]) -> bool:
@@ -76,7 +85,13 @@ def with_turn(snapshot: Snapshot, slot: Slot, ledger: Ledger) -> Ledger:
 
 def _blockers(snapshot: Snapshot, policies: Sequence[Policy]) -> Iterator[Blocker | None]:
     """The one that says most comes first."""
+    if _is_by_hand(snapshot, policies):
+        yield from budget.blockers(snapshot, policies)
+        return
     yield outside_window(snapshot, policies)
+    facts, repairing = snapshot.progress.facts, (policy for policy in policies if policy.component.repairs)
+    waits = (repair_holds.too_early(snapshot, policy, facts) for policy in repairing if facts)
+    yield from (Blocker(status, is_temporary=True) for status in waits if status)
     yield from (budget.retry_first(snapshot, policy) for policy in policies)
     gates = [lack for policy in policies for gate in policy.health_gates if (lack := _closed(snapshot, policy, gate))]
     yield from (lack for lack in gates if lack.status.reason == Reason.HEALTH_GATE_CLOSED)
@@ -84,6 +99,7 @@ def _blockers(snapshot: Snapshot, policies: Sequence[Policy]) -> Iterator[Blocke
     yield queue_order.giving_way(snapshot, policies)
     yield from (canary.blocker(snapshot, policy) for policy in policies)
     yield from budget.blockers(snapshot, policies)
+    yield queue_order.behind_repairs(snapshot, policies)
     yield from gates
 
 

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 from ..fleet import matching
 from ..ledger.model import Failure
 from ..policy.component import Need
 from ..policy.model import Policy
 from ..snapshot import Snapshot
 from ..states import Reason
+from . import repair_attempts
 from .needs import hangs_on_digest, need_of
 
 
@@ -33,19 +36,27 @@ def has_failed_before(snapshot: Snapshot) -> bool:
 
 def has_failed(snapshot: Snapshot) -> bool:
     """Whether the node has failed, and gets no other try in this run."""
-    failures = (own_failure(snapshot, policy) for policy in snapshot.claims.owners)
+    failures = (own_failure(snapshot, policy) for policy in _in_question(snapshot))
     return any(failure and not is_retried(snapshot, failure) for failure in failures)
+
+
+def _in_question(snapshot: Snapshot) -> list[Policy]:
+    """The policies whose failures bear on the node's turn. Those of repairs and of upgrades do not on each other's."""
+    slot, owners = snapshot.slot, snapshot.claims.owners
+    sorts = {policy.component.repairs for policy in owners if slot and not slot.parked and policy.key in slot.serves}
+    return [policy for policy in owners if policy.component.repairs in sorts or not sorts]
 
 
 def group_has_failed_before(snapshot: Snapshot) -> bool:
     return any(one.node in snapshot.members for policy in snapshot.claims.owners for one in _failures(snapshot, policy))
 
 
-def failed_members(snapshot: Snapshot) -> list[Failure]:
+def failed_members(snapshot: Snapshot, policies: Sequence[Policy] = ()) -> list[Failure]:
+    """The failures of the group's other members under `policies`, or else under those that bear on its turn."""
     if not (snapshot.group and snapshot.ledger.failures):
         return []
     failures, member_states = (
-        (one for policy in snapshot.claims.owners for one in _failures(snapshot, policy)),
+        (one for policy in policies or _in_question(snapshot) for one in _failures(snapshot, policy)),
         snapshot.member_states,
     )
     return [failure for failure in failures if failure.node in member_states and not is_retried(snapshot, failure)]
@@ -54,7 +65,11 @@ def failed_members(snapshot: Snapshot) -> list[Failure]:
 def is_retried(snapshot: Snapshot, failure: Failure) -> bool:
     """Whether this run gives the failed node another try."""
     in_run = failure.node == snapshot.node.name or failure.node in snapshot.peers.unfinished
-    return in_run and (failure.retried or (snapshot.run.retry and failure.at < snapshot.run.started))
+    if not in_run or failure.retried:
+        return in_run
+    for policy in (one for one in snapshot.policies if one.component.repairs and one.failure_key == failure.policy):
+        return repair_attempts.is_tried_again(snapshot, policy, failure)
+    return snapshot.run.retry and failure.at < snapshot.run.started
 
 
 def lapsed_failures(snapshot: Snapshot) -> list[Failure]:
@@ -72,9 +87,9 @@ def _stands(snapshot: Snapshot, policy: Policy, failure: Failure) -> bool:
         return not failure.retried  # nothing here can try it again, so only a person ends its halt
     is_mended = need_of(snapshot, policy) in (Need.NOTHING, Need.HOST_MANAGED)
     is_mended &= not hangs_on_digest(policy, snapshot.progress.facts)
-    is_mended &= not any(
-        member.behind for member in snapshot.member_states.values()
-    )  # or its group would be drained again
+    # Or its group would be drained again.
+    is_mended &= not any(member.behind for member in snapshot.member_states.values())
+    is_mended &= not failure.repaired or is_retried(snapshot, failure)
     if failure.reason == Reason.CANARY_UNHEALTHY:
         canary = snapshot.rollout(policy).canaries.get(failure.node)
         is_mended &= not policy.defect  # which hides its canary rule

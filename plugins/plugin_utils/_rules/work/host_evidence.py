@@ -25,7 +25,11 @@ def added(snapshot: Snapshot, ledger: Ledger) -> Ledger:
     is_unmarked, now, trouble = not node_status.last_observed(node), snapshot.now, damage(facts)
     if facts.busy:  # a report may be older than the end of a turn, but not on a Node that has only just registered
         trouble = "a flash is still running" * bool(trouble and is_unmarked and node.in_cluster)
-    behind = [one for one in owners if not one.defect and need_of(snapshot, one) in (Need.LOAD, Need.DISRUPT)]
+    behind = [
+        one
+        for one in owners
+        if not (one.defect or one.component.repairs) and need_of(snapshot, one) in (Need.LOAD, Need.DISRUPT)
+    ]
     # A node that has its marks would show the failure there, unless a person has let it start afresh.
     failures = [
         Failure(

@@ -7,6 +7,7 @@ from ....module_utils._host.facts import Facts
 from ....module_utils._versions import REMOTE
 from ..._text import listing
 from ..ledger.model import Slot, Validation
+from ..objects.health import describe
 
 NOT_VALIDATED = "it has not passed its validation"
 
@@ -17,6 +18,10 @@ def why_unhealthy(facts: Facts, slot: Slot) -> str:
         return "a flash or a driver swap is still running"
     if trouble := damage(facts):
         return trouble
+    if slot.sick and facts.symptoms:
+        return describe(facts)
+    if slot.sick and facts.devices and not facts.driver.loaded:
+        return "no driver is loaded"
     if lost := sorted(still_ours(slot.bound, facts.other_cards) - facts.bound):
         return f"{listing(lost)} did not come back"
     if mute := sorted(

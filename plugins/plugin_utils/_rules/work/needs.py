@@ -7,6 +7,7 @@ from ..policy.component import Need
 from ..policy.model import Policy
 from ..snapshot import Progress, Snapshot
 from ..states import Reason
+from . import repair_attempts
 
 
 def need(policy: Policy, progress: Progress) -> Need | None:
@@ -22,8 +23,10 @@ def need(policy: Policy, progress: Progress) -> Need | None:
 
 
 def need_of(snapshot: Snapshot, policy: Policy) -> Need | None:
-    """Like `need`, but a host that has failed its validation takes a turn to pass it, whatever it runs by now."""
-    wanted = need(policy, snapshot.progress)
+    """Like `need`, but with what the ledger says that the host owes, whatever it shows: a validation or a reset."""
+    wanted, facts = need(policy, snapshot.progress), snapshot.progress.facts
+    if policy.component.repairs and facts and repair_attempts.is_owed(snapshot, facts):
+        return Need.DISRUPT
     return Need.DISRUPT if wanted is Need.NOTHING and awaits_validation(snapshot, policy) else wanted
 
 

@@ -15,7 +15,7 @@ from ..policy.component import Need
 from ..policy.model import Policy
 from ..snapshot import Snapshot
 from ..states import FAILED, Reason, State, Status
-from . import pending_validation
+from . import pending_validation, repair_attempts, repair_holds
 from .failures import culprits, failed_members, has_failed_before, is_retried, own_failure, why_deselected
 from .host_health import NOT_VALIDATED, why_unhealthy
 from .needs import hangs_on_digest, need_of
@@ -42,7 +42,7 @@ class Triage:
 def triage(snapshot: Snapshot) -> Triage:
     standings = [(policy, _standing(snapshot, policy)) for policy in snapshot.claims.owners]
     # One drain: while one kind is failed or halted here, the other does not go alone.
-    for other, status in standings:
+    for other, status in (standing for standing in standings if not standing[0].component.repairs):
         if status and status.state in FAILED and own_failure(snapshot, other):  # not just parked: the work may mend it
             message = f"{other} failed on this node; both go ahead in one drain when it is tried again"
             shared = Status(State.PENDING, Reason.OTHER_UPGRADE_FAILED, message)
@@ -50,7 +50,8 @@ def triage(snapshot: Snapshot) -> Triage:
             shared = status
         else:
             continue
-        standings = [(policy, standing or shared) for policy, standing in standings]
+        standings = [(one, standing if one.component.repairs else standing or shared) for one, standing in standings]
+    standings = repair_holds.behind_repair(snapshot, standings)
     if lack := _driverless(snapshot, [policy for policy, status in standings if status is None]):
         standings = [
             (policy, status or (lack if policy.component.needs_driver else None)) for policy, status in standings
@@ -90,6 +91,8 @@ def may_leave_parking(snapshot: Snapshot, work: Triage, slot: Slot) -> bool:
         or (slot.validation is Validation.FAILED and pending_validation.lacking(snapshot, slot))
     ):
         return False
+    if any(policy.component.repairs for policy in work.due) or (slot.sick and facts.symptoms):
+        return not facts.busy and bool(work.due)
     failures = [failure for policy in snapshot.claims.owners if (failure := own_failure(snapshot, policy))]
     if slot.unvalidated and not failures:  # an edit has ended the failure, and only the checks can end the doubt
         failures = list(snapshot.ledger.failures_of(snapshot.node.name))
@@ -109,9 +112,7 @@ def _standing(snapshot: Snapshot, policy: Policy) -> Status | None:
     failure, left_out = own_failure(snapshot, policy), "" if slot else why_deselected(snapshot, policy)
     can_work = progress.facts is not None and not progress.obstacle and not left_out
     if failure and not (can_work and is_retried(snapshot, failure)):
-        said = failed(failure, slot)
-        advice = f". It is no longer selected, as {left_out}; `ttfleet retry {failure.node}` forgets the failure"
-        return replace(said, message=said.message + advice) if left_out else said
+        return _after_failure(snapshot, policy, failure, left_out)
     if not slot and (bad_mark := cordon.why_unreadable(snapshot.node)):
         return Status(State.PENDING, Reason.UNREADABLE_MARK, bad_mark)
     if progress.obstacle or progress.facts is None:
@@ -121,21 +122,54 @@ def _standing(snapshot: Snapshot, policy: Policy) -> Status | None:
     if not (slot and slot.touched) and (obstacle := policy.component.obstacle(progress.facts)):
         return policy.defect or obstacle
     if wanted is Need.NOTHING:
-        return _at_policy(snapshot, policy, progress.facts)
-    is_ready = policy.revision in progress.prepared or policy.component.is_forced
+        unknown = repair_holds.why_unknown(snapshot) if policy.component.repairs and not slot else None
+        return unknown or _at_policy(snapshot, policy, progress.facts)
+    return _why_not_due(snapshot, policy, wanted, progress.facts)
+
+
+def _after_failure(snapshot: Snapshot, policy: Policy, failure: Failure, left_out: str) -> Status:
+    slot, said = snapshot.slot, failed(failure, snapshot.slot)
+    if policy is snapshot.repair_policy and failure.reason != Reason.VALIDATION_FAILED:
+        said = repair_holds.after_failure(snapshot, policy, failure)
+        said = replace(said, message=said.message + ". The node stays out of service" * bool(slot and slot.parked))
+    advice = f". It is no longer selected, as {left_out}; `ttfleet retry {failure.node}` forgets the failure"
+    return replace(said, message=said.message + advice) if left_out else said
+
+
+def _why_not_due(snapshot: Snapshot, policy: Policy, wanted: Need | None, facts: Facts) -> Status | None:
+    """What holds back the work that the host needs; None if nothing does."""
+    slot, component = snapshot.slot, policy.component
+    is_ready = policy.revision in snapshot.progress.prepared or component.is_forced
+    is_ready = is_ready or (component.repairs and slot is not None and not slot.parked)
     under_way = slot is not None and policy.key in slot.serves and is_ready
     if policy.defect and not (under_way and policy.lacks_source):
         return policy.defect
     if wanted is Need.DISRUPT and (refusal := _pods_on_bare_host(snapshot)):
         return refusal
-    flash = None if progress.facts.busy else progress.facts.flash
-    if flash and flash.needs_rewrite and wanted is Need.DISRUPT and not policy.component.writes_flash:
+    flash = None if facts.busy else facts.flash
+    if flash and flash.needs_rewrite and wanted is Need.DISRUPT and not component.writes_flash:
         message = "its last flash did not end well; run the firmware policy first, which writes it again"
         return Status(State.PENDING, Reason.OTHER_UPGRADE_FAILED, message)
     if snapshot.run.winding_down and not (under_way and slot and slot.touched):
         return Status(State.PENDING, message="the controller has stopped; the node goes ahead once one runs again")
-    blank = _blank_chips(snapshot, policy, progress.facts) if wanted is Need.DISRUPT else None
+    if component.repairs:
+        return None if under_way else _why_no_repair(snapshot, policy, facts)
+    blank = _blank_chips(snapshot, policy, facts) if wanted is Need.DISRUPT else None
     return blank if under_way else why_held_back(snapshot, policy) or blank
+
+
+def _why_no_repair(snapshot: Snapshot, policy: Policy, facts: Facts) -> Status | None:
+    """What keeps a repair from beginning; None if nothing does."""
+    if snapshot.slot and not snapshot.slot.parked and snapshot.slot.serves:
+        return Status(State.PENDING, Reason.WAITING_FOR_REPAIR, "it is looked at again once its turn has ended")
+    if repair_attempts.is_asked(snapshot):
+        return None
+    if held := repair_holds.why_left_in_service(snapshot, policy, facts):
+        return held
+    is_retry = own_failure(snapshot, policy) and policy.spec["actions"]
+    return (None if is_retry else repair_holds.why_quarantined(snapshot, policy, facts)) or why_held_back(
+        snapshot, policy
+    )
 
 
 def _pods_on_bare_host(snapshot: Snapshot) -> Status | None:
@@ -154,12 +188,14 @@ def _at_policy(snapshot: Snapshot, policy: Policy, facts: Facts) -> Status:
     slot = snapshot.slot
     if hangs_on_digest(policy, facts) and not node_status.was_compared(snapshot.node, policy):
         return policy.defect or CHECKING
-    if slot and slot.parked and not has_failed_before(snapshot) and (trouble := why_unhealthy(facts, slot)):
+    is_concerned = slot is not None and (slot.sick if policy.component.repairs else bool(slot.bound) or not slot.sick)
+    is_unexplained = slot is not None and slot.parked and is_concerned and not has_failed_before(snapshot)
+    if slot and is_unexplained and (trouble := why_unhealthy(facts, slot)):
         reason = Reason.VALIDATION_FAILED if trouble == NOT_VALIDATED else policy.component.failed
         return Status(State.FAILED, reason, f"the node stays out of service because {trouble}")
     is_skipped = policy.component.upgrades_devices and facts.has_only_other_cards
     done = Status(State.DONE, Reason.NO_DEVICE) if is_skipped else policy.component.status_at_rest(facts)
-    remarks = (done.message, listing(unreadable(facts.devices)), left_alone(facts), _blame_on_group(snapshot))
+    remarks = (done.message, listing(unreadable(facts.devices)), left_alone(facts), _blame_on_group(snapshot, policy))
     return replace(done, message="; ".join(filter(None, remarks)))
 
 
@@ -186,13 +222,16 @@ def failed(failure: Failure, slot: Slot | None) -> Status:
     return Status(state, failure.reason, f"in group {failure.group}: {message}" if failure.group else message)
 
 
-def _blame_on_group(snapshot: Snapshot) -> str:
-    names = list(dict.fromkeys(f"{failure.node} ({failure.reason})" for failure in failed_members(snapshot)))
+def _blame_on_group(snapshot: Snapshot, policy: Policy) -> str:
+    failures = failed_members(snapshot, [policy] if policy.component.repairs else ())
+    names = list(dict.fromkeys(f"{failure.node} ({failure.reason})" for failure in failures))
     return f"group {snapshot.group} failed on {listing(names)}" if names else ""
 
 
 def why_held_back(snapshot: Snapshot, policy: Policy) -> Status | None:
     """What keeps work that is due from beginning: a pause, or a halt. None if nothing does."""
+    if policy.component.repairs and repair_attempts.is_asked(snapshot):
+        return None
     if paused := why_paused(policy, snapshot.ledger):
         return paused
     if snapshot.slot:  # a node that is already out of service is finished
@@ -200,7 +239,7 @@ def why_held_back(snapshot: Snapshot, policy: Policy) -> Status | None:
     if left_out := why_deselected(snapshot, policy):
         return Status(State.PENDING, Reason.CANARY_NOT_WATCHED, f"a canary that is no longer selected: {left_out}")
     advice = f"fix that and {snapshot.run.again}, or give up on a node with `ttfleet release`"
-    if need_of(snapshot, policy) is not Need.LOAD and (blame := _blame_on_group(snapshot)):
+    if need_of(snapshot, policy) is not Need.LOAD and (blame := _blame_on_group(snapshot, policy)):
         return Status(State.PENDING, Reason.GROUP_MEMBER_FAILED, f"{blame}; {advice}")
     if failed_on := culprits(snapshot, policy):
         return Status(State.PENDING, Reason.ROLLOUT_HALTED, f"{policy} failed on {listing(failed_on)}; {advice}")

@@ -1,0 +1,42 @@
+"""A sick node that gets no attempt now, or ever, is cordoned and left alone. That needs no slot, and evicts nothing."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from ..decision import Decision, Step
+from ..ledger.model import Failure, Slot
+from ..objects.health import describe
+from ..scheduling import budget
+from ..snapshot import Snapshot
+from ..states import Reason, State
+from ..work import repair_attempts, repair_holds
+from ..work.failures import is_retried, own_failure
+from ..work.triage import Triage
+
+
+def next_step(snapshot: Snapshot, work: Triage) -> Decision | None:
+    """The step that takes a node in service toward quarantine. None if it is not to go there."""
+    policy, facts, node = snapshot.repair_policy, snapshot.progress.facts, snapshot.node
+    said = next((status for one, status in work.settled if one is policy), None)
+    if not (policy and facts and facts.symptoms and said) or snapshot.run.winding_down:
+        return None
+    if said.reason not in (Reason.WAITING_FOR_REPAIR, Reason.REPAIR_FAILED) or repair_attempts.is_asked(snapshot):
+        return None
+    failure = own_failure(snapshot, policy)
+    is_spent = (failure and not is_retried(snapshot, failure)) or repair_holds.why_quarantined(snapshot, policy, facts)
+    if not is_spent or repair_holds.why_left_in_service(snapshot, policy, facts) or not budget.may_be_down(snapshot):
+        return None
+    if early := repair_holds.too_early(snapshot, policy, facts):
+        return Decision(Step.WAIT, tuple((one, early if one is policy else status) for one, status in work.settled))
+    confirmed_at = repair_holds.sick_since(snapshot) + policy.spec["afterSeconds"]
+    if not snapshot.run.has_reports and snapshot.progress.observed_at < confirmed_at:
+        return Decision(Step.OBSERVE)
+
+    slot = Slot.ownerless(snapshot.now, (policy.key,), tuple(sorted(snapshot.claims.keys)), in_cluster=node.in_cluster)
+    slot = replace(slot, parked=describe(facts), sick=True, drained=node.in_cluster and bool(policy.drain))
+    ledger = snapshot.ledger.with_slot(node.name, slot)
+    if said.state is State.FAILED and not (failure and not failure.retried):
+        subject = node.name, node.in_cluster, policy.failure_key, policy.revision
+        ledger = ledger.with_failures([Failure(*subject, snapshot.now, said.reason, repair_holds.cause_of(said))])
+    return Decision(Step.SAVE, ledger=ledger)
