@@ -2,29 +2,33 @@
 
 from __future__ import annotations
 
+import os
+import re
 import threading
 import time
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
+from contextlib import suppress
 from pathlib import Path
 
 from ...plugins.module_utils._errors import HostError
-from ...plugins.module_utils._fabric.chips import Chip, Topology
+from ...plugins.module_utils._fabric.chips import Topology
 from ...plugins.module_utils._fabric.pulse import Pulse
 from ...plugins.module_utils._fabric.sysfs import motherboard, topology_of
-from ...plugins.module_utils._host import resets
-from ...plugins.module_utils._host.devices import Device, read_devices
+from ...plugins.module_utils._host import resets, symptoms
+from ...plugins.module_utils._host.devices import PCI, Device, read_devices
+from ...plugins.module_utils._host.known_chips import KnownChips
+from ...plugins.module_utils._host.symptoms import Symptom
 from .._service import Service
 from ._cdi import Specs
 from ._checkpoint import Checkpoint, Grant
-
-Bundles = dict[str, tuple[Chip, ...]]
+from ._offer import Offer
 
 
 class Allocator:
     def __init__(self, service: Service, path: Path, specs: Specs) -> None:
         self._service, self._host, self._path, self._specs = service, service.host, path, specs
         self._lock, self._pulse = threading.RLock(), Pulse()
-        self._unfit: set[str] = set()
+        self._offer, self._known, self._topology = Offer(), KnownChips(), Topology()
         self.described: Topology | None = None
         loaded = Checkpoint.load(path)
         if loaded is None:
@@ -48,21 +52,40 @@ class Allocator:
         for name, address in published:
             self._state.adopt_name(name, address)
 
-    def look(self) -> Bundles:
-        """Brings the specs up to date, and returns the devices that are fit for a claim."""
+    def look(self) -> Offer:
+        """Brings the specs up to date, and returns what there is to offer."""
         with self._lock:
             devices = {device.address: device for device in read_devices(self._host)}
-            bundles = topology_of(list(devices.values()), motherboard(self._host), self.described).bundles()
+            self._topology = topology_of(list(devices.values()), motherboard(self._host), self.described)
+            bundles = self._topology.bundles()
             bound = {self._state.name_of(bundle[0]): bundle for bundle in bundles if bundle[0].path}
             self._state.save(self._path)
             self._specs.write_common(self._host, self._service.node)
             paths = {name: bundle[0].path for name, bundle in bound.items()}
             for uid, grants in self._state.claims.items():
                 self._specs.write_claim(uid, grants, paths)
+            sick = self._offer.sick
             if not resets.must_keep_off(self._host):
-                named = {name: devices[bundle[0].address] for name, bundle in bound.items()}
-                self._unfit = {name for name in self._state.addresses if not self._is_alive(name, named.get(name))}
-            return {name: bundle for name, bundle in bound.items() if name not in self._unfit}
+                found = {name: self._symptom(name, devices.get(at)) for name, at in self._state.addresses.items()}
+                sick = {name: symptom for name, symptom in found.items() if symptom}
+            # A chip that reads all ones no longer tells its identity.
+            offered = {name: self._offer.bundles.get(name, one) if name in sick else one for name, one in bound.items()}
+            self._offer = Offer(offered, sick, {address: self._pcie_root(address) for address in devices})
+            return self._offer
+
+    def to_reset(self) -> list[str]:
+        """The addresses of the released devices, with all that are cabled to them, where none of those has a claim."""
+        with self._lock:
+            addresses = self._state.addresses
+            claimed = {addresses.get(grant.device) for grants in self._state.claims.values() for grant in grants}
+            together = (self._topology.cabled_to(addresses.get(name, "")) for name in self._state.released)
+            return sorted({address for group in together if claimed.isdisjoint(group) for address in group})
+
+    def note_reset(self, addresses: Collection[str]) -> None:
+        with self._lock:
+            state = self._state
+            state.released = tuple(name for name in state.released if state.addresses.get(name) not in addresses)
+            state.save(self._path)
 
     def prepared(self, uid: str) -> tuple[Grant, ...] | None:
         with self._lock:
@@ -74,7 +97,7 @@ class Allocator:
 
     def prepare(self, uid: str, grants: tuple[Grant, ...]) -> None:
         with self._lock:
-            fit = self.look()
+            fit = self.look().fit
             for name in (grant.device for grant in grants if grant.device not in fit):
                 if address := self._state.addresses.get(name):
                     raise HostError(f"device {name} at {address} is gone, unbound or unreadable, or has no heartbeat")
@@ -82,17 +105,30 @@ class Allocator:
             self._state.claims[uid] = grants
             self.look()
 
-    def unprepare(self, uid: str) -> None:
+    def unprepare(self, uid: str, *, owes_reset: bool) -> None:
         with self._lock:
             self._specs.remove(uid)  # first, or a restart would adopt it
-            self._state.claims.pop(uid, None)
+            used = [grant.device for grant in self._state.claims.pop(uid, ()) if owes_reset and not grant.admin]
+            self._state.released = tuple(sorted({*self._state.released, *used}))
             self._state.save(self._path)
 
-    def _is_alive(self, name: str, device: Device | None) -> bool:
-        heartbeat = device and f"{device.folder}/tt_heartbeat"
+    def _symptom(self, name: str, device: Device | None) -> Symptom | None:
+        """A slow link is none here: the chip works."""
+        address, heartbeat = self._state.addresses[name], device and f"{device.folder}/tt_heartbeat"
         beat = (self._host.read(heartbeat) or "") if heartbeat and self._host.path(heartbeat).exists() else None
-        trouble = "its heartbeat has stopped" * (self._pulse.is_alive(name, beat, time.monotonic()) is False)
-        if device and device.blank:
-            trouble = f"it answers with {device.blank}"
-        self._service.warn(name, trouble and f"device {name} is withdrawn: {trouble}")
-        return not trouble
+        stalled = [address] * (self._pulse.is_alive(name, beat, time.monotonic()) is False)
+        if device is None:
+            return Symptom(address, symptoms.MISSING, "is gone from the bus")
+        self._known = self._known.updated(
+            KnownChips(tuple(self._state.addresses.values()), (address,) * bool(device.firmware))
+        )
+        found = next(symptoms.of_device(device, self._known, stalled), None)
+        is_news = found is not None and found.sign != symptoms.UNBOUND  # as with no driver, which is no trouble of its
+        self._service.warn(name, f"device {name} gets no claim: {found}" if is_news else "")
+        return found
+
+    def _pcie_root(self, address: str) -> str:
+        with suppress(OSError):
+            path = os.readlink(self._host.path(PCI) / address)
+            return next(iter(re.findall(r"devices/(pci[0-9a-f]+:[0-9a-f]{2})/", path)), "")
+        return ""

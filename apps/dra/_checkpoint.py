@@ -7,7 +7,17 @@ from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
 
-from ...plugins.module_utils._codec import FLAG, TEXT, Format, Many, Named, NewerFormatError, Struct, UnreadableError
+from ...plugins.module_utils._codec import (
+    FLAG,
+    TEXT,
+    TEXTS,
+    Format,
+    Many,
+    Named,
+    NewerFormatError,
+    Struct,
+    UnreadableError,
+)
 from ...plugins.module_utils._fabric.chips import Chip
 from ...plugins.module_utils._files import write_atomically
 
@@ -27,6 +37,8 @@ class Checkpoint:
     addresses: dict[str, str]
     """By name. A name is never given to another PCI address, since a claim may have been allocated under it."""
     claims: dict[str, tuple[Grant, ...]]
+    released: tuple[str, ...] = ()
+    """The devices that have yet to be reset since a claim used them."""
 
     def name_of(self, chip: Chip) -> str:
         known = next((name for name, address in self.addresses.items() if address == chip.address), None)
@@ -58,4 +70,5 @@ class Checkpoint:
 
 
 _GRANT = Struct(Grant, {"device": TEXT, "request": TEXT, "admin": FLAG})
-_FORMAT = Format(Struct(Checkpoint, {"addresses": Named(TEXT), "claims": Named(Many(_GRANT))}))
+_KEYS = {"addresses": Named(TEXT), "claims": Named(Many(_GRANT)), "released": TEXTS}
+_FORMAT = Format(Struct(Checkpoint, _KEYS, since={"released": 2}), newest=2)

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable
+import time
+from collections.abc import Callable, Iterator
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -15,11 +17,15 @@ from .._service import Service
 from . import _cdi
 from ._allocator import Allocator
 from ._checkpoint import Grant
+from ._offer import Offer
+from ._release_resets import ReleaseResets
 from ._slices import DRIVER, Slices
 
 REGISTRATION = "pluginregistration.Registration"
 _VERSIONS = ("v1", "v1beta1")
 PLUGINS = tuple(f"k8s.io.kubelet.pkg.apis.dra.{version}.DRAPlugin" for version in _VERSIONS)
+HEALTH = ("v1.DRAResourceHealth", "v1alpha1.DRAResourceHealth")
+_HEALTH_SECONDS = 10  # the kubelet calls a device Unknown after 30
 
 
 class Registration:
@@ -32,7 +38,7 @@ class Registration:
         """Why the kubelet would not call the plugin for a claim; empty once it would."""
 
     def GetInfo(self, *_: Any) -> Json:
-        versions = [f"{version}.DRAPlugin" for version in _VERSIONS]
+        versions = [*(f"{version}.DRAPlugin" for version in _VERSIONS), *HEALTH]
         return {"type": "DRAPlugin", "name": DRIVER, "endpoint": str(self._endpoint), "supported_versions": versions}
 
     def NotifyRegistrationStatus(self, status: Any, _: Any) -> Json:
@@ -42,9 +48,35 @@ class Registration:
         return {}
 
 
+class HealthStream:
+    """Shows each device's health in the status of the pod that has it."""
+
+    def __init__(self, service: Service, latest: Callable[[], Offer | None], interval: float) -> None:
+        self._service, self._latest, self._interval = service, latest, interval
+
+    def NodeWatchResources(self, _: Any, context: Any) -> Iterator[Json]:
+        sent, due = None, 0.0
+        while context.is_active() and not self._service.stopping.wait(self._interval if sent else 0.05):
+            offer = self._latest()
+            if offer and (offer != sent or time.monotonic() >= due):
+                sent, due = offer, time.monotonic() + _HEALTH_SECONDS
+                yield {"devices": [self._health(name, offer) for name in sorted({*offer.bundles, *offer.sick})]}
+
+    def _health(self, name: str, offer: Offer) -> Json:
+        return {
+            "device": {"pool_name": self._service.node, "device_name": name},
+            "health": "UNHEALTHY" if name in offer.sick else "HEALTHY",
+            "last_updated_time": int(time.time()),
+            "message": str(offer.sick.get(name, "")),
+        }
+
+
 class Plugin:
-    def __init__(self, service: Service, client: Client, api_root: str, allocator: Allocator) -> None:
+    def __init__(
+        self, service: Service, client: Client, api_root: str, allocator: Allocator, resets: ReleaseResets | None
+    ) -> None:
         self._service, self._client, self._api_root, self._allocator = service, client, api_root, allocator
+        self._resets = resets
 
     def NodePrepareResources(self, request: Any, _: Any) -> Json:
         return {"claims": {claim.uid: self._answer(claim, self._prepare, "prepared") for claim in request.claims}}
@@ -67,7 +99,10 @@ class Plugin:
     def _prepare(self, claim: Any) -> Json:
         grants = self._allocator.prepared(claim.uid)
         if grants is None:
-            self._allocator.prepare(claim.uid, grants := self._grants(claim))
+            grants = self._grants(claim)
+            with self._resets.lock if self._resets else nullcontext():
+                self._reset_released()
+                self._allocator.prepare(claim.uid, grants)
         devices = [
             {
                 # With firstAvailable it is REQUEST/ALTERNATIVE, and a container can name only the request.
@@ -81,8 +116,13 @@ class Plugin:
         return {"devices": devices}
 
     def _unprepare(self, claim: Any) -> Json:
-        self._allocator.unprepare(claim.uid)
+        self._allocator.unprepare(claim.uid, owes_reset=self._resets is not None)
+        self._reset_released()  # before the answer, since the claim keeps the device from others until then
         return {}
+
+    def _reset_released(self) -> None:
+        if self._resets:
+            self._resets.catch_up()
 
     def _grants(self, claim: Any) -> tuple[Grant, ...]:
         stored = self._client.get(f"{self._api_root}/namespaces/{claim.namespace}/resourceclaims/{claim.name}")

@@ -16,15 +16,17 @@ from ...plugins.plugin_utils._topology import descriptor
 from .. import _grpc
 from .._cluster import own_cluster
 from .._service import Service
-from ._allocator import Allocator, Bundles
+from ._allocator import Allocator
 from ._cdi import Specs
 from ._checkpoint import FILE
-from ._kubelet_services import PLUGINS, REGISTRATION, Plugin, Registration
+from ._kubelet_services import HEALTH, PLUGINS, REGISTRATION, HealthStream, Plugin, Registration
+from ._offer import Offer
+from ._release_resets import ReleaseResets
 from ._slices import DRIVER, Slices
 
 _FIRST_ANSWER_SECONDS = 20
 _REGISTRATION_SECONDS = 10
-_STUCK_SECONDS = 180
+_FRESH_SECONDS, _STUCK_SECONDS = 30, 180
 
 
 def dra_plugin(args: argparse.Namespace) -> None:
@@ -33,7 +35,10 @@ def dra_plugin(args: argparse.Namespace) -> None:
     registry = args.registrar_dir or args.kubelet_dir / "plugins_registry"
     for folder in (own, registry):
         folder.mkdir(parents=True, exist_ok=True)
-    plugin = _Running(service, Allocator(service, own / FILE, Specs(args.cdi_root)), args.fabric_agent)
+    allocator = Allocator(service, own / FILE, Specs(args.cdi_root))
+    plugin = _Running(
+        service, allocator, args.fabric_agent, ReleaseResets(service, allocator) if args.reset_on_release else None
+    )
     probes = {"/healthz": _http.probe(plugin.problem), "/readyz": _http.probe(plugin.unready)}
     _http.serve("--health-probe-bind-address", args.health_probe_bind_address, probes)
     with own_cluster() as client:
@@ -42,12 +47,13 @@ def dra_plugin(args: argparse.Namespace) -> None:
 
 
 class _Running:
-    def __init__(self, service: Service, allocator: Allocator, fabric_agent: str) -> None:
+    def __init__(self, service: Service, allocator: Allocator, fabric_agent: str, resets: ReleaseResets | None) -> None:
         self._service, self._node, self._allocator, self._fabric_agent = service, service.node, allocator, fabric_agent
         self._moved_at, self._descriptor = time.monotonic(), ""
         self._registration: Path | None = None
         self._registrar: Registration | None = None
-        self._fit: Bundles | None = None
+        self._offer: Offer | None = None
+        self._resets = resets
 
     def unready(self) -> str:
         return self._registrar.problem if self._registrar else self._service.troubles or "it is starting"
@@ -80,22 +86,26 @@ class _Running:
 
     def serve(self, client: Client, slices: Slices, endpoint: Path, registration: Path, interval: float) -> None:
         service = self._service
-        plugin = _grpc.new_server(dict.fromkeys(PLUGINS, Plugin(service, client, slices.root, self._allocator)))
+        claims = Plugin(service, client, slices.root, self._allocator, self._resets)
+        health = HealthStream(service, self._fresh_offer, interval / 2)
+        plugin = _grpc.new_server({**dict.fromkeys(PLUGINS, claims), **dict.fromkeys(HEALTH, health)})
         self._registrar = Registration(service, slices, endpoint, registration.parent)
         registrar = _grpc.new_server({REGISTRATION: self._registrar})
         patience = time.monotonic() + _REGISTRATION_SECONDS
         with _grpc.listening(plugin, [f"unix:{endpoint}"]), _grpc.listening(registrar, [f"unix:{registration}"]):
             self._registration = registration
             threading.Thread(target=self._follow_host, args=(interval,), daemon=True).start()
+            if self._resets:
+                threading.Thread(target=self._catch_up, args=(self._resets, interval), daemon=True).start()
             for look, _ in enumerate(service.every(interval / 2)):
-                fit = self._fit
+                offer = self._offer
                 # A claim on a node whose kubelet cannot reach the plugin would hang. A mere restart keeps the slice.
                 if problem := self._registrar.problem:
-                    fit = {} if time.monotonic() > patience else None
-                service.warn("kubelet", f"no device is offered: {problem}" if problem and fit is not None else "")
+                    offer = Offer() if time.monotonic() > patience else None
+                service.warn("kubelet", f"no device is offered: {problem}" if problem and offer else "")
                 with service.surviving("publish"):
-                    if fit is not None and slices.publish(fit):
-                        service.log("info", "published the devices", devices=list(fit))
+                    if offer and slices.publish(offer):
+                        service.log("info", "published the devices", devices=list(offer.fit))
                 if look % 10 == 9:
                     self._ask_fabric()
 
@@ -103,9 +113,17 @@ class _Running:
         """On its own, so that the CDI specs stay right while the API server does not answer."""
         for _ in self._service.every(interval):
             with self._service.surviving("look"):
-                self._fit = self._allocator.look()
+                self._offer = self._allocator.look()
             self._moved_at = time.monotonic()
             self._service.stop_if_state_is_stale()
+
+    def _fresh_offer(self) -> Offer | None:
+        """None if the look at the host is stuck, so that the kubelet is not told for ever that all is well."""
+        return self._offer if time.monotonic() < self._moved_at + _FRESH_SECONDS else None
+
+    def _catch_up(self, resets: ReleaseResets, interval: float) -> None:
+        for _ in self._service.every(interval):
+            resets.catch_up()
 
     def _ask_fabric(self) -> bool:
         """Returns whether there is no more to wait for. With no answer, the last descriptor stands, or sysfs alone."""

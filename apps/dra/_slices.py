@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator
 
 from ...plugins.module_utils._errors import FleetError
 from ...plugins.module_utils._fabric.chips import BOARDS, Chip
 from ...plugins.plugin_utils._kube.client import Client
 from ...plugins.plugin_utils._text import Json
+from ._offer import Offer
 
 DRIVER = "tenstorrent.com"
+TAINT = f"{DRIVER}/unhealthy"
+_TAINTS_SECONDS = 600
 _GROUP = "resource.k8s.io"
 _VERSIONS = ("v1", "v1beta2", "v1beta1")
 _OURS = {"app.kubernetes.io/managed-by": "ttfleet"}
@@ -28,6 +31,8 @@ class Slices:
         self.root = f"/apis/{_GROUP}/{version}"
         self._sent: list[Json] | None = None
         self._recheck_at = 0.0
+        self._has_taints = 0.0, False
+        """Until when that is believed, and whether the API server keeps them."""
 
     def doubt(self) -> None:
         self._recheck_at = 0
@@ -39,18 +44,39 @@ class Slices:
                 if address := device.get("basic", device).get("attributes", {}).get("pciAddress", {}).get("string"):
                     yield device["name"], address.lower()
 
-    def publish(self, bundles: Mapping[str, Sequence[Chip]]) -> bool:
-        """Returns whether anything was written."""
-        devices = [self._device(name, bundle) for name, bundle in bundles.items()]
+    def publish(self, offer: Offer) -> bool:
+        """A sick device is tainted, or withdrawn where the cluster has no taints. Returns whether that was written."""
+        devices = [self._device(name, offer) for name in offer.bundles]
+        if len(offer.fit) < len(devices) and not self._keeps_taints(devices):
+            devices = [self._device(name, offer) for name in offer.fit]
         if devices == self._sent and time.monotonic() < self._recheck_at:
             return False
         self._recheck_at = time.monotonic() + _RECHECK_SECONDS
         self._sent, stored = None, self._stored()
-        is_current = [(one["spec"].get("devices") or [], _is_ours(one)) for one in stored] == [(devices, True)]
+        is_current = [(_as_sent(one["spec"].get("devices") or []), _is_ours(one)) for one in stored] == [
+            (devices, True)
+        ]
         if not is_current:
             self._replace(stored, devices)
         self._sent = devices
         return not is_current
+
+    def _keeps_taints(self, devices: list[Json]) -> bool:
+        """By a dry run, since an API server that lacks them drops them in silence."""
+        if time.monotonic() >= self._has_taints[0]:
+            body = {**self._body(devices, 1), "metadata": {"generateName": "ttfleet-"}}
+            tried = self._client.call_unless((400, 422), "POST", f"{self.root}/resourceslices?dryRun=All", body)
+            kept = (one.get("basic", one).get("taints") for one in (tried["spec"]["devices"] if tried else ()))
+            self._has_taints = time.monotonic() + _TAINTS_SECONDS, any(kept)
+        return self._has_taints[1]
+
+    def _body(self, devices: list[Json], generation: int) -> Json:
+        pool = {"name": self._node, "generation": generation, "resourceSliceCount": 1}
+        return {
+            "apiVersion": f"{_GROUP}/{self._version}",
+            "kind": "ResourceSlice",
+            "spec": {"driver": DRIVER, "nodeName": self._node, "pool": pool, "devices": devices},
+        }
 
     def _stored(self) -> list[Json]:
         selector = f"spec.nodeName={self._node},spec.driver={DRIVER}"
@@ -58,13 +84,7 @@ class Slices:
 
     def _replace(self, stored: list[Json], devices: list[Json]) -> None:
         path = f"{self.root}/resourceslices"
-        generation = 1 + max((one["spec"]["pool"]["generation"] for one in stored), default=0)
-        pool = {"name": self._node, "generation": generation, "resourceSliceCount": 1}
-        body = {
-            "apiVersion": f"{_GROUP}/{self._version}",
-            "kind": "ResourceSlice",
-            "spec": {"driver": DRIVER, "nodeName": self._node, "pool": pool, "devices": devices},
-        }
+        body = self._body(devices, 1 + max((one["spec"]["pool"]["generation"] for one in stored), default=0))
         if stored:
             metadata = {**stored[0]["metadata"], "labels": _OURS}
             self._client.call("PUT", f"{path}/{metadata['name']}", {**body, "metadata": metadata})
@@ -80,11 +100,23 @@ class Slices:
         for extra in stored[1:]:
             self._client.call_unless((404,), "DELETE", f"{path}/{extra['metadata']['name']}")
 
-    def _device(self, name: str, bundle: Sequence[Chip]) -> Json:
+    def _device(self, name: str, offer: Offer) -> Json:
+        bundle, symptom = offer.bundles[name], offer.sick.get(name)
+        standard = {"pciBusID": bundle[0].address, "pcieRoot": offer.pcie_roots.get(bundle[0].address)}
+        attributes = {f"resource.kubernetes.io/{key}": {"string": text} for key, text in standard.items() if text}
+        taints = {"taints": [{"key": TAINT, "value": symptom.sign, "effect": "NoSchedule"}]} if symptom else {}
         gibibytes = sum(chip.memory for chip in bundle) >> 30
         capacity = {"capacity": {"memory": {"value": f"{gibibytes}Gi"}}} if gibibytes else {}
-        described = {"attributes": _attributes(*bundle), **capacity}
+        described = {"attributes": _attributes(*bundle) | attributes, **capacity, **taints}
         return {"name": name, **({"basic": described} if self._version == "v1beta1" else described)}
+
+
+def _as_sent(devices: list[Json]) -> list[Json]:
+    """Less the time that the API server gives each taint."""
+    for device in devices:
+        for taint in device.get("basic", device).get("taints", ()):
+            taint.pop("timeAdded", None)
+    return devices
 
 
 def _is_ours(stored: Json) -> bool:

@@ -141,6 +141,7 @@ tt-dra-driver:
   kubeletPlugin:
     kubeletDir: /var/lib/kubelet
     cdiRoot: /var/run/cdi
+    resetOnRelease: false
 
 # For all of them.
 devices:

@@ -14,8 +14,9 @@ _NUMBERS = itertools.count()
 
 @pytest.fixture(scope="session")
 def cluster(tmp_path_factory):
-    """It serves the versions of DRA that Kubernetes 1.33 has, too."""
+    """It serves the versions of DRA that Kubernetes 1.33 has, too, and keeps a device's taints."""
     run, betas = ControlPlane._run, {"runtime-config": "resource.k8s.io/v1beta1=true,resource.k8s.io/v1beta2=true"}
+    betas["feature-gates"] = "DRADeviceTaints=true"
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(
             ControlPlane,
@@ -52,7 +53,14 @@ class Node(Sysfs):
 
     @property
     def openings(self):
-        return (self.files / "opened").read_text().split() if (self.files / "opened").exists() else []
+        return self._log("opened")
+
+    @property
+    def resets(self):
+        return self._log("resets")
+
+    def _log(self, name):
+        return (self.files / name).read_text().split() if (self.files / name).exists() else []
 
 
 @pytest.fixture

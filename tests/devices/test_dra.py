@@ -11,13 +11,17 @@ import pytest
 import yaml
 from ansible_collections.ttfleet.tenstorrent.apps import _grpc
 from ansible_collections.ttfleet.tenstorrent.apps.dra import _slices
+from ansible_collections.ttfleet.tenstorrent.apps.dra._offer import Offer
 from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fabric.sysfs import read_topology
+from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._host.symptoms import Symptom
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._topology import wire
 from support import chips
 from support.lab import eventually
 from support.prometheus import free_address
 
 A, B, C = "0000:01:00.0", "0000:02:00.0", "0000:03:00.0"
 API, DRIVER = "/apis/resource.k8s.io/v1", "tenstorrent.com"
+HEALTHY, UNHEALTHY = 1, 2
 KIND = "k8s.tenstorrent.com/tenstorrent"
 
 
@@ -41,7 +45,13 @@ class Kubelet:
         if self.run:
             self.run.kill()
         files = self.node.files
-        self.run = self.node.start("dra-plugin", f"--kubelet-dir={files}", f"--cdi-root={files}/cdi", *args)
+        self.run = self.node.start(
+            "dra-plugin",
+            f"--kubelet-dir={files}",
+            f"--cdi-root={files}/cdi",
+            *args,
+            simulated_umd="--reset-on-release" in args,
+        )
         return self
 
     def endpoint(self):
@@ -55,17 +65,25 @@ class Kubelet:
         method = f"k8s.io.kubelet.pkg.apis.dra.{version}.DRAPlugin.Node{verb}Resources"
         return _grpc.call(f"unix:{self.endpoint()}", method, seconds=30, claims=[claim]).claims[claim["uid"]]
 
+    def health(self, version):
+        """Each message of the health stream: every device's verdict and its words, by name."""
+        method = wire.pool().FindMethodByName(f"{version}.DRAResourceHealth.NodeWatchResources")
+        answered = wire.message(method.output_type.full_name)
+        with grpc.insecure_channel(f"unix:{self.endpoint()}") as channel:
+            watch = channel.unary_stream(f"/{version}.DRAResourceHealth/{method.name}", None, answered.FromString)
+            for message in watch(b"", timeout=60):
+                yield {one.device.device_name: (one.health, one.message) for one in message.devices}
+
     def slices(self):
         return list(self.api.items(f"{API}/resourceslices", fieldSelector=f"spec.nodeName={self.node.name}"))
 
     def offers(self, expected):
-        """Waits until these are the devices' addresses, by name."""
+        """Waits until these are the addresses, by name, of the devices that a claim can get."""
 
         def devices():
             found = {one["name"]: one for stored in self.slices() for one in stored["spec"].get("devices") or ()}
-            return {
-                name: one["attributes"]["pciAddress"]["string"] for name, one in found.items()
-            } == expected and found
+            fit = {name: one for name, one in found.items() if "taints" not in one}
+            return {name: one["attributes"]["pciAddress"]["string"] for name, one in fit.items()} == expected and found
 
         return eventually(devices, f"the devices {expected}", 40)
 
@@ -91,8 +109,11 @@ class Kubelet:
         return []
 
 
-def test_devices_come_from_sysfs_alone_and_one_with_no_heartbeat_is_withdrawn(make_node):
+def test_devices_come_from_sysfs_alone_and_one_with_no_heartbeat_is_tainted(make_node):
     node = make_node([B, A], "n300")
+    (behind := node.root / "sys/devices/pci0000:40/0000:40:01.1").mkdir(parents=True)
+    (link := node.root / f"sys/bus/pci/devices/{B}").rename(behind / B)
+    link.symlink_to(f"../../../devices/pci0000:40/0000:40:01.1/{B}")
     kubelet = Kubelet(node).start()
     device = kubelet.offers({"tt-0": A, "tt-1": B})["tt-1"]
     assert {name: next(iter(value.values())) for name, value in device["attributes"].items()} == {
@@ -107,11 +128,20 @@ def test_devices_come_from_sysfs_alone_and_one_with_no_heartbeat_is_withdrawn(ma
         "chipCount": 2,
         "pciAddress": B,
         "remoteChipIDs": "3",
+        "resource.kubernetes.io/pciBusID": B,
+        "resource.kubernetes.io/pcieRoot": "pci0000:40",
     }
     assert device["capacity"] == {"memory": {"value": "24Gi"}}
 
+    streams = [kubelet.health(version) for version in ("v1", "v1alpha1")]
+    assert [next(stream) for stream in streams] == [dict.fromkeys(("tt-0", "tt-1"), (HEALTHY, ""))] * 2
+
     (node.folder(A) / "tt_heartbeat").write_text("5")
-    kubelet.offers({"tt-1": B})
+    (taint,) = kubelet.offers({"tt-1": B})["tt-0"]["taints"]
+    assert (taint["key"], taint["value"], taint["effect"]) == (f"{DRIVER}/unhealthy", "HeartbeatStopped", "NoSchedule")
+    for stream in streams:
+        assert A in next(told["tt-0"][1] for told in stream if told["tt-0"][0] == UNHEALTHY)
+        stream.close()
     assert "has no heartbeat" in kubelet.call("Prepare", kubelet.claim("tt-0")).error
     (node.folder(A) / "tt_heartbeat").unlink()
     kubelet.offers({"tt-0": A, "tt-1": B})
@@ -234,5 +264,40 @@ def test_each_version_of_the_api_takes_a_galaxy_and_is_not_written_again(make_no
     monkeypatch.setattr(_slices, "_VERSIONS", (version,))
     node = make_node(chips.GALAXY, "galaxy")
     bundles = {f"tt-{bundle[0].id}": bundle for bundle in read_topology(node.host).bundles()}
-    assert [_slices.Slices(node.cluster.api, node.name).publish(bundles) for _ in range(2)] == [True, False]
-    Kubelet(node).offers({f"tt-{number}": address for number, address in enumerate(chips.GALAXY)})
+    offer = Offer(bundles, {"tt-0": Symptom(chips.GALAXY[0], "ChipHung", "")})
+    assert [_slices.Slices(node.cluster.api, node.name).publish(offer) for _ in range(2)] == [True, False]
+    assert len(Kubelet(node).offers({f"tt-{number}": chips.GALAXY[number] for number in range(1, 32)})) == 32
+
+
+def test_a_sick_device_is_withdrawn_where_the_cluster_has_no_taints(make_rig, tmp_path):
+    rig, sysfs = make_rig(nodes=1, instant=True), chips.Sysfs(tmp_path / "root", [A, B])
+    bundles = {f"tt-{bundle[0].id}": bundle for bundle in read_topology(sysfs.host).bundles()}
+    _slices.Slices(rig.api, "tt-0001").publish(Offer(bundles, {"tt-0": Symptom(A, "ChipHung", "")}))
+    (stored,) = rig.api.items(f"{API}/resourceslices")
+    assert [device["name"] for device in stored["spec"]["devices"]] == ["tt-1"]
+    rig.api.call("DELETE", f"{API}/resourceslices")
+
+
+def test_a_released_device_is_reset_once_no_chip_that_may_be_cabled_to_it_is_in_use(make_node):
+    node = make_node([A, B])
+    kubelet = Kubelet(node).start("--reset-on-release")
+    first, second, pids = kubelet.claim("tt-0"), kubelet.claim("tt-1"), node.root / "proc/driver/tenstorrent/1/pids"
+    assert [kubelet.call("Prepare", claim).error for claim in (first, second)] == ["", ""]
+    assert (kubelet.call("Unprepare", first).error, node.resets) == ("", [])
+    pids.write_text("4242\n")
+    assert (kubelet.call("Unprepare", second).error, node.resets) == ("", [])
+
+    kubelet.run.kill()
+    pids.write_text("")
+    assert (kubelet.start("--reset-on-release").call("Prepare", first).error, node.resets) == ("", ["0,1"])
+    assert (kubelet.call("Unprepare", first).error, node.resets) == ("", ["0,1"] * 2)
+
+
+def test_a_device_that_is_known_to_have_no_cable_is_reset_alone(make_node):
+    node = make_node([A, B, C])
+    (node.files / "d.yaml").write_text(chips.descriptor([A, B, C], links=[(1, 0, 2, 0)]))
+    node.start("fabric-agent", f"--listen=unix:{node.files}/s", f"--descriptor={node.files}/d.yaml")
+    kubelet = Kubelet(node).start(f"--fabric-agent=unix:{node.files}/s", "--reset-on-release")
+    claims = [kubelet.claim(f"tt-{number}") for number in range(3)]
+    assert [kubelet.call(verb, claim).error for verb in ("Prepare", "Unprepare") for claim in claims] == [""] * 6
+    assert node.resets == ["0", "1,2"]

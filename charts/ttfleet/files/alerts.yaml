@@ -23,6 +23,14 @@ groups:
         annotations:
           summary: Node {{ $labels.node }} stays out of service, because its devices are broken or in doubt.
           description: Mend it, or give up on it with `ttfleet release {{ $labels.node }}`.
+      - alert: TtfleetNodeUnhealthy
+        # Longer than a repair takes by default, so that it wakes nobody for a chip that heals.
+        expr: max by (node) (ttfleet_node_unhealthy)
+        for: 10m
+        labels: {severity: critical}
+        annotations:
+          summary: Node {{ $labels.node }} has a sick chip.
+          description: Its condition TenstorrentHealthy names the chip. Try `ttfleet reset {{ $labels.node }}`.
       - alert: TtfleetNodeOutTooLong
         expr: max by (node) (ttfleet_node_slot_seconds{parked="false"}) > 7200
         labels: {severity: warning}

@@ -48,6 +48,7 @@ values:
   - tt-dra-driver.kubeletPlugin.kubeletPluginsDirectoryPath
   - tt-dra-driver.kubeletPlugin.kubeletRegistrarDirectoryPath
   - tt-dra-driver.kubeletPlugin.cdiRoot
+  - tt-dra-driver.kubeletPlugin.resetOnRelease
   - tt-dra-driver.kubeletPlugin.fabricManagerAgentAddress
   - kubepmix.enabled
   - kubepmix.lingerSeconds

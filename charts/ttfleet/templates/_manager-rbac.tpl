@@ -30,7 +30,7 @@ rules:
   - {apiGroups: [resource.k8s.io], resources: [resourceclaims], verbs: [get]}
   - {apiGroups: [driver.tenstorrent.com], resources: [tenstorrentdriverpolicies], verbs: [get, list, watch]}
   - {apiGroups: [firmware.tenstorrent.com], resources: [tenstorrentfirmwarepolicies], verbs: [get, list, watch]}
-  - {apiGroups: [ttfleet.io], resources: [nodereports], verbs: [get, list, watch]}
+  - {apiGroups: [ttfleet.io], resources: [nodereports, repairpolicies], verbs: [get, list, watch]}
   - {apiGroups: [ttfleet.io], resources: [nodetopologies], verbs: [get]}
   # Before a reboot.
   - {apiGroups: [storage.k8s.io], resources: [volumeattachments], verbs: [list]}
@@ -39,10 +39,11 @@ rules:
   - {apiGroups: {{ toJson .apiGroups }}, resources: {{ toJson .resources }}, verbs: [get, list]}
   {{- end }}
   {{- if $writes }}
-  - {apiGroups: [""], resources: [nodes], verbs: [patch]}
+  - {apiGroups: [""], resources: [nodes, nodes/status], verbs: [patch]}
   - {apiGroups: [""], resources: [pods/eviction], verbs: [create]}
   - {apiGroups: [driver.tenstorrent.com], resources: [tenstorrentdriverpolicies/status], verbs: [update]}
   - {apiGroups: [firmware.tenstorrent.com], resources: [tenstorrentfirmwarepolicies/status], verbs: [update]}
+  - {apiGroups: [ttfleet.io], resources: [repairpolicies/status], verbs: [update]}
   - {apiGroups: [ttfleet.io], resources: [nodereports], verbs: [create, delete]}
   - {apiGroups: [ttfleet.io], resources: [nodereports/status], verbs: [patch]}
   {{- if .Values.replaceVendor }}

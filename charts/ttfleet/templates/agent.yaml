@@ -14,10 +14,12 @@
   "var/cache/tt-kmd" "DirectoryOrCreate"
 }}
 {{- $nodes := dict "kubernetes.io/os" "linux" }}
+{{- $present := "feature.node.kubernetes.io/pci-1200_1e52.present" }}
 {{- if eq (toString .Values.controller.requireTenstorrentLabel) "true" }}
-  {{- $_ := set $nodes "feature.node.kubernetes.io/pci-1200_1e52.present" "true" }}
+  {{- $_ := set $nodes $present "true" }}
 {{- end }}
 {{- include "ttfleet.overlay" (list $nodes .Values.agent.nodeSelector) }}
+{{- $needsDevice := eq (toString (get $nodes $present)) "true" }}
 apiVersion: apps/v1
 kind: DaemonSet
 metadata:
@@ -35,7 +37,18 @@ spec:
     spec:
       serviceAccountName: {{ .Names.agent }}
       {{- include "ttfleet.pod" . | nindent 6 }}
-      nodeSelector: {{- toYaml $nodes | nindent 8 }}
+      nodeSelector: {{- $needsDevice | ternary (omit $nodes $present) $nodes | toYaml | nindent 8 }}
+      {{- if $needsDevice }}
+      affinity:
+        nodeAffinity:
+          requiredDuringSchedulingIgnoredDuringExecution:
+            nodeSelectorTerms:
+              - matchExpressions:
+                  - {key: {{ $present }}, operator: In, values: ["true"]}
+              # The label above goes with a node's last card, and its repair needs the agent.
+              - matchExpressions:
+                  - {key: repair.ttfleet.io/owned-by, operator: Exists}
+      {{- end }}
       tolerations: {{- .Values.agent.tolerations | default list | toYaml | nindent 8 }}
       containers:
         - name: agent

@@ -9,7 +9,12 @@ args:
   - --cdi-root=/cdi
   - --health-probe-bind-address=:51515
   - {{ print "--fabric-agent=" (.On.fabric | ternary "unix:/run/ttfleet/fabric.sock" ($values.fabricManagerAgentAddress | default "")) | quote }}
+  {{- if $values.resetOnRelease }}
+  - --reset-on-release
+reads: [sys, dev, proc/driver]
+  {{- else }}
 reads: [sys, dev, var/lib/ttfleet]
+  {{- end }}
 writes:
   /cdi: {{ quote $values.cdiRoot }}
   {{- /* The kubelet is told the socket's path, so it must be the same on both sides. */}}
@@ -45,7 +50,8 @@ container:
 {{- if .On.dra }}
 {{ include "ttfleet.account" (list . "dra" (include "ttfleet.draRules" .)) }}
 ---
-{{ include "ttfleet.deviceService" (list . "dra" (include "ttfleet.draPlugin" .)) }}
+{{- $opens := (index .Values "tt-dra-driver").kubeletPlugin.resetOnRelease | default false | ternary (include "ttfleet.opensDevices" .) "{}" }}
+{{ include "ttfleet.deviceService" (list . "dra" $opens (include "ttfleet.draPlugin" .)) }}
 ---
 apiVersion: {{ include "ttfleet.draVersion" $ }}
 kind: DeviceClass

@@ -1,6 +1,7 @@
 """Stands in front of the vendor's tt_umd, with simulated chips. The types and the descriptor's parser stay real.
 
 The folder $UMD_CHIPS has descriptor.yaml. With the file `hang` a discovery does not end, and `opened` logs each one.
+`resets` logs the device numbers of each reset.
 """
 
 import importlib
@@ -43,4 +44,12 @@ def _discover(_):
     return descriptor, {chip: _device(descriptor, chip) for chip in descriptor.get_all_chips()}
 
 
+def _reset(numbers):
+    with (FOLDER / "resets").open("a") as log:
+        print(*numbers, sep=",", file=log)
+    return True
+
+
+real.WarmReset = create_autospec(real.WarmReset)
+real.WarmReset.warm_reset.side_effect = _reset
 real.TopologyDiscovery = SimpleNamespace(discover=_discover)
