@@ -8,13 +8,13 @@ import tempfile
 from contextlib import closing
 from pathlib import Path
 
-from . import device_cases, large_cases, small_cases
+from . import device_cases, large_cases, repair_cases, small_cases
 from .ground import Ground
 from .table import table
 
 SMALL = {name: getattr(small_cases, name) for name in ("orchestration", "build", "stragglers", "first_status")}
 LARGE = {name: getattr(large_cases, name) for name in ("nothing_due", "thousand", "idle", "growth")}
-LARGE["devices"] = device_cases.devices
+LARGE |= {"devices": device_cases.devices, "repair": repair_cases.repair}
 
 
 def main():

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from . import steps
 from .auditor.api import KINDS
+from .auditor.hosts import SICKNESSES
 from .faults import GROUPS
 from .plan import CLOCK, START, VALIDATING, WRITING, Fault, Plan
 from .stage import MESH, NAMES, RACK
@@ -71,7 +72,23 @@ def draw(seed, number):
     plan = Plan(tuple(faults), **_CASTS[cast], rules=rules, checks_idle=dice.random() < 0.4)
     plan = _in_groups(dice, plan, role) if (seed + number + number // len(_CYCLE)) % 2 else plan
     plan = _with_losses(dice, plan, seed + number)
-    return _with_validation(dice, plan) if (seed + number) % 3 == 2 else plan
+    plan = _with_validation(dice, plan) if (seed + number) % 3 == 2 else plan
+    return _with_repairs(dice, plan) if (seed + number) % 4 > 1 else plan
+
+
+def _with_repairs(dice, plan):
+    """Chips fall sick and flap among the upgrades, and ttfleet is killed in their repair. One node stays well."""
+    shared = ("maxParallel", "maxUnavailable", "perDomain", "groupBy", "validation", "drain")
+    rules = {name: value for name, value in plan.rules["driver"].items() if name in shared}
+    limits = {"cooldownSeconds": dice.choice((0, 2)), "maxAttempts": 2, "maxUnhealthy": dice.choice((1, 4))}
+    faults = [Fault("kill-all", cue, dice.choice(_SIDES)) for cue in ("repair-job", "quarantine")]
+    for kind in ("chip-flaps", *dice.sample(SICKNESSES, 2)):
+        cue = dice.choice((START, CLOCK, CLOCK, "cordon", "begin", "uncordon"))
+        skip, seconds = round(dice.uniform(1, 15), 1) * (cue == CLOCK), round(dice.uniform(0.5, 4), 1)
+        faults += [Fault(kind, cue, skip=skip, node=dice.choice(plan.nodes[:-1]), seconds=seconds)]
+    # The auditor could not tell a chip that these have lost from one that is sick.
+    kept = (fault for fault in plan.faults if fault.kind not in ("chip-lost", "load-fails"))
+    return replace(plan, faults=(*kept, *faults), repair={"afterSeconds": 1, **limits, "upgrade": rules})
 
 
 def _with_validation(dice, plan):

@@ -7,12 +7,14 @@ cue gets in place of an answer.
 import random
 import signal
 import time
+from functools import partial
 
 from ansible_collections.ttfleet.tenstorrent.apps.lab import _lifecycle
 
 from .admin import HEALTH, workload
 from .auditor.api import BUDGETS, LEDGER, NODES, PODS, POLICIES, SYSTEM_MAPS
 from .auditor.cluster import GATE, POLICY
+from .auditor.hosts import SICKNESSES
 from .auditor.losses import SECRET
 from .proxy import DROP
 from .stage import JOB_PODS, JOBS, PRESENT, SKIP
@@ -306,6 +308,20 @@ def break_host(episode, fault, actor, node):
 @_fault("validation", "burn-in-fails", "burn-in-hangs")
 def spoil_validation(episode, fault, actor, node):
     return break_host(episode, fault, actor, node)
+
+
+@_fault("sickness", *SICKNESSES)
+def sicken(episode, fault, actor, node):
+    return break_host(episode, fault, actor, node)
+
+
+@_fault("sickness")
+def chip_flaps(episode, fault, actor, node):
+    """It hangs three times, and each time recovers by itself unless a reset comes first."""
+    for turn in range(1, 6):
+        episode.later(turn * fault.seconds, partial(episode.stage.rig.fault, node, "chip-hung", clear=bool(turn % 2)))
+    episode.stage.rig.fault(node, "chip-hung")
+    return True
 
 
 @_fault("host", "no-image", "unreachable")

@@ -42,6 +42,8 @@ class Plan:
     real_jobs: bool = False
     rules: dict = field(default_factory=lambda: {kind: {} for kind in KINDS})
     """Each policy's upgradePolicy."""
+    repair: dict = field(default_factory=dict)
+    """The spec of a RepairPolicy, if there is one."""
     forks: int = 5
     checks_idle: bool = False
     """Ends with a new controller or playbook, which must write nothing."""
@@ -59,4 +61,5 @@ class Plan:
         groups = f" in groups, {self.forks} forks" if self.playbooks else " in groups"
         groups *= "groupBy" in self.rules["driver"]
         groups += ", validated" * ("validation" in self.rules["driver"])
+        groups += ", repaired" * bool(self.repair)
         return f"{' + '.join(cast)}{', real Jobs' * self.real_jobs}, {self.size} nodes{groups}"

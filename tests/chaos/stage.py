@@ -6,7 +6,7 @@ from support.controller import grant
 from support.lab import eventually
 
 from .admin import HEALTH, OWNER, Admin, workload
-from .auditor.api import BUDGETS, KINDS, LEDGER, NODES, PODS, POLICIES, SYSTEM_MAPS, Api
+from .auditor.api import BUDGETS, KINDS, LEDGER, NODES, PODS, POLICIES, REPAIR, REPAIR_POLICIES, SYSTEM_MAPS, Api
 from .auditor.cluster import GATE
 from .auditor.spreading import PROTECTIONS
 
@@ -16,6 +16,7 @@ JOB_PODS = "/api/v1/namespaces/tt-k8s-driver-manager-system/pods"
 NAMES = [f"tt-{number:04}" for number in range(1, 11)]
 PRESENT = "feature.node.kubernetes.io/pci-1200_1e52.present"
 SKIP = [f"{kind}.tenstorrent.com/skip" for kind in KINDS]
+_MEMBERS = {"matchLabels": {MEMBER: "true"}}
 
 
 class Stage:
@@ -43,8 +44,7 @@ class Stage:
         return f"{2 if kind == 'driver' else 19}.{self._round}.{1 + offset}"
 
     def policy(self, plan, kind):
-        selector = {"matchLabels": {MEMBER: "true"}}
-        return manifest(kind, version=self.version(kind), upgrade=plan.rules[kind], nodeAffinity=selector)
+        return manifest(kind, version=self.version(kind), upgrade=plan.rules[kind], nodeAffinity=_MEMBERS)
 
     def set_up(self, plan):
         admin = Admin(self.api, [])
@@ -60,6 +60,8 @@ class Stage:
             admin.await_pod(workload(node))
         for kind in KINDS:
             admin.write("POST", POLICIES[kind], self.policy(plan, kind))
+        if plan.repair:
+            admin.write("POST", REPAIR_POLICIES, manifest(REPAIR, nodeAffinity=_MEMBERS, **plan.repair))
 
     def labels(self, plan, node):
         place = NAMES.index(node)
@@ -85,7 +87,7 @@ class Stage:
                 self.register(node)
         for pod in api.get(PODS)["items"]:
             api.call("PATCH", f"{PODS}/{pod['metadata']['name']}", {"metadata": {"finalizers": None}})
-        for path in (*POLICIES.values(), BUDGETS, PODS, JOBS, JOB_PODS, f"{SYSTEM_MAPS}/{LEDGER}"):
+        for path in (*POLICIES.values(), REPAIR_POLICIES, BUDGETS, PODS, JOBS, JOB_PODS, f"{SYSTEM_MAPS}/{LEDGER}"):
             api.call("DELETE", path, {"propagationPolicy": "Background"})
         eventually(lambda: not any(api.get(path)["items"] for path in (PODS, JOBS, JOB_PODS)), "the pods to go")
         for node in NAMES:

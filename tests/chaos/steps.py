@@ -45,6 +45,8 @@ def _ledger_step(old, new):
                 return step, node
         if before["phase"] != after["phase"]:
             return "mark", node
+    if changed := set(old.get("quarantined", {})) ^ set(new.get("quarantined", {})):
+        return "quarantine", min(changed)
     if old.get("musters", {}) != new.get("musters", {}):
         return "mark", ""
     for step, these, those in (("fail", new, old), ("forget", old, new)):
@@ -60,7 +62,7 @@ def _job_step(method, path, body):
     if method != "POST":
         return "job-read" if method == "PATCH" else "job-deleted", _node_in(path)
     order = order_of(body)
-    work = {"driver": "driver", "firmware": "flash"}[order["kind"]] if order["work"] == "activate" else order["work"]
+    work = order["kind"].replace("firmware", "flash") if order["work"] == "activate" else order["work"]
     return f"{work}-job", order["node"]
 
 

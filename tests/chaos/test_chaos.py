@@ -79,7 +79,7 @@ def test_the_api_is_down_just_as_the_labels_are_restored(stage, seconds):
         ("scheduling/budget.py", "len(one.out) + one.ahead + one.needed > one.most", "False", (), 2),
         ("marks/cordon.py", "return node.unschedulable and bool(signed) and signed <= _names(node, owners)",
          "return node.unschedulable", (Fault("admin-cordons", START, node=NAMES[0]),), 4),
-        ("planner/with_slot.py", "if slot.touched and trouble:", "if False:",
+        ("planner/with_slot.py", "if (slot.touched or slot.sick) and trouble:", "if False:",
          (Fault("chip-lost", START, node=NAMES[0]),), 8),
         ("groups/barrier.py", "late := _short_of(snapshot, reached)", "late := []",
          (Fault("pod-lingers", "cordon", node=NAMES[0], seconds=8),), 5),

@@ -165,7 +165,7 @@ def _policy_fields():
     blocks = [
         "[Policies](../policies.md) says how they are matched and carried out. A boolean with no default is false."
     ]
-    for title, rows in {"Both kinds": shared, **own}.items():
+    for title, rows in {"Every kind": shared, **own}.items():
         blocks += [f"## {title}", _table(("Under `spec`", "Type", "Default", "Meaning"), rows)]
     return blocks
 

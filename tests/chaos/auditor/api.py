@@ -17,6 +17,7 @@ SYSTEM_MAPS = "/api/v1/namespaces/kube-system/configmaps"
 LEDGER = "ttfleet-slots"
 KINDS = ("driver", "firmware")
 POLICIES = {kind: f"/apis/{kind}.tenstorrent.com/v1alpha1/tenstorrent{kind}policies" for kind in KINDS}
+REPAIR, REPAIR_POLICIES = "repair", "/apis/ttfleet.io/v1alpha1/repairpolicies"
 
 
 class Api:

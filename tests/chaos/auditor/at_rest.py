@@ -1,6 +1,6 @@
 """What must be true once ttfleet has had its time. An episode waits for this to find nothing, up to a deadline."""
 
-from . import agreement
+from . import agreement, repairs
 from .api import KINDS
 from .history import Finding
 from .hosts import is_whole, runs
@@ -14,6 +14,9 @@ def findings(history, rest):
         first = history.samples[node][0]
         if host.flash == "running" and (rest.mended or not any(cut[0] == node for cut in history.cuts)):
             yield Finding(6, f"the flash of {node} left no result")
+        yield from repairs.at_rest(history, rest, node)
+        if host.sick:
+            continue
         yield from _in_service(rest.cluster, node, is_whole(host, first) and node not in rest.unproven)
         for kind in KINDS:
             if node in rest.cluster.selected(kind):
@@ -22,7 +25,7 @@ def findings(history, rest):
 
 
 def _in_service(cluster, node, whole):
-    slot = cluster.slots.get(node)
+    slot = cluster.slots.get(node) or cluster.quarantined.get(node)
     if not whole and cluster.drains and node in cluster.selected("firmware") and not cluster.is_cordoned(node):
         yield Finding(11, f"{node} is broken, and schedulable")
     if whole and not slot and {*cluster.labels(node), *cluster.annotations(node)}.intersection(PROTECTIONS):
@@ -63,6 +66,7 @@ def _is_true(cluster, kind, node, reason):
         "Paused": cluster.spec(kind).get("paused") or cluster.ledger.get("holds"),
         "ExternalCordon": cluster.is_cordoned(node),
         "PodNotEvictable": cluster.device_pods(node),
+        "WaitingForRepair": any(cluster.health(one) == "False" for one in cluster.members(node)),
         "RolloutHalted": cluster.ledger["failures"],
         "TooManyUnavailable": cluster.slots or any(map(cluster.is_down, cluster.selected(kind))),
         "SlotsStuck": cluster.slots or any(map(cluster.is_down, cluster.selected(kind))),

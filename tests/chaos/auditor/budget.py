@@ -1,8 +1,8 @@
 """Promise 2. It counts cordons and host work as well as slots, so it does not rest on ttfleet's own books."""
 
-from .api import KINDS
+from .api import KINDS, REPAIR
 
-_DRIVING = ("cordon", "uncordon", "eviction", "driver-job", "cue", "flash-job")
+_DRIVING = ("cordon", "uncordon", "eviction", "driver-job", "cue", "flash-job", "repair-job")
 
 
 def holds(timeline):
@@ -22,11 +22,12 @@ def _limits(timeline):
         was_out = ours | set(before.slots)
         ours = {node for node in ours if after.is_cordoned(node)}
         ours |= {name} if moment.by_ttfleet and moment.turns(name, True) else set()
+        ours -= set(after.quarantined) | set(before.quarantined)  # it counts only as unavailable
         out = ours | set(after.slots)
         # A broken node that registers again is out of service whatever the budget says.
         for node in (node for node in out - was_out if not after.slots.get(node, {}).get("parked")):
             served = [key.partition("/")[0] for key in after.slots.get(node, {}).get("serves", ())]
-            for kind in set(KINDS) & {*served, *after.signed(node)}:
+            for kind in {*KINDS, REPAIR} & {*served, *after.signed(node)}:
                 known = [cluster for cluster in timeline.known_at(moment) if cluster.policy(kind)]
                 excesses = [_excess(cluster, kind, node, out) for cluster in known]
                 if excesses and all(excesses):
@@ -52,7 +53,7 @@ def _excess(cluster, kind, node, out):
 
 
 def _within_slot(timeline, node):
-    if any(node not in moment.after.slots for moment in timeline.cordons(node)):
+    if any(node not in {*moment.after.slots, *moment.after.quarantined} for moment in timeline.cordons(node)):
         yield f"{node} was cordoned without a slot"
     for event in timeline.disruptions(node):
         if not any(node in cluster.slots for cluster in timeline.clusters(event["time"], event["time"])):
@@ -67,6 +68,9 @@ def _one_driver(timeline, node):
     put_back = timeline.cordons_put_back(node)  # by any run, if the slot's own has gone
     for call in timeline.history.calls:
         if call.by_ttfleet and call.ok and call.node == node and call.step in _DRIVING and call.version not in put_back:
-            slots = (cluster.slots.get(node) for cluster in timeline.clusters(call.time, call.time))
+            clusters = timeline.clusters(call.time, call.time)
+            if call.step == "cordon" and any(node in cluster.quarantined for cluster in clusters):
+                continue  # any run may set that one
+            slots = (cluster.slots.get(node) for cluster in clusters)
             if call.actor not in {holders.get(slot["run"]) for slot in slots if slot}:
                 yield f"{call.actor} did not hold the slot of {node} at its {call.step}"

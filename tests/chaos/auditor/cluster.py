@@ -2,7 +2,7 @@
 
 import json
 
-from .api import KINDS, LEDGER
+from .api import KINDS, LEDGER, REPAIR
 
 GATE = "tenstorrent.com/deploy.tt-telemetry"
 POLICY = "fleet"
@@ -41,7 +41,11 @@ class Cluster:
 
     def signed(self, node):
         """The kinds that the node names as its cordon's owners."""
-        return [kind for kind in KINDS if f"{kind}.tenstorrent.com/cordoned-by" in self.annotations(node)]
+        return [kind for kind in (*KINDS, REPAIR) if f"{_prefix(kind)}/cordoned-by" in self.annotations(node)]
+
+    def health(self, node):
+        conditions = self._node(node, "status").get("conditions", ())
+        return next((one["status"] for one in conditions if one["type"] == "TenstorrentHealthy"), "")
 
     def record(self, kind, node):
         return json.loads(self.annotations(node).get(f"ttfleet.io/{kind}-status", "{}"))
@@ -67,13 +71,13 @@ class Cluster:
     def selected(self, kind):
         if not self.policy(kind):
             return set()
-        wanted, skip = self.spec(kind)["nodeAffinity"].get("matchLabels", {}), f"{kind}.tenstorrent.com/skip"
+        wanted, skip = self.spec(kind)["nodeAffinity"].get("matchLabels", {}), f"{_prefix(kind)}/skip"
         labels = {node: self.labels(node) for node in self.all("nodes")}
         return {node for node, has in labels.items() if wanted.items() <= has.items() and has.get(skip) != "true"}
 
     def members(self, node):
         """The nodes that must go together with it, itself included."""
-        for kind in KINDS:
+        for kind in (*KINDS, REPAIR):
             key = self.rules(kind).get("groupBy")
             if (value := self.labels(node).get(key)) and node in self.selected(kind):
                 return {one for one in self.selected(kind) if self.labels(one).get(key) == value}
@@ -83,7 +87,7 @@ class Cluster:
         return {self._mesh(node) or node for node in nodes}
 
     def _mesh(self, node):
-        keys = filter(None, (self.rules(kind).get("groupBy") for kind in KINDS))
+        keys = filter(None, (self.rules(kind).get("groupBy") for kind in (*KINDS, REPAIR)))
         return next((f"{key}={self.labels(node)[key]}" for key in keys if key in self.labels(node)), "")
 
     def entries(self, kind):
@@ -100,6 +104,10 @@ class Cluster:
     def slots(self):
         return self.ledger["slots"]
 
+    @property
+    def quarantined(self):
+        return self.ledger.get("quarantined", {})
+
     def device_pods(self, node):
         return {
             name
@@ -107,6 +115,10 @@ class Cluster:
             if pod["spec"].get("nodeName") == node
             if any(one.get("hostPath", {}).get("path") == "/dev/tenstorrent" for one in pod["spec"].get("volumes", ()))
         }
+
+
+def _prefix(kind):
+    return "repair.ttfleet.io" if kind == REPAIR else f"{kind}.tenstorrent.com"
 
 
 def ledger_of(config_map):

@@ -9,7 +9,7 @@ from .hosts import is_whole, runs
 from .spreading import PROTECTIONS
 from .timeline import STALE_SECONDS
 
-_OUR_LABELS = ("ttfleet.io", "driver.tenstorrent.com", "firmware.tenstorrent.com", "tt-smi.driver.tenstorrent.com")
+_OUR_LABELS = ("ttfleet.io", "repair.ttfleet.io", *(f"{one}.tenstorrent.com" for one in (*KINDS, "tt-smi.driver")))
 
 
 def prepare_first(timeline):
@@ -17,14 +17,15 @@ def prepare_first(timeline):
         staged = [one for host in timeline.history.samples[node] for one in host.staged.items()]
         for moment in timeline.cordons(node):
             ready = {what for what, since in staged if since <= moment.latest}
-            for kind in moment.after.signed(node):
+            for kind in set(KINDS).intersection(moment.after.signed(node)):
                 versions = {cluster.spec(kind).get("version") for cluster in timeline.known_at(moment)} - {None}
                 hosts = timeline.hosts(node, moment.earliest, moment.latest)
                 goes_along = any(runs(host, kind, one, timeline.first(node)) for host in hosts for one in versions)
                 is_staged = any(f"{kind} {version}" in ready for version in versions)
                 if not (is_staged or (goes_along and len(timeline.members(moment, node)) > 1)):
                     yield f"{node} was cordoned before its {kind} was on the host"
-            if all(host.squatted for host in timeline.hosts(node, 0, moment.latest)):
+            is_held = all(host.squatted for host in timeline.hosts(node, 0, moment.latest))
+            if is_held and node not in moment.after.quarantined:
                 yield f"{node} was cordoned although a process that no drain stops held a device all along"
         for call in timeline.history.calls:
             if call.ok and (call.step, call.node) == ("eviction", node):
@@ -47,7 +48,9 @@ def one_drain(timeline):
 
 
 def _had_cause_to_repeat(timeline, node, since, until):
-    """The node failed, or the admin changed what is due on it. A kill or an API fault is no cause."""
+    """The node failed or fell sick, or the admin changed what is due on it. A kill or an API fault is no cause."""
+    if timeline.was_sick(node, since, until):
+        return True
     if any(one["node"] == node for cluster in timeline.clusters(since, until) for one in cluster.ledger["failures"]):
         return True
     if timeline.lost_ledger and len(timeline.history.start.members(node)) > 1:  # a group that had not begun starts over
@@ -104,7 +107,10 @@ def doubt_stays_cordoned(timeline):
     """The other half of promise 8, that a healthy node returns, shows only at rest."""
     for node in timeline.nodes:
         for moment in timeline.uncordons(node):
-            # A power cut just then is nothing that ttfleet could have known of.
-            since = moment.earliest - STALE_SECONDS * any(cut[0] == node for cut in timeline.history.cuts)
+            # A power cut or a hang just then is nothing that ttfleet could have known of.
+            is_struck = any(cut[0] == node for cut in timeline.history.cuts) or timeline.was_sick(
+                node, 0, moment.latest
+            )
+            since = moment.earliest - STALE_SECONDS * is_struck
             if not any(is_whole(host, timeline.first(node)) for host in timeline.hosts(node, since, moment.latest)):
                 yield f"{node} was uncordoned while its devices were broken or in doubt"

@@ -57,6 +57,8 @@ class Host:
     swapping: bool = False
     squatted: bool = False
     """A process outside any pod holds a device."""
+    sick: bool = False
+    """A chip is hung or off the bus."""
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,6 @@
 """Promises 7, 9 and 10: what ttfleet says, and whether it had cause to act."""
 
-from .api import KINDS
+from .api import KINDS, REPAIR
 from .cluster import order_of
 from .hosts import runs
 from .timeline import STALE_SECONDS
@@ -37,12 +37,15 @@ def nothing_needless(timeline):
             yield f"{node} was disturbed with every host at its policy"
         for moment in timeline.cordons(node):
             members = timeline.members(moment, node)
+            if REPAIR in moment.after.signed(node):
+                continue  # repairs.py judges these
             if not any(_may_be_due(timeline, moment, one, kind) for one in members for kind in KINDS):
                 yield f"{node} was cordoned with nothing due"
     for moment in timeline.of("jobs"):
         if moment.change.object and moment.change.name not in moment.before.all("jobs"):
             order = order_of(moment.change.object)
-            if order["work"] == "activate" and not _may_be_due(timeline, moment, order["node"], order["kind"]):
+            is_upgrade = order["work"] == "activate" and order["kind"] in KINDS
+            if is_upgrade and not _may_be_due(timeline, moment, order["node"], order["kind"]):
                 yield f"a Job was started for the {order['kind']} that {order['node']} already ran"
 
 
@@ -65,7 +68,7 @@ def _may_be_due(timeline, moment, node, kind):
 def waits_are_explained(timeline):
     """That they end, and that their reasons are true, shows only at rest."""
     yield from (f"{actor} never ended" for actor in timeline.history.hung)
-    for kind in KINDS:
+    for kind in (*KINDS, REPAIR):
         for moment in timeline.of(kind):
             for node, entry in moment.after.entries(kind).items():
                 if entry["state"] in ("Pending", "Draining", "Failed"):

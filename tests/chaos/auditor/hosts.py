@@ -6,11 +6,13 @@ from contextlib import suppress
 
 from .history import Host
 
+SICKNESSES = ("chip-hung", "chip-off-bus", "chip-dead")
+
 
 def read(lab, node):
     root, chips, staged = lab / "hosts" / node, {}, {}
     with suppress(OSError):  # a reset removes folders under our feet
-        for device in root.glob("sys/devices/pci*/*"):
+        for device in root.glob("sys/devices/pci*/*:*"):
             chips[device.name] = next(map(_text, device.glob("tenstorrent/*/tt_fw_bundle_ver")), "")
     with suppress(OSError):
         for path in root.glob("var/cache/tt-kmd/*/*/tenstorrent.ko"):
@@ -24,6 +26,7 @@ def read(lab, node):
         flash=json.loads(_text(root / "var/lib/ttfleet/flash.json") or "{}").get("state", ""),
         swapping=(root / "var/lib/ttfleet/swap.json").exists(),
         squatted=(lab / "sim" / node / "holders/device-held").exists(),
+        sick=any((lab / "sim" / node / "faults" / name).exists() for name in SICKNESSES),
         time=time.time(),
     )
 
@@ -42,7 +45,7 @@ def runs(host, kind, version, first):
 
 def is_whole(host, first):
     has_every_chip = all(map(host.chips.get, first.chips))
-    return has_every_chip and bool(host.driver) and host.flash not in ("running", "damaged")
+    return has_every_chip and bool(host.driver) and host.flash not in ("running", "damaged") and not host.sick
 
 
 def _text(path):

@@ -7,7 +7,7 @@ import time
 from contextlib import suppress
 
 from . import hosts, validation
-from .api import BUDGETS, LEDGER, NODES, PODS, POLICIES, SYSTEM_MAPS, hang_up
+from .api import BUDGETS, LEDGER, NODES, PODS, POLICIES, REPAIR, REPAIR_POLICIES, SYSTEM_MAPS, hang_up
 from .cluster import Cluster
 from .history import Change, History, Rest
 
@@ -18,6 +18,7 @@ _WATCHED = {
     "events": "/api/v1/namespaces/default/events?fieldSelector=type%3DWarning&",
     "jobs": "/apis/batch/v1/jobs?",
     "ledger": f"{SYSTEM_MAPS}?fieldSelector=metadata.name%3D{LEDGER}&",
+    REPAIR: f"{REPAIR_POLICIES}?",
     **{kind: f"{path}?" for kind, path in POLICIES.items()},
 }
 _SAMPLE_SECONDS = 0.1

@@ -1,5 +1,6 @@
 """Promise 11: a failure halts the others, whatever is lost meanwhile. That a broken node stays out shows at rest."""
 
+from .api import KINDS
 from .hosts import runs
 from .timeline import STALE_SECONDS
 
@@ -24,8 +25,9 @@ def does_not_spread(timeline):
                     f"{node} began its {kind} although that had failed on {name}" for name in culprits if name != node
                 )
         for failure in moment.after.ledger["failures"]:
-            if failure not in moment.before.ledger["failures"] and not failure["retried"]:
-                failed[failure["node"], failure["policy"].partition("/")[0]] = moment
+            kind = failure["policy"].partition("/")[0]
+            if failure not in moment.before.ledger["failures"] and not failure["retried"] and kind in KINDS:
+                failed[failure["node"], kind] = moment
     for node in timeline.nodes:
         yield from _unprotected(timeline, node)
 

@@ -93,6 +93,10 @@ class Timeline:
         surely = [host for host in samples if host.time < since][-1:]
         return surely + [host for host in samples if since <= host.time <= until + _SAMPLE_LAG_SECONDS] or samples[:1]
 
+    def was_sick(self, node, since, until):
+        """Whether whoever acted in that time may rightly have thought so."""
+        return any(host.sick for host in self.hosts(node, since - STALE_SECONDS, until))
+
     def first(self, node):
         return self.history.samples[node][0]
 
