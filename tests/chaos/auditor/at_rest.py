@@ -25,7 +25,7 @@ def findings(history, rest):
 
 
 def _in_service(cluster, node, whole):
-    slot = cluster.slots.get(node) or cluster.quarantined.get(node)
+    slot = cluster.held.get(node)
     if not whole and cluster.drains and node in cluster.selected("firmware") and not cluster.is_cordoned(node):
         yield Finding(11, f"{node} is broken, and schedulable")
     if whole and not slot and {*cluster.labels(node), *cluster.annotations(node)}.intersection(PROTECTIONS):

@@ -53,7 +53,7 @@ def _excess(cluster, kind, node, out):
 
 
 def _within_slot(timeline, node):
-    if any(node not in {*moment.after.slots, *moment.after.quarantined} for moment in timeline.cordons(node)):
+    if any(node not in moment.after.held for moment in timeline.cordons(node)):
         yield f"{node} was cordoned without a slot"
     for event in timeline.disruptions(node):
         if not any(node in cluster.slots for cluster in timeline.clusters(event["time"], event["time"])):
@@ -63,7 +63,7 @@ def _within_slot(timeline, node):
 def _one_driver(timeline, node):
     holders = {}
     for moment in timeline.of("ledger"):
-        if slot := moment.after.slots.get(node):
+        if slot := moment.after.held.get(node):
             holders.setdefault(slot["run"], moment.actor)
     put_back = timeline.cordons_put_back(node)  # by any run, if the slot's own has gone
     for call in timeline.history.calls:
@@ -71,6 +71,6 @@ def _one_driver(timeline, node):
             clusters = timeline.clusters(call.time, call.time)
             if call.step == "cordon" and any(node in cluster.quarantined for cluster in clusters):
                 continue  # any run may set that one
-            slots = (cluster.slots.get(node) for cluster in clusters)
+            slots = (cluster.held.get(node) for cluster in clusters)
             if call.actor not in {holders.get(slot["run"]) for slot in slots if slot}:
                 yield f"{call.actor} did not hold the slot of {node} at its {call.step}"

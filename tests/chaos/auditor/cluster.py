@@ -108,6 +108,11 @@ class Cluster:
     def quarantined(self):
         return self.ledger.get("quarantined", {})
 
+    @property
+    def held(self):
+        """The slots, and the records of the nodes in quarantine, which take none."""
+        return {**self.quarantined, **self.slots}
+
     def device_pods(self, node):
         return {
             name

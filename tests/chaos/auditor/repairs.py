@@ -13,7 +13,7 @@ def only_for_the_sick(timeline):
             before, after = (_serves(cluster, node) for cluster in (moment.before, moment.after))
             # A member joins a turn that began earlier, and a turn's first slot rests on a reading before it.
             group = timeline.members(moment, node)
-            slots = {**moment.before.quarantined, **moment.before.slots}
+            slots = moment.before.held
             is_ongoing = any(slots[one].get("sick") or _serves(moment.before, one) for one in group & set(slots))
             is_sick = any(timeline.was_sick(one, moment.earliest, moment.latest) for one in group)
             if after and not (before or is_ongoing or is_sick):
@@ -42,7 +42,7 @@ def are_bounded(timeline):
 def halt_nothing(timeline):
     """No upgrade is blamed in a turn that has got no further than its repair."""
     for moment in timeline.of("ledger"):
-        slots = {**moment.before.quarantined, **moment.before.slots}
+        slots = moment.before.held
         for failure in moment.after.ledger["failures"]:
             slot, kind = slots.get(failure["node"], {}), failure["policy"].partition("/")[0]
             is_new = not any(_subject(one) == _subject(failure) for one in moment.before.ledger["failures"])
@@ -73,7 +73,7 @@ def _subject(failure):
 
 
 def _serves(cluster, node):
-    slot = cluster.slots.get(node) or cluster.quarantined.get(node) or {}
+    slot = cluster.held.get(node, {})
     return any(key.startswith(f"{REPAIR}/") for key in slot.get("serves", ()))
 
 

@@ -60,7 +60,7 @@ class Timeline:
         """The versions of those that follow someone else's uncordon, or the Node's deletion, in mid-turn."""
         versions, was_lifted = set(), False
         for moment in self.of("nodes", node):
-            slot = moment.before.slots.get(node, {})
+            slot = moment.before.held.get(node, {})
             if (
                 was_lifted
                 and moment.turns(node, True)
