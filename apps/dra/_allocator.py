@@ -14,7 +14,7 @@ from ...plugins.module_utils._errors import HostError
 from ...plugins.module_utils._fabric.chips import Topology
 from ...plugins.module_utils._fabric.pulse import Pulse
 from ...plugins.module_utils._fabric.sysfs import motherboard, topology_of
-from ...plugins.module_utils._host import resets, symptoms
+from ...plugins.module_utils._host import known_chips, pcie_links, resets, symptoms
 from ...plugins.module_utils._host.devices import PCI, Device, read_devices
 from ...plugins.module_utils._host.known_chips import KnownChips
 from ...plugins.module_utils._host.symptoms import Symptom
@@ -23,12 +23,17 @@ from ._cdi import Specs
 from ._checkpoint import Checkpoint, Grant
 from ._offer import Offer
 
+_RESET_FAILED = "ResetFailed"
+
 
 class Allocator:
     def __init__(self, service: Service, path: Path, specs: Specs) -> None:
         self._service, self._host, self._path, self._specs = service, service.host, path, specs
         self._lock, self._pulse = threading.RLock(), Pulse()
-        self._offer, self._known, self._topology = Offer(), KnownChips(), Topology()
+        self._offer, self._topology = Offer(), Topology()
+        self._known = known_chips.load(self._host)
+        self.unclean: Collection[str] = ()
+        """The addresses whose reset has failed."""
         self.described: Topology | None = None
         loaded = Checkpoint.load(path)
         if loaded is None:
@@ -74,10 +79,12 @@ class Allocator:
             return self._offer
 
     def to_reset(self) -> list[str]:
-        """The addresses of the released devices, with all that are cabled to them, where none of those has a claim."""
+        """The addresses of the released devices and all that are cabled to them, if those are well and unclaimed."""
         with self._lock:
             addresses = self._state.addresses
             claimed = {addresses.get(grant.device) for grants in self._state.claims.values() for grant in grants}
+            sick = (one.address for one in self._offer.sick.values() if one.sign != _RESET_FAILED)
+            claimed.update(sick)  # those are left to a repair, which saves the evidence and counts its attempts
             together = (self._topology.cabled_to(addresses.get(name, "")) for name in self._state.released)
             return sorted({address for group in together if claimed.isdisjoint(group) for address in group})
 
@@ -99,6 +106,8 @@ class Allocator:
         with self._lock:
             fit = self.look().fit
             for name in (grant.device for grant in grants if grant.device not in fit):
+                if self._state.addresses.get(name) in self.unclean:
+                    raise HostError(f"device {name} could not be reset after its last claim")
                 if address := self._state.addresses.get(name):
                     raise HostError(f"device {name} at {address} is gone, unbound or unreadable, or has no heartbeat")
                 raise HostError(f"this node has no device {name}")
@@ -119,10 +128,13 @@ class Allocator:
         stalled = [address] * (self._pulse.is_alive(name, beat, time.monotonic()) is False)
         if device is None:
             return Symptom(address, symptoms.MISSING, "is gone from the bus")
-        self._known = self._known.updated(
-            KnownChips(tuple(self._state.addresses.values()), (address,) * bool(device.firmware))
-        )
+        if device.firmware and address not in self._known.readable:
+            self._known = KnownChips(readable=(*self._known.readable, address))
         found = next(symptoms.of_device(device, self._known, stalled), None)
+        if not found and pcie_links.flaws(self._host, [device]).get(address) == pcie_links.DOWN:
+            found = Symptom(address, symptoms.LINK_DOWN, pcie_links.DOWN)
+        if not found and address in self.unclean:
+            found = Symptom(address, _RESET_FAILED, "could not be reset after its last claim")
         is_news = found is not None and found.sign != symptoms.UNBOUND  # as with no driver, which is no trouble of its
         self._service.warn(name, f"device {name} gets no claim: {found}" if is_news else "")
         return found

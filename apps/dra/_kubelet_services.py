@@ -100,7 +100,7 @@ class Plugin:
         grants = self._allocator.prepared(claim.uid)
         if grants is None:
             grants = self._grants(claim)
-            with self._resets.lock if self._resets else nullcontext():
+            with self._resets.held_off() if self._resets else nullcontext():
                 self._reset_released()
                 self._allocator.prepare(claim.uid, grants)
         devices = [

@@ -36,14 +36,15 @@ def dra_plugin(args: argparse.Namespace) -> None:
     for folder in (own, registry):
         folder.mkdir(parents=True, exist_ok=True)
     allocator = Allocator(service, own / FILE, Specs(args.cdi_root))
-    plugin = _Running(
-        service, allocator, args.fabric_agent, ReleaseResets(service, allocator) if args.reset_on_release else None
-    )
+    resets = ReleaseResets(service, allocator) if args.reset_on_release else None
+    plugin = _Running(service, allocator, args.fabric_agent, resets)
     probes = {"/healthz": _http.probe(plugin.problem), "/readyz": _http.probe(plugin.unready)}
     _http.serve("--health-probe-bind-address", args.health_probe_bind_address, probes)
     with own_cluster() as client:
         if slices := plugin.take_over(client, registry, args.interval):
             plugin.serve(client, slices, own / "dra.sock", registry / f"{DRIVER}-reg.sock", args.interval)
+    if resets:
+        resets.finish()
 
 
 class _Running:

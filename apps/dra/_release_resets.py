@@ -6,6 +6,8 @@ import subprocess
 import sys
 import threading
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from ...plugins.module_utils._errors import HostError
 from ...plugins.module_utils._host import flash_record, resets
@@ -17,19 +19,33 @@ from .._service import Service
 from ._allocator import Allocator
 
 _RETRY_SECONDS = 600  # a reset that is repeated at a sick chip can take more of them
+_PATIENCE_SECONDS = 30  # the kubelet gives a call 45
 _RESET = "import sys, tt_umd; sys.exit(not tt_umd.WarmReset.warm_reset(list(map(int, sys.argv[1:]))))"
 
 
 class ReleaseResets:
     def __init__(self, service: Service, allocator: Allocator) -> None:
         self._service, self._host, self._allocator = service, service.host, allocator
-        self.lock = threading.RLock()
-        """Held during a reset, so that no claim is prepared meanwhile."""
+        self._lock = threading.RLock()
         self._not_before = 0.0
+
+    @contextmanager
+    def held_off(self) -> Iterator[None]:
+        """No reset runs meanwhile. A reset that hangs must not use up the threads that answer the kubelet."""
+        if not self._lock.acquire(timeout=_PATIENCE_SECONDS):
+            raise HostError("a released device of this node is still being reset")
+        try:
+            yield
+        finally:
+            self._lock.release()
+
+    def finish(self) -> None:
+        """Wait for a reset that is under way, and begin no other. It would end with the container."""
+        self._lock.acquire()
 
     def catch_up(self) -> None:
         """Reset what is owed one and is free. The rest stays owed, until the chips that are cabled to it are free."""
-        with self.lock, self._service.surviving("reset"):
+        with self._service.surviving("reset"), self.held_off():
             addresses = self._allocator.to_reset()
             if not addresses or self._host.busy or time.monotonic() < self._not_before:
                 return
@@ -52,7 +68,7 @@ class ReleaseResets:
         return [] if any(listings) or (None in listings and use_count(host)) else numbers
 
     def _reset(self, addresses: list[str], numbers: list[int], lock: int) -> None:
-        """UMD runs in a process of its own, which keeps the lock and is never cut short."""
+        """UMD runs in a process of its own, which keeps the lock. A timeout would cut the reset short."""
         host = self._host
         with resets.announced(host):
             readable = [address for address in addresses if running_firmware(host).get(address)]
@@ -61,6 +77,8 @@ class ReleaseResets:
             is_back = not done.returncode and wait_until(
                 lambda: all(map(running_firmware(host).get, readable)), BIND_SECONDS
             )
+        still = set(self._allocator.unclean).difference(addresses)
+        self._allocator.unclean = still if is_back else {*still, *addresses}
         if not is_back:
             self._not_before = time.monotonic() + _RETRY_SECONDS
             said = (done.stderr or done.stdout).decode(errors="replace").strip().rpartition("\n")[2]

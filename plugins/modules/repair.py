@@ -47,6 +47,7 @@ EXAMPLES = r"""
 - name: Reset the chips, and see that all are well
   ttfleet.tenstorrent.repair:
     always_reset: true
+    reset_whole_galaxy: true
 """
 
 RETURN = r"""

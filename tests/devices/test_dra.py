@@ -293,6 +293,21 @@ def test_a_released_device_is_reset_once_no_chip_that_may_be_cabled_to_it_is_in_
     assert (kubelet.call("Unprepare", first).error, node.resets) == ("", ["0,1"] * 2)
 
 
+def test_a_sick_device_is_left_to_a_repair_and_one_whose_reset_fails_gets_no_claim(make_node):
+    node = make_node([A])
+    kubelet = Kubelet(node).start("--reset-on-release")
+    claim, firmware = kubelet.claim("tt-0"), node.folder(A) / "tt_fw_bundle_ver"
+    assert kubelet.call("Prepare", claim).error == ""
+    firmware.unlink()
+    assert kubelet.offers({})["tt-0"]["taints"][0]["value"] == "ChipSilent"
+    assert (kubelet.call("Unprepare", claim).error, node.resets) == ("", [])
+
+    (node.files / "reset-fails").touch()
+    firmware.write_text("19.6.0.0")
+    eventually(lambda: "could not be reset" in kubelet.run.output, "the reset to fail")
+    assert ("could not be reset" in kubelet.call("Prepare", claim).error, node.resets) == (True, ["0"])
+
+
 def test_a_device_that_is_known_to_have_no_cable_is_reset_alone(make_node):
     node = make_node([A, B, C])
     (node.files / "d.yaml").write_text(chips.descriptor([A, B, C], links=[(1, 0, 2, 0)]))

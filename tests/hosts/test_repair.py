@@ -10,6 +10,7 @@ from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._host import (
     devices,
     flash_record,
     known_chips,
+    pcie_links,
     repair,
     resets,
     shutdown,
@@ -106,10 +107,45 @@ def test_a_damaged_record_of_the_chips_stops_nothing(host):
     assert (signs(host), known_chips.remember(host)) == ([], known_chips.RECORD.load(host))
 
 
-def test_only_an_absence_or_a_slow_link_can_be_accepted(rig, host):
-    for fault in ("chip-hung", "chip-off-bus"):
+@pytest.mark.parametrize(
+    ("fault", "accepted", "left"),
+    [
+        ("chip-off-bus", LAST, []),
+        ("link-narrow", f"{FIRST}=LinkDegraded", []),
+        ("link-narrow", FIRST, ["LinkDegraded"]),
+        ("chip-off-bus", f"{LAST}=LinkDegraded", ["ChipMissing"]),
+        ("chip-hung", f"{FIRST}=ChipHung", ["ChipHung"]),
+    ],
+)
+def test_what_an_admin_has_accepted_hides_nothing_else(rig, host, fault, accepted, left):
+    rig.fault(NAME, fault)
+    assert [one.sign for one in replace(gather(host), accepted=(accepted,)).symptoms] == left
+
+
+def test_a_card_whose_removal_has_shifted_the_others_can_be_accepted(host):
+    known_chips.RECORD.save(host, known_chips.KnownChips(("0000:41:00.0", "0000:42:00.0", "0000:43:00.0")))
+    assert replace(gather(host), accepted=("0000:41:00.0",)).symptoms == ()
+
+
+def test_a_link_that_was_always_narrow_is_no_sickness(rig, host):
+    host.remove(known_chips.RECORD.path)
+    rig.fault(NAME, "link-narrow")
+    assert (known_chips.remember(host).full_links, signs(host)) == ((LAST,), [])
+
+
+def test_after_a_reset_that_never_returned_no_attempt_touches_the_chips_until_a_reboot(rig, host, monkeypatch):
+    monkeypatch.setattr(repair.tt_smi, "SECONDS", 0.5)
+    for fault in ("chip-dead", "reset-hangs"):
         rig.fault(NAME, fault)
-    assert [one.sign for one in replace(gather(host), accepted=(FIRST, LAST)).symptoms] == ["ChipHung"]
+    for attempt in "112":
+        repair.run(host, repair.Repair(attempt))
+    assert (len(rig.happened(NAME, "tt-smi")), rig.happened(NAME, "rmmod")) == (1, [])
+
+
+def test_a_power_cycle_that_fails_shows_no_argument(machine):
+    host = Host(str(machine.root), ["sh", "-c", '[ "$0" = sync ] || { echo "unknown: $*"; exit 2; }'])
+    with pytest.raises(HostError, match=r"unknown: .* \.\.\.$"):
+        shutdown.reboot(host, check_mode=False, power_cycle=["bmc", "--password", "hunter2secret"])
 
 
 @pytest.mark.parametrize(
@@ -138,7 +174,7 @@ def test_a_link_is_judged_by_both_of_its_ends(tmp_path, board, width, speed, bri
         sysfs.write(f"{pci}/{FIRST}/{name}", value)
     for name, value in zip(("max_link_width", "max_link_speed"), bridge, strict=False):
         sysfs.write(f"{pci}/{name}", value)
-    found = symptoms.read_links(sysfs.host, devices.read_devices(sysfs.host))
+    found = symptoms.of_links(pcie_links.flaws(sysfs.host, devices.read_devices(sysfs.host)))
     assert [one.detail for one in found] == [f"has a PCIe link {flaw}"] * bool(flaw)
 
 

@@ -43,6 +43,9 @@ class Host:
     driver: str = "2.7.0"
     cure: str = ""
     """The gentlest action that ends its sickness; empty while it is well. One that a rescan cures is off the bus."""
+    loses_driver: bool = False
+    """A reload leaves it with none, until a reboot."""
+    has_driver: bool = True
     has_agent: bool = True
     is_protected: bool = False
     passes: bool = True
@@ -55,7 +58,10 @@ class Host:
     def facts(self):
         facts = builders.facts(self.driver, boot_id=str(self.boots), known=KnownChips((FIRST, LAST), (FIRST, LAST)))
         first, last = facts.devices
-        if self.cure == "rescan":
+        if not self.has_driver:
+            unbound = tuple(replace(one, number=None, firmware=None) for one in facts.devices)
+            facts = replace(facts, driver=replace(facts.driver, loaded=None), devices=unbound)
+        elif self.cure == "rescan":
             facts = replace(facts, devices=(first,))
         elif self.cure:
             facts = replace(facts, devices=(replace(first, firmware=None, blank="all ones"), last), stalled=(FIRST,))
@@ -63,6 +69,7 @@ class Host:
 
     def undergo(self, action):
         self.log.append(action)
+        self.has_driver = not (self.loses_driver and action == "reloadDriver")
         self.cure = "" if self.cure and _RUNGS.index(action) >= _RUNGS.index(self.cure) else self.cure
 
 
@@ -73,7 +80,7 @@ class SickFleet(ports.Ports):
         names = [f"n{number}" for number in range(1, size + 1)]
         self.hosts = {name: Host([builders.pod(name)]) for name in names}
         self.nodes = {name: builders.node(name, labels(number)) for number, name in enumerate(names)}
-        self.drains, self.most_out, self.power_cycles = Counter(), 0, []
+        self.drains, self.steps, self.most_out, self.power_cycles = Counter(), Counter(), 0, []
         self._indexed = None, None
         self.restart()
 
@@ -158,6 +165,7 @@ class SickFleet(ports.Ports):
         self.members |= {name: readiness.member_state(seen)} if seen.group else {}
         self.acting = seen
         if self.carry_out(worker, seen, decision):
+            self.steps[decision.step] += 1
             self.drains[name] += decision.step is Step.CORDON
             worker.note(*self._work(seen, decision))
             if decision.step is Step.UNCORDON:

@@ -6,6 +6,7 @@ import random
 
 import pytest
 from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._host.flash_record import FlashRecord
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.decision import Step
 from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.ledger import overrides
 from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.marks import ledger_copy
 from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.objects.health import ACCEPTED
@@ -16,7 +17,7 @@ from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.reporti
 from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.snapshot import Fault
 from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.states import FABRIC_GROUP_LABEL
 from support import builders
-from support.builders import BURN_IN, failure, patched, policy
+from support.builders import BURN_IN, NOW, failure, patched, policy, slot
 from support.sick_fleet import FIRST, LAST, SickFleet
 
 LADDER = ["rescan", "reset", "reloadDriver"]
@@ -357,6 +358,100 @@ def test_a_groups_repair_waits_for_no_halt():
     fleet = sick(repair(), driver, labels=in_pairs)
     fleet.ledger = fleet.ledger.with_failures([failure(driver, "n2")])
     assert (fleet.wait(80).state("n1"), drained(fleet)) == (HEALTHY, {"n1": 1, "n2": 1})
+
+
+def test_a_group_that_is_being_repaired_does_not_say_that_it_is_being_upgraded():
+    fleet = sick(repair(), policy("driver", upgrade={"groupBy": FABRIC_GROUP_LABEL}), labels=in_pairs, size=2)
+    said = set()
+    while not fleet.hosts["n2"].log.count("reset"):
+        said.add(fleet.wait(1).status("n2", "driver").state)
+    assert said == {"Pending"}
+
+
+def test_a_failed_repair_lapses_on_a_well_node_whose_group_has_yet_to_be_upgraded():
+    driver = policy("driver", upgrade={"groupBy": FABRIC_GROUP_LABEL})
+    fleet = sick(repair(maxAttempts=1), driver, cure="nothing", labels=in_pairs, size=2).wait(60)
+    fleet.hosts["n1"].cure = ""
+    assert (fleet.wait(90).state("n1"), fleet.state("n1", "driver")) == (HEALTHY, "Done/Ready")
+
+
+def test_a_mate_that_cannot_be_drained_costs_the_sick_node_its_attempts_and_is_not_blamed():
+    fleet = sick(repair(drain={"timeoutSeconds": 10}, cooldownSeconds=20), labels=in_pairs, size=2)
+    fleet.hosts["n2"].is_protected = True
+    assert (fleet.wait(250).state("n1"), fleet.state("n2"), drained(fleet)["n2"]) == (FAILED, HEALTHY, 3)
+    assert ("n2" in fleet.status("n1").message, "card" in fleet.status("n1").message) == (True, False)
+    fleet.hosts["n2"].is_protected = False
+    fleet.ledger = overrides.retried(fleet.ledger, ["n1"])
+    assert (fleet.wait(80).state("n1"), fleet.cordoned) == (HEALTHY, [])
+
+
+def test_a_sick_node_whose_group_cannot_go_is_kept_from_work():
+    fleet = sick(repair(maxAttempts=1), cure="nothing", labels=in_pairs, size=2).wait(60)
+    fleet.hosts["n2"].cure = "reset"
+    assert (fleet.wait(30).cordoned, bool(fleet.hosts["n2"].pods)) == (["n1", "n2"], True)
+    fleet.hosts["n1"].cure = ""
+    assert (fleet.settle(700).cordoned, fleet.state("n2")) == ([], HEALTHY)
+
+
+# When things change under it
+
+
+def test_a_node_that_an_upgrade_has_parked_holds_up_no_repair():
+    fleet = SickFleet(repair(actions=["rescan"], maxUnhealthy=2), policy("driver"), size=2)
+    fleet.ledger = fleet.ledger.with_slot("n2", slot(parked="it is broken", touched=True, bound=("0000:09:00.0",)))
+    fleet.ledger = fleet.ledger.with_failures([failure(fleet.policies[1], "n2")])
+    fleet.hosts["n1"].cure = "rescan"
+    assert fleet.wait(40).state("n1") == HEALTHY
+
+
+def test_a_chip_that_hangs_while_an_upgrade_waits_for_its_job_is_repaired_without_a_return_to_service():
+    fleet = SickFleet(
+        repair(afterSeconds=5), policy("driver", drain={"waitForCompletion": {"podSelector": ""}}), size=1
+    )
+    fleet.wait(20).hosts["n1"].cure = "reset"
+    while "reset" not in fleet.hosts["n1"].log and fleet.now < NOW + 90:
+        assert fleet.wait(1).cordoned == ["n1"]
+    assert "reset" in fleet.hosts["n1"].log
+
+
+@pytest.mark.parametrize(
+    ("actions", "state"), [([*LADDER, "reboot"], HEALTHY), (LADDER, "Pending/DriverNotLoaded")], ids=["reboot", "none"]
+)
+def test_a_reload_that_leaves_no_driver_is_no_cure(actions, state):
+    fleet = sick(repair(actions=actions, cooldownSeconds=20), cure="reboot", size=1)
+    fleet.hosts["n1"].loses_driver = True
+    assert (fleet.wait(90).state("n1"), bool(fleet.cordoned)) == (state, state != HEALTHY)
+
+
+def test_a_node_in_quarantine_that_comes_back_with_no_driver_is_not_looked_at_for_ever():
+    fleet = sick(repair(maxAttempts=2, cooldownSeconds=5), policy("driver"), cure="nothing", size=1).wait(40)
+    fleet.hosts["n1"].has_driver = False
+    fleet.steps.clear()
+    assert fleet.wait(60).steps[Step.OBSERVE] < 3
+
+
+def test_a_policy_that_is_deleted_in_a_reboot_that_fails_leaves_no_blame_and_says_the_way_out():
+    fleet = sick(repair(actions=["reboot"]), policy("driver"), cure="nothing", size=1)
+    while "reboot" not in fleet.hosts["n1"].log:
+        fleet.wait(1)
+    fleet.policies = fleet.policies[1:]
+    fleet.workers["n1"].note(events.Failed(Fault("it did not come back", reason="RebootFailed")))
+    assert (fleet.wait(60).ledger.failures, fleet.cordoned) == ((), ["n1"])
+    assert "ttfleet release n1" in fleet.status("n1", "driver").message
+
+
+def test_a_policy_that_loses_its_actions_before_the_drain_evicts_nothing():
+    fleet = sick(repair(), size=1)
+    while not fleet.ledger.slots:
+        fleet.wait(1)
+    fleet.policies = (repair(actions=[]),)
+    assert (fleet.wait(30).state("n1"), bool(fleet.hosts["n1"].pods)) == (FAILED, True)
+
+
+def test_the_record_of_a_repair_goes_with_a_later_turn():
+    fleet = sick(repair(), size=1).wait(30)
+    fleet.policies, fleet.now = (policy("driver"),), fleet.now + 2 * 86400
+    assert not fleet.wait(30).ledger.repairs
 
 
 # By hand

@@ -18,6 +18,7 @@ from . import (
     kmd_bans,
     kmd_origin,
     known_chips,
+    pcie_links,
     platforms,
     remote_chips,
     repair_record,
@@ -65,7 +66,7 @@ class Facts:
     """The vendor's device broker is installed, and may reboot the host."""
     known: KnownChips = field(default_factory=KnownChips)
     links: tuple[Symptom, ...] = ()
-    """The PCIe links that are not as they should be."""
+    """The PCIe links that are below what their ends allow, also those that always were."""
     repair: RepairRecord | None = None
     accepted: tuple[str, ...] = ()
     """The chips whose absence or slow link an admin has accepted. The host does not know; the control node adds it."""
@@ -84,6 +85,11 @@ class Facts:
             accepted=self.accepted,
             has_driver=bool(self.driver.loaded),
         )
+
+    @property
+    def lacks_driver(self) -> bool:
+        """Whether it has chips that cannot be judged, since no driver is loaded."""
+        return bool(self.devices and not (self.driver.loaded or self.busy))
 
     @property
     def has_only_other_cards(self) -> bool:
@@ -233,6 +239,7 @@ def gather(host: Host, *, with_holders: bool = True) -> Facts:
     driver, cards = read_driver(host), read_cards(host)
     devices = tuple(remote_chips.with_remote(host, cards))
     busy = was_busy or host.busy  # asked on both sides, so that a half-seen swap or flash is never taken as settled
+    link_flaws = {} if busy else pcie_links.flaws(host, devices)
     return Facts(
         hostname=host.read("/proc/sys/kernel/hostname") or "",
         kernel=host.kernel,
@@ -250,8 +257,8 @@ def gather(host: Host, *, with_holders: bool = True) -> Facts:
         tt_smi=tools.linked_version(host, "tt-smi"),
         other_cards=tuple(card for card in cards if card.reason),
         hugepages="; ".join(hugepages.broken_setup(host, cards)),
-        known=known_chips.load(host).updated(KnownChips.present(cards, devices)),
-        links=() if busy else symptoms.read_links(host, devices),
+        known=known_chips.load(host).updated(KnownChips.present(devices, link_flaws)),
+        links=symptoms.of_links(link_flaws),
         repair=repair_record.load(host),
         stalled=() if busy else stalled_addresses(host, devices),  # after what uses `cards`, since it may wait
         broker=broker.may_reboot(host),

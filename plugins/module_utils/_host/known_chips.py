@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
 from .._codec import TEXTS, Format, NewerFormatError, Struct, UnreadableError
-from .devices import Card, Device, read_cards, read_devices
+from . import pcie_links
+from .devices import Device, read_devices
 from .system import STATE, Host, Record
 
 
@@ -18,19 +19,25 @@ class KnownChips:
     addresses: tuple[str, ...] = ()
     readable: tuple[str, ...] = ()
     """Those for which the driver has shown readings. It shows none for very old firmware."""
+    full_links: tuple[str, ...] = ()
+    """Those whose PCIe link has been all that its ends allow. A slot may be wired with fewer lanes than it claims."""
 
     @classmethod
-    def present(cls, cards: Iterable[Card], devices: Iterable[Device]) -> KnownChips:
+    def present(cls, devices: Sequence[Device], link_flaws: Mapping[str, str]) -> KnownChips:
         readable = (device.address for device in devices if device.firmware or device.blank)
-        return cls(tuple(card.address for card in cards), tuple(readable))
+        full_links = (address for address, flaw in link_flaws.items() if not flaw)
+        return cls(tuple(device.address for device in devices), tuple(readable), tuple(full_links))
 
     def updated(self, newer: KnownChips) -> KnownChips:
         addresses = newer.addresses if len(newer.addresses) >= len(self.addresses) else self.addresses
-        readable = {*self.readable, *newer.readable}
-        return KnownChips(addresses, tuple(address for address in addresses if address in readable))
+        return KnownChips(
+            addresses,
+            tuple(one for one in addresses if one in self.readable or one in newer.readable),
+            tuple(one for one in addresses if one in self.full_links or one in newer.full_links),
+        )
 
 
-KNOWN = Struct(KnownChips, {"addresses": TEXTS, "readable": TEXTS})
+KNOWN = Struct(KnownChips, dict.fromkeys(("addresses", "readable", "full_links"), TEXTS))
 RECORD = Record(f"{STATE}/chips.json", Format(KNOWN))
 _NONE = KnownChips()
 
@@ -44,8 +51,8 @@ def load(host: Host) -> KnownChips:
 
 def remember(host: Host, elsewhere: KnownChips = _NONE) -> KnownChips:
     """Bring the host's record up to date, also with what an agent remembers. Returns it."""
-    cards = read_cards(host)
-    known = load(host).updated(elsewhere).updated(KnownChips.present(cards, read_devices(host, cards)))
+    devices = read_devices(host)
+    known = load(host).updated(elsewhere).updated(KnownChips.present(devices, pcie_links.flaws(host, devices)))
     with suppress(NewerFormatError, OSError):  # a full disk must not stop a rollout
         if known != _stored(host):
             RECORD.save(host, known)

@@ -18,6 +18,7 @@ from . import (
     flash_start,
     kmd,
     known_chips,
+    pcie_links,
     repair_evidence,
     repair_record,
     resets,
@@ -84,7 +85,10 @@ def begin(host: Host, repair: Repair) -> None:
     if not (last and last.attempt == repair.attempt):
         if found := look(host, repair):
             repair_evidence.save(host, found)
-        RECORD.save(host, RepairRecord(repair.attempt))
+        try:
+            RECORD.save(host, RepairRecord(repair.attempt, hung_in=last.hung_in if last else ""))
+        except OSError as error:
+            raise HostError(f"nothing was tried, since {RECORD.path} cannot be written: {error.strerror}") from None
 
 
 def climb(host: Host, repair: Repair) -> None:
@@ -98,11 +102,13 @@ def climb(host: Host, repair: Repair) -> None:
                 continue
             RECORD.save(host, record := replace(record, tried=(*record.tried, action)))
             try:
+                if record.hung_in == host.boot_id:
+                    raise HostError("passed over until a reboot, since an earlier reset never returned")
                 _take(host, action, repair, found)
             except (HostError, OSError) as error:
                 record = replace(record, notes=(*record.notes, f"{action}: {error}"[:_NOTE_LENGTH]))
                 if isinstance(error, flash_start.HungError):
-                    break
+                    RECORD.save(host, record := replace(record, hung_in=host.boot_id))
             found = _settled(host, repair, found if action != RELOAD_DRIVER else ())
         RECORD.save(host, replace(record, finished_in=host.boot_id))
 
@@ -114,7 +120,7 @@ def look(host: Host, repair: Repair) -> tuple[Symptom, ...]:
         other_cards(host),
         known=known_chips.load(host).updated(repair.known),
         stalled=stalled_addresses(host, devices),
-        links=symptoms.read_links(host, devices),
+        links=symptoms.of_links(pcie_links.flaws(host, devices)),
         accepted=repair.accepted,
         has_driver=True,  # or a driver that does not come back would pass for a cure
     )
@@ -168,7 +174,7 @@ def _reset(host: Host, repair: Repair, found: Sequence[Symptom]) -> None:
         if any("galaxy" in (card.board or "") for card in other_cards(host)):
             raise HostError("passed over, since a Galaxy is reset as a whole, and another driver has part of this one")
         if not repair.reset_whole_galaxy and 2 * len(found) < len(known_chips.load(host).addresses):
-            raise HostError("left for the next attempt, since a whole Galaxy's reset can cost the chips that are well")
+            raise HostError("left for a later attempt, since a whole Galaxy's reset can cost the chips that are well")
     outcome = tt_smi.reset(host, galaxy=is_galaxy(devices))
     if outcome.code < 0:
         raise flash_start.HungError(f"it did not return within {tt_smi.SECONDS} s")

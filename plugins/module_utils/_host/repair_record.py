@@ -23,6 +23,8 @@ class RepairRecord:
     """Why an action failed, or was passed over."""
     finished_in: str = ""
     """The boot ID under which the chips were last read back."""
+    hung_in: str = ""
+    """The boot ID under which a reset never returned. Until the next boot, no attempt touches the chips."""
 
     @property
     def failed_reset(self) -> list[str]:
@@ -30,7 +32,7 @@ class RepairRecord:
         return [note for note in self.notes if note.startswith(f"{RESET}:")]
 
 
-REPAIR = Struct(RepairRecord, {"attempt": TEXT, "tried": TEXTS, "notes": TEXTS, "finished_in": TEXT})
+REPAIR = Struct(RepairRecord, {"attempt": TEXT, "tried": TEXTS, "notes": TEXTS, "finished_in": TEXT, "hung_in": TEXT})
 RECORD = Record(f"{STATE}/repair.json", Format(REPAIR))
 
 

@@ -17,6 +17,7 @@ _INHIBITOR = "ttfleet-do-not-reboot"
 _WHY = "A Tenstorrent firmware write is running or has failed. A reboot now may leave a board unable to start."
 _OUTWAIT_MICROSECONDS = 3600 * 1_000_000
 _BMC_SECONDS = 120
+_NO_SECRETS = {"chassis", "power", "cycle", "lanplus"}
 _SYSTEMD = ("org.freedesktop.systemd1", "/org/freedesktop/systemd1", "org.freedesktop.systemd1.Manager")
 
 
@@ -60,4 +61,6 @@ def reboot(host: Host, *, check_mode: bool, power_cycle: Sequence[str] = ()) -> 
     host.check("sync")
     outcome = host.run(*power_cycle, timeout=_BMC_SECONDS)
     if not outcome.ok:  # the arguments may hold a password
-        raise HostError(f"{power_cycle[0]} did not cycle the power: {scrubbed(outcome.tail(2))}")
+        raise HostError(
+            f"{power_cycle[0]} did not cycle the power: {scrubbed(outcome.tail(2), set(power_cycle[1:]) - _NO_SECRETS)}"
+        )

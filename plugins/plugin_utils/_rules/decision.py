@@ -86,9 +86,10 @@ def fail(snapshot: Snapshot, due: Sequence[Policy], fault: Fault, links: tuple[s
     owners, serves = snapshot.claims.owners, snapshot.slot.serves if snapshot.slot else ()
     # A repair halts nothing, also where upgrades were to follow it in the same drain.
     is_repair = snapshot.slot is not None and snapshot.slot.sick and bool(snapshot.slot.attempt or not due)
+    if is_repair and not any(policy.kind.name == fault.kind for policy in owners):
+        owners, due = tuple(policy for policy in owners if policy.component.repairs), ()
     blamed = (
         [policy for policy in owners if policy.kind.name == fault.kind]
-        or [policy for policy in owners if is_repair and policy.component.repairs]
         or due
         or [policy for policy in owners if policy.key in serves]
         or [policy for policy in owners if not policy.component.repairs]

@@ -9,6 +9,6 @@ argument_specs:
         elements: str
         default: [rescan, reset, reloadDriver]
       repair_always_reset:
-        description: Reset the chips even if all seem well.
+        description: Reset the chips even if all seem well, and a Galaxy even if most do.
         type: bool
         default: false

@@ -38,7 +38,8 @@ def _excess(cluster, kind, node, out):
     """The limits and labels are `cluster`'s, which may be a little old. `out` is exact."""
     rules, selected = cluster.rules(kind), cluster.selected(kind)
     out = out & selected | {node}
-    counted = [("maxParallel", rules.get("maxParallel", 1), out)]
+    parked = {name for name, slot in cluster.slots.items() if slot["parked"] and kind == REPAIR} - {node}
+    counted = [("maxParallel", rules.get("maxParallel", 1), out - parked)]
     if "maxUnavailable" in rules:
         counted += [("maxUnavailable", rules["maxUnavailable"], out | set(filter(cluster.is_down, selected)))]
     if domain := rules.get("perDomain"):

@@ -2,6 +2,7 @@
 
 from itertools import pairwise
 
+from . import repairs
 from .api import KINDS
 from .cluster import GATE
 from .history import ADMIN
@@ -49,7 +50,7 @@ def one_drain(timeline):
 
 def _had_cause_to_repeat(timeline, node, since, until):
     """The node failed or fell sick, or the admin changed what is due on it. A kill or an API fault is no cause."""
-    if timeline.was_sick(node, since, until):
+    if any(timeline.was_sick(one, since, until) for one in timeline.history.start.members(node)):
         return True
     if any(one["node"] == node for cluster in timeline.clusters(since, until) for one in cluster.ledger["failures"]):
         return True
@@ -107,6 +108,8 @@ def doubt_stays_cordoned(timeline):
     """The other half of promise 8, that a healthy node returns, shows only at rest."""
     for node in timeline.nodes:
         for moment in timeline.uncordons(node):
+            if repairs.may_be_left_sick(timeline, moment, node):
+                continue
             # A power cut or a hang just then is nothing that ttfleet could have known of.
             is_struck = any(cut[0] == node for cut in timeline.history.cuts) or timeline.was_sick(
                 node, 0, moment.latest

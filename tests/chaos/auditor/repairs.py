@@ -50,6 +50,14 @@ def halt_nothing(timeline):
                 yield f"the repair of {failure['node']} has failed its {kind}"
 
 
+def may_be_left_sick(timeline, moment, node):
+    """Whether the node was sick before an upgrade's turn changed it, and its repair was held back."""
+    cluster = moment.before
+    sick = {one for one in timeline.nodes if timeline.was_sick(one, moment.earliest, moment.latest)}
+    is_held = cluster.ledger.get("holds") or len(cluster.turns(sick)) > cluster.spec(REPAIR).get("maxUnhealthy", 0)
+    return node in sick and bool(is_held) and not cluster.held.get(node, {}).get("sick")
+
+
 def at_rest(history, rest, node):
     cluster, is_sick = rest.cluster, rest.hosts[node].sick
     if node not in cluster.selected(REPAIR):

@@ -16,6 +16,8 @@ def unproven(start, events, first, host):
 def returns_only_validated(timeline):
     for node in timeline.nodes:
         for moment in timeline.uncordons(node):
+            if timeline.was_sick(node, moment.earliest, moment.latest):  # what it runs cannot be read
+                continue
             events = [
                 event for event in timeline.events(node, "burn-in", "burn-in-passes") if event["time"] <= moment.latest
             ]

@@ -1,7 +1,7 @@
 """Stands in front of the vendor's tt_umd, with simulated chips. The types and the descriptor's parser stay real.
 
 The folder $UMD_CHIPS has descriptor.yaml. With the file `hang` a discovery does not end, and `opened` logs each one.
-`resets` logs the device numbers of each reset.
+`resets` logs the device numbers of each reset, which fails with the file `reset-fails`.
 """
 
 import importlib
@@ -47,7 +47,7 @@ def _discover(_):
 def _reset(numbers):
     with (FOLDER / "resets").open("a") as log:
         print(*numbers, sep=",", file=log)
-    return True
+    return not (FOLDER / "reset-fails").exists()
 
 
 real.WarmReset = create_autospec(real.WarmReset)

@@ -50,15 +50,14 @@ class Repair(Component):
 
     def obstacle(self, facts: Facts) -> Status | None:
         message = "no driver is loaded, so the chips cannot be judged; load one, or apply a driver policy"
-        is_driverless = facts.devices and not (facts.driver.loaded or facts.busy)
-        return Status(State.PENDING, Reason.DRIVER_NOT_LOADED, message) if is_driverless else None
+        return Status(State.PENDING, Reason.DRIVER_NOT_LOADED, message) if facts.lacks_driver else None
 
     def status_at_rest(self, facts: Facts) -> Status:
         return Status(State.DONE, Reason.HEALTHY)
 
     def why_not_in_place(self, facts: Facts) -> str:
         tried, notes = (facts.repair.tried, facts.repair.notes) if facts.repair else ((), ())
-        said = describe(facts) or "the chips were not reset"
+        said = describe(facts) or ("no driver is loaded" if facts.lacks_driver else "the chips were not reset")
         return "; ".join([f"{said} after {', '.join(tried)}" if tried and facts.symptoms else said, *notes])
 
     @property

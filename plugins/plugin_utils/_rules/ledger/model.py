@@ -276,9 +276,12 @@ class Ledger:
         return self.with_slots({name: slot for name, slot in self.slots.items() if name != node})
 
     def with_repairs(self, node: str, repairs: Repairs, now: float) -> Ledger:
+        return replace(self, repairs={**self.without_old_repairs(now).repairs, node: repairs})
+
+    def without_old_repairs(self, now: float) -> Ledger:
         """Those that have expired go, unless a failure rests on them."""
         kept = {name: one for name, one in self.repairs.items() if one.expires > now or self.failures_of(name)}
-        return replace(self, repairs={**kept, node: repairs})
+        return replace(self, repairs=kept)
 
     def with_group_turn(self, group: str, group_turn: GroupTurn) -> Ledger:
         return replace(self, group_turns={**self.group_turns, group: group_turn})

@@ -33,10 +33,10 @@ class Health:
     def of(cls, facts: Facts) -> Health:
         if symptoms := facts.symptoms:
             return cls(FALSE, symptoms[0].sign, describe(facts))
-        if facts.devices and not facts.driver.loaded:
+        if facts.lacks_driver:
             addresses = listing([device.address for device in facts.devices])
             return cls(FALSE, Reason.DRIVER_NOT_LOADED, f"no driver is loaded for {addresses}")
-        return cls(TRUE, "ChipsHealthy", "no chip shows a fault")
+        return cls(TRUE, "ChipsHealthy", "; ".join(["no chip shows a fault", *map(str, facts.links[:1])]))
 
     @classmethod
     def unknown(cls, why: str) -> Health:

@@ -12,23 +12,36 @@ from ..snapshot import Snapshot
 from ..states import Reason, State
 from ..work import repair_attempts, repair_holds
 from ..work.failures import is_retried, own_failure
-from ..work.triage import Triage
+
+_BLOCKED = (
+    *(Reason.GROUP_MEMBER_FAILED, Reason.GROUP_BLOCKED, Reason.GROUP_TOO_LARGE, Reason.CABLED_TO_OTHERS),
+    *(Reason.SLOTS_STUCK, Reason.POD_NOT_EVICTABLE),
+)
+"""What keeps a repair that is due from beginning, until a person acts."""
 
 
-def next_step(snapshot: Snapshot, work: Triage) -> Decision | None:
-    """The step that takes a node in service toward quarantine. None if it is not to go there."""
+def next_step(snapshot: Snapshot, otherwise: Decision) -> Decision | None:
+    """The step toward quarantine that a node in service takes in place of `otherwise`, if any."""
     policy, facts, node = snapshot.repair_policy, snapshot.progress.facts, snapshot.node
-    said = next((status for one, status in work.settled if one is policy), None)
+    said = next((status for one, status in otherwise.verdicts if one is policy), None)
     if not (policy and facts and facts.symptoms and said) or snapshot.run.winding_down:
         return None
-    if said.reason not in (Reason.WAITING_FOR_REPAIR, Reason.REPAIR_FAILED) or repair_attempts.is_asked(snapshot):
+    is_blocked = said.reason in _BLOCKED and otherwise.step is Step.IDLE
+    is_between = said.reason in (Reason.WAITING_FOR_REPAIR, Reason.REPAIR_FAILED)
+    if not (is_blocked or is_between) or repair_attempts.is_asked(snapshot):
         return None
     failure = own_failure(snapshot, policy)
     is_spent = (failure and not is_retried(snapshot, failure)) or repair_holds.why_quarantined(snapshot, policy, facts)
-    if not is_spent or repair_holds.why_left_in_service(snapshot, policy, facts) or not budget.may_be_down(snapshot):
+    if (
+        not (is_spent or is_blocked)
+        or repair_holds.why_left_in_service(snapshot, policy, facts)
+        or not budget.may_be_down(snapshot)
+    ):
         return None
     if early := repair_holds.too_early(snapshot, policy, facts):
-        return Decision(Step.WAIT, tuple((one, early if one is policy else status) for one, status in work.settled))
+        return Decision(
+            Step.WAIT, tuple((one, early if one is policy else status) for one, status in otherwise.verdicts)
+        )
     confirmed_at = repair_holds.sick_since(snapshot) + policy.spec["afterSeconds"]
     if not snapshot.run.has_reports and snapshot.progress.observed_at < confirmed_at:
         return Decision(Step.OBSERVE)

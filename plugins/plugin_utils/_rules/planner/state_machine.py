@@ -73,7 +73,8 @@ def _in_service(snapshot: Snapshot, work: Triage) -> Decision:
         return Decision(Step.OBSERVE)
     if (recalled := host_evidence.added(snapshot, snapshot.ledger)) is not snapshot.ledger:
         return Decision(Step.SAVE, ledger=recalled)
-    return quarantine.next_step(snapshot, work) or _toward_slot(snapshot, repair_first.with_upgrades(snapshot, work))
+    step = _toward_slot(snapshot, repair_first.with_upgrades(snapshot, work))
+    return quarantine.next_step(snapshot, step) or step
 
 
 def _toward_slot(snapshot: Snapshot, work: Triage) -> Decision:
@@ -235,7 +236,9 @@ def _adopt(snapshot: Snapshot, work: Triage, slot: Slot) -> Decision:
     joining = [one for one in work.due if one.key in slot.serves or start_conditions.may_join(snapshot, one)]
     alone = [one for one in joining if not (snapshot.group and need_of(snapshot, one) is Need.DISRUPT)]
     is_vain = slot.validation is Validation.FAILED or (
-        facts is not None and bool(facts.symptoms) and (slot.sick or snapshot.repair_policy in work.due)
+        facts is not None
+        and bool(facts.symptoms or facts.lacks_driver)
+        and (slot.sick or snapshot.repair_policy in work.due)
     )
     if slot.parked and is_vain and work.due and not alone:  # it would only be parked again
         waiting = replace(budget.queued(snapshot, work.due), until=snapshot.now + _LOOK_AGAIN_SECONDS)

@@ -20,8 +20,8 @@ from ..policy.model import Policy
 from ..scheduling import canary, start_conditions
 from ..snapshot import Fault, Snapshot
 from ..states import Reason, State, Status
-from ..work import repair_attempts
-from ..work.failures import has_failed, own_failure, why_deselected
+from ..work import repair_attempts, repair_holds
+from ..work.failures import failed_members, has_failed, own_failure, why_deselected
 from ..work.host_health import NOT_VALIDATED, why_unhealthy
 from ..work.needs import need_of
 from ..work.triage import RESUME_FAILED, Triage, unprepared
@@ -32,7 +32,7 @@ HOLDER_GRACE_SECONDS = 10  # a monitoring probe that has a device open for a mom
 
 def next_step(snapshot: Snapshot, work: Triage, slot: Slot) -> Decision:
     progress, facts = snapshot.progress, snapshot.progress.facts
-    if progress.observed_in != slot.since:
+    if progress.observed_in != slot.since or (not slot.touched and repair_holds.is_news(snapshot)):
         return Decision(Step.OBSERVE)  # it may have waited for hours: look again before anything is disturbed
     if facts is None or progress.obstacle:
         return _leave(snapshot, work, slot, "it cannot be reached")
@@ -53,7 +53,8 @@ def next_step(snapshot: Snapshot, work: Triage, slot: Slot) -> Decision:
     is_through = barrier.is_through(snapshot, slot, due) if slot.group else not due
     if snapshot.node.deleted or cordon.why_unreadable(snapshot.node):  # nothing would keep pods off it
         return _leave(snapshot, work, slot, why_unhealthy(facts, slot) or (NOT_VALIDATED if slot.unvalidated else ""))
-    if is_through or progress.resumed or _is_called_off(snapshot, slot, turn, drain, untouched=untouched):
+    is_through = is_through or progress.resumed or _has_fallen_sick(snapshot, work, slot, facts)
+    if is_through or _is_called_off(snapshot, slot, turn, drain, untouched=untouched):
         return validation.rollback_step(snapshot, work, slot, facts) or _after_work(snapshot, work, slot, facts)
     if untouched and (in_use := _in_use(snapshot, turn, facts, slot.since)):
         return in_use
@@ -68,7 +69,7 @@ def _last_resort(snapshot: Snapshot, work: Triage, slot: Slot, undone: list[Poli
     if not undone[0].component.repairs:
         awaits_reboot = facts.flash is not None and facts.flash.awaits_reboot(facts.boot_id)
         return restart.reboot(snapshot, work, slot, undone, facts) if awaits_reboot else None
-    if not facts.symptoms or (slot.attempt and slot.attempt.by_hand):
+    if not (facts.symptoms or facts.lacks_driver) or (slot.attempt and slot.attempt.by_hand):
         return None
     return restart.reboot(snapshot, work, slot, undone, facts) or restart.power_cycle(
         snapshot, work, slot, undone[0], facts
@@ -81,6 +82,15 @@ def _after_work(snapshot: Snapshot, work: Triage, slot: Slot, facts: Facts) -> D
     may_help = slot.touched and trouble not in ("", NOT_VALIDATED)
     rebooting = restart.reboot(snapshot, work, slot, failed, facts) if may_help else None
     return rebooting or _leave(snapshot, work, slot, trouble)
+
+
+def _has_fallen_sick(snapshot: Snapshot, work: Triage, slot: Slot, facts: Facts) -> bool:
+    """Whether an upgrade that has yet to touch the host must give way. It would be blamed for the chip."""
+    is_repair = any(policy.component.repairs for policy in barrier.serving(snapshot, slot))
+    if slot.touched or slot.sick or is_repair or barrier.has_begun(snapshot):
+        return False
+    is_unreadable = any(status.reason == Reason.CHIP_UNREADABLE for _, status in work.settled)
+    return is_unreadable or repair_holds.is_coming(snapshot, facts)
 
 
 def _is_called_off(snapshot: Snapshot, slot: Slot, turn: Sequence[Policy], drain: Drain, *, untouched: bool) -> bool:
@@ -168,28 +178,17 @@ def _activate(snapshot: Snapshot, slot: Slot, due: list[Policy], facts: Facts) -
 def _leave(snapshot: Snapshot, work: Triage, slot: Slot, trouble: str) -> Decision:
     ledger, node, progress = snapshot.ledger, snapshot.node, snapshot.progress
 
-    def park(why: str) -> Decision:
-        # A validation has blamed whom it concerns, and a sick node can have failed only its attempt at repair.
-        repair = snapshot.repair_policy
-        is_unblamed = slot.attempt and repair and not own_failure(snapshot, repair)
-        is_blameless = why == NOT_VALIDATED or (slot.sick and not is_unblamed)
-        if snapshot.claims.owners and not (has_failed(snapshot) or is_blameless):
-            return fail(snapshot, (), Fault("", reason=progress.obstacle.reason if progress.obstacle else ""))
-        return Decision(
-            Step.PARK, ledger=ledger.with_slot(node.name, replace(slot, parked=why, heartbeat=snapshot.now))
-        )
-
     if progress.facts and progress.facts.symptoms and not slot.sick and _is_out_for_repair(snapshot, slot):
         slot, trouble = replace(slot, sick=True, drained=True), describe(progress.facts)
     if (slot.touched or slot.sick) and trouble:
-        return park(trouble)
+        return _park(snapshot, slot, trouble)
     validating = validation.next_step(snapshot, work, slot)
     if step := (barrier.parting(snapshot, work, slot, validating) if slot.group else None) or validating:
         return step
     if slot.touched and not progress.resumed:
         return Decision(Step.RESUME)
     if stuck := RESUME_FAILED if progress.resume_failed else cordon.why_unreadable(node):
-        return park(stuck)
+        return _park(snapshot, slot, stuck)
     if patch := cordon.lift(node, snapshot.cordon_owners, snapshot.run.deploy_gates) | link_check.withdrawal(node):
         uncordoning = Status(State.UNCORDONING, Reason.UNCORDONING)
         verdicts = tuple(
@@ -202,7 +201,31 @@ def _leave(snapshot: Snapshot, work: Triage, slot: Slot, trouble: str) -> Decisi
     return Decision(Step.FREE_SLOT, ledger=repair_attempts.with_return(snapshot, slot, ledger).without_slot(node.name))
 
 
+def _park(snapshot: Snapshot, slot: Slot, why: str) -> Decision:
+    """Leave the node out of service, once a failure says why. A sick node can have failed only its repair."""
+    obstacle, repair = snapshot.progress.obstacle, snapshot.repair_policy
+    fault = Fault("", reason=obstacle.reason if obstacle else "")
+    if not slot.sick:
+        is_unexplained = bool(snapshot.claims.owners) and not has_failed(snapshot)
+    elif repair and not own_failure(snapshot, repair):
+        mates = failed_members(snapshot, [repair]) if slot.group else []
+        fault = (
+            Fault(f"its group failed on {mates[0].node}: {mates[0].message}", reason=mates[0].reason)
+            if mates
+            else fault
+        )
+        is_unexplained = bool(slot.attempt or mates)
+    else:
+        is_unexplained = False
+    if is_unexplained and why != NOT_VALIDATED:  # a validation has blamed whom it concerns
+        return fail(snapshot, [repair] if repair and slot.sick else (), fault)
+    parked = replace(slot, parked=why, heartbeat=snapshot.now)
+    return Decision(Step.PARK, ledger=snapshot.ledger.with_slot(snapshot.node.name, parked))
+
+
 def _is_out_for_repair(snapshot: Snapshot, slot: Slot) -> bool:
-    """Whether the node was cordoned for a repair that has not begun, as when its drain has timed out."""
-    policy = snapshot.repair_policy
-    return policy is not None and policy.key in slot.serves and not slot.bound and is_cordoned(snapshot)
+    """Whether a sick node's cordon must stay for a repair that has not begun, as when its drain has timed out."""
+    policy, facts = snapshot.repair_policy, snapshot.progress.facts
+    if not (policy and facts) or slot.bound or not is_cordoned(snapshot):
+        return False
+    return policy.key in slot.serves or repair_holds.is_coming(snapshot, facts)

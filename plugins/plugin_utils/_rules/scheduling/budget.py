@@ -46,6 +46,8 @@ def holders(snapshot: Snapshot, policy: Policy) -> dict[str, Slot]:
     """The slots on the policy's nodes, whichever policy took them."""
     matched = snapshot.peers.matched.get(policy.key, frozenset())
     slots = snapshot.ledger.taken.items()
+    if policy.component.repairs:  # or an upgrade's halt would hold up every repair
+        slots = {name: one for name, one in slots if not one.parked}.items()
     own = snapshot.members if snapshot.group else ()  # its parked members are about to join it
     return {name: one for name, one in slots if (policy.key in one.counts_for or name in matched) and name not in own}
 

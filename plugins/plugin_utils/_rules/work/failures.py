@@ -88,7 +88,7 @@ def _stands(snapshot: Snapshot, policy: Policy, failure: Failure) -> bool:
     is_mended = need_of(snapshot, policy) in (Need.NOTHING, Need.HOST_MANAGED)
     is_mended &= not hangs_on_digest(policy, snapshot.progress.facts)
     # Or its group would be drained again.
-    is_mended &= not any(member.behind for member in snapshot.member_states.values())
+    is_mended &= policy.component.repairs or not any(member.behind for member in snapshot.member_states.values())
     is_mended &= not failure.repaired or is_retried(snapshot, failure)
     if failure.reason == Reason.CANARY_UNHEALTHY:
         canary = snapshot.rollout(policy).canaries.get(failure.node)

@@ -20,7 +20,7 @@ def why_unhealthy(facts: Facts, slot: Slot) -> str:
         return trouble
     if slot.sick and facts.symptoms:
         return describe(facts)
-    if slot.sick and facts.devices and not facts.driver.loaded:
+    if slot.sick and facts.lacks_driver:
         return "no driver is loaded"
     if lost := sorted(still_ours(slot.bound, facts.other_cards) - facts.bound):
         return f"{listing(lost)} did not come back"

@@ -28,7 +28,7 @@ def is_owed(snapshot: Snapshot, facts: Facts) -> bool:
     slot, record = snapshot.slot, facts.repair
     if slot and slot.attempt and not slot.parked:
         is_over = record is not None and (record.attempt, record.finished_in) == (slot.attempt.id, facts.boot_id)
-        return not is_over or bool(slot.attempt.by_hand and record and record.failed_reset)
+        return not is_over or facts.lacks_driver or bool(slot.attempt.by_hand and record and record.failed_reset)
     return is_asked(snapshot) or bool(_of_group(snapshot))
 
 
@@ -75,17 +75,20 @@ def with_attempt(snapshot: Snapshot, policy: Policy, attempt: Attempt, ledger: L
 
 
 def with_failure(snapshot: Snapshot, policy: Policy, ledger: Ledger, message: str) -> Ledger:
-    """`ledger` after a failure. One before the first action, as in the drain, counts as an attempt too."""
-    slot = snapshot.slot
+    """`ledger` after a failure. One before the first action, as in the drain, counts as an attempt on a sick node."""
+    slot, facts = snapshot.slot, snapshot.progress.facts
+    is_along = bool(slot and slot.group and facts and not facts.symptoms)
     has_begun = slot is not None and slot.attempt is not None and not slot.parked
-    return _noted(snapshot, policy, ledger, counts=not (has_begun or is_asked(snapshot)), error=message or "it failed")
+    return _noted(
+        snapshot, policy, ledger, counts=not (has_begun or is_along or is_asked(snapshot)), error=message or "it failed"
+    )
 
 
 def with_return(snapshot: Snapshot, slot: Slot, ledger: Ledger) -> Ledger:
     """`ledger` as the node returns to service. The cooldown runs from now."""
     repairs, attempt, facts = ledger.repairs.get(snapshot.node.name), slot.attempt, snapshot.progress.facts
     if not (repairs and attempt and facts):
-        return ledger
+        return ledger.without_old_repairs(snapshot.now)
     if attempt.by_hand and not (facts.repair and facts.repair.attempt == attempt.id):
         repairs = replace(repairs, error=repairs.error or "its turn ended before the reset")
     last = snapshot.now if attempt.number else repairs.last

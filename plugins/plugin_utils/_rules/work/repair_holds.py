@@ -6,7 +6,6 @@ from collections.abc import Sequence
 
 from ....module_utils._host.facts import Facts
 from ....module_utils._host.repair_record import EVIDENCE
-from ....module_utils._host.symptoms import ACCEPTABLE
 from ..._text import listing, timestamp
 from ..components.sequence import Standing
 from ..ledger.model import Failure
@@ -16,6 +15,8 @@ from ..snapshot import Snapshot
 from ..states import Reason, State, Status
 from . import repair_attempts
 from .pause import why_paused
+
+_BEFORE_THE_LADDER = (Reason.DRAIN_TIMEOUT, Reason.HOOK_FAILED)
 
 
 def sick_since(snapshot: Snapshot) -> float:
@@ -45,6 +46,22 @@ def why_left_in_service(snapshot: Snapshot, policy: Policy, facts: Facts) -> Sta
     return too_early(snapshot, policy, facts)
 
 
+def is_coming(snapshot: Snapshot, facts: Facts) -> bool:
+    """Whether the node is sick, and its policy is free to deal with that."""
+    policy = snapshot.repair_policy
+    if not (policy and facts.symptoms):
+        return False
+    return not (why_unknown(snapshot) or why_paused(policy, snapshot.ledger) or _too_many(snapshot, policy, facts))
+
+
+def is_news(snapshot: Snapshot) -> bool:
+    """Whether the condition has called the node sick for afterSeconds, and its host was last read before that."""
+    said, policy = snapshot.node.health, snapshot.repair_policy
+    if not (policy and said and said.is_sick):
+        return False
+    return bool(snapshot.progress.observed_at < said.since + policy.spec["afterSeconds"] < snapshot.now)
+
+
 def too_early(snapshot: Snapshot, policy: Policy, facts: Facts) -> Status | None:
     """The wait for afterSeconds, since a chip also looks sick while its user resets it."""
     begins = sick_since(snapshot) + policy.spec["afterSeconds"]
@@ -69,22 +86,24 @@ def after_failure(snapshot: Snapshot, policy: Policy, failure: Failure) -> Statu
     """The status of a node whose last attempt has failed, and whose next is not due."""
     cause = failure.message or str(failure.reason)
     if repair_attempts.is_final(snapshot, policy, failure):
-        return given_up(snapshot, policy, cause)
+        return given_up(snapshot, policy, cause, was_drained=failure.reason not in _BEFORE_THE_LADDER)
     cooled_at = repair_attempts.cooled_at(snapshot, policy)
     tried = f"attempt {max(1, repair_attempts.count(snapshot, policy, failure.at))} of {policy.spec['maxAttempts']}"
     return _waiting(f"{tried} failed: {cause}; the next is at {timestamp(cooled_at)}", cooled_at)
 
 
-def given_up(snapshot: Snapshot, policy: Policy, cause: str) -> Status:
+def given_up(snapshot: Snapshot, policy: Policy, cause: str, *, was_drained: bool = True) -> Status:
     """RepairFailed, with what a person should do. A failure stores only the cause."""
     name, facts = snapshot.node.name, snapshot.progress.facts
     advice = [
-        "Power the host off and on, and if that does not help, reseat or replace the card",
+        "Power the host off and on, and if that does not help, reseat or replace the card"
+        if was_drained
+        else "See to what keeps it from being drained",
         *[f"What the host showed is in {EVIDENCE}"] * bool(facts and facts.repair),
         f"It returns to service once it reads healthy; `ttfleet retry {name}` tries again, and"
         f" `ttfleet release {name}` gives up on it",
     ]
-    if acceptable := [one.address for one in (facts.symptoms if facts else ()) if one.sign in ACCEPTABLE]:
+    if acceptable := [one.acceptance for one in (facts.symptoms if facts else ()) if one.acceptance]:
         where = f"the annotation {health.ACCEPTED}" if snapshot.node.in_cluster else "ttfleet_accepted_chips"
         advice += [f"If that is as it should be, add {','.join(acceptable)} to {where}"]
     return Status(State.FAILED, Reason.REPAIR_FAILED, ". ".join([cause, *advice]))
@@ -100,9 +119,10 @@ def behind_repair(snapshot: Snapshot, standings: Sequence[Standing]) -> list[Sta
     if not _comes_first(snapshot, standings):
         return list(standings)
     whose = "a chip of its group" if snapshot.group else "a chip"
-    held = Status(
-        State.PENDING, Reason.WAITING_FOR_REPAIR, f"{whose} is sick or to be reset; this goes ahead after that"
-    )
+    held, name = _waiting(f"{whose} is sick or to be reset; this goes ahead after that"), snapshot.node.name
+    if not snapshot.repair_policy and snapshot.slot and snapshot.slot.sick:
+        ways = f"apply one, try `ttfleet reset {name}`, or give up on it with `ttfleet release {name}`"
+        held = _waiting(f"it is out of service with a sick chip, and has no repair policy; {ways}")
     return [
         (policy, held)
         if not policy.component.repairs and (status is None or status.reason == Reason.CHIP_UNREADABLE)
@@ -130,7 +150,8 @@ def _comes_first(snapshot: Snapshot, standings: Sequence[Standing]) -> bool:
     if slot and slot.bound:  # an upgrade has left it so, and another may be what mends it
         return False
     if slot and not slot.parked:
-        return slot.sick and is_sick
+        is_along = bool(slot.group and snapshot.repair_policy and snapshot.repair_policy.key in slot.serves)
+        return is_along or (slot.sick and is_sick)
     is_coming = any(status and status.reason == Reason.WAITING_FOR_REPAIR for status in own)
     return (is_sick and (is_coming or bool(slot and slot.sick))) or is_wanted_by_group(snapshot)
 

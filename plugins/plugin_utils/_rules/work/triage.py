@@ -119,7 +119,8 @@ def _standing(snapshot: Snapshot, policy: Policy) -> Status | None:
         return policy.defect or progress.obstacle or UNOBSERVED
     if wanted is Need.HOST_MANAGED:
         return Status(State.HOST_MANAGED, Reason.HOST_MANAGED_KMD, policy.component.why_left_alone(progress.facts))
-    if not (slot and slot.touched) and (obstacle := policy.component.obstacle(progress.facts)):
+    is_begun = slot is not None and slot.touched and not (slot.parked and policy.component.repairs)
+    if not is_begun and (obstacle := policy.component.obstacle(progress.facts)):
         return policy.defect or obstacle
     if wanted is Need.NOTHING:
         unknown = repair_holds.why_unknown(snapshot) if policy.component.repairs and not slot else None
@@ -153,7 +154,8 @@ def _why_not_due(snapshot: Snapshot, policy: Policy, wanted: Need | None, facts:
     if snapshot.run.winding_down and not (under_way and slot and slot.touched):
         return Status(State.PENDING, message="the controller has stopped; the node goes ahead once one runs again")
     if component.repairs:
-        return None if under_way else _why_no_repair(snapshot, policy, facts)
+        has_work = policy.spec["actions"] or (slot and slot.touched) or repair_attempts.is_asked(snapshot)
+        return None if under_way and has_work else _why_no_repair(snapshot, policy, facts)
     blank = _blank_chips(snapshot, policy, facts) if wanted is Need.DISRUPT else None
     return blank if under_way else why_held_back(snapshot, policy) or blank
 
@@ -211,7 +213,7 @@ def _blank_chips(snapshot: Snapshot, policy: Policy, facts: Facts) -> Status | N
         return None
     writes_blind = any(one.component.works_blind for one in snapshot.claims.owners if not one.defect)
     blank = unreadable(one for one in facts.devices if not (one.blank == ZEROS and writes_blind))
-    message = f"{listing(blank)}; once its workloads are gone, reset it with `tt-smi -r`, or reboot the host"
+    message = f"{listing(blank)}; reset it with `ttfleet reset {snapshot.node.name}`, or reboot the host"
     return Status(State.PENDING, Reason.CHIP_UNREADABLE, message) if blank else None
 
 
