@@ -24,7 +24,7 @@ from ...plugins.plugin_utils._rules.policy.model import Policy
 from ...plugins.plugin_utils._rules.reporting import by_hand
 from ...plugins.plugin_utils._rules.reporting.inventory import has_device
 from ...plugins.plugin_utils._rules.snapshot import Snapshot
-from ...plugins.plugin_utils._rules.states import UP_TO_DATE
+from ...plugins.plugin_utils._rules.states import BY_HAND, UP_TO_DATE
 from ...plugins.plugin_utils._settings import connection_for
 from ...plugins.plugin_utils._text import listing, printable
 from ._connect import operator_namespace
@@ -115,9 +115,7 @@ def _host_of(survey: Survey, node: str) -> str:
 
 def _by_controller(session: Session, cluster: Cluster, targets: Sequence[Snapshot], deadline: float) -> _WhyNotBegun:
     names, said = [one.node.name for one in targets], dict[str, str]()
-    supplied = {
-        policy.name for one in targets if (policy := one.repair_policy) and policy.name.startswith(by_hand.PREFIX)
-    }
+    supplied = {policy.name for one in targets if (policy := one.repair_policy) and policy.name.startswith(BY_HAND)}
     if lacking := [one for one in targets if not one.repair_policy]:
         values = sorted({one.node.labels.get(_HOSTNAME, "") for one in lacking})
         manifest = by_hand.policy_for(

@@ -23,6 +23,13 @@ def stage(make_module_rig):
     return Stage(make_module_rig(nodes=len(NAMES), instant=True))
 
 
+def spoil(folder, file, right, wrong):
+    """Puts a copy of the collection in the folder, with one fault."""
+    source = copy_collection(folder) / "plugins" / file
+    assert source.read_text().count(right) == 1
+    source.write_text(source.read_text().replace(right, wrong))
+
+
 def assert_kept(episode):
     assert not episode.findings, course(episode)
     assert episode.injected
@@ -30,7 +37,7 @@ def assert_kept(episode):
 
 
 @pytest.mark.parametrize(
-    ("seed", "number"), [(1, 0), pytest.param(1, 2, marks=pytest.mark.slow)], ids=["controller", "playbook"]
+    ("seed", "number"), [(2, 8), pytest.param(1, 2, marks=pytest.mark.slow)], ids=["controller", "playbook"]
 )
 def test_a_drawn_episode_breaks_no_promise(stage, seed, number):
     assert_kept(Episode(stage, draw(seed, number)).play())
@@ -93,15 +100,20 @@ def test_the_api_is_down_just_as_the_labels_are_restored(stage, seconds):
          "data is evicted", "Ready too soon"],
 )  # fmt: skip
 def test_the_auditor_catches_a_broken_planner(stage, tmp_path, file, right, wrong, faults, promise):
-    source = copy_collection(tmp_path) / "plugins/plugin_utils/_rules" / file
-    assert source.read_text().count(right) == 1
-    source.write_text(source.read_text().replace(right, wrong))
+    spoil(tmp_path, f"plugin_utils/_rules/{file}", right, wrong)
 
     plan = Plan(
         faults, rules={kind: {"groupBy": MESH} for kind in KINDS} if file == "groups/barrier.py" else ONE_AT_A_TIME
     )
     episode = Episode(stage, plan, env={"PYTHONPATH": tmp_path}, patience=30).play(mend=False)
     assert promise in {finding.promise for finding in episode.findings}
+
+
+def test_the_auditor_catches_the_repair_of_a_healthy_node(stage, tmp_path):
+    spoil(tmp_path, "module_utils/_host/symptoms.py", "if device.number is None:", "if True:")
+    plan = Plan(size=1, repair={"afterSeconds": 0, "maxAttempts": 1})
+    episode = Episode(stage, plan, env={"PYTHONPATH": tmp_path}, patience=15).play(mend=False)
+    assert any("no chip of its group was sick" in finding.text for finding in episode.findings)
 
 
 def test_the_auditor_shares_no_code_with_ttfleet():

@@ -12,8 +12,10 @@ from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.marks i
 from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.objects.health import ACCEPTED
 from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.objects.node import Patch
 from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.planner import progress as events
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.planner.state_machine import decide
 from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.reporting import by_hand
 from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.reporting.forecast import forecast
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.scheduling import queue_order
 from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.snapshot import Fault
 from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.states import FABRIC_GROUP_LABEL
 from support import builders
@@ -430,6 +432,17 @@ def test_a_node_in_quarantine_that_comes_back_with_no_driver_is_not_looked_at_fo
     assert fleet.wait(60).steps[Step.OBSERVE] < 3
 
 
+@pytest.mark.parametrize("labels", [in_pairs, lambda _: {}], ids=["in a group", "alone"])
+def test_a_playbook_finishes_a_turn_that_was_cut_off_before_a_node_in_quarantine_waits_for_it(labels):
+    fleet = sick(
+        repair(), policy("driver", upgrade={"groupBy": FABRIC_GROUP_LABEL}), labels=labels, size=2, reports=False
+    )
+    held = {"n1": slot(parked="it is sick", sick=True), "n2": slot(run="gone", heartbeat=0, serves=("driver/fleet",))}
+    fleet.ledger = fleet.ledger.with_slots(held)
+    decided = [(one, decide(one)) for one in map(fleet.snapshot, fleet.nodes)]
+    assert [one.node.name for one in queue_order.arrange(decided, ())] == ["n2", "n1"]
+
+
 def test_a_policy_that_is_deleted_in_a_reboot_that_fails_leaves_no_blame_and_says_the_way_out():
     fleet = sick(repair(actions=["reboot"]), policy("driver"), cure="nothing", size=1)
     while "reboot" not in fleet.hosts["n1"].log:
@@ -488,6 +501,12 @@ def test_a_reset_by_hand_says_why_it_failed_and_reboots_nothing():
     assert (fleet.hosts["n1"].log, fleet.cordoned) == (LADDER, ["n1"])
     assert f"chip {FIRST} answers with all ones after rescan, reset" in by_hand.why_failed(fleet.ledger, "n1")
     assert "drain timeout" in by_hand.why_failed(fleet.ledger, "n2")
+
+
+def test_the_policy_that_a_failed_reset_has_left_gives_way_to_a_real_one():
+    fleet = ask(sick(policy("repair", "by-hand-n1", actions=[]), cure="reboot", size=1), "n1")
+    fleet.policies += (repair(actions=["reboot"], cooldownSeconds=0),)
+    assert (fleet.wait(80).state("n1"), fleet.cordoned, fleet.ledger.failures) == (HEALTHY, [], ())
 
 
 def test_a_request_that_nobody_waits_for_any_more_resets_nothing():

@@ -5,6 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from enum import StrEnum
 
+BY_HAND = "by-hand-"
+"""How the name begins of the repair policy that `ttfleet reset` supplies."""
 PRESENCE_LABEL = "feature.node.kubernetes.io/pci-1200_1e52.present"
 FABRIC_GROUP_LABEL = "tenstorrent.com/fabric.group"
 

@@ -13,7 +13,7 @@ from ..marks import node_status
 from ..objects.node import Node
 from ..policy.model import Policy
 from ..selectors import label_value
-from ..states import PRESENCE_LABEL, Reason, State, Status
+from ..states import BY_HAND, PRESENCE_LABEL, Reason, State, Status
 
 _NO_LEDGER = Ledger()
 
@@ -94,11 +94,12 @@ def claims(policies: Sequence[Policy], node: Node, ledger: Ledger = _NO_LEDGER, 
     selecting = [policy for policy in policies if includes(policy, node, ledger, require_presence=require_presence)]
     slot = ledger.slots.get(node.name)
 
-    def rank(one: Policy) -> tuple[bool, bool, bool, bool, str]:
+    def rank(one: Policy) -> tuple[bool, bool, bool, bool, bool, str]:
         is_at_work = (slot is not None and one.key in slot.serves and not slot.parked) or _canary(one, node, ledger)
         has_namesake = sum(other.key == one.key for other in selecting) > 1
         has_let_go = (has_namesake or not is_at_work) and bool(exclusion(one, node, require_presence=False))
-        return has_let_go, bool(one.file), not is_incumbent(one, node), bool(one.defect), one.created
+        is_stopgap = one.component.repairs and one.name.startswith(BY_HAND) and not is_at_work
+        return has_let_go, is_stopgap, bool(one.file), not is_incumbent(one, node), bool(one.defect), one.created
 
     owners, conflicts = [], []
     for kind in KINDS:

@@ -211,6 +211,8 @@ def _held_by_another(snapshot: Snapshot, work: Triage, slot: Slot) -> Decision:
         return Decision(Step.IDLE, work.settled, foreign=live)
     if slot.parked and not may_leave_parking(snapshot, work, slot):
         parked = Status(State.FAILED, Reason.NONE, f"the node stays out of service because {slot.parked}")
+        if slot.is_quarantine and snapshot.repair_policy in work.due:
+            parked = replace(parked, state=State.PENDING, reason=Reason.WAITING_FOR_REPAIR)
         return Decision(Step.IDLE, work.verdicts(parked))
     if snapshot.run.maintenance and not slot.maintenance and not live:
         unfinished = Status(State.PENDING, Reason.SLOTS_STUCK, "a rollout left it out of service; run that again first")

@@ -9,10 +9,9 @@ from ..components.registry import REPAIR
 from ..ledger.model import Ledger
 from ..policy import schema
 from ..snapshot import Snapshot
+from ..states import BY_HAND
 from .generated_policies import manifest
 
-PREFIX = "by-hand-"
-"""Of the name of the policy that it supplies."""
 _BORROWED = ("maxUnavailable", "perDomain", "groupBy")
 
 
@@ -35,7 +34,7 @@ def policy_for(snapshots: Sequence[Snapshot], selector: Json) -> Json:
         rules["maxParallel"] = lender.max_parallel(
             snapshot.peers.membership.units(lender, snapshot.peers.matched[lender.key])
         )
-    name = f"{PREFIX}{snapshots[0].node.name.lower()}"
+    name = f"{BY_HAND}{snapshots[0].node.name.lower()}"
     name = "".join(letter if letter.isascii() and letter.isalnum() else "-" for letter in name)[:63].rstrip("-")
     return manifest(REPAIR, name, {"nodeAffinity": selector, "actions": [], "upgradePolicy": rules})
 

@@ -66,6 +66,11 @@ def _begun(snapshot: Snapshot) -> tuple[bool, bool, bool]:
     return is_out, canary.is_unproven(snapshot), group_has_failed_before(snapshot)
 
 
+def _is_in_turn(snapshot: Snapshot) -> bool:
+    """Whether it holds a turn that has yet to end. A parked node may have to wait for that."""
+    return snapshot.slot is not None and not snapshot.slot.parked
+
+
 def in_turn(snapshot: Snapshot, due: Iterable[Policy]) -> list[Policy]:
     """The due policies that need a turn. A driver that unloads none is loaded when the node is prepared."""
     is_out = snapshot.slot is not None or snapshot.drains_with_group
@@ -109,7 +114,7 @@ def arrange(decided: Iterable[tuple[Snapshot, Decision]], disruption_budgets: Se
         is_chosen = canary.is_chosen(chosen, *snapshot.members)
         choice = not is_chosen, is_chosen and bool(own.barred)
         is_out, *is_awaited = _begun(snapshot)
-        first = not is_out, not own.needs_repair, *(not one for one in is_awaited)
+        first = not _is_in_turn(snapshot), not is_out, not own.needs_repair, *(not one for one in is_awaited)
         urgency = *first, own.priority, *choice, is_wide(snapshot), own.busy
         # Domains take turns, or the hosts of one would fill every fork and wait for each other.
         domain = urgency, budget.domains(snapshot), bool(own.keys)
@@ -120,7 +125,7 @@ def arrange(decided: Iterable[tuple[Snapshot, Decision]], disruption_budgets: Se
     for snapshot, _ in pairs:
         units.setdefault(unit(snapshot), []).append(snapshot)
     for members in units.values():  # one that is to join must not get its fork before those that hold the turn
-        members.sort(key=lambda one: (one.slot is None, one.node.name not in candidates))
+        members.sort(key=lambda one: (not _is_in_turn(one), one.slot is None, one.node.name not in candidates))
     ranked = [one for members in sorted(units.values(), key=lambda members: rank(members[0])) for one in members]
     return [replace(one, peers=replace(one.peers, candidates=candidates, next_canaries=chosen)) for one in ranked]
 

@@ -84,7 +84,8 @@ def _stands(snapshot: Snapshot, policy: Policy, failure: Failure) -> bool:
         return False
     is_owner = any(policy.key == owner.key for owner in snapshot.claims.owners)
     if not is_owner or (failure.retried and why_deselected(snapshot, policy)):
-        return not failure.retried  # nothing here can try it again, so only a person ends its halt
+        # Nothing here can try it again, so only a person ends its halt. A repair's is none.
+        return not (failure.retried or policy.component.repairs)
     is_mended = need_of(snapshot, policy) in (Need.NOTHING, Need.HOST_MANAGED)
     is_mended &= not hangs_on_digest(policy, snapshot.progress.facts)
     # Or its group would be drained again.

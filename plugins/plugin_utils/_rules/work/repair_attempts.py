@@ -67,10 +67,11 @@ def attempt_for(snapshot: Snapshot, policy: Policy, slot: Slot, facts: Facts) ->
 
 
 def with_attempt(snapshot: Snapshot, policy: Policy, attempt: Attempt, ledger: Ledger) -> Ledger:
-    """`ledger` with an attempt that begins. It ends the repair's own failure, and must end no other."""
+    """`ledger` with an attempt that begins. It ends the failure of any repair, and must end no other."""
     own = ledger.failures_of(snapshot.node.name)
-    marked = (replace(one, repaired=True) for one in own if one.policy != policy.failure_key and not one.retried)
-    ledger = ledger.with_failures(marked).without_failures(one for one in own if one.policy == policy.failure_key)
+    ended = [one for one in own if one.policy.startswith(f"{policy.kind.name}/")]
+    marked = (replace(one, repaired=True) for one in own if one not in ended and not one.retried)
+    ledger = ledger.with_failures(marked).without_failures(ended)
     return _noted(snapshot, policy, ledger, counts=bool(attempt.number), error="")
 
 
