@@ -189,8 +189,8 @@ def test_null_removes_a_default_that_can_be_done_without(spelled):
 def test_the_presence_label_is_required_by_a_string_or_a_boolean(given):
     chart = Rendered({"controller": {"requireTenstorrentLabel": given}, "agent": {"nodeSelector": {"pool": "a"}}})
     assert chart.env()["REQUIRE_TT_PCI_LABEL"] == str(given).lower()
-    presence = {PRESENCE_LABEL: "true"} if given in (True, "true") else {}
-    assert chart.pod("agent")["nodeSelector"] == {"kubernetes.io/os": "linux", "pool": "a", **presence}
+    assert chart.pod("agent")["nodeSelector"] == {"kubernetes.io/os": "linux", "pool": "a"}
+    assert (PRESENCE_LABEL in str(chart.pod("agent").get("affinity"))) == (given in (True, "true"))
 
 
 def test_the_umbrellas_switches_turn_everything_off():
@@ -473,6 +473,7 @@ def rights(rig, name, namespace):
 READ = {"get", "list", "watch"}
 EVERYWHERE = {
     "nodes": READ | {"patch"},
+    "nodes/status": {"patch"},
     "pods": {"list", "watch"},
     "pods/eviction": {"create"},
     "daemonsets": READ | {"delete"},
@@ -486,6 +487,8 @@ EVERYWHERE = {
     "tenstorrentdriverpolicies/status": {"update"},
     "tenstorrentfirmwarepolicies": READ,
     "tenstorrentfirmwarepolicies/status": {"update"},
+    "repairpolicies": READ,
+    "repairpolicies/status": {"update"},
     "nodereports": READ | {"create", "delete"},
     "nodereports/status": {"patch"},
     "nodetopologies": {"get"},

@@ -100,7 +100,8 @@ class SickFleet(ports.Ports):
             self._write_conditions()
             for name in self.random.sample(list(self.nodes), len(self.nodes)):
                 self._step(name)
-                self.most_out = max(self.most_out, len({one.group or at for at, one in self.ledger.taken.items()}))
+                turns = {one.group or at for at, one in self.ledger.taken.items() if one.serves and not one.parked}
+                self.most_out = max(self.most_out, len(turns))
         return self
 
     def settle(self, seconds=0):

@@ -443,6 +443,13 @@ def test_a_playbook_finishes_a_turn_that_was_cut_off_before_a_node_in_quarantine
     assert [one.node.name for one in queue_order.arrange(decided, ())] == ["n2", "n1"]
 
 
+def test_a_node_that_heals_in_quarantine_has_no_slot_left_for_the_upgrade_that_was_to_share_its_drain():
+    fleet = sick(repair(maxAttempts=1), policy("driver"), cure="nothing", size=1).wait(40)
+    fleet.ledger = fleet.ledger.with_failures([failure(fleet.policies[1], "n2")])
+    fleet.hosts["n1"].cure = ""
+    assert (fleet.wait(30).state("n1", "driver"), fleet.cordoned) == ("Pending/RolloutHalted", [])
+
+
 def test_a_policy_that_is_deleted_in_a_reboot_that_fails_leaves_no_blame_and_says_the_way_out():
     fleet = sick(repair(actions=["reboot"]), policy("driver"), cure="nothing", size=1)
     while "reboot" not in fleet.hosts["n1"].log:

@@ -235,7 +235,8 @@ def _adopt(snapshot: Snapshot, work: Triage, slot: Slot) -> Decision:
         return _take_slot(snapshot, barrier.serving(snapshot, slot), Step.ADOPT)
     if snapshot.group and slot.parked and facts:
         return _unpark_with_group(snapshot, work, slot, facts) or _take_slot(snapshot, (), Step.ADOPT)
-    joining = [one for one in work.due if one.key in slot.serves or start_conditions.may_join(snapshot, one)]
+    serves = () if slot.is_quarantine and not slot.bound else slot.serves  # its place in the budget was given up
+    joining = [one for one in work.due if one.key in serves or start_conditions.may_join(snapshot, one)]
     alone = [one for one in joining if not (snapshot.group and need_of(snapshot, one) is Need.DISRUPT)]
     is_vain = slot.validation is Validation.FAILED or (
         facts is not None
