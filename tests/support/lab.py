@@ -232,7 +232,7 @@ class Rig(ControlNode):
         return self.api.get(f"/apis/{kind_named(kind).api_version}/{kind_named(kind).plural}/{name}")
 
     def health(self, name):
-        conditions = self.node(name)["status"]["conditions"]
+        conditions = self.node(name)["status"].get("conditions", ())
         return next((one for one in conditions if one["type"] == "TenstorrentHealthy"), {})
 
     def status(self, kind, name="fleet"):

@@ -340,7 +340,8 @@ class World(ports.Ports):
             assert self.meddling or host.drains[run.id] == 1, "promise 3: drained twice by one run"
             members = [self.hosts[one] for one in self.meshes.members(name)]
             behind = any(getattr(one, kind) != TARGETS[kind] for one in members for kind in self.limits)
-            assert behind, "promise 9: cordoned with nothing to do"
+            is_unvalidated = name in self.ledger.slots and self.ledger.slots[name].unvalidated  # its cordon was lifted
+            assert behind or is_unvalidated, "promise 9: cordoned with nothing to do"
         assert after.unschedulable or not host.admin_cordon, "promise 4: an admin's cordon was lifted"
         if before.unschedulable and not after.unschedulable and name not in self.given_up:
             assert not host.is_broken, "promise 8: a broken node returned"

@@ -450,6 +450,12 @@ def test_a_node_that_heals_in_quarantine_has_no_slot_left_for_the_upgrade_that_w
     assert (fleet.wait(30).state("n1", "driver"), fleet.cordoned) == ("Pending/RolloutHalted", [])
 
 
+def test_a_node_whose_repair_fails_is_no_canary_of_the_upgrade_that_was_to_share_its_drain():
+    fleet = sick(repair(maxAttempts=1), policy("driver", upgrade={"canary": {}}), cure="nothing", size=2)
+    fleet.down_until["n2"] = fleet.now + 10
+    assert (fleet.wait(80).state("n1"), fleet.state("n2", "driver")) == (FAILED, "Done/Ready")
+
+
 def test_a_policy_that_is_deleted_in_a_reboot_that_fails_leaves_no_blame_and_says_the_way_out():
     fleet = sick(repair(actions=["reboot"]), policy("driver"), cure="nothing", size=1)
     while "reboot" not in fleet.hosts["n1"].log:

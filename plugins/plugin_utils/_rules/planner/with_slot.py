@@ -219,8 +219,8 @@ def _park(snapshot: Snapshot, slot: Slot, why: str) -> Decision:
         is_unexplained = False
     if is_unexplained and why != NOT_VALIDATED:  # a validation has blamed whom it concerns
         return fail(snapshot, [repair] if repair and slot.sick else (), fault)
-    parked = replace(slot, parked=why, heartbeat=snapshot.now)
-    return Decision(Step.PARK, ledger=snapshot.ledger.with_slot(snapshot.node.name, parked))
+    ledger = snapshot.ledger.with_slot(snapshot.node.name, replace(slot, parked=why, heartbeat=snapshot.now))
+    return Decision(Step.PARK, ledger=canary.withdrawn(snapshot, ledger) if slot.sick and not slot.bound else ledger)
 
 
 def _is_out_for_repair(snapshot: Snapshot, slot: Slot) -> bool:
