@@ -75,7 +75,8 @@ class Allocator:
                 sick = {name: symptom for name, symptom in found.items() if symptom}
             # A chip that reads all ones no longer tells its identity.
             offered = {name: self._offer.bundles.get(name, one) if name in sick else one for name, one in bound.items()}
-            self._offer = Offer(offered, sick, {address: self._pcie_root(address) for address in devices})
+            roots = {one: self._offer.pcie_roots.get(one) or self._pcie_root(one) for one in devices}
+            self._offer = Offer(offered, sick, roots)
             return self._offer
 
     def to_reset(self) -> list[str]:
@@ -131,7 +132,7 @@ class Allocator:
         if device.firmware and address not in self._known.readable:
             self._known = KnownChips(readable=(*self._known.readable, address))
         found = next(symptoms.of_device(device, self._known, stalled), None)
-        if not found and pcie_links.flaws(self._host, [device]).get(address) == pcie_links.DOWN:
+        if not found and pcie_links.is_down(self._host, device):
             found = Symptom(address, symptoms.LINK_DOWN, pcie_links.DOWN)
         if not found and address in self.unclean:
             found = Symptom(address, _RESET_FAILED, "could not be reset after its last claim")

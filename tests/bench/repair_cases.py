@@ -17,29 +17,27 @@ from .table import Reading
 
 _ROUNDS, _REST_SECONDS, _AFTER_SECONDS = 3, 60, 5
 _AGENT_SECONDS = 5  # between the looks of a real agent; the lab's looks ten times as often
-_WATCHED = "galaxy"
+_WATCHED = "cpu-0001"  # the lab runs no agent for it
 
 
 def repair(folder):
-    with closing(Ground(folder, 1, 1)) as ground:
+    with closing(Ground(folder, 1, 1, plain_nodes=1)) as ground:
         controller = Controller(ground)
-        yield from _watching(ground, controller)
+        yield from _watching(ground)
         yield from _curing(ground, controller)
 
 
-def _watching(ground, controller):
+def _watching(ground):
     """By the real agent and DRA plugin, at their default intervals, on 32 chips whose heartbeats move."""
     sysfs, stop = Sysfs(ground.folder / "root", GALAXY, "galaxy"), threading.Event()
     for name in ("osrelease", "hostname", "random/boot_id"):
-        sysfs.write(f"proc/sys/kernel/{name}", "1")
+        sysfs.write(f"proc/sys/kernel/{name}", ground.lab.machine(_WATCHED).read(f"/proc/sys/kernel/{name}"))
     threading.Thread(target=_beat, args=(sysfs, stop), daemon=True).start()
-    ground.api.call("POST", "/api/v1/nodes", {"metadata": {"name": _WATCHED}})
     own = {"NODE_NAME": _WATCHED, "TTFLEET_HOST_ROOT": str(sysfs.root)}
     folders = f"--kubelet-dir={ground.folder}", f"--cdi-root={ground.folder}/cdi"
     runs = [ground.start("ttfleet", *command, **own) for command in (["agent"], ["dra-plugin", *folders])]
     _await_health(ground, "True")
     eventually(lambda: "published the devices" in runs[1].output, "the plugin's first slice")
-    controller.settles()
 
     footprints, calls = [meters.Footprint(run.process.pid) for run in runs], meters.api_calls(ground.api)
     before = [one.cpu_seconds for one in footprints]
@@ -65,12 +63,12 @@ def _watching(ground, controller):
     stop.set()
     for run in runs:
         run.kill()
-    ground.api.call("DELETE", f"/api/v1/nodes/{_WATCHED}")
 
 
 def _curing(ground, controller):
     """With real Jobs. The lab's pod exits at once, and its reset takes no time."""
     ground.apply(manifest("repair", afterSeconds=_AFTER_SECONDS, cooldownSeconds=0, maxAttempts=_ROUNDS))
+    ground.names.remove(_WATCHED)
     (node,) = ground.names
     for _ in range(_ROUNDS):
         controller.reaches("repair", {node: "Done/Healthy"})

@@ -1,5 +1,6 @@
 """What may not be read, as under SELinux, is never taken for absent."""
 
+import builtins
 import errno
 import os
 from pathlib import Path
@@ -21,7 +22,7 @@ def deny(monkeypatch):
     """Root may read anything, so the refusal is made at the calls that the kernel would refuse."""
 
     def refuse(ending, number=errno.EACCES):
-        for owner, name in ((os, "listdir"), (Path, "stat"), (Path, "open")):
+        for owner, name in ((os, "listdir"), (os, "stat"), (Path, "open"), (builtins, "open")):
 
             def call(path, *args, real=getattr(owner, name), **options):  # noqa: B008
                 if str(path).endswith(ending):

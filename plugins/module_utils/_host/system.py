@@ -82,11 +82,17 @@ class Host:
 
     def path(self, name: str) -> Path:
         """Where `name` is for this process. Absolute links are followed inside the root, as the host would."""
-        if self._root == Path("/"):
-            return Path(name)
+        return Path(self._locate(name))
+
+    def _locate(self, name: str) -> str:
+        """As text, since pathlib would take most of the time of a look at the chips."""
+        root = str(self._root)
+        if root == "/":
+            return name
+        if name.startswith("/sys/"):  # the kernel's links there are all relative
+            return root + name
         done: list[str] = []
-        todo = name.split("/")
-        links, root = 0, str(self._root)  # text, since pathlib would take most of the time
+        links, todo = 0, name.split("/")
         while todo:
             part = todo.pop(0)
             here = "/".join((root, *done, part))
@@ -101,12 +107,13 @@ class Host:
                 todo = target.split("/") + todo
             else:
                 done.append(part)
-        return Path("/".join((root, *done)))
+        return "/".join((root, *done))
 
     def read(self, name: str) -> str | None:
         """A small text file, or None if there is none."""
         try:
-            return self.path(name).read_text(errors="replace").strip()
+            with open(self._locate(name), "rb", buffering=0) as stream:
+                return stream.read().decode(errors="replace").strip()
         except OSError as error:
             raise_unless_absent(name, error)
             return None
@@ -122,7 +129,7 @@ class Host:
 
     def _status(self, name: str) -> os.stat_result | None:
         try:
-            return self.path(name).stat()
+            return os.stat(self._locate(name))
         except OSError as error:
             raise_unless_absent(name, error)
             return None
@@ -134,7 +141,7 @@ class Host:
 
     def entries(self, folder: str) -> list[str]:
         try:
-            return sorted(os.listdir(self.path(folder)))
+            return sorted(os.listdir(self._locate(folder)))
         except OSError as error:
             raise_unless_absent(folder, error)
             return []
