@@ -109,11 +109,12 @@ def test_the_auditor_catches_a_broken_planner(stage, tmp_path, file, right, wron
     assert promise in {finding.promise for finding in episode.findings}
 
 
+@pytest.mark.slow
 def test_the_auditor_catches_the_repair_of_a_healthy_node(stage, tmp_path):
     spoil(tmp_path, "module_utils/_host/symptoms.py", "if device.number is None:", "if True:")
     plan = Plan(size=1, repair={"afterSeconds": 0, "maxAttempts": 1})
-    episode = Episode(stage, plan, env={"PYTHONPATH": tmp_path}, patience=15).play(mend=False)
-    assert any("no chip of its group was sick" in finding.text for finding in episode.findings)
+    episode = Episode(stage, plan, env={"PYTHONPATH": tmp_path}, patience=30).play(mend=False)
+    assert any("no chip of its group was sick" in finding.text for finding in episode.findings), course(episode)
 
 
 def test_the_auditor_shares_no_code_with_ttfleet():

@@ -82,7 +82,7 @@ def test_a_blank_chip_is_unreadable_and_named_before_any_cordon(host, machine, n
     assert (step, [one.startswith(f"Pending (ChipUnreadable): {named}") for one in verdicts]) == (Step.IDLE, [True] * 2)
     assert plan(host, policy("driver", version="2.7.0"))[1] == [f"Done (Ready): {named}"]
     (finding,) = findings_of(gather(host), policy("firmware"))
-    assert (finding.code, named in finding.message) == ("ChipUnhealthy", True)
+    assert (finding.code, f"{FIRST} answers with {said}" in finding.message) == ("ChipUnhealthy", True)
 
 
 def test_a_hung_chip_keeps_its_whole_group_in_service(rig, host):
