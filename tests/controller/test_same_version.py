@@ -1,5 +1,6 @@
 """A node at the right version is still wrong if its source, signing key or bundle is not the policy's."""
 
+import pytest
 from ansible_collections.ttfleet.tenstorrent.apps.lab import _mirror
 from ansible_collections.ttfleet.tenstorrent.apps.lab._sim.machine import KERNEL
 from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.objects.pods import DEFAULT_NAMESPACE
@@ -56,6 +57,7 @@ def test_another_bundle_is_written_once_and_so_is_the_releases_own_after_it(make
         assert rig.cordons()[0] == {NODE: drains}
 
 
+@pytest.mark.slow
 def test_a_playbook_plans_and_writes_another_bundle_once(make_rig):
     rig = make_rig(cluster=False, bare_hosts=1)
     patched = rig.folder / "patched.fwbundle"

@@ -23,6 +23,7 @@ def test_a_node_that_cannot_be_prepared_keeps_its_workloads(make_rig):
     assert (rig.cordons()[0], len(rig.pods())) == ({"tt-0004": 1}, 3)
 
 
+@pytest.mark.slow
 def test_a_hung_chip_and_a_blacklist_get_no_turn_and_another_drivers_card_holds_up_none(make_rig):
     rig = make_rig(nodes=3)
     for node, fault in (("tt-0001", "chip-hung"), ("tt-0002", "blacklisted"), ("tt-0003", "card-vfio")):
