@@ -14,6 +14,7 @@ from ansible_collections.ttfleet.tenstorrent.apps.lab import _lifecycle, _progra
 from ansible_collections.ttfleet.tenstorrent.apps.lab._control_plane import ControlPlane
 from ansible_collections.ttfleet.tenstorrent.apps.lab._guest.debian import run
 from ansible_collections.ttfleet.tenstorrent.apps.lab._layout import Lab, kill
+from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._host import known_chips
 
 from . import air_gap, images
 from .isolation import OWN_MACHINE, no_cgroups_left, own_network
@@ -165,6 +166,7 @@ class Cluster(Rig):
             for chip in machine.chips[count:]:
                 chip.unplug()
                 chip.flash.unlink()
+                machine.remove(known_chips.RECORD.path)  # it never had that card
             for chip in machine.chips:
                 chip.bind()
 
