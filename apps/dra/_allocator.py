@@ -131,7 +131,7 @@ class Allocator:
             return Symptom(address, symptoms.MISSING, "is gone from the bus")
         if device.firmware and address not in self._known.readable:
             self._known = KnownChips(readable=(*self._known.readable, address))
-        found = next(symptoms.of_device(device, self._known, stalled), None)
+        found = symptoms.of_device(device, self._known, stalled)
         if not found and pcie_links.is_down(self._host, device):
             found = Symptom(address, symptoms.LINK_DOWN, pcie_links.DOWN)
         if not found and address in self.unclean:

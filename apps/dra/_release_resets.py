@@ -71,7 +71,7 @@ class ReleaseResets:
         """UMD runs in a process of its own, which keeps the lock. A timeout would cut the reset short."""
         host = self._host
         with resets.announced(host):
-            readable = [address for address in addresses if running_firmware(host).get(address)]
+            readable = list(filter(running_firmware(host).get, addresses))
             command = [sys.executable, "-P", "-c", _RESET, *map(str, numbers)]
             done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, pass_fds=[lock])
             is_back = not done.returncode and wait_until(

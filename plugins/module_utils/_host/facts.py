@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 from .._codec import FLAG, NUMBER, TEXT, TEXTS, Many, Maybe, Struct, UnreadableError
@@ -71,7 +72,7 @@ class Facts:
     accepted: tuple[str, ...] = ()
     """The chips whose absence or slow link an admin has accepted. The host does not know; the control node adds it."""
 
-    @property
+    @cached_property
     def symptoms(self) -> tuple[Symptom, ...]:
         """Empty while the host is busy: our own reset is no fault."""
         if self.busy:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from .._codec import TEXT, Struct
@@ -55,7 +55,7 @@ def find(
     missing = [one for one in expected if one not in present and len(present) < len(expected)]
     found = [Symptom(address, MISSING, f"is gone from the bus ({count})") for address in missing]
     if has_driver:
-        found += [one for device in devices for one in of_device(device, known, stalled)]
+        found += [one for device in devices if (one := of_device(device, known, stalled))]
         found += [one for one in links if one.sign != DEGRADED or one.address in known.full_links]
     found = [one for one in found if not (one.acceptance and one.acceptance.lower() in accepted)]
     gravest: dict[str, Symptom] = {}
@@ -64,16 +64,17 @@ def find(
     return tuple(gravest.values())
 
 
-def of_device(device: Device, known: KnownChips, stalled: Collection[str]) -> Iterator[Symptom]:
+def of_device(device: Device, known: KnownChips, stalled: Collection[str]) -> Symptom | None:
     address = device.address
     if device.number is None:
-        yield Symptom(address, UNBOUND, "has no driver bound")
-    elif device.blank:
-        yield Symptom(address, HUNG if device.blank == ALL_ONES else NO_FIRMWARE, f"answers with {device.blank}")
-    elif address in stalled:
-        yield Symptom(address, NO_HEARTBEAT, "has a heartbeat that stands still")
-    elif not device.firmware and address in known.readable:  # as a hung chip does, once the driver has been reloaded
-        yield Symptom(address, SILENT, "shows no readings any more")
+        return Symptom(address, UNBOUND, "has no driver bound")
+    if device.blank:
+        return Symptom(address, HUNG if device.blank == ALL_ONES else NO_FIRMWARE, f"answers with {device.blank}")
+    if address in stalled:
+        return Symptom(address, NO_HEARTBEAT, "has a heartbeat that stands still")
+    if not device.firmware and address in known.readable:  # as a hung chip does, once the driver has been reloaded
+        return Symptom(address, SILENT, "shows no readings any more")
+    return None
 
 
 def of_links(flaws: Mapping[str, str]) -> tuple[Symptom, ...]:
