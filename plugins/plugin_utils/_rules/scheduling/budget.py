@@ -64,8 +64,7 @@ def needs_nodes(policies: Iterable[Policy]) -> bool:
 def limits(snapshot: Snapshot, due: Sequence[Policy]) -> Iterator[Limit]:
     """A policy that says how many of its nodes may be down means that, whichever policy takes them down."""
     # The policy that `ttfleet reset` supplies selects only its own nodes, and so would not see the others' turns.
-    is_by_hand = any(policy.component.repairs for policy in due) and repair_attempts.is_asked(snapshot)
-    for policy in snapshot.claims.owners if is_by_hand else due:
+    for policy in snapshot.claims.owners if repair_attempts.is_by_hand(snapshot, due) else due:
         out = _by_turn(snapshot, holders(snapshot, policy))
         yield Limit(f"maxParallel of {policy}", limit(snapshot, policy), out, len(_ahead(snapshot, policy)))
     theirs = (one for member in _going(snapshot)[1:] for one in replace(snapshot, node=member).claims.owners)

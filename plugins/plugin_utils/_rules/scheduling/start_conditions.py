@@ -42,15 +42,11 @@ def may_join(snapshot: Snapshot, policy: Policy) -> bool:
 
 def is_held_back(snapshot: Snapshot, policies: Sequence[Policy]) -> bool:
     """Whether a pause, a halt or a window makes a node that has disturbed nothing yet give up its slot."""
-    if _is_by_hand(snapshot, policies):
+    if repair_attempts.is_by_hand(snapshot, policies):
         return False
     return _is_shut(snapshot, policies) or any(
         why_held_back(snapshot, one) or culprits(snapshot, one) for one in policies
     )
-
-
-def _is_by_hand(snapshot: Snapshot, policies: Sequence[Policy]) -> bool:
-    return any(policy.component.repairs for policy in policies) and repair_attempts.is_asked(snapshot)
 
 
 def _is_shut(snapshot: Snapshot, policies: Sequence[Policy]) -> bool:
@@ -85,7 +81,7 @@ def with_turn(snapshot: Snapshot, slot: Slot, ledger: Ledger) -> Ledger:
 
 def _blockers(snapshot: Snapshot, policies: Sequence[Policy]) -> Iterator[Blocker | None]:
     """The one that says most comes first."""
-    if _is_by_hand(snapshot, policies):
+    if repair_attempts.is_by_hand(snapshot, policies):
         yield from budget.blockers(snapshot, policies)
         return
     yield outside_window(snapshot, policies)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 from ....module_utils._host.facts import Facts
@@ -21,6 +22,11 @@ def is_asked(snapshot: Snapshot, node: str = "") -> bool:
     """Whether `ttfleet reset` waits for the node's turn. Only the budget and the drain hold that back."""
     repairs = snapshot.ledger.repairs.get(node or snapshot.node.name)
     return repairs is not None and snapshot.now < repairs.asked_until
+
+
+def is_by_hand(snapshot: Snapshot, policies: Sequence[Policy]) -> bool:
+    """Whether a turn for these policies is the one that `ttfleet reset` waits for."""
+    return any(policy.component.repairs for policy in policies) and is_asked(snapshot)
 
 
 def is_owed(snapshot: Snapshot, facts: Facts) -> bool:
