@@ -16,6 +16,7 @@ import yaml
 from ansible_collections.ttfleet.tenstorrent.apps.lab import _lifecycle
 from ansible_collections.ttfleet.tenstorrent.apps.lab._kubelet import OPENS_DEVICE
 from ansible_collections.ttfleet.tenstorrent.apps.lab._layout import Lab
+from ansible_collections.ttfleet.tenstorrent.apps.lab._sim.machine import Machine
 from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.components.registry import kind_named
 
 ROOT = Path(__file__).parents[2]
@@ -283,11 +284,11 @@ class Rig(ControlNode):
         return counts, most
 
     def versions(self, host):
-        """Straight from the host's sysfs."""
-        root = self.lab.folder / "hosts" / host / "sys"
-        driver = root / "module/tenstorrent/version"
-        firmware = {path.read_text().strip() for path in root.glob("class/tenstorrent/*/tt_fw_bundle_ver")}
-        return driver.read_text().strip() if driver.exists() else None, *sorted(firmware)
+        """Straight from the host's sysfs, under the lock that a reset or a reload holds while files come and go."""
+        machine = Machine(self.lab.folder, host)
+        with machine.lock():
+            paths = machine.path("/sys/class/tenstorrent").glob("*/tt_fw_bundle_ver")
+            return machine.driver, *sorted({path.read_text().strip() for path in paths})
 
     def happened(self, host, *events):
         path = self.lab.folder / "sim" / host / "events.jsonl"
