@@ -305,18 +305,20 @@ spec:
                           format: int32
                           default: 600
                         waitForCompletion:
-                          description: Pods that may finish under the cordon before anything is evicted.
+                          description: Lets pods finish under the cordon, and outside a cluster the processes that hold a device.
                           type: object
-                          required: [podSelector]
                           properties:
                             podSelector:
-                              description: In kubectl's syntax, or with matchLabels and matchExpressions.
+                              description: In kubectl's syntax, or with matchLabels and matchExpressions. By default, the pods with a device.
                               x-kubernetes-preserve-unknown-fields: true
                             timeoutSeconds:
-                              description: After this they are evicted. Zero, the default, means never.
+                              description: After this the pods are evicted, and a Slurm job fails the drain. Zero, the default, means never.
                               type: integer
                               format: int32
                               minimum: 0
+                            cancelSlurmJobs:
+                              description: Cancel the Slurm jobs that still run after timeoutSeconds.
+                              type: boolean
                 afterSeconds:
                   description: For how long a node must have been sick.
                   type: integer

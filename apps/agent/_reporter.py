@@ -90,7 +90,7 @@ class Reporter:
         with suppress(OSError):
             touched = str(self._host.path(STATE).stat().st_mtime_ns)
         try:
-            facts = gather(self._host, with_holders=False)
+            facts = gather(self._host, with_workloads=False)
         except (FleetError, OSError, ValueError) as error:
             return {"format": node_report.FORMAT, "facts": None, "touched": touched, "error": str(error)}
         # Holders come and go, and the agent's read-only mounts say nothing of the host's.

@@ -10,7 +10,7 @@ from ...plugins.module_utils._codec import UnreadableError
 from ...plugins.module_utils._errors import FleetError, InputError
 from ...plugins.module_utils._turns import STORED, Software, Turn
 from ...plugins.plugin_utils._playbook.survey import Survey
-from ...plugins.plugin_utils._rules.components.registry import REPAIR, versioned_kinds
+from ...plugins.plugin_utils._rules.components.registry import MAINTENANCE, REPAIR, versioned_kinds
 from ...plugins.plugin_utils._rules.marks import turn_history
 from ...plugins.plugin_utils._rules.planner import turn_record
 from ...plugins.plugin_utils._rules.reporting.inventory import why_unknown
@@ -49,8 +49,8 @@ def rollback(args: argparse.Namespace) -> None:
 
 def _may_have_upgraded(turn: Turn) -> bool:
     """A later repair or maintenance must not hide the upgrade that is to be undone."""
-    is_repair = {key.partition("/")[0] for key in turn.policies} == {REPAIR.name}
-    return not (turn.maintenance or is_repair)
+    kinds = {key.partition("/")[0] for key in turn.policies}
+    return not (turn.maintenance or (kinds and kinds <= {REPAIR.name, MAINTENANCE.name}))
 
 
 def _named(survey: Survey, snapshots: Iterable[Snapshot], *names: str | None) -> list[Snapshot]:
@@ -87,7 +87,13 @@ def _as_data(node: str, turn: Turn) -> Json:
         "reason": turn.reason or None,
         "by": turn.by,
         "policies": list(turn.policies),
+        **({"maintenance": done} if (done := _maintenance_id(turn)) else {}),
     }
+
+
+def _maintenance_id(turn: Turn) -> str:
+    before, after = (one.versions.get(MAINTENANCE.name, "") for one in (turn.before, turn.after))
+    return after if after != before else ""
 
 
 def _versions(software: Software) -> Mapping[str, str | None]:
@@ -101,7 +107,9 @@ def _as_text(turns: Sequence[tuple[str, Turn]]) -> str:
 
     def cells(node: str, turn: Turn) -> list[str]:
         seconds = f"{turn.ended - turn.began:.0f}" if turn.ended else "-"
-        remark = turn.reason or ("your tasks" if turn.maintenance else "")
+        is_maintained = any(key.startswith(f"{MAINTENANCE.name}/") for key in turn.policies)
+        maintenance = f"maintenance {_maintenance_id(turn)}".strip() * is_maintained
+        remark = turn.reason or ("your tasks" if turn.maintenance else maintenance)
         result = f"{turn.result} ({remark})" if remark else turn.result
         return [
             node,

@@ -60,6 +60,10 @@ class Case:
     def has_device(self) -> bool:
         return bool(self.facts and self.facts.devices) or self.snapshot.node.labels.get(PRESENCE_LABEL) == "true"
 
+    @property
+    def is_of_concern(self) -> bool:
+        return self.has_device or any(policy.component.selects_all_nodes for policy in self.snapshot.claims.owners)
+
     @cached_property
     def records(self) -> dict[Kind, Record]:
         return node_status.read_all(self.snapshot.node)
@@ -71,7 +75,7 @@ class Case:
     @cached_property
     def behind(self) -> list[Policy]:
         """The policies that it differs from, whether or not they may go ahead."""
-        owners = self.snapshot.claims.owners if self.has_device else ()
+        owners = (one for one in self.snapshot.claims.owners if self.has_device or one.component.selects_all_nodes)
         return [one for one in owners if not one.defect and need_of(self.snapshot, one) in (Need.LOAD, Need.DISRUPT)]
 
     @cached_property

@@ -42,6 +42,7 @@ class Code(StrEnum):
     HOST_MANAGED = "HostManaged"
     DRIVER_NOT_LOADED = "DriverNotLoaded"
     DRIVER_BLACKLISTED = "DriverBlacklisted"
+    DRIVER_WOULD_BE_LOST = "DriverWouldBeLost"
     HUGEPAGES_UNUSABLE = "HugepagesUnusable"
     DEVICE_BROKER_INSTALLED = "DeviceBrokerInstalled"
     DEVICE_IN_USE = "DeviceInUse"
@@ -51,6 +52,8 @@ class Code(StrEnum):
     INCOMPATIBLE_VERSIONS = "IncompatibleVersions"
     # Drains
     EXTERNAL_CORDON = "ExternalCordon"
+    OTHER_MAINTENANCE = "OtherMaintenance"
+    SLURM_UNREACHABLE = "SlurmUnreachable"
     POD_NOT_EVICTABLE = "PodNotEvictable"
     EVICTION_BLOCKED = "EvictionBlocked"
     POD_KEEPS_RETURNING = "PodKeepsReturning"
@@ -75,6 +78,8 @@ class Code(StrEnum):
     LINKS_LOST = "LinksLost"
     VALIDATION_FAILED = "ValidationFailed"
     REPAIR_FAILED = "RepairFailed"
+    MAINTENANCE_FAILED = "MaintenanceFailed"
+    SLURM_FAILED = "SlurmFailed"
     UPGRADE_FAILED = "UpgradeFailed"
     # The rollout
     UNREADABLE_MARK = "UnreadableMark"
@@ -83,6 +88,7 @@ class Code(StrEnum):
     RUN_DIED = "RunDied"
     SLOT_OVERDUE = "SlotOverdue"
     CORDON_LEFT_BEHIND = "CordonLeftBehind"
+    STARTUP_TAINT = "StartupTaint"
     ROLLOUT_HALTED = "RolloutHalted"
     PAUSED = "Paused"
     AUTO_UPGRADE_DISABLED = "AutoUpgradeDisabled"

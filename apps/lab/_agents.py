@@ -7,6 +7,8 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from ...plugins.plugin_utils._kube.client import ApiError, Client
+from ...plugins.plugin_utils._rules.components.registry import MAINTENANCE
+from ...plugins.plugin_utils._rules.states import PRESENCE_LABEL
 from ..agent._reporter import Reporter
 from ._sim.machine import Machine
 
@@ -33,9 +35,18 @@ class Agents:
                 spec = self._reporters[node].read()
             self._reporters[node].send(spec)
 
+    def _follow_maintenance(self) -> None:
+        """The chart's DaemonSet also has a pod on each node that a MaintenancePolicy owns."""
+        if lacking := {node.name: node for node in self._boots if node not in self._reporters}:
+            owned = self._client.items("/api/v1/nodes", labelSelector=f"{MAINTENANCE.owner_label},!{PRESENCE_LABEL}")
+            for node in filter(None, (lacking.get(one["metadata"]["name"]) for one in owned)):
+                self._reporters[node] = Reporter(self._client, node.name, str(node.root))
+
     def run(self) -> None:
         while True:
             time.sleep(_ROUND_SECONDS)
+            with suppress(ApiError):
+                self._follow_maintenance()
             for node in self._boots:
                 began = time.thread_time()
                 with suppress(ApiError, OSError):

@@ -12,13 +12,12 @@ from pathlib import Path
 import yaml
 
 from ...plugins.module_utils._errors import InputError
-from ...plugins.module_utils._files import write_atomically
 from ...plugins.module_utils._host import kmd_boot, known_chips
 from ...plugins.module_utils._host.kmd import FOLDER, SHIPPED_RULES
 from ...plugins.module_utils._host.system import Host
 from ...plugins.module_utils._versions import readback_of
-from ._layout import Lab
-from ._sim import commands, containers, holders, kmod, modinfo, system
+from ._layout import Lab, write_script
+from ._sim import commands, containers, holders, kmod, modinfo, slurm, system
 from ._sim.faults import parse_fault
 from ._sim.machine import KERNEL, Chip, Machine
 
@@ -38,6 +37,8 @@ def create(lab: Lab, name: str, *, in_cluster: bool, kmd: str | None, firmware: 
     (machine.hardware / "board").write_text(board)
     kmod.add_kernel(machine, KERNEL)
     machine.path("/sys/bus/pci/devices").mkdir(parents=True)
+    machine.path("/run").mkdir()
+    machine.link("/var/run", "/run")
     if in_cluster:
         machine.path("/var/lib/kubelet/pods").mkdir(parents=True)
     for number in range(_CHIPS if firmware else 0):
@@ -50,7 +51,7 @@ def create(lab: Lab, name: str, *, in_cluster: bool, kmd: str | None, firmware: 
     system.boot(machine)
     known_chips.remember(Host(str(machine.root)))  # as any earlier run would have
     # Ansible's real ssh plugin, with this in place of ssh: its last argument is the command.
-    _script(
+    write_script(
         machine.hardware / "ssh",
         f"if [ -e {shlex.quote(str(machine.hardware / 'faults/unreachable'))} ]; then\n"
         f"  echo 'ssh: connect to host {name} port 22: No route to host' >&2; exit 255\n"
@@ -64,11 +65,11 @@ def connect(lab: Lab, flasher: Path) -> None:
     collection = lab.folder / "sim/python/ansible_collections/ttfleet/tenstorrent"
     collection.parent.mkdir(parents=True)
     collection.symlink_to(Path(__file__).parents[2])
-    _script(lab.tt_smi / "bin/tt-smi", "echo This stands in for tt-smi. Run it with on-host.")
+    write_script(lab.tt_smi / "bin/tt-smi", "echo This stands in for tt-smi. Run it with on-host.")
     (lab.folder / "sim/flasher-python").write_text(str(flasher))
     search_path, dispatcher = collection.parents[2], [sys.executable, "-SP", "-m", commands.__name__, str(lab.folder)]
     quick = f'{shlex.join([sys.executable, "-SI", modinfo.__file__, str(lab.folder / "hosts")])}/"$host"'
-    _script(
+    write_script(
         lab.bin / "on-host",
         f'[ "$2" = modinfo ] && host=$1 && shift 2 && exec {quick} "$@"\n'
         f'PYTHONPATH={shlex.quote(str(search_path))} exec {shlex.join(dispatcher)} "$@"',
@@ -104,10 +105,14 @@ def set_fault(machine: Machine, text: str, *, clear: bool) -> None:
             value = commands.software(machine)
         machine.set_fault(kind, None if clear else value)
         _apply(machine, kind, clear=clear)
+    if kind == "slurmd-stays-down" and clear:
+        slurm.stop(machine)
+        slurm.start(machine, rebooted=True)
 
 
 def power_off(machine: Machine) -> None:
     containers.end_all(machine)
+    slurm.stop(machine)
     _cut_flash(machine)
     with machine.lock():
         holders.end_all(machine)
@@ -165,6 +170,7 @@ def _files_of(machine: Machine, kind: str) -> dict[str, str]:
     return {
         "blacklisted": {"/etc/modprobe.d/blacklist-tenstorrent.conf": "blacklist tenstorrent"},
         "vendor-hugepages": dict.fromkeys(system.VENDOR_HUGEPAGE_FILES, "# from tenstorrent-tools"),
+        "reboot-required": {system.REBOOT_REQUIRED: "*** System restart required ***"},
         "iommu": {f"{chip.pci}/iommu_group/type": "DMA-FQ" for chip in machine.chips},
     }.get(kind, {})
 
@@ -206,7 +212,3 @@ def _install_by_dkms(machine: Machine, *, undo: bool) -> None:
         for path in (f"/usr/src/tenstorrent-{machine.driver}/{SHIPPED_RULES}", kmd_boot.UDEV_RULES):
             machine.write(path, _DKMS_RULES)
     kmod.depmod(machine, [])
-
-
-def _script(path: Path, body: str) -> None:
-    write_atomically(path, f"#!/bin/sh\n{body}\n".encode(), mode=0o755, durable=False)

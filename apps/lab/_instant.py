@@ -17,10 +17,13 @@ from ...plugins.module_utils._host import (
     flash_record,
     kmd_build,
     kmd_swap,
+    maintenance,
     remote_chips,
     repair,
     services,
     shutdown,
+    slurm_drain,
+    user_command,
     validation,
 )
 from ...plugins.module_utils._host.facts import gather
@@ -29,7 +32,7 @@ from ...plugins.module_utils._host.kmd import Wanted
 from ...plugins.module_utils._host.system import Host, Outcome, uptime
 from ...plugins.plugin_utils._downloads.artifacts import fetch
 from ...plugins.plugin_utils._jobs.protocol import Answer, Order, Work
-from ...plugins.plugin_utils._rules.components.registry import DRIVER, REPAIR
+from ...plugins.plugin_utils._rules.components.registry import DRIVER, MAINTENANCE, REPAIR
 from ...plugins.plugin_utils._rules.objects.node_report import Reading
 from ...plugins.plugin_utils._rules.snapshot import Fault
 from ...plugins.plugin_utils._text import Json
@@ -64,7 +67,7 @@ def carry_out(machine: Machine, order: Order, scratch: Path) -> Answer:
 
 def _work(host: _InProcess, order: Order, scratch: Path) -> None:
     inputs = order.inputs
-    source = fetch(inputs["url"], inputs["sha256"], scratch) if order.work is Work.PREPARE else None
+    source = fetch(inputs["url"], inputs["sha256"], scratch) if order.work is Work.PREPARE and "url" in inputs else None
     validation.require_programs(host, order.programs)
     if order.work is Work.VALIDATE:
         _validate(host, inputs)
@@ -76,6 +79,8 @@ def _work(host: _InProcess, order: Order, scratch: Path) -> None:
         with host.device_lock(repair.LOCK_SECONDS):  # as `repair.run`, which forks
             repair.begin(host, repair.Repair.from_options(inputs))
             repair.climb(host, repair.Repair.from_options(inputs))
+    elif order.kind == MAINTENANCE.name:
+        _maintain(host, order)
     elif order.kind:
         flash = flash_from(
             {"bundle_sha256": "", "stock_bundle": False, "allow_downgrade": False, **inputs, "tt_flash": "tt-flash"}
@@ -85,6 +90,8 @@ def _work(host: _InProcess, order: Order, scratch: Path) -> None:
             _flash(host, flash)
     elif order.work is Work.REBOOT:
         shutdown.reboot(host, check_mode=False, power_cycle=inputs.get("power_cycle", ()))
+    elif order.work is Work.SLURM:
+        slurm_drain.carry_out(host, **inputs)
     elif order.work is Work.RESUME:
         services.resume(host, check_mode=False)
     elif order.work is Work.CLEAN:
@@ -93,13 +100,31 @@ def _work(host: _InProcess, order: Order, scratch: Path) -> None:
 
 def _validate(host: _InProcess, inputs: Json) -> None:
     """As `validation.run`, which forks."""
-    with host.device_lock(validation.LOCK_SECONDS):
+    with host.device_lock(user_command.LOCK_SECONDS):
         require_idle(host)
         if host.machine.has_fault("burn-in-hangs"):
             host.machine.log("burn-in", args=inputs["command"][1:], holders=0)
             time.sleep(inputs["timeout"])
             raise HostError(f"{inputs['command'][0]} did not finish within {inputs['timeout']} s")
         host.check(*inputs["command"])
+
+
+def _maintain(host: _InProcess, order: Order) -> None:
+    """As `maintenance.run`, which forks."""
+    wanted = maintenance.Maintenance.from_options(order.inputs)
+    maintenance.check(host, wanted)
+    if order.work is Work.PREPARE:
+        return
+
+    def command() -> str:
+        outcome = host.run(*wanted.command)
+        return "" if outcome.ok else f"{wanted.command[0]} exited with code {outcome.code}: {outcome.tail(1)}"
+
+    with host.device_lock(user_command.LOCK_SECONDS):
+        require_idle(host)
+        if failure := maintenance.carry_out(host, wanted, command):
+            raise HostError(failure)
+    maintenance.require_driver_at_boot(host, wanted)
 
 
 def _driver(host: Host, inputs: Json, source: Path | None) -> None:

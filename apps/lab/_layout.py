@@ -16,12 +16,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ...plugins.module_utils._errors import InputError
+from ...plugins.module_utils._files import write_atomically
 from ...plugins.plugin_utils import _processes
 from ...plugins.plugin_utils._kube.client import Client
 from ._sim.machine import Machine
 
 GUEST = "guest"
-_OWN_FOLDERS = ("bin", "control-plane", GUEST, "hosts", "mirror", "sim", "state")
+_OWN_FOLDERS = ("bin", "control-plane", GUEST, "hosts", "mirror", "sim", "slurm", "state")
 
 
 @dataclass(frozen=True)
@@ -55,6 +56,10 @@ class Lab:
     @property
     def control_plane(self) -> Path:
         return self.folder / "control-plane"
+
+    @property
+    def slurm(self) -> Path:
+        return self.folder / "slurm"
 
     @property
     def guest(self) -> Path:
@@ -146,6 +151,10 @@ def kill(programs: Sequence[tuple[int, str]]) -> None:
     deadline = time.monotonic() + 10
     while any(_processes.is_alive(*program) for program in programs) and time.monotonic() < deadline:
         time.sleep(0.02)
+
+
+def write_script(path: Path, body: str) -> None:
+    write_atomically(path, f"#!/bin/sh\n{body}\n".encode(), mode=0o755, durable=False)
 
 
 def cache_folder() -> Path:

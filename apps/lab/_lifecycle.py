@@ -7,7 +7,7 @@ import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from . import _agents, _hosts, _kubelet, _mirror, _programs
+from . import _agents, _hosts, _kubelet, _mirror, _programs, _slurm
 from ._control_plane import ControlPlane
 from ._layout import Lab, kill, progress
 
@@ -22,6 +22,13 @@ class LabSize:
     board: str = "n150"
     instant: bool = False
     tt_flash: str = _programs.TT_FLASH
+    slurm: tuple[str, ...] = ()
+    """The hosts that are nodes of Slurm."""
+
+    @property
+    def names(self) -> list[str]:
+        counts = {"tt": self.nodes, "cpu": self.plain_nodes, "bare": self.bare_hosts}
+        return [f"{prefix}-{number:04}" for prefix, count in counts.items() for number in range(1, count + 1)]
 
 
 def up(lab: Lab, fleet: LabSize, start_control_plane: Callable[[Lab], None] | None = None) -> None:
@@ -30,7 +37,6 @@ def up(lab: Lab, fleet: LabSize, start_control_plane: Callable[[Lab], None] | No
     programs = _programs.find_programs()
     make_hosts(lab, fleet)
     progress("Starting the control plane...")
-    lab.control_plane.mkdir(mode=0o700)
     try:
         if start_control_plane:
             start_control_plane(lab)
@@ -42,7 +48,8 @@ def up(lab: Lab, fleet: LabSize, start_control_plane: Callable[[Lab], None] | No
         raise
     for name in ("kubectl", "helm"):
         (lab.bin / name).symlink_to(programs[name])
-    lab.write_env(KUBECONFIG=lab.kubeconfig, TTFLEET_MIRROR=lab.mirror)
+    slurm = {"SLURM_CONF": _slurm.conf(lab)} if fleet.slurm else {}
+    lab.write_env(KUBECONFIG=lab.kubeconfig, TTFLEET_MIRROR=lab.mirror, **slurm)
 
 
 def _start_kubelet(lab: Lab) -> None:
@@ -61,13 +68,17 @@ def make_hosts(lab: Lab, fleet: LabSize) -> None:
     flasher = _programs.flasher_python(fleet.tt_flash)
     lab.clear("instant" if fleet.instant else "")
     _mirror.fill(lab.mirror)
-    for prefix, count in (("tt", fleet.nodes), ("cpu", fleet.plain_nodes), ("bare", fleet.bare_hosts)):
-        kmd, firmware = (None, None) if prefix == "cpu" else (fleet.kmd, fleet.firmware)
-        for number in range(1, count + 1):
-            _hosts.create(
-                lab, f"{prefix}-{number:04}", in_cluster=prefix != "bare", kmd=kmd, firmware=firmware, board=fleet.board
-            )
+    for name in fleet.names:
+        kmd, firmware = (None, None) if name.startswith("cpu") else (fleet.kmd, fleet.firmware)
+        _hosts.create(lab, name, in_cluster=not name.startswith("bare"), kmd=kmd, firmware=firmware, board=fleet.board)
     _hosts.connect(lab, flasher)
+    lab.control_plane.mkdir(mode=0o700)
+    try:
+        if fleet.slurm:
+            _slurm.up(lab, [lab.machine(name) for name in fleet.slurm])
+    except BaseException:
+        down(lab)
+        raise
 
 
 def down(lab: Lab) -> None:
@@ -75,6 +86,7 @@ def down(lab: Lab) -> None:
     kill(lab.running())
     for machine in lab.machines():
         _hosts.power_off(machine)
+    _slurm.down(lab)
 
 
 def fault(lab: Lab, host: str, kind: str, *, clear: bool = False) -> None:

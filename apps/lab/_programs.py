@@ -1,9 +1,10 @@
-"""The real programs that a lab runs: Kubernetes, etcd, Helm and tt-flash."""
+"""The real programs that a lab runs: Kubernetes, etcd, Helm, Slurm and tt-flash."""
 
 from __future__ import annotations
 
 import os
 import platform
+import re
 import shutil
 import subprocess
 import sys
@@ -19,6 +20,7 @@ from ._layout import cache_folder, progress
 PROGRAMS = ("etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler", "kubectl", "helm")
 KUBERNETES, ETCD, HELM, TT_FLASH = "1.34.3", "3.6.5", "4.2.0", "4.1.0"
 _CONDA_PACKAGES = ("kubernetes-server=1.34", "kubernetes-client=1.34", "etcd", "kubernetes-helm")
+_SLURM_PACKAGES = ("slurmctld", "slurmd", "slurm-client", "slurm-wlm-basic-plugins", "munge")
 _INSTALL_SECONDS = 1800
 
 
@@ -47,6 +49,25 @@ def flasher_python(version: str = TT_FLASH) -> Path:
             _run(str(python), "-m", "pip", "install", "--quiet", f"tt-flash=={version}")
             (folder / ".complete").touch()
     return python
+
+
+def slurm() -> Path:
+    """The root of Debian's Slurm and MUNGE. They are unpacked and not installed, which would start their services."""
+    root = cache_folder() / "slurm"
+    with locked(cache_folder() / "slurm.lock", timeout=_INSTALL_SECONDS):
+        if not (root / ".complete").exists():
+            if not shutil.which("apt-get"):
+                raise FleetError("a lab with Slurm needs Debian or Ubuntu, whose packages it unpacks")
+            progress("Unpacking Slurm, once...")
+            if os.geteuid() == 0:
+                _run("apt-get", "update", "-qq")
+            lacking = _run("apt-get", "install", "--simulate", "--no-install-recommends", *_SLURM_PACKAGES)
+            with tempfile.TemporaryDirectory() as scratch:
+                _run("apt-get", "download", *{*_SLURM_PACKAGES, *re.findall(r"(?m)^Inst (\S+)", lacking)}, cwd=scratch)
+                for package in Path(scratch).glob("*.deb"):
+                    _run("dpkg-deb", "--extract", str(package), str(root))
+            (root / ".complete").touch()
+    return root
 
 
 def _install_with_conda(prefix: Path) -> bool:
@@ -99,8 +120,9 @@ def _digest(sums: str, file: str) -> str:
     raise FleetError(f"the release publishes no checksum for {file}")
 
 
-def _run(*command: str) -> None:
+def _run(*command: str, cwd: str | None = None) -> str:
     environment = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
-    done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True, env=environment)
+    done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True, env=environment, cwd=cwd)
     if done.returncode:
         raise FleetError(f"{' '.join(command)} failed:\n{(done.stdout + done.stderr).strip()[-1500:]}")
+    return done.stdout

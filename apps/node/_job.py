@@ -15,7 +15,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from ...plugins.module_utils._errors import FleetError, HostError, InputError
-from ...plugins.module_utils._host import flash_record, known_chips, validation
+from ...plugins.module_utils._host import flash_record, known_chips, slurm_drain, validation
 from ...plugins.module_utils._host.facts import Facts, gather
 from ...plugins.module_utils._host.system import Host, uptime
 from ...plugins.plugin_utils._jobs.job_manifest import ANSWER_FILE, HOST_MOUNT
@@ -29,6 +29,7 @@ from ._prompter import Prompter
 
 _POLL_SECONDS = 0.05
 _ENDED_BY_SHUTDOWN = (Work.REBOOT, Work.VALIDATE)
+_WITHOUT_ANSIBLE = (Work.OBSERVE, Work.VALIDATE, Work.SLURM)
 _WITH_OWN_TAGS = ("", DRIVER.name, FIRMWARE.name)  # in playbooks/_node.yml
 
 
@@ -69,7 +70,7 @@ class _Job:
         _say(f"{order.node}: {order.work} {what}")
         if order.work is Work.ACTIVATE:
             self._read("before")
-        failure = self._validate() if order.work in (Work.OBSERVE, Work.VALIDATE) else self._play()
+        failure = self._work_directly() if order.work in _WITHOUT_ANSIBLE else self._play()
         if (self._prompter and self._prompter.told is Cue.OFF) or (failure and self._was_cut_off(failure)):
             return Answer()
         reading = self._read("found" if order.work is Work.OBSERVE else "after")
@@ -78,13 +79,16 @@ class _Job:
         fault = Fault(str(failure.get("msg") or "a task failed"), reason=str(failure.get("reason") or ""))
         return Answer(reading, fault, download_failed=bool(failure.get("artifact_needed")))
 
-    def _validate(self) -> Json | None:
-        """The order's part in a validation, which needs no Ansible. Returns its failure, as `_play` does."""
+    def _work_directly(self) -> Json | None:
+        """Returns the failure, as `_play` does."""
         order = self._order
         try:
             validation.require_programs(self._host, order.programs)
             if order.work is Work.VALIDATE:
                 validation.run(self._host, order.inputs["command"], order.inputs["timeout"])
+            elif order.work is Work.SLURM:
+                _say(f"telling Slurm: {order.inputs['action']}")
+                slurm_drain.carry_out(self._host, **order.inputs)
         except HostError as error:
             return {"msg": str(error), "reason": error.reason}
         return None
@@ -162,6 +166,8 @@ def _describe(facts: Facts) -> Iterator[str]:
     for address, version in facts.firmware.items():
         yield f"chip {address} runs firmware {version or 'that cannot be read'}"
     yield from map(str, facts.symptoms)
+    if slurm := facts.slurm:
+        yield f"in Slurm: {slurm.error or ', '.join(['+'.join(slurm.state), *map(str, slurm.jobs)])}"
     if facts.holders:
         yield f"in use by {', '.join(map(str, facts.holders))}"
 

@@ -70,4 +70,5 @@ data:
     end
     return verdict("Progressing", ready.reason, ready.message)
   resource.customizations.health.firmware.tenstorrent.com_TenstorrentFirmwarePolicy: *check
+  resource.customizations.health.ttfleet.io_MaintenancePolicy: *check
   resource.customizations.health.ttfleet.io_RepairPolicy: *check

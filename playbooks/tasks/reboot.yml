@@ -3,7 +3,7 @@
   block:
     - name: Reboot
       ttfleet.tenstorrent.reboot:
-        timeout: "{{ ttfleet_reboot_timeout | default(omit) }}"
+        timeout: "{{ _turn.reboot_timeout or ttfleet_reboot_timeout | default(omit) }}"
         power_cycle: "{{ _turn.power_cycle }}"
 
     - name: Report the reboot

@@ -137,6 +137,7 @@ class ActionModule(FleetAction):
             self._flag("kmd_install_packages"),
             bool(self.variable("ttfleet_signing_key")),
             accepted_chips=_accepted_chips(host.name, self.variable("ttfleet_accepted_chips")),
+            services=_service_names(hook_variables.get("ttfleet_services")),
         )
         now = time.time() + setup.clock_offset
         try:
@@ -298,6 +299,12 @@ def _accepted_chips(host: str, given: object) -> tuple[str, ...]:
     if not isinstance(addresses, list) or not all(isinstance(address, str) for address in addresses):
         raise InputError(f'host {host}: ttfleet_accepted_chips must be a list of PCI addresses, as in ["0000:02:00.0"]')
     return tuple(addresses)
+
+
+def _service_names(given: object) -> tuple[str, ...]:
+    """Anything that is no list of names is refused by the module `services`, before the drain."""
+    names = check_type_list(given) if isinstance(given, str | list) else ()
+    return tuple(str(name).strip().removesuffix(".service") for name in names)
 
 
 def _left_out(session: Session, variables: PlayVariables, names: Iterable[str]) -> dict[str, Node]:

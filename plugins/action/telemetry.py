@@ -6,7 +6,7 @@ from pathlib import Path
 
 from ..module_utils import _http
 from ..module_utils._errors import InputError
-from ..plugin_utils import _exporter_archive
+from ..plugin_utils import _host_program
 from ..plugin_utils._actions.base import HostAction
 from ..plugin_utils._rules.states import Reason
 from ..plugin_utils._text import Json
@@ -30,7 +30,7 @@ class ActionModule(HostAction):
             "identity": {"hostname": hostname, **self._site(args.get("factory_descriptor"), hostname)},
         }
         with tempfile.NamedTemporaryFile() as archive:
-            _exporter_archive.write(Path(archive.name), settings)
+            _host_program.write_exporter(Path(archive.name), settings)
             return self.run_own_module(args, Path(archive.name))
 
     def _site(self, path: str | None, hostname: str) -> Mapping[str, str]:

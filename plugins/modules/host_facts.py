@@ -89,6 +89,13 @@ ansible_facts:
     repair:
       description: The last repair, or null. It has the actions that were C(tried), and C(notes) on those that failed.
       type: dict
+    maintenance:
+      description: In C(done) the last ids of a MaintenancePolicy that the host has done.
+      type: dict
+    reboot_required: {description: Whether the host asks for a reboot., type: bool}
+    slurm:
+      description: Null unless it is a node of Slurm. Its C(name), C(state), C(reason) and C(jobs), or an C(error).
+      type: dict
     hugepages: {description: Why the pages that the host is set up for cannot be used. Usually empty., type: str}
     broker: {description: Whether tt-device-mcp's broker is installed and may reboot the host., type: bool}
     holders:

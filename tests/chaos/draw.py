@@ -7,7 +7,7 @@ from . import steps
 from .auditor.api import KINDS
 from .auditor.hosts import SICKNESSES
 from .faults import GROUPS
-from .plan import CLOCK, START, VALIDATING, WRITING, Fault, Plan
+from .plan import CLOCK, PATCHING, REBOOTING, START, VALIDATING, WRITING, Fault, Plan
 from .stage import MESH, NAMES, RACK
 
 _CASTS = {
@@ -73,7 +73,21 @@ def draw(seed, number):
     plan = _in_groups(dice, plan, role) if (seed + number + number // len(_CYCLE)) % 2 else plan
     plan = _with_losses(dice, plan, seed + number)
     plan = _with_validation(dice, plan) if (seed + number) % 3 == 2 else plan
-    return _with_repairs(dice, plan) if (seed + number) % 4 > 1 else plan
+    plan = _with_repairs(dice, plan) if (seed + number) % 4 > 1 else plan
+    return _with_maintenance(dice, plan) if (seed + number) % 5 < 3 and plan.drains else plan
+
+
+def _with_maintenance(dice, plan):
+    """A patch and a reboot join the upgrades, and ttfleet is killed in both."""
+    faults = [
+        *(Fault(dice.choice(_kinds(plan, "kill")), cue, skip=dice.randrange(2)) for cue in (PATCHING, REBOOTING)),
+        *(Fault("kill-all", cue, dice.choice(_SIDES)) for cue in ("maintenance-job", "reboot-job")),
+        Fault(
+            dice.choice(_kinds(plan, "maintenance")), START, node=dice.choice(plan.nodes), seconds=dice.randrange(2, 9)
+        ),
+    ]
+    spec = {"command": ["apt-get", "upgrade"], "reboot": dice.choice(("IfRequired", "Always"))}
+    return replace(plan, faults=(*plan.faults, *faults), maintenance={**spec, "upgrade": plan.rules["driver"]})
 
 
 def _with_repairs(dice, plan):

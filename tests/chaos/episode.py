@@ -13,12 +13,13 @@ from .auditor import at_rest
 from .auditor.promises import audit
 from .auditor.recorder import Recorder
 from .faults import FAULTS, GROUPS
-from .plan import CLOCK, START, VALIDATING, WRITING
+from .plan import CLOCK, PATCHING, REBOOTING, START, VALIDATING, WRITING
 from .proxy import Proxy, Weather
 
 _TICK_SECONDS, _QUIET_SECONDS, _IDLE_SECONDS = 0.1, 0.7, 2
 _WRITE_SECONDS = 2
 _RETRIES = 3
+_HOST_CUES = {WRITING: "write-begins", VALIDATING: "burn-in", PATCHING: "apt-get", REBOOTING: "reboot"}
 
 
 class Episode:
@@ -74,6 +75,8 @@ class Episode:
         if any(fault.cue == WRITING for fault in self.plan.faults):
             for node in self.plan.nodes:
                 self.stage.rig.fault(node, f"slow-flash={_WRITE_SECONDS}")
+        for node in self.plan.nodes if any(fault.cue == PATCHING for fault in self.plan.faults) else ():
+            self.stage.rig.fault(node, "slow-patch=1")
         self._events_seen = Counter()
         while fault := self._take(START):
             self._inject(fault)
@@ -151,7 +154,7 @@ class Episode:
             self._disturbed_at = time.time()
         if fault := self._take(CLOCK, elapsed=time.time() - self._began):
             self._inject(fault)
-        for cue, name in ((WRITING, "write-begins"), (VALIDATING, "burn-in")):
+        for cue, name in _HOST_CUES.items():
             for node in self.plan.nodes if any(fault.cue == cue for fault, _ in self._armed) else ():
                 count = sum(event["event"] == name for event in self.recorder.events(node))
                 if count > self._events_seen[cue, node] and (fault := self._take(cue)):

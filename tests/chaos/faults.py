@@ -310,6 +310,21 @@ def spoil_validation(episode, fault, actor, node):
     return break_host(episode, fault, actor, node)
 
 
+@_fault("maintenance", "patch-fails")
+def spoil_patch(episode, fault, actor, node):
+    return break_host(episode, fault, actor, node)
+
+
+@_fault("maintenance")
+def kured_takes_node(episode, fault, actor, node):
+    def mark(value):
+        annotations = {"weave.works/kured-reboot-in-progress": value}
+        return episode.admin.write("PATCH", f"{NODES}/{node}", {"metadata": {"annotations": annotations}})
+
+    episode.later(fault.seconds, lambda: mark(None))
+    return bool(mark("now"))
+
+
 @_fault("sickness", *SICKNESSES)
 def sicken(episode, fault, actor, node):
     return break_host(episode, fault, actor, node)

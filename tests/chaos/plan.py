@@ -6,7 +6,8 @@ from .auditor.api import KINDS
 from .stage import NAMES
 
 START, CLOCK, WRITING, VALIDATING = "start", "clock", "writing", "validating"
-"""Cues that are no write to the API: before anything runs, at a time, while tt-flash writes, and as a burn-in begins."""
+PATCHING, REBOOTING = "patching", "rebooting"
+"""Cues that are no write to the API: before anything runs, at a time, and as the host begins that work."""
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,8 @@ class Fault:
             CLOCK: f"at {self.skip} s",
             WRITING: "in mid-write",
             VALIDATING: "in a validation",
+            PATCHING: "in a patch",
+            REBOOTING: "in a reboot",
         }
         return f"{self.kind} {when.get(self.cue) or f'{self.side} {self.cue}'}"
 
@@ -44,6 +47,8 @@ class Plan:
     """Each policy's upgradePolicy."""
     repair: dict = field(default_factory=dict)
     """The spec of a RepairPolicy, if there is one."""
+    maintenance: dict = field(default_factory=dict)
+    """Likewise of a MaintenancePolicy, less its id."""
     forks: int = 5
     checks_idle: bool = False
     """Ends with a new controller or playbook, which must write nothing."""
@@ -61,5 +66,6 @@ class Plan:
         groups = f" in groups, {self.forks} forks" if self.playbooks else " in groups"
         groups *= "groupBy" in self.rules["driver"]
         groups += ", validated" * ("validation" in self.rules["driver"])
+        groups += ", patched" * bool(self.maintenance)
         groups += ", repaired" * bool(self.repair)
         return f"{' + '.join(cast)}{', real Jobs' * self.real_jobs}, {self.size} nodes{groups}"

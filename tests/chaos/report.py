@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from .auditor.api import KINDS, REPAIR
+from .auditor.api import ALL_KINDS
 from .auditor.promises import PROMISES, extent
 from .auditor.timeline import Timeline
 from .faults import GROUPS
@@ -49,7 +49,7 @@ def course(episode):
     for node, events in history.events.items():
         lines += [(event["time"], f"host {node} {event['event']} {event.get('chip', '')}") for event in events]
     timeline = Timeline(history)
-    for kind in (*KINDS, REPAIR):
+    for kind in ALL_KINDS:
         for moment in timeline.of(kind):
             before, after = (_states(cluster, kind) for cluster in (moment.before, moment.after))
             lines += [(moment.latest, f"  {kind} {said}") for said in after if said not in before]

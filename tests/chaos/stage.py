@@ -6,7 +6,20 @@ from support.controller import grant
 from support.lab import eventually
 
 from .admin import HEALTH, OWNER, Admin, workload
-from .auditor.api import BUDGETS, KINDS, LEDGER, NODES, PODS, POLICIES, REPAIR, REPAIR_POLICIES, SYSTEM_MAPS, Api
+from .auditor.api import (
+    BUDGETS,
+    KINDS,
+    LEDGER,
+    MAINTENANCE,
+    MAINTENANCE_POLICIES,
+    NODES,
+    PODS,
+    POLICIES,
+    REPAIR,
+    REPAIR_POLICIES,
+    SYSTEM_MAPS,
+    Api,
+)
 from .auditor.cluster import GATE
 from .auditor.spreading import PROTECTIONS
 
@@ -15,7 +28,7 @@ JOBS = "/apis/batch/v1/namespaces/tt-k8s-driver-manager-system/jobs"
 JOB_PODS = "/api/v1/namespaces/tt-k8s-driver-manager-system/pods"
 NAMES = [f"tt-{number:04}" for number in range(1, 11)]
 PRESENT = "feature.node.kubernetes.io/pci-1200_1e52.present"
-SKIP = [f"{kind}.tenstorrent.com/skip" for kind in KINDS]
+SKIP = [*(f"{kind}.tenstorrent.com/skip" for kind in KINDS), "maintenance.ttfleet.io/skip"]
 _MEMBERS = {"matchLabels": {MEMBER: "true"}}
 
 
@@ -60,6 +73,9 @@ class Stage:
             admin.await_pod(workload(node))
         for kind in KINDS:
             admin.write("POST", POLICIES[kind], self.policy(plan, kind))
+        if plan.maintenance:
+            patch = manifest(MAINTENANCE, id=f"patch-{self._round}", nodeAffinity=_MEMBERS, **plan.maintenance)
+            admin.write("POST", MAINTENANCE_POLICIES, patch)
         if plan.repair:
             admin.write("POST", REPAIR_POLICIES, manifest(REPAIR, nodeAffinity=_MEMBERS, **plan.repair))
 
@@ -87,7 +103,8 @@ class Stage:
                 self.register(node)
         for pod in api.get(PODS)["items"]:
             api.call("PATCH", f"{PODS}/{pod['metadata']['name']}", {"metadata": {"finalizers": None}})
-        for path in (*POLICIES.values(), REPAIR_POLICIES, BUDGETS, PODS, JOBS, JOB_PODS, f"{SYSTEM_MAPS}/{LEDGER}"):
+        policies = (*POLICIES.values(), MAINTENANCE_POLICIES, REPAIR_POLICIES)
+        for path in (*policies, BUDGETS, PODS, JOBS, JOB_PODS, f"{SYSTEM_MAPS}/{LEDGER}"):
             api.call("DELETE", path, {"propagationPolicy": "Background"})
         eventually(lambda: not any(api.get(path)["items"] for path in (PODS, JOBS, JOB_PODS)), "the pods to go")
         for node in NAMES:
@@ -95,7 +112,11 @@ class Stage:
             marks = dict.fromkeys(key for key in annotations if "ttfleet.io/" in key or "/cordoned-" in key)
             metadata = {"annotations": marks | dict.fromkeys(PROTECTIONS), "labels": dict.fromkeys(PROTECTIONS)}
             api.call("PATCH", f"{NODES}/{node}", {"metadata": metadata, "spec": {"unschedulable": None}})
-            (self.rig.lab.folder / "hosts" / node / "var/lib/ttfleet/flash.json").unlink(missing_ok=True)
+            conditions = api.get(f"{NODES}/{node}")["status"]["conditions"]
+            if (kept := [one for one in conditions if one.get("reason") != "TtfleetRollout"]) != conditions:
+                api.call("PATCH", f"{NODES}/{node}/status", {"status": {"conditions": kept}})
+            for name in ("var/lib/ttfleet/flash.json", "var/lib/ttfleet/maintenance.json", "run/reboot-required"):
+                (self.rig.lab.folder / "hosts" / node / name).unlink(missing_ok=True)
 
     def _publish_versions(self):
         self._round += 1

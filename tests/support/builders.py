@@ -16,6 +16,7 @@ from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.ledger.
     TurnStart,
 )
 from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.objects.node import Node
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.objects.other_tools import OUR_REASON
 from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.objects.pods import Pod
 from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.policy.model import Policy
 from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.snapshot import Peers, Progress, Run, Snapshot
@@ -39,9 +40,10 @@ def manifest(kind, name="fleet", *, version=None, drain=None, upgrade=None, **sp
         "metadata": {"name": name},
         "spec": {
             **({"version": version} if version else {}),
+            **({"id": "patch-1"} if kind == "maintenance" and "id" not in spec else {}),
             **({} if "nodeSelector" in spec else {"nodeAffinity": {}}),
             **({"upgradePolicy": upgrade} if upgrade else {}),
-            **spec,
+            **{name: value for name, value in spec.items() if (name, value) != ("id", None)},
         },
     }
 
@@ -66,6 +68,10 @@ def patched(before, patch, manager="ttfleet"):
         annotations=merge(before.annotations, patch.annotations),
         resource_version=str(int(before.resource_version or 0) + 1),
     )
+    after = after if patch.taints is None else replace(after, taints=patch.taints)
+    if not patch.changes_spec:
+        conditions = {name: message and OUR_REASON for name, message in patch.conditions.items()}
+        after = replace(after, lifecycle=merge(before.lifecycle, conditions))
     if patch.unschedulable in (None, before.unschedulable):
         return after
     return replace(after, unschedulable=patch.unschedulable, cordon_manager=manager if patch.unschedulable else "")

@@ -122,7 +122,6 @@ class Cluster(Rig):
             stack.callback(lambda: kill(self.lab.running()))
             (folder / "nodes").mkdir()
             _ip("link set lo up")
-            self.lab.control_plane.mkdir(mode=0o700)
             air_gap.start_registry(self.lab, folder / "nodes/registry")
             with ThreadPoolExecutor() as pool:
                 pushed = pool.submit(air_gap.push_images, self.mirror)

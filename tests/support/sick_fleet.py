@@ -74,11 +74,13 @@ class Host:
 
 
 class SickFleet(ports.Ports):
+    host_class = Host
+
     def __init__(self, *policies, size=5, labels=lambda number: {}, reports=True, seed=0):
         self.policies, self.reports, self.random = policies, reports, random.Random(seed)
         self.now, self.ledger, self.dead, self.run = builders.NOW, Ledger(), set(), None
         names = [f"n{number}" for number in range(1, size + 1)]
-        self.hosts = {name: Host([builders.pod(name)]) for name in names}
+        self.hosts = {name: self.host_class([builders.pod(name)]) for name in names}
         self.nodes = {name: builders.node(name, labels(number)) for number, name in enumerate(names)}
         self.drains, self.steps, self.most_out, self.power_cycles = Counter(), Counter(), 0, []
         self._indexed = None, None

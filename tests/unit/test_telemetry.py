@@ -7,7 +7,7 @@ import sys
 import pytest
 from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._fabric.pulse import Pulse
 from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._telemetry import exporter
-from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils import _exporter_archive
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils import _host_program
 from prometheus_client.parser import text_string_to_metric_families
 from support.chips import Sysfs
 
@@ -171,7 +171,7 @@ def test_a_heart_that_cannot_be_read_does_not_come_back_to_life():
 def test_the_archive_for_bare_hosts_needs_no_package_and_is_the_same_each_time(scraper, tmp_path):
     settings = {"address": ":0", "host_root": str(scraper.sysfs.root), "identity": {"hostname": '{{ "x" }}'}}
     for name in "ab":
-        _exporter_archive.write(tmp_path / name, settings)
+        _host_program.write_exporter(tmp_path / name, settings)
     assert (tmp_path / "a").read_bytes() == (tmp_path / "b").read_bytes()
     page = subprocess.check_output([sys.executable, "-I", "-S", tmp_path / "a", "--once"], text=True)
     assert f"tt_chip_count{{hostname={json.dumps(settings['identity']['hostname'])}}} 2.0" in page

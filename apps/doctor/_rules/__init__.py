@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from .._evidence import Case, Evidence
 from .._findings import Code, Finding
-from . import drains, failures, hosts, installation, jobs, policies, rollouts, runners
+from . import drains, failures, hosts, installation, jobs, neighbours, policies, rollouts, runners
 
 _RANKS = {code: rank for rank, code in enumerate(Code)}
 
@@ -19,4 +19,5 @@ def diagnose(fleet: Evidence) -> list[Finding]:
 def _of_node(fleet: Evidence, case: Case) -> list[Finding]:
     if case.name in fleet.ledger.released:
         return []
-    return failures.merged(fleet, case, [*hosts.check(fleet, case), *drains.check(fleet, case)])
+    foreseen = [finding for group in (hosts, drains, neighbours) for finding in group.check(fleet, case)]
+    return failures.merged(fleet, case, foreseen)

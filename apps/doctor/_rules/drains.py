@@ -22,7 +22,7 @@ def check(fleet: Evidence, case: Case) -> Iterator[Finding]:
     snapshot = case.snapshot
     if not case.drain or not snapshot.node.in_cluster:
         return
-    if cordon.is_foreign(snapshot.node, snapshot.cordon_owners) and not snapshot.slot:
+    if cordon.is_foreign(snapshot.node, snapshot.cordon_owners) and not (snapshot.slot or snapshot.node.taken_by):
         policy, by = case.drain.policies[0], snapshot.node.cordon_manager
         message = f"someone else{f' ({by})' * bool(by)} cordoned it, so {policy} waits"
         message += "; uncordon it, or hand the cordon over, and ttfleet lifts it after the upgrade"

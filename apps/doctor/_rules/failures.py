@@ -23,6 +23,7 @@ _BY_REASON = {
     Reason.LINKS_LOST: Code.LINKS_LOST,
     Reason.VALIDATION_FAILED: Code.VALIDATION_FAILED,
     Reason.REPAIR_FAILED: Code.REPAIR_FAILED,
+    Reason.SLURM_FAILED: Code.SLURM_FAILED,
     Reason.HOST_UNREACHABLE: Code.HOST_UNREACHABLE,
 }
 # The first that matches wins, and a build's log can say anything.
@@ -54,6 +55,7 @@ _ADVICE = {
     Code.CANARY_UNHEALTHY: "Choose another spec.version, or if the node is to blame, mend it and try again",
     Code.LINKS_LOST: "Mend the links, and see in `ttfleet topology` that they are back, and try again",
     Code.REPAIR_FAILED: "Power the host off and on, or reseat or replace the card, and try again",
+    Code.SLURM_FAILED: "See that slurmd runs there, and that root may use scontrol, and try again",
     Code.VALIDATION_FAILED: "If the release is to blame, `ttfleet rollback` turns back. Else mend it and try again",
 }
 _BLOCKERS = (
@@ -79,6 +81,8 @@ def merged(fleet: Evidence, case: Case, foreseen: list[Finding]) -> list[Finding
 
 
 def code_of(failure: Failure) -> Code:
+    if failure.reason == Reason.MAINTENANCE_FAILED:  # a user's command can say anything
+        return Code.DEVICE_IN_USE if failure.message.startswith("the devices are in use") else Code.MAINTENANCE_FAILED
     by_reason = (code for reason, code in _BY_REASON.items() if reason == failure.reason)
     by_message = (code for pattern, code in _BY_MESSAGE.items() if re.search(pattern, failure.message))
     otherwise = Code.FLASH_FAILED if failure.reason == Reason.FLASH_JOB_FAILED else Code.UPGRADE_FAILED

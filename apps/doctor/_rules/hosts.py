@@ -79,7 +79,7 @@ def _family(case: Case) -> Family:
 
 def _reach(fleet: Evidence, case: Case) -> Iterator[Finding]:
     node, obstacle = case.snapshot.node, case.snapshot.progress.obstacle
-    if case.is_in_turn or not case.has_device:  # its turn may include a reboot
+    if case.is_in_turn or not case.is_of_concern:  # its turn may include a reboot
         return
     recorded = [one.status for one in case.records.values() if one.reason == Reason.HOST_UNREACHABLE]
     if not node.ready:
@@ -215,6 +215,8 @@ def _holders(fleet: Evidence, case: Case, facts: Facts) -> Iterator[Finding]:
     if snapshot.progress.options.has_hooks and (case.drain or not disrupting):
         return
     if any(policy.upgrade("forceUnload") for policy in disrupting or snapshot.claims.owners):
+        return
+    if case.drain.awaited_on_host(snapshot) or (facts.slurm and facts.slurm.is_occupied):
         return
     # Outside a cluster, that is how devices are used. Inside one, what is in no pod is out of every drain's reach.
     if not disrupting and not snapshot.node.in_cluster:

@@ -74,7 +74,9 @@ def _way_out(fleet: Evidence, policy: Policy, is_untrusted: bool) -> list[str]:
 
 def _no_match(fleet: Evidence, policy: Policy) -> Iterator[Finding]:
     """Judged as if no presence label were missing, which is a finding of its own."""
-    nodes = [case.snapshot.node for case in fleet.cases.values() if case.has_device]
+    nodes = [
+        case.snapshot.node for case in fleet.cases.values() if case.has_device or policy.component.selects_all_nodes
+    ]
     nodes = [node for node in nodes if node.in_cluster or policy.bare_hosts]
     if nodes and not fleet.shell.limit and (why := matching.why_no_match(policy, nodes, require_presence=False)):
         yield Finding(NO_NODE, Code.NO_MATCHING_NODES, why + fleet.git_advice(policy), [fleet.shell.edit(policy)])

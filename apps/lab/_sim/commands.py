@@ -9,7 +9,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
-from . import holders, kmod, modinfo, system
+from . import holders, kmod, modinfo, slurm, system
 from .hardware import replace_file
 from .kmod import CommandError
 from .machine import COMPILER, Machine
@@ -86,6 +86,10 @@ def _burn_in(machine: Machine, args: Sequence[str]) -> str:
     return "burn-in: every chip passed"
 
 
+def _false(machine: Machine, args: Sequence[str]) -> str:
+    raise CommandError("")
+
+
 def _shell(machine: Machine, args: Sequence[str]) -> str:
     """It only says whether a command exists, and tells the kernel to rescan the bus or to let a chip go."""
     if len(args) == 4 and args[1].startswith("echo 1 >"):
@@ -103,6 +107,10 @@ def _shell(machine: Machine, args: Sequence[str]) -> str:
 _COMMANDS: dict[str, Callable[[Machine, Sequence[str]], str]] = {
     "burn-in": _burn_in,
     "sh": _shell,
+    "env": slurm.run_client,
+    "slurm-job": slurm.job,
+    "true": lambda machine, args: "",
+    "false": _false,
     "sync": lambda machine, args: "",
     "ipmitool": system.ipmitool,
     "depmod": kmod.depmod,
@@ -134,7 +142,7 @@ def dispatch(machine: Machine, command: str, *args: str) -> tuple[int, str]:
             raise CommandError(f"{command}: command not found", 127)
         if command == "python":
             args = (path, *args)
-        if "--version" not in args:
+        if "--version" not in args and command != "env":
             machine.log(command, args=args, holders=machine.use_count)
         return 0, _COMMANDS[command](machine, args)
     except CommandError as error:

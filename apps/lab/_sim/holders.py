@@ -25,7 +25,7 @@ def hold(machine: Machine, owner: str, command: str, *, pod: str = "", pod_uid: 
         return
     pid = _start(machine, owner, command, _start(machine, f"{owner}.opener", opener, 0) if opener else None)
     slice_name = f"kubepods.slice/kubepods-besteffort-pod{pod_uid.replace('-', '_')}.slice" if pod else "system.slice"
-    machine.write(f"/proc/{pid}/cgroup", f"0::/{slice_name}/{command}.scope")
+    machine.write(f"/proc/{pid}/cgroup", f"0::/{slice_name}/{command}.{'service' if owner == command else 'scope'}")
     machine.path(f"/proc/{pid}/fd/3").symlink_to("/dev/tenstorrent/0")
     if pod:
         machine.path(f"/var/log/pods/{pod.replace('/', '_')}_{pod_uid}").mkdir(parents=True, exist_ok=True)

@@ -38,7 +38,7 @@ def make(machine: Machine, args: Sequence[str]) -> str:
     if "--version" in args:
         return "GNU Make 4.3"
     source, settings = args[args.index("-C") + 1], dict(arg.split("=", 1) for arg in args if "=" in arg)
-    headers = settings.get("KDIR", f"{TREE}/build")
+    headers = settings.get("KDIR", f"/lib/modules/{machine.kernel}/build")
     kbuild = machine.read(f"{headers}/Makefile")
     if kbuild is None:
         raise CommandError(f"make[1]: *** {headers}: No such file or directory.  Stop.", 2)
@@ -78,7 +78,7 @@ def insmod(machine: Machine, args: Sequence[str]) -> str:
     enrolled = (machine.read("/sys/firmware/efi/mok") or "none").encode().hex()
     if machine.read("/sys/module/module/parameters/sig_enforce") == "Y" and fields.get("signer") != enrolled:
         raise CommandError(f"{failure}: Key was rejected by service")
-    if fields["vermagic"].split()[0] != KERNEL:
+    if fields["vermagic"].split()[0] != machine.kernel:
         raise CommandError(f"{failure}: Invalid module format")
     if machine.has_fault("load-ignored"):
         return ""
@@ -113,9 +113,9 @@ def rmmod(machine: Machine, args: Sequence[str]) -> str:
 def modprobe(machine: Machine, args: Sequence[str]) -> str:
     if args[0] in ("-c", "--showconfig"):
         return "\n".join(path.read_text() for path in sorted(machine.path("/etc/modprobe.d").glob("*.conf")))
-    path = indexed(str(machine.root), KERNEL)
+    path = indexed(str(machine.root), machine.kernel)
     if args[-1] != "tenstorrent" or not path:
-        where = "." if args[0] == "-r" else f" in directory {TREE}"
+        where = "." if args[0] == "-r" else f" in directory /lib/modules/{machine.kernel}"
         raise CommandError(f"modprobe: FATAL: Module {args[-1]} not found{where}")
     if args[0] == "-r":
         return rmmod(machine, args[1:])
@@ -125,11 +125,25 @@ def modprobe(machine: Machine, args: Sequence[str]) -> str:
 def depmod(machine: Machine, args: Sequence[str]) -> str:
     configuration = "\n".join(path.read_text() for path in machine.path("/etc/depmod.d").glob("*.conf"))
     preferred = (*re.findall(r"(?m)^override tenstorrent \S+ (\S+)", configuration), "updates")
-    tree = machine.path(f"/lib/modules/{args[1]}" if len(args) > 1 else TREE)
+    tree = machine.path(f"/lib/modules/{args[1] if len(args) > 1 else machine.kernel}")
     copies = [path.relative_to(tree) for path in sorted(tree.rglob("tenstorrent.ko"))]
     copies.sort(key=lambda path: preferred.index(path.parts[0]) if path.parts[0] in preferred else len(preferred))
     replace_file(tree / "modules.dep", f"{copies[0]}:" if copies else "")
     return ""
+
+
+def run_kernel_hook(machine: Machine, kernel: str) -> None:
+    """What ttfleet's hook does for a kernel that has its headers, on a host that has been given the hook."""
+    own = fields_of(str(machine.root), f"/lib/modules/{machine.kernel}/ttfleet/tenstorrent.ko")
+    is_whole = all(
+        machine.read(f"/lib/modules/{kernel}/{name}") is not None for name in ("modules.order", "build/Makefile")
+    )
+    if own and is_whole and kernel != machine.kernel and any(machine.path("/etc/kernel/postinst.d").glob("*ttfleet*")):
+        machine.write(
+            f"/lib/modules/{kernel}/ttfleet/tenstorrent.ko",
+            module_file(own["version"], kernel, own.get("srcversion", "")),
+        )
+        depmod(machine, ["-a", kernel])
 
 
 def add_kernel(machine: Machine, kernel: str) -> None:

@@ -71,6 +71,10 @@ class Machine(Hardware):
         return int(self.read("/sys/module/tenstorrent/refcnt") or 0)
 
     @property
+    def kernel(self) -> str:
+        return self.read("/proc/sys/kernel/osrelease") or KERNEL
+
+    @property
     def boot_id(self) -> str | None:
         return self.read("/proc/sys/kernel/random/boot_id")
 
@@ -109,7 +113,7 @@ class Machine(Hardware):
         """Each chip starts what its flash holds."""
         self.log("reset", holders=self.use_count)
         chips = [chip for chip in self.chips if not chip.is_taken]
-        goes_stale = self.has_fault("stale-attributes") and () < _numbers(self.driver) < (2, 9)
+        goes_stale = self.has_fault("stale-attributes") and () < numbers(self.driver) < (2, 9)
         for chip in chips:
             chip.unplug()
             if goes_stale and not chip.stale.exists():
@@ -200,7 +204,7 @@ class Chip(Asic):
             "tt_aiclk": str(AICLK_MHZ),
             "tt_fw_bundle_ver": self.stale.read_text() if self.stale.exists() else self.running,
         }
-        if _numbers(driver or machine.driver) >= (2, 2) and self.has_only_old_telemetry:
+        if numbers(driver or machine.driver) >= (2, 2) and self.has_only_old_telemetry:
             attributes = {}
         delay = machine.fault("late-attributes")
         for name, value in attributes.items():
@@ -241,7 +245,7 @@ class Chip(Asic):
         self.machine.remove(f"{self.pci}/hwmon")
 
 
-def _numbers(version: str | None) -> tuple[int, ...]:
+def numbers(version: str | None) -> tuple[int, ...]:
     return tuple(map(int, re.findall(r"[0-9]+", version or "")))
 
 

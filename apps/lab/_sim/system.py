@@ -6,11 +6,12 @@ import os
 from collections.abc import Sequence
 from contextlib import suppress
 
-from . import holders, kmod
+from . import holders, kmod, slurm
 from .kmod import CommandError
-from .machine import COMPILER, Machine
+from .machine import COMPILER, Machine, numbers
 
 SERVICE = "tt-workload"
+REBOOT_REQUIRED = "/run/reboot-required"
 _EXPORTER_RUNS = "/run/ttfleet-telemetry"
 _HUGEPAGES = r"dev-hugepages\x2d1G.mount"
 _VENDOR_PAGES = "tenstorrent-hugepages.service"
@@ -42,10 +43,19 @@ def _provide_hugepages(machine: Machine) -> None:
 
 
 def restart(machine: Machine) -> None:
+    """Into the newest kernel, as a boot loader would."""
+    slurm.stop(machine)
     with machine.lock():
         holders.end_all(machine)
         machine.unload_driver()
         machine.reset_chips(power=True)
+    for name in (REBOOT_REQUIRED, f"/var{REBOOT_REQUIRED}"):
+        machine.remove(name)
+    kernels = [path.parent.name for path in machine.path("/lib/modules").glob("*/modules.order")]
+    machine.write("/proc/sys/kernel/osrelease", max(kernels, key=numbers, default=machine.kernel))
+    if machine.has_fault("reboot-hangs"):
+        machine.set_fault("unreachable", "")
+    slurm.start(machine, rebooted=True)
     boot(machine)
 
 
@@ -54,6 +64,7 @@ def systemctl(machine: Machine, args: Sequence[str]) -> str:
     verb, *units = (arg.removesuffix(".service") for arg in args if not arg.startswith("-"))
     if verb == "reboot":
         if not machine.has_fault("reboot-ignored"):
+            machine.log("reboot", holders=machine.use_count)
             restart(machine)
         return ""
     if units == [_HUGEPAGES]:
@@ -102,12 +113,22 @@ def _exporter(machine: Machine, verb: str) -> str:
 
 
 def apt_get(machine: Machine, args: Sequence[str]) -> str:
+    """An upgrade asks for a reboot. A kernel's package does not, as on a plain Debian."""
+    machine.dawdle("slow-patch")
+    if any(word.endswith("upgrade") for word in args):
+        if machine.has_fault("patch-fails"):
+            raise CommandError("E: Sub-process /usr/bin/dpkg returned an error code (1)", 100)
+        machine.write(REBOOT_REQUIRED, "*** System restart required ***")
     for package in args[args.index("install") + 1 :] if "install" in args else ():
         if package == COMPILER:
             machine.set_fault("no-compiler", None)
         elif package.startswith("linux-headers-"):
-            kmod.add_headers(machine, package.removeprefix("linux-headers-"))
-        else:
+            kmod.add_headers(machine, kernel := package.removeprefix("linux-headers-"))
+            kmod.run_kernel_hook(machine, kernel)
+        elif package.startswith("linux-image-"):
+            machine.write(f"/lib/modules/{(kernel := package.removeprefix('linux-image-'))}/modules.order", "")
+            kmod.run_kernel_hook(machine, kernel)
+        elif not package.startswith("-"):
             raise CommandError(f"E: Unable to locate package {package}", 100)
     return ""
 

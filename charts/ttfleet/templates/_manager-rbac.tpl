@@ -30,8 +30,10 @@ rules:
   - {apiGroups: [resource.k8s.io], resources: [resourceclaims], verbs: [get]}
   - {apiGroups: [driver.tenstorrent.com], resources: [tenstorrentdriverpolicies], verbs: [get, list, watch]}
   - {apiGroups: [firmware.tenstorrent.com], resources: [tenstorrentfirmwarepolicies], verbs: [get, list, watch]}
-  - {apiGroups: [ttfleet.io], resources: [nodereports, repairpolicies], verbs: [get, list, watch]}
+  - {apiGroups: [ttfleet.io], resources: [nodereports, maintenancepolicies, repairpolicies], verbs: [get, list, watch]}
   - {apiGroups: [ttfleet.io], resources: [nodetopologies], verbs: [get]}
+  # The nodes that other tools have taken out count toward the budget.
+  - {apiGroups: [maintenance.nvidia.com, nodemaintenance.medik8s.io], resources: [nodemaintenances], verbs: [list]}
   # Before a reboot.
   - {apiGroups: [storage.k8s.io], resources: [volumeattachments], verbs: [list]}
   - {apiGroups: [""], resources: [persistentvolumeclaims], verbs: [get]}
@@ -43,7 +45,7 @@ rules:
   - {apiGroups: [""], resources: [pods/eviction], verbs: [create]}
   - {apiGroups: [driver.tenstorrent.com], resources: [tenstorrentdriverpolicies/status], verbs: [update]}
   - {apiGroups: [firmware.tenstorrent.com], resources: [tenstorrentfirmwarepolicies/status], verbs: [update]}
-  - {apiGroups: [ttfleet.io], resources: [repairpolicies/status], verbs: [update]}
+  - {apiGroups: [ttfleet.io], resources: [maintenancepolicies/status, repairpolicies/status], verbs: [update]}
   - {apiGroups: [ttfleet.io], resources: [nodereports], verbs: [create, delete]}
   - {apiGroups: [ttfleet.io], resources: [nodereports/status], verbs: [patch]}
   {{- if .Values.replaceVendor }}

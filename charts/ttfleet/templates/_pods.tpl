@@ -22,10 +22,11 @@ securityContext:
 terminationMessagePolicy: FallbackToLogsOnError
 {{- end }}
 
-{{/* Where the controller and the hooks run. They are what lifts a cordon, so a cordon must not keep them out. */}}
+{{/* Where the controller and the hooks run. They lift a cordon and the start-up taint, so neither must keep them out. */}}
 {{- define "ttfleet.placement" -}}
 {{- $cordon := dict "key" "node.kubernetes.io/unschedulable" "operator" "Exists" "effect" "NoSchedule" -}}
-tolerations: {{- append (.Values.controller.tolerations | default list) $cordon | uniq | toYaml | nindent 2 }}
+{{- $startup := dict "key" "ttfleet.io/startup" "operator" "Exists" -}}
+tolerations: {{- concat (.Values.controller.tolerations | default list) (list $cordon $startup) | uniq | toYaml | nindent 2 }}
 {{- with .Values.controller.nodeSelector }}
 nodeSelector: {{- toYaml . | nindent 2 }}
 {{- end }}

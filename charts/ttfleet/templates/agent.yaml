@@ -6,6 +6,7 @@
   "sys" "Directory"
   "proc/sys/kernel" "Directory"
   "lib/modules" "Directory"
+  "run" "DirectoryOrCreate"
   "usr/src" "DirectoryOrCreate"
   "usr/local/bin" "DirectoryOrCreate"
   "etc/modprobe.d" "DirectoryOrCreate"
@@ -48,6 +49,9 @@ spec:
               # The label above goes with a node's last card, and its repair needs the agent.
               - matchExpressions:
                   - {key: repair.ttfleet.io/owned-by, operator: Exists}
+              # A node with no device can ask for a reboot too.
+              - matchExpressions:
+                  - {key: maintenance.ttfleet.io/owned-by, operator: Exists}
       {{- end }}
       tolerations: {{- .Values.agent.tolerations | default list | toYaml | nindent 8 }}
       containers:
@@ -63,7 +67,12 @@ spec:
           volumeMounts:
             - {name: tmp, mountPath: /tmp}
             {{- range $folder, $_ := $folders }}
-            - {name: {{ regexReplaceAll "[/.]" $folder "-" }}, mountPath: /host/{{ $folder }}, readOnly: true}
+            - name: {{ regexReplaceAll "[/.]" $folder "-" }}
+              mountPath: /host/{{ $folder }}
+              readOnly: true
+              {{- if eq $folder "run" }}
+              mountPropagation: HostToContainer {{- /* or it would keep the mounts of ended containers busy */}}
+              {{- end }}
             {{- end }}
             # Where /lib is /usr/lib, a kernel's link to its headers is ../../../src, which from /host/lib leads here.
             - {name: usr-src, mountPath: /host/src, readOnly: true}

@@ -30,6 +30,7 @@ rules:
     resourceNames:
       - nodereports.ttfleet.io
       - nodetopologies.ttfleet.io
+      - maintenancepolicies.ttfleet.io
       - repairpolicies.ttfleet.io
       - tenstorrentdriverpolicies.driver.tenstorrent.com
       - tenstorrentfirmwarepolicies.firmware.tenstorrent.com

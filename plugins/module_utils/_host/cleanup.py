@@ -3,7 +3,20 @@
 from __future__ import annotations
 
 from .._errors import HostError
-from . import dkms, flash_record, hugepages, kmd, kmd_boot, kmd_swap, platforms, services, telemetry_unit, tools
+from . import (
+    dkms,
+    flash_record,
+    hugepages,
+    kmd,
+    kmd_boot,
+    kmd_swap,
+    platforms,
+    services,
+    slurm,
+    slurm_checks,
+    telemetry_unit,
+    tools,
+)
 from .facts import read_driver
 from .firmware import BUNDLES
 from .holders import require_idle
@@ -22,6 +35,12 @@ def clean(host: Host, *, vendor_too: bool, check_mode: bool) -> list[str]:
         raise HostError(f"a flash is running or must be written again, and {flash_record.PATH} is its only record")
     if services.stopped(host):
         raise HostError("a rollout has stopped services here; run it to its end first")
+    if host.exists(slurm.HOLD.path):
+        raise HostError("a rollout has drained this host in Slurm; run it to its end first")
+    if host.exists(slurm_checks.FOLDER) and _slurm_runs_our_checks(host):
+        raise HostError(
+            f"Slurm runs a program in {slurm_checks.FOLDER}, and would fail every job; edit slurm.conf first"
+        )
     paths, owner = _paths(host, vendor_too), dkms.package(host) if vendor_too else None
     loaded = kmd.loaded_version(host)
     ours = _is_ours(host, loaded or "") and not dkms.signals(host)
@@ -86,6 +105,11 @@ def _remove(host: Host, paths: list[str]) -> None:
     for folder in (*caches, kmd.CACHE, *_PARENTS):
         if host.is_dir(folder) and not host.entries(folder) and not (family and host.run(*family.owner, folder).ok):
             host.path(folder).rmdir()
+
+
+def _slurm_runs_our_checks(host: Host) -> bool:
+    found = slurm.find(host)
+    return found is not None and f"{slurm_checks.FOLDER}/" in found[0].run(host, "scontrol", "show", "config").output
 
 
 def _is_ours(host: Host, version: str) -> bool:

@@ -19,11 +19,13 @@ from . import (
     kmd_bans,
     kmd_origin,
     known_chips,
+    maintenance_record,
     pcie_links,
     platforms,
     remote_chips,
     repair_record,
     services,
+    slurm,
     symptoms,
     tools,
 )
@@ -34,7 +36,9 @@ from .holders import Holder, read_holders, use_count
 from .kmd import Driver, Kernel
 from .kmd_records import FAILURE, SWAP
 from .known_chips import KnownChips
+from .maintenance_record import MaintenanceRecord
 from .repair_record import RepairRecord
+from .slurm import SlurmNode
 from .symptoms import Symptom
 from .system import Host
 
@@ -71,6 +75,9 @@ class Facts:
     repair: RepairRecord | None = None
     accepted: tuple[str, ...] = ()
     """The chips whose absence or slow link an admin has accepted. The host does not know; the control node adds it."""
+    maintenance: MaintenanceRecord = field(default_factory=MaintenanceRecord)
+    reboot_required: bool = False
+    slurm: SlurmNode | None = None
 
     @cached_property
     def symptoms(self) -> tuple[Symptom, ...]:
@@ -163,7 +170,11 @@ _DEVICE = Struct(
     since={"blank": 1},  # a Galaxy's facts must fit a Job's answer
 )
 _CARD = Struct(Card, {"address": TEXT, "architecture": TEXT, "board": Maybe(TEXT), "reason": TEXT})
-_HOLDER = Struct(Holder, {"pid": NUMBER, "command": TEXT, "pod_uid": Maybe(TEXT), "pod": Maybe(TEXT)})
+_HOLDER = Struct(
+    Holder,
+    {"pid": NUMBER, "command": TEXT, "pod_uid": Maybe(TEXT), "pod": Maybe(TEXT), "service": TEXT},
+    since={"service": 1},
+)
 FACTS = Struct(
     Facts,
     {
@@ -189,7 +200,11 @@ FACTS = Struct(
         "links": Many(symptoms.SYMPTOM),
         "repair": Maybe(repair_record.REPAIR),
         "accepted": TEXTS,
+        "maintenance": maintenance_record.MAINTENANCE,
+        "reboot_required": FLAG,
+        "slurm": Maybe(slurm.SLURM_NODE),
     },
+    # A report is written as a merge patch, in which a key that a host sets and later leaves out would keep its value.
     since={"accepted": 1},
 )
 
@@ -234,7 +249,8 @@ def is_current(host: Host, wanted: kmd.Wanted) -> bool:
     return quick and read_driver(host).is_in_place(wanted)
 
 
-def gather(host: Host, *, with_holders: bool = True) -> Facts:
+def gather(host: Host, *, with_workloads: bool = True) -> Facts:
+    """Only `with_workloads` does it look at processes, and ask Slurm."""
     was_busy = host.busy
     flash = flash_record.load(host, writer_may_live=True)
     driver, cards = read_driver(host), read_cards(host)
@@ -251,7 +267,7 @@ def gather(host: Host, *, with_holders: bool = True) -> Facts:
         busy=busy,
         driver=driver,
         devices=devices,
-        holders=tuple(read_holders(host)) if with_holders else (),
+        holders=tuple(read_holders(host)) if with_workloads else (),
         flash=flash if busy else flash_record.load(host, writer_may_live=False),
         bundle=bundle_record.RECORD.load(host),
         stopped_services=tuple(services.stopped(host)),
@@ -263,4 +279,7 @@ def gather(host: Host, *, with_holders: bool = True) -> Facts:
         repair=repair_record.load(host),
         stalled=() if busy else stalled_addresses(host, devices),  # after what uses `cards`, since it may wait
         broker=broker.may_reboot(host),
+        maintenance=maintenance_record.recent(host),
+        reboot_required=maintenance_record.asks_for_reboot(host),
+        slurm=slurm.read(host) if with_workloads else None,
     )

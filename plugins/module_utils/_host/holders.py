@@ -15,6 +15,7 @@ PIDS = "/proc/driver/tenstorrent"
 PROBE = "ttfleet-probe"  # the command of a device service's brief look, which gives way to any upgrade
 _POD_IN_CGROUP = re.compile(r"pod([0-9a-f]{8}(?:[-_][0-9a-f]{4}){3}[-_][0-9a-f]{12})")
 _POD_IN_MOUNTS = re.compile(r"/pods/([0-9a-f-]{36})/etc-hosts /etc/hosts ")  # for a kubelet without cgroupsPerQOS
+_SERVICE_IN_CGROUP = re.compile(r"/([^/\n]+)\.service\b")
 GRACE_SECONDS = 10
 _SECONDS_TO_DIE = 10
 
@@ -27,6 +28,8 @@ class Holder:
     command: str
     pod_uid: str | None = None
     pod: str | None = None
+    service: str = ""
+    """Its systemd service, less the suffix, if it is in no pod."""
 
     def __str__(self) -> str:
         if not self.pid:
@@ -80,13 +83,13 @@ def require_idle(host: Host, *, grace: float = GRACE_SECONDS, kill: bool = False
 
 def identify(host: Host, pid: int) -> Holder:
     """As far as may be read: a holder with no name is a holder all the same."""
-    command, match, logs = "unknown", None, None
+    command, cgroup, match, logs = "unknown", "", None, None
     with suppress(ReadError):
         command = host.read(f"/proc/{pid}/comm") or command
-        match = _POD_IN_CGROUP.search(host.read(f"/proc/{pid}/cgroup") or "")
+        match = _POD_IN_CGROUP.search(cgroup := host.read(f"/proc/{pid}/cgroup") or "")
         match = match or _POD_IN_MOUNTS.search(host.read(f"/proc/{pid}/mountinfo") or "")
     if not match:
-        return Holder(pid, command)
+        return Holder(pid, command, service=next(iter(_SERVICE_IN_CGROUP.findall(cgroup)), ""))
     uid = match.group(1).replace("_", "-")
     with suppress(ReadError):  # the kubelet names a pod's log folder namespace_name_uid
         logs = next((name for name in host.entries("/var/log/pods") if name.endswith(f"_{uid}")), None)

@@ -93,6 +93,26 @@ class Driver:
         """By ttfleet, or by the vendor's operator, which loads from the cache and installs nothing."""
         return not self.dkms and (self.own_copy or (self.installed is None and self.loaded in self.cached))
 
+    @property
+    def next_kernel(self) -> Kernel | None:
+        """The one that a boot loader would choose, if that is not the one that runs."""
+        return max(self.newer_kernels, key=lambda kernel: numbers(kernel.release), default=None)
+
+    @property
+    def why_lost_at_boot(self) -> str:
+        """Why the host would come up from a reboot without its driver, with the cure. Empty if it would not."""
+        kernel = self.next_kernel
+        if not self.loaded:
+            return ""
+        if self.ban:
+            return self.ban
+        if not self.installed:
+            return f"tt-kmd {self.loaded} is loaded, but not installed for the next boot; apply a driver policy"
+        if kernel is None or kernel.driver == self.installed:
+            return ""
+        cure = "let a driver policy or DKMS build it" if kernel.headers else "install that kernel's headers"
+        return f"kernel {kernel.release} would boot without tt-kmd {self.installed}; {cure}"
+
     def needs_unload(self, wanted: Wanted) -> bool:
         differs = self.loaded != wanted.version or wanted.parameters not in (None, self.parameters)
         other_source = not wanted.accepts(self.loaded_source, custom=self.custom_source)

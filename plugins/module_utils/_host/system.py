@@ -14,13 +14,11 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Generic, TypeVar
+from typing import Generic, TypeVar
 
+from .._codec import Format
 from .._errors import HostError
 from .._files import is_locked, locked, write_atomically
-
-if TYPE_CHECKING:  # the telemetry exporter is packed without it
-    from .._codec import Format
 
 STATE = "/var/lib/ttfleet"
 NOT_FOUND = 127

@@ -16,6 +16,7 @@ from .._rules.ledger.model import Ledger
 from .._rules.marks import cordon, node_status
 from .._rules.objects.node import Node
 from .._rules.objects.pods import Pod
+from .._rules.planner import startup_taint
 from .._rules.planner.state_machine import decide
 from .._rules.policy.component import Need
 from .._rules.policy.health_gates import GateReading
@@ -24,7 +25,7 @@ from .._rules.reporting.forecast import decide_as_if_prepared
 from .._rules.snapshot import Progress, Snapshot, as_judged
 from .._rules.states import PRESENCE_LABEL, Reason, State, Status
 from .._rules.work.needs import current_version, need_of
-from .._rules.work.triage import CHECKING, triage
+from .._rules.work.triage import CHECKING, NO_DEVICE, triage
 from .download_checks import DownloadChecks
 from .pod_trials import PodTrials
 from .settings import Settings
@@ -36,13 +37,13 @@ _RECHECK_SECONDS = 3
 _PODS_SECONDS = 8
 _AGENT_LAG_SECONDS = 15
 _BUSY_SECONDS = 20
+_SLURM_SECONDS = 120
 # What ends these is not watched.
 _POLLED = (
     *(Reason.POD_NOT_EVICTABLE, Reason.SLOTS_STUCK, Reason.TRANSIENT_API_ERROR, Reason.TOO_MANY_UNAVAILABLE),
-    *(Reason.NO_WINDOW_FITS, Reason.CANARY_NOT_WATCHED, Reason.TOO_MANY_UNHEALTHY),
+    *(Reason.NO_WINDOW_FITS, Reason.CANARY_NOT_WATCHED, Reason.TOO_MANY_UNHEALTHY, Reason.OTHER_MAINTENANCE),
 )
 _NOT_READY = Status(State.PENDING, Reason.HOST_UNREACHABLE, "the node is not Ready; it goes ahead once it is")
-_NO_DEVICE = Status(State.PENDING, Reason.NO_DEVICE, "it has no Tenstorrent device; narrow the policy's selector")
 _UNREPORTED = Status(State.PENDING, message="waiting for the agent's report; if none comes, a Job reads the host")
 
 
@@ -65,7 +66,6 @@ class NodeAssessor:
         self._watched, self._downloads, self._agent_wait = watched, downloads, settings.agent_wait
         self.run = settings.run
         self.index = FleetIndex(require_presence=self.run.require_presence)
-        self.slot_queue = SlotQueue(watched, self.index)
         self._folder, self._certificates = folder, Certificates(watched.cluster, self.run.namespace)
         self._pod_trials = PodTrials(watched.cluster, self.run.namespace)
         self._gates: dict[str, GateReading] = {}
@@ -73,6 +73,7 @@ class NodeAssessor:
         self._basis: object = None
         self._pods: dict[str, tuple[float, tuple[Pod, ...]]] = {}
         self._blind_since = dict.fromkeys(settings.unreported, float("-inf"))
+        self.slot_queue = SlotQueue(watched, self.index, self._blind_since)
         self._unreported: set[str] = set()
         self._polled: set[str] = set()
         self._checking: set[str] = set()
@@ -223,11 +224,16 @@ class NodeAssessor:
         """Whether a Job must read the host, because no report tells what it runs now."""
         node, facts = snapshot.node, snapshot.progress.facts
         matters = snapshot.slot is not None or any(not policy.defect for policy in snapshot.claims.owners)
-        if snapshot.owns_slot or not (matters and node.ready) or (facts and not facts.busy) or self.run.winding_down:
+        matters = matters or startup_taint.is_set(node)
+        is_known = facts is not None and not (facts.busy or _waits_for_slurm(snapshot))
+        if snapshot.owns_slot or not (matters and node.ready) or is_known or self.run.winding_down:
             self.was_read([node.name])
             return False
         since = self._blind_since.setdefault(node.name, time.monotonic())
-        if time.monotonic() >= since + (_BUSY_SECONDS if facts else self._agent_wait):
+        patience = self._agent_wait if facts is None else _BUSY_SECONDS if facts.busy else _SLURM_SECONDS
+        # No agent comes to a node that lacks the label, and a new one must not idle under its taint for that.
+        is_new = facts is None and startup_taint.is_set(node) and PRESENCE_LABEL not in node.labels
+        if is_new or time.monotonic() >= since + patience:
             self._unreported.add(node.name)
         return node.name in self._unreported
 
@@ -249,6 +255,17 @@ def _may_be_behind(snapshot: Snapshot, policy: Policy) -> bool:
     return need_of(snapshot, policy) not in (Need.NOTHING, Need.HOST_MANAGED)
 
 
+def _waits_for_slurm(snapshot: Snapshot) -> bool:
+    """Whether work is held up by what a Job has found in Slurm. No agent would tell when that changes."""
+    slurm = snapshot.slurm
+    return (
+        slurm is not None
+        and bool(slurm.error or slurm.is_anothers)
+        and not snapshot.slot
+        and bool(triage(snapshot).due)
+    )
+
+
 def _obstacle(snapshot: Snapshot) -> Status | None:
     node, facts = snapshot.node, snapshot.progress.facts
     if not node.ready and (snapshot.slot or any(_may_be_behind(snapshot, one) for one in snapshot.claims.owners)):
@@ -256,11 +273,8 @@ def _obstacle(snapshot: Snapshot) -> Status | None:
     if facts is None:
         return _UNREPORTED
     has_lost_all = snapshot.repair_policy is not None and bool(facts.symptoms)
-    return (
-        None
-        if facts.devices or has_lost_all or snapshot.slot or node.labels.get(PRESENCE_LABEL) == "true"
-        else _NO_DEVICE
-    )
+    is_wanted = has_lost_all or snapshot.slot or any(one.component.selects_all_nodes for one in snapshot.claims.owners)
+    return None if facts.devices or is_wanted or node.labels.get(PRESENCE_LABEL) == "true" else NO_DEVICE
 
 
 def _lags_behind_record(snapshot: Snapshot) -> bool:

@@ -27,6 +27,7 @@ WORK = {
     Step.VALIDATE: Work.VALIDATE,
     Step.ROLL_BACK: Work.ROLL_BACK,
     Step.RESUME: Work.RESUME,
+    Step.TELL_SLURM: Work.SLURM,
 }
 _VALIDATION_MARGIN_SECONDS = 180  # the Job keeps the check's own timeout, after its waits for the devices
 _TIMEOUTS = {Work.OBSERVE: 300, Work.REBOOT: 900}
@@ -68,7 +69,8 @@ class JobTracker:
             programs=tuple(validation.programs(snapshot)),
         )
         if policy is None:
-            return replace(order, inputs=decision.inputs or {})
+            inputs = decision.inputs or {}
+            return replace(order, inputs=inputs, timeout=inputs.get("reboot_timeout") or order.timeout)
         inputs = self._inputs(snapshot, decision, policy)
         order = replace(order, kind=policy.kind.name, policy=policy.name, revision=policy.revision, inputs=inputs)
         if work is Work.PREPARE:

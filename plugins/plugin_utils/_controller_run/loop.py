@@ -33,7 +33,8 @@ from .watched_cluster import WatchedCluster
 _MOST_STEPS = 20  # before the other nodes get a turn
 _MOST_OTHERS = 50  # before the nodes that are out of service are looked at again
 _LONGEST_PAUSE = 2.0
-_UNGUARDED = (Step.TAKE_SLOT, Step.ACTIVATE, Step.REBOOT, Step.VALIDATE, Step.ROLL_BACK)  # by any precondition
+# No precondition guards these.
+_UNGUARDED = (Step.TAKE_SLOT, Step.ACTIVATE, Step.REBOOT, Step.VALIDATE, Step.ROLL_BACK, Step.TELL_SLURM)
 _ERROR_SECONDS = 3
 _GROUP_SECONDS = 30  # their news comes sooner
 _OUTAGE_SECONDS = 120  # a node that blinks in mid-turn is not given up

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import time
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
 from dataclasses import dataclass, replace
 from itertools import islice
 
@@ -24,6 +24,7 @@ from .watched_cluster import WatchedCluster
 
 _MOST_AHEAD = 100
 _BUDGETS_SECONDS = 10
+_REQUESTS_SECONDS = 5
 _PREPARING_SECONDS = 300  # after this, nobody waits for a node that is still being prepared
 
 
@@ -40,8 +41,9 @@ class _Attended:
 
 
 class SlotQueue:
-    def __init__(self, watched: WatchedCluster, index: FleetIndex) -> None:
-        self._watched, self._index = watched, index
+    def __init__(self, watched: WatchedCluster, index: FleetIndex, unread: Container[str]) -> None:
+        self._watched, self._index, self._unread = watched, index, unread
+        self._requests: tuple[float, dict[str, str]] = -math.inf, {}
         self.candidates: dict[str, Candidate] = {}
         self.member_states: dict[str, MemberState] = {}
         self._idle: dict[frozenset[str], dict[str, None]] = defaultdict(dict)
@@ -56,7 +58,9 @@ class SlotQueue:
         watched, ahead = self._watched, tuple(islice(self._ahead(name, ledger), _MOST_AHEAD))
         index = self._index
         members = index.membership.members(index.membership.group(name))
-        counted = (*index.down, *ledger.taken, *ahead, *members) if budget.needs_nodes(index.policies) else ()
+        taken_out = self._taken_by_requests() | index.taken_out
+        counted = (*index.down, *index.control_plane, *taken_out, *ledger.taken, *ahead, *members)
+        counted = counted if budget.needs_nodes(index.policies) else ()
         peers = Peers(
             ahead=ahead,
             unfinished=watched.nodes,
@@ -65,6 +69,8 @@ class SlotQueue:
             candidates=self.candidates,
             next_canaries=self._next_canaries,
             member_states=self.member_states,
+            taken_out=taken_out,
+            unread=self._unread,
         )
         return index.added_to(peers, ledger)
 
@@ -134,6 +140,12 @@ class SlotQueue:
             (one := node_status.read(node, kind)) and one.reason == kind.pull_failed.reason for kind in KINDS
         )
         return unpulled or snapshot.now > job.created + _PREPARING_SECONDS
+
+    def _taken_by_requests(self) -> dict[str, str]:
+        """Asked for and not watched, since most clusters have no such kind."""
+        if time.monotonic() > self._requests[0] + _REQUESTS_SECONDS:
+            self._requests = time.monotonic(), self._watched.cluster.taken_by_requests()
+        return self._requests[1]
 
     def _disruption_budgets(self) -> list[Json]:
         if time.monotonic() > self._budgets[0] + _BUDGETS_SECONDS:

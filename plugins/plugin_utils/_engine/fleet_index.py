@@ -30,6 +30,8 @@ class FleetIndex:
         self._has_groups = any(policy.group_label for policy in self._served)
         self.down: set[str] = set()
         self.unhealthy: set[str] = set()
+        self.control_plane: set[str] = set()
+        self.taken_out: dict[str, str] = {}
         self.matched: dict[str, set[str]] = {policy.key: set() for policy in self._served}
         self.canary_pools = {policy.key: CanaryPool() for policy in self._served if policy.canary_selector}
         self._unlabelled: dict[str, set[str]] = {policy.key: set() for policy in self._served}
@@ -38,6 +40,10 @@ class FleetIndex:
         """Add or update a node, or with None remove it. Returns the nodes whose group has changed by this."""
         self.down.discard(name)
         _set_member(self.unhealthy, name, bool(node and node.health and node.health.is_sick))
+        _set_member(self.control_plane, name, bool(node and node.is_control_plane))
+        self.taken_out.pop(name, None)
+        if node and (tool := node.taken_by):
+            self.taken_out[name] = tool
         for policy in self._served:
             matched, unlabelled = self.matched[policy.key], self._unlabelled[policy.key]
             matched.discard(name)

@@ -22,6 +22,7 @@ from .._rules.planner.progress import (
     Rebooted,
     Resumed,
     RolledBack,
+    SlurmTold,
     Unconfirmed,
     Unreachable,
 )
@@ -110,6 +111,9 @@ def events(snapshot: Snapshot, job: NodeJob, answer: Answer, cause: str) -> Iter
         yield from _after_reading(progress, fault)
     elif order.work in (Work.VALIDATE, Work.ROLL_BACK):
         yield from _after_validation(snapshot, job, fault)
+    elif order.work is Work.SLURM:
+        yield SlurmTold(order.inputs["action"], snapshot.now, failed=fault is not None)
+        yield from [Failed(replace(fault, reason=Reason.SLURM_FAILED))] if fault else ()
     else:
         yield from _after_work(replace(snapshot, progress=progress), order, fault)
 

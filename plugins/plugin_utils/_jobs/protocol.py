@@ -45,6 +45,7 @@ class Work(StrEnum):
     ROLL_BACK = "rollback"
     RESUME = "resume"
     CLEAN = "clean"
+    SLURM = "slurm"
 
 
 class Cue(StrEnum):

@@ -10,7 +10,7 @@ from urllib.parse import quote
 
 from .._rules.components.registry import KINDS
 from .._rules.groups import link_check
-from .._rules.objects import node_report
+from .._rules.objects import node_report, other_tools
 from .._rules.objects.health import CONDITION, TRUE, Health
 from .._rules.objects.node import Node, Patch
 from .._rules.objects.node_report import NodeReport
@@ -32,6 +32,7 @@ class Cluster:
         self.client = client
         self.workloads = Workloads(client)
         self.validation_jobs = ValidationJobs(client)
+        self._may_set_conditions = True
 
     def nodes(self) -> list[Node]:
         return [Node.from_object(node) for node in self.client.items("/api/v1/nodes")]
@@ -49,9 +50,32 @@ class Cluster:
                 "annotations": dict(patch.annotations),
             }
         }
-        if patch.unschedulable is not None:
-            body["spec"] = {"unschedulable": patch.unschedulable or None}
-        return self._unless_changed("PATCH", f"/api/v1/nodes/{node.name}", body)
+        path = f"/api/v1/nodes/{node.name}"
+        if patch.changes_spec:  # the conditions go with the next write
+            spec: Json = {} if patch.taints is None else {"taints": list(patch.taints)}
+            spec |= {} if patch.unschedulable is None else {"unschedulable": patch.unschedulable or None}
+            return self._unless_changed("PATCH", path, {**body, "spec": spec})
+        if patch.conditions and self._may_set_conditions:
+            # The status takes labels and annotations too, so they cost no call of their own.
+            status = {"conditions": [self._condition(*entry) for entry in patch.conditions.items()]}
+            with tolerating(403):
+                return self._unless_changed("PATCH", f"{path}/status", StrategicPatch(body, status=status))
+            self._may_set_conditions = False
+        return not (patch.labels or patch.annotations) or self._unless_changed("PATCH", path, body)
+
+    def _condition(self, name: str, message: str | None) -> Json:
+        if message is None:
+            return {"type": name, "$patch": "delete"}
+        times = dict.fromkeys(("lastTransitionTime", "lastHeartbeatTime"), timestamp(self.client.now()))
+        return {"type": name, "status": TRUE, "reason": other_tools.OUR_REASON, "message": message, **times}
+
+    def taken_by_requests(self) -> dict[str, str]:
+        """The nodes that a NodeMaintenance has taken out. None where there is no such kind, or no right to ask."""
+        requests: list[Json] = []
+        for api in other_tools.NODE_MAINTENANCES:
+            with tolerating(403, 404):
+                requests += self.client.items(f"{api}/nodemaintenances")
+        return other_tools.taken_by_requests(requests)
 
     def policies(self) -> list[Policy]:
         return [Policy.from_manifest(kind, manifest) for kind in KINDS for manifest in self._manifests(kind)]

@@ -3,17 +3,29 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from ...module_utils._errors import HostError
 from ...module_utils._host.facts import Facts
 from ...module_utils._turns import TURN, Turn
 from .._rules.decision import Decision
 from .._rules.planner import validation
-from .._rules.planner.progress import CheckPassed, CheckRuns, Event, Failed, JobLost, Reported, RolledBack, Unconfirmed
+from .._rules.planner.progress import (
+    CheckPassed,
+    CheckRuns,
+    Event,
+    Failed,
+    JobLost,
+    Reported,
+    RolledBack,
+    SlurmTold,
+    Unconfirmed,
+)
 from .._rules.snapshot import Fault, Snapshot
 from .._rules.states import Reason
 from .._text import Json, plain
+
+_MOST_LOSSES = 2
 
 
 @dataclass(frozen=True)
@@ -38,13 +50,25 @@ class HostAccess:
     def roll_back(self, decision: Decision) -> Iterator[Event]:
         yield from self._work(decision.policies[0].component.rollback_module, decision.inputs or {}, RolledBack())
 
+    def tell_slurm(self, snapshot: Snapshot, decision: Decision) -> Iterator[Event]:
+        options = decision.inputs or {}
+        told = SlurmTold(options["action"], snapshot.now)
+        for event in self._work("slurm_node", options, told, Reason.SLURM_FAILED):
+            yield event
+            if is_vain := isinstance(event, JobLost) and snapshot.progress.losses >= _MOST_LOSSES:
+                yield Failed(Fault("the host was lost each time that Slurm was told", reason=Reason.SLURM_FAILED))
+            if is_vain or isinstance(event, Failed):
+                yield replace(told, failed=True)
+
     def record(self, turn: Turn) -> None:
         """Add the turn to the host's history."""
         result = self.run_module("history", {"add": TURN.to_dict(turn)})
         if result.get("failed"):
             raise HostError(str(result.get("msg")))
 
-    def _work(self, module: str, options: Json, success: Event) -> Iterator[Event]:
+    def _work(
+        self, module: str, options: Json, success: Event, reason: str = Reason.VALIDATION_FAILED
+    ) -> Iterator[Event]:
         try:
             result = self.run_module(module, options)
         except HostError:
@@ -54,4 +78,4 @@ class HostAccess:
         elif "module_stdout" in result:  # the module was cut off, which is no verdict
             yield from (Unconfirmed(), JobLost())
         else:
-            yield from (Unconfirmed(), Failed(Fault(str(result.get("msg")), reason=Reason.VALIDATION_FAILED)))
+            yield from (Unconfirmed(), Failed(Fault(str(result.get("msg")), reason=reason)))

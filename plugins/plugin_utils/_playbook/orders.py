@@ -14,6 +14,7 @@ NONE: Json = {
     **dict.fromkeys(("granted", "load", "drain", "reboot", "rebooted", "resume", "drained", "waiting"), False),
     "roles": [],
     "power_cycle": [],
+    "reboot_timeout": 0,
     **{kind.name: {} for kind in KINDS},
 }
 

@@ -64,6 +64,9 @@ class PeerView:
                 key: tuple(filter(able.__contains__, chosen)) for key, chosen in setup.next_canaries.items()
             },
             seen=setup.hosts,
+            taken_out={}
+            if (slot := ledger.slots.get(own.node.name)) and not slot.parked
+            else self._session.taken_out(),
             member_states={name: self._member_state(entries.get(name), name in present) for name in members},
         )
         return setup.index.added_to(peers, ledger)

@@ -45,11 +45,11 @@ class ReadCache:
         return *configmap.unpack(ledger), Node.from_object(node)
 
 
-def shared(path: Path, seconds: float, read: Callable[[], _Value]) -> tuple[float, _Value]:
+def shared(path: Path, seconds: float, read: Callable[[], _Value], *, renew: bool = False) -> tuple[float, _Value]:
     """What any worker has read in the last `seconds`, and when on the monotonic clock that expires."""
     with suppress(FileNotFoundError):
         expires, value = pickle.loads(path.read_bytes())
-        if time.monotonic() < expires:
+        if time.monotonic() < expires and not renew:
             return expires, value
     fresh = time.monotonic() + seconds, read()
     write_atomically(path, pickle.dumps(fresh), mode=0o600, durable=False)

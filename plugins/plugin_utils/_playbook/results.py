@@ -30,6 +30,8 @@ _ERRORS = (
     Reason.DRIVER_BLACKLISTED,
     Reason.CHIP_UNREADABLE,
     Reason.INCOMPATIBLE_VERSIONS,
+    Reason.DRIVER_WOULD_BE_LOST,
+    Reason.SLURM_UNREACHABLE,
 )
 _SKIPPED = "Skipped"
 _UNREACHED = Status(State.PENDING, message="the run ended before its turn; run again")

@@ -3,18 +3,20 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Protocol
 
 from .._engine.health_gate_reader import GateWatch
 from .._kube.client import Client
 from .._kube.cluster import Cluster
+from .._rules.components.registry import versioned_kinds
 from .._rules.components.user_tasks import for_user_tasks
 from .._rules.decision import Decision
 from .._rules.drain.plan import needs_pods
 from .._rules.fleet import matching
 from .._rules.ledger.model import Ledger
+from .._rules.objects.node import Node
 from .._rules.planner.state_machine import decide
 from .._rules.policy.model import Policy
 from .._rules.snapshot import Snapshot
@@ -27,6 +29,7 @@ from .outbox import Outbox
 from .workspace import Workspace
 
 _POLICY_CACHE_SECONDS = 0.5
+_OTHER_TOOLS_SECONDS = 5
 
 
 class Console(Protocol):
@@ -68,8 +71,9 @@ class Session:
         if self.setup.approval:
             policies = tuple(map(self.setup.approval.restricted, policies))
         if self.setup.run.maintenance:
-            # A repair's budget is for emergencies, and would only narrow that of the upgrades.
-            lenders = [policy for policy in policies if not policy.component.repairs] or policies
+            # A repair's budget is for emergencies, and a MaintenancePolicy may select nodes that the user did not mean.
+            upgrades = [policy for policy in policies if policy.kind in versioned_kinds()]
+            lenders = upgrades or [policy for policy in policies if not policy.component.repairs] or policies
             return tuple(map(for_user_tasks, lenders))
         return tuple(map(self._as_found, policies))
 
@@ -79,6 +83,20 @@ class Session:
             policy = replace(policy, digest=digest, certificate=certificate)
         defect = self.setup.defects.get(policy.revision)
         return policy.without_source(defect) if defect else policy
+
+    def taken_out(self, listed: Sequence[Node] | None = None) -> dict[str, str]:
+        """The nodes that other tools have taken out. Unless the nodes are `listed`, it may be some seconds old."""
+        cluster = self.cluster
+        if cluster is None:
+            return {}
+
+        def read() -> dict[str, str]:
+            nodes = cluster.nodes() if listed is None else listed
+            return cluster.taken_by_requests() | {node.name: tool for node in nodes if (tool := node.taken_by)}
+
+        return read_cache.shared(
+            self.workspace.folder / "taken-out", _OTHER_TOOLS_SECONDS, read, renew=listed is not None
+        )[1]
 
     def update_ledger(self, change: Callable[[Ledger], Ledger]) -> None:
         update_ledger(self.store, change)

@@ -85,6 +85,7 @@ class Survey:
             nodes=nodes | self.bare_nodes,
             seen=frozenset(nodes),
             member_states=self.member_states,
+            taken_out=session.taken_out(in_cluster),
         )
         peers = self.index.added_to(peers, ledger)
         bare = [
@@ -188,7 +189,8 @@ class Survey:
             seen = bool(progress.facts or progress.obstacle) and progress.observed_at >= node_status.last_observed(node)
             reports = reports_of(snapshot, decision) if seen and not decision.foreign else []
             is_driven = snapshot.slot is not None and snapshot.is_live(snapshot.slot)
-            marks = upkeep.Upkeep() if is_driven else upkeep.of(snapshot, Decision(Step.IDLE))
+            resting = Decision(Step.IDLE, decision.verdicts, decision.policies) if reports else Decision(Step.IDLE)
+            marks = upkeep.Upkeep() if is_driven else upkeep.of(snapshot, resting)
             if writer.mark(node, reports, progress.observed_at, marks):
                 return reports or as_recorded(snapshot, UNOBSERVED)
             changed = cluster.node(node.name)
@@ -206,8 +208,9 @@ def _identify(entries: Sequence[Entry], in_cluster: Sequence[Node], *, first: bo
 
 
 def _as_peer(entry: Entry) -> Node:
-    obstacle = entry.progress.obstacle
-    return replace(entry.node, ready=not (obstacle and obstacle.reason == Reason.HOST_UNREACHABLE))
+    obstacle, slurm = entry.progress.obstacle, entry.progress.facts and entry.progress.facts.slurm
+    is_reached = not (obstacle and obstacle.reason == Reason.HOST_UNREACHABLE)
+    return replace(entry.node, ready=is_reached, unschedulable=bool(slurm and slurm.is_closed and not slurm.is_held))
 
 
 def _is_workable(entry: Entry) -> bool:

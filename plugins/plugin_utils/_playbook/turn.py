@@ -35,7 +35,7 @@ from .workspace import Entry, Stage
 _OUTAGE_SECONDS = 600
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.05, 2.0
 _FOR_THE_PLAYBOOK = (Step.IDLE, Step.PREPARE, Step.RUN_HOOKS, Step.ACTIVATE, Step.REBOOT, Step.RESUME)
-_BOOKKEEPING = (Step.FAIL, Step.CLEAR_FAILURE, Step.SAVE, Step.DRY_RUN)
+_BOOKKEEPING = (Step.FAIL, Step.CLEAR_FAILURE, Step.SAVE, Step.DRY_RUN, Step.TELL_SLURM)
 
 
 def unreachable(cause: object) -> Status:
@@ -204,6 +204,10 @@ class Turn:
             self.entry.note(*self._host.validate(snapshot, decision))
         elif step is Step.ROLL_BACK:
             self.entry.note(*self._host.roll_back(decision))
+        elif step is Step.TELL_SLURM:
+            self.entry.note(*self._host.tell_slurm(snapshot, decision))
+            self.entry.out_since = self.entry.out_since or (snapshot.now if snapshot.owns_slot else 0)
+            self.changed = True
         if decision.ledger is not None:
             self._recorded(snapshot, decision)
         if decision.foreign:
@@ -261,10 +265,12 @@ class Turn:
 
     def _observe(self, snapshot: Snapshot) -> None:
         slot = snapshot.slot
-        if slot and snapshot.progress.observed_in == slot.since:
-            time.sleep(1)  # waiting for the host to change
-        # Giving up on a host that may be half upgraded leaves it cordoned, so that one gets more patience.
-        deadline = time.monotonic() + (self._session.setup.reconnect_timeout if slot and slot.touched else 0)
+        is_waiting = slot is not None and snapshot.progress.observed_in == slot.since
+        if is_waiting:
+            time.sleep(1)  # for the host to change
+        # Giving up on a host that may be half upgraded, or is drained, leaves it out, so that one gets more patience.
+        is_out = is_waiting or (slot is not None and slot.touched)
+        deadline = time.monotonic() + (self._session.setup.reconnect_timeout if is_out else 0)
         seen_at, since = max(snapshot.now, node_status.last_observed(snapshot.node)), slot.since if slot else None
         self.entry.note(Asked(snapshot.now, since))
         while True:

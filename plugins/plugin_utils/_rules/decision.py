@@ -32,6 +32,8 @@ class Step(Enum):
     """A check that is a command."""
     ROLL_BACK = auto()
     RESUME = auto()
+    TELL_SLURM = auto()
+    """The host drains itself in Slurm, returns itself, or cancels its jobs."""
     # Writes to the ledger
     TAKE_SLOT = auto()
     ADOPT = auto()
@@ -67,7 +69,8 @@ class Decision:
     check: Check | None = None
     inputs: Json | None = None
     """What only the planner knows: for ROLL_BACK, the options of the first policy's `rollback_module`; for ACTIVATE,
-    further inputs of its role; for REBOOT, the command of a power cycle."""
+    further inputs of its role; for REBOOT, its timeout or the command of a power cycle; for TELL_SLURM, the options of
+    the module `slurm_node`."""
     foreign: bool = False
     """Another run drives the node and reports on it."""
     soaking: bool = False

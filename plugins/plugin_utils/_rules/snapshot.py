@@ -9,6 +9,7 @@ from enum import IntEnum
 from functools import cached_property
 
 from ...module_utils._host.facts import Facts
+from ...module_utils._host.slurm import SlurmNode
 from .fleet import matching
 from .fleet.group_membership import GroupMembership
 from .ledger.model import SILENCE_SECONDS, GroupTurn, Ledger, Rollout, Slot
@@ -99,6 +100,9 @@ class Progress:
     rebooted: bool = False
     resumed: bool = False
     resume_failed: bool = False
+    jobs_cancelled_at: float = 0
+    slurm_failed: frozenset[str] = frozenset()
+    """The actions that Slurm did not take."""
     check: RunningCheck | None = None
     passed: frozenset[str] = frozenset()
     """The checks that the host has passed since it was last changed."""
@@ -124,6 +128,9 @@ class Priority(IntEnum):
     ORDINARY = 0
     BLOCKED = 1
     OWN = 2
+    CONTROL_PLANE = 3
+    LAST = 4
+    """Its reboot ends the run for good, or takes ttfleet and a part of the control plane at once."""
 
 
 @dataclass(frozen=True)
@@ -188,7 +195,7 @@ class Peers:
     """Those of them that it gets to without this node having to give way."""
     dead_runs: frozenset[str] = frozenset()
     nodes: Mapping[str, Node] = field(default_factory=dict)
-    """At least those that are down, hold a slot or are ahead, if a policy has maxUnavailable or perDomain."""
+    """At least those that are down, hold a slot, are ahead or run the control plane, if `budget.needs_nodes`."""
     candidates: Mapping[str, Candidate] = field(default_factory=dict)
     next_canaries: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     """The nodes that each policy would like for its next canaries."""
@@ -202,6 +209,10 @@ class Peers:
     """The nodes that share a fabric, whichever policy has them."""
     unhealthy: Set[str] = frozenset()
     """The nodes that are known to have a sick chip."""
+    taken_out: Mapping[str, str] = field(default_factory=dict)
+    """The nodes that another tool has taken out of service, each with words that say which."""
+    unread: Container[str] = frozenset()
+    """The nodes of which the controller cannot tell yet whether they are due."""
 
 
 @dataclass(frozen=True)
@@ -232,6 +243,10 @@ class Snapshot:
     @property
     def cordon_owners(self) -> list[Owner]:
         return [(policy.kind, policy.name) for policy in self.claims.owners]
+
+    @property
+    def slurm(self) -> SlurmNode | None:
+        return self.progress.facts.slurm if self.progress.facts else None
 
     @property
     def slot(self) -> Slot | None:

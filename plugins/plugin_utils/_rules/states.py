@@ -76,6 +76,9 @@ class Reason(StrEnum):
     WAITING_FOR_REPAIR = "WaitingForRepair"
     HEALTH_UNKNOWN = "HealthUnknown"
     TOO_MANY_UNHEALTHY = "TooManyUnhealthy"
+    DRIVER_WOULD_BE_LOST = "DriverWouldBeLost"
+    OTHER_MAINTENANCE = "OtherMaintenance"
+    SLURM_UNREACHABLE = "SlurmUnreachable"
     # Under way
     WAITING_FOR_GROUP = "WaitingForGroup"
     CHECKING_LINKS = "CheckingLinks"
@@ -88,6 +91,8 @@ class Reason(StrEnum):
     FLASHING = "Flashing"
     UNLOADING = "Unloading"
     REPAIRING = "Repairing"
+    MAINTAINING = "Maintaining"
+    REBOOTING = "Rebooting"
     VALIDATING = "Validating"
     ROLLING_BACK = "RollingBack"
     UNCORDONING = "Uncordoning"
@@ -112,6 +117,10 @@ class Reason(StrEnum):
     VALIDATION_FAILED = "ValidationFailed"
     HEALTHY = "Healthy"
     REPAIR_FAILED = "RepairFailed"
+    MAINTAINED = "Maintained"
+    NO_REBOOT_REQUIRED = "NoRebootRequired"
+    MAINTENANCE_FAILED = "MaintenanceFailed"
+    SLURM_FAILED = "SlurmFailed"
 
 
 _WARNINGS = frozenset(
@@ -145,6 +154,8 @@ _WARNINGS = frozenset(
         Reason.INTERNAL_ERROR,
         Reason.HEALTH_UNKNOWN,
         Reason.TOO_MANY_UNHEALTHY,
+        Reason.DRIVER_WOULD_BE_LOST,
+        Reason.SLURM_UNREACHABLE,
     }
 )
 

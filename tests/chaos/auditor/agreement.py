@@ -2,13 +2,13 @@
 
 from collections import Counter
 
-from .api import KINDS, REPAIR
+from .api import ALL_KINDS
 
 IN_TURN = ("Cordoning", "Draining", "Upgrading", "Flashing", "Repairing", "Uncordoning")
 
 
 def says_what_is_so(timeline):
-    for kind in (*KINDS, REPAIR):
+    for kind in ALL_KINDS:
         for moment in timeline.of(kind):
             if (status := moment.after.policy(kind).get("status", {})).get("summary"):
                 yield from (f"the {kind} policy's {what}" for what in _contradictions(status))

@@ -18,6 +18,8 @@ LEDGER = "ttfleet-slots"
 KINDS = ("driver", "firmware")
 POLICIES = {kind: f"/apis/{kind}.tenstorrent.com/v1alpha1/tenstorrent{kind}policies" for kind in KINDS}
 REPAIR, REPAIR_POLICIES = "repair", "/apis/ttfleet.io/v1alpha1/repairpolicies"
+MAINTENANCE, MAINTENANCE_POLICIES = "maintenance", "/apis/ttfleet.io/v1alpha1/maintenancepolicies"
+ALL_KINDS = (*KINDS, MAINTENANCE, REPAIR)
 
 
 class Api:

@@ -1,7 +1,7 @@
 """What must be true once ttfleet has had its time. An episode waits for this to find nothing, up to a deadline."""
 
-from . import agreement, repairs
-from .api import KINDS
+from . import agreement, maintenance, repairs
+from .api import KINDS, MAINTENANCE
 from .history import Finding
 from .hosts import is_whole, runs
 from .spreading import PROTECTIONS
@@ -15,9 +15,12 @@ def findings(history, rest):
         if host.flash == "running" and (rest.mended or not any(cut[0] == node for cut in history.cuts)):
             yield Finding(6, f"the flash of {node} left no result")
         yield from repairs.at_rest(history, rest, node)
+        yield from maintenance.at_rest(rest, node)
         if host.sick:
             continue
         yield from _in_service(rest.cluster, node, is_whole(host, first) and node not in rest.unproven)
+        if node in rest.cluster.selected(MAINTENANCE):
+            yield from (Finding(13, text) for text in agreement.with_the_node(rest.cluster, MAINTENANCE, node))
         for kind in KINDS:
             if node in rest.cluster.selected(kind):
                 yield from _status(rest, kind, node, first)

@@ -1,8 +1,18 @@
 """Promise 2. It counts cordons and host work as well as slots, so it does not rest on ttfleet's own books."""
 
-from .api import KINDS, REPAIR
+from .api import ALL_KINDS, REPAIR
 
-_DRIVING = ("cordon", "uncordon", "eviction", "driver-job", "cue", "flash-job", "repair-job")
+_DRIVING = (
+    "cordon",
+    "uncordon",
+    "eviction",
+    "driver-job",
+    "cue",
+    "flash-job",
+    "repair-job",
+    "maintenance-job",
+    "reboot-job",
+)
 
 
 def holds(timeline):
@@ -27,7 +37,7 @@ def _limits(timeline):
         # A broken node that registers again is out of service whatever the budget says.
         for node in (node for node in out - was_out if not after.slots.get(node, {}).get("parked")):
             served = [key.partition("/")[0] for key in after.slots.get(node, {}).get("serves", ())]
-            for kind in {*KINDS, REPAIR} & {*served, *after.signed(node)}:
+            for kind in set(ALL_KINDS) & {*served, *after.signed(node)}:
                 known = [cluster for cluster in timeline.known_at(moment) if cluster.policy(kind)]
                 excesses = [_excess(cluster, kind, node, out) for cluster in known]
                 if excesses and all(excesses):

@@ -2,7 +2,7 @@
 
 import json
 
-from .api import KINDS, LEDGER, REPAIR
+from .api import ALL_KINDS, KINDS, LEDGER
 
 GATE = "tenstorrent.com/deploy.tt-telemetry"
 POLICY = "fleet"
@@ -41,11 +41,14 @@ class Cluster:
 
     def signed(self, node):
         """The kinds that the node names as its cordon's owners."""
-        return [kind for kind in (*KINDS, REPAIR) if f"{_prefix(kind)}/cordoned-by" in self.annotations(node)]
+        return [kind for kind in ALL_KINDS if f"{_prefix(kind)}/cordoned-by" in self.annotations(node)]
 
     def health(self, node):
         conditions = self._node(node, "status").get("conditions", ())
         return next((one["status"] for one in conditions if one["type"] == "TenstorrentHealthy"), "")
+
+    def conditions(self, node):
+        return {one["type"] for one in self._node(node, "status").get("conditions", ()) if one["status"] == "True"}
 
     def record(self, kind, node):
         return json.loads(self.annotations(node).get(f"ttfleet.io/{kind}-status", "{}"))
@@ -77,7 +80,7 @@ class Cluster:
 
     def members(self, node):
         """The nodes that must go together with it, itself included."""
-        for kind in (*KINDS, REPAIR):
+        for kind in ALL_KINDS:
             key = self.rules(kind).get("groupBy")
             if (value := self.labels(node).get(key)) and node in self.selected(kind):
                 return {one for one in self.selected(kind) if self.labels(one).get(key) == value}
@@ -87,7 +90,7 @@ class Cluster:
         return {self._mesh(node) or node for node in nodes}
 
     def _mesh(self, node):
-        keys = filter(None, (self.rules(kind).get("groupBy") for kind in (*KINDS, REPAIR)))
+        keys = filter(None, (self.rules(kind).get("groupBy") for kind in ALL_KINDS))
         return next((f"{key}={self.labels(node)[key]}" for key in keys if key in self.labels(node)), "")
 
     def entries(self, kind):
@@ -123,7 +126,7 @@ class Cluster:
 
 
 def _prefix(kind):
-    return "repair.ttfleet.io" if kind == REPAIR else f"{kind}.tenstorrent.com"
+    return f"{kind}.tenstorrent.com" if kind in KINDS else f"{kind}.ttfleet.io"
 
 
 def ledger_of(config_map):

@@ -10,7 +10,12 @@ from .hosts import is_whole, runs
 from .spreading import PROTECTIONS
 from .timeline import STALE_SECONDS
 
-_OUR_LABELS = ("ttfleet.io", "repair.ttfleet.io", *(f"{one}.tenstorrent.com" for one in (*KINDS, "tt-smi.driver")))
+_OUR_LABELS = (
+    "ttfleet.io",
+    "maintenance.ttfleet.io",
+    "repair.ttfleet.io",
+    *(f"{one}.tenstorrent.com" for one in (*KINDS, "tt-smi.driver")),
+)
 
 
 def prepare_first(timeline):

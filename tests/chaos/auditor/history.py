@@ -59,6 +59,9 @@ class Host:
     """A process outside any pod holds a device."""
     sick: bool = False
     """A chip is hung or off the bus."""
+    maintained: tuple = ()
+    """The ids whose command has succeeded."""
+    owes_reboot: bool = False
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """Promises 7, 9 and 10: what ttfleet says, and whether it had cause to act."""
 
-from .api import KINDS, REPAIR
+from . import maintenance
+from .api import ALL_KINDS, KINDS, REPAIR
 from .cluster import order_of
 from .hosts import runs
 from .timeline import STALE_SECONDS
@@ -39,6 +40,8 @@ def nothing_needless(timeline):
             members = timeline.members(moment, node)
             if REPAIR in moment.after.signed(node):
                 continue  # repairs.py judges these
+            if any(maintenance.is_due(timeline, moment, one) for one in members):
+                continue
             if not any(_may_be_due(timeline, moment, one, kind) for one in members for kind in KINDS):
                 yield f"{node} was cordoned with nothing due"
     for moment in timeline.of("jobs"):
@@ -68,7 +71,7 @@ def _may_be_due(timeline, moment, node, kind):
 def waits_are_explained(timeline):
     """That they end, and that their reasons are true, shows only at rest."""
     yield from (f"{actor} never ended" for actor in timeline.history.hung)
-    for kind in (*KINDS, REPAIR):
+    for kind in ALL_KINDS:
         for moment in timeline.of(kind):
             for node, entry in moment.after.entries(kind).items():
                 if entry["state"] in ("Pending", "Draining", "Failed"):

@@ -19,7 +19,10 @@ def read(lab, node):
             staged[f"driver {path.parent.name}"] = path.stat().st_mtime
         for path in root.glob("var/cache/ttfleet/firmware/fw_pack-*.fwbundle"):
             staged[f"firmware {path.stem.removeprefix('fw_pack-')}"] = path.stat().st_mtime
+    record = json.loads(_text(root / "var/lib/ttfleet/maintenance.json") or "{}")
     return Host(
+        maintained=tuple(record.get("done", ())),
+        owes_reboot=record.get("reboot_from") == _text(root / "proc/sys/kernel/random/boot_id"),
         driver=_text(root / "sys/module/tenstorrent/version"),
         chips=chips,
         staged=staged,
@@ -38,6 +41,8 @@ def events(lab, node, since):
 
 def runs(host, kind, version, first):
     """`first` is the host as it began, with the chips that it must still have."""
+    if kind == "maintenance":
+        return version in host.maintained and not host.owes_reboot
     if kind == "driver":
         return host.driver == version and bool(host.chips)
     return bool(first.chips) and all(host.chips.get(chip) == f"{version}.0" for chip in first.chips)

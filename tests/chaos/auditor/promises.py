@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from . import agreement, at_rest, budget, cordons, devices, honesty, losses, repairs, spreading, validation
+from . import agreement, at_rest, budget, cordons, devices, honesty, losses, maintenance, repairs, spreading, validation
 from .history import Finding
 from .timeline import Timeline
 
@@ -27,6 +27,7 @@ def audit(history):
     timeline = Timeline(history)
     findings = [Finding(number, text) for number, (_, check) in PROMISES.items() for text in check(timeline)]
     findings += [Finding(8, text) for text in validation.returns_only_validated(timeline)]
+    findings += [Finding(3, text) for text in maintenance.once(timeline)]
     findings += [Finding(9, text) for text in repairs.only_for_the_sick(timeline)]
     findings += [Finding(11, text) for check in (repairs.are_bounded, repairs.halt_nothing) for text in check(timeline)]
     findings += [finding for rest in history.rests for finding in at_rest.findings(history, rest)]
@@ -44,6 +45,8 @@ def extent(history):
         seen["cordons"] += len(timeline.cordons(node))
         seen["driver unloads"] += len(timeline.events(node, "rmmod"))
         seen["validations"] += len(timeline.events(node, "burn-in"))
+        seen["patches"] += len(timeline.events(node, "apt-get"))
+        seen["reboots"] += len(maintenance.reboots(timeline, node))
         seen["rescans"] += len(timeline.events(node, "rescan"))
         seen["chip resets"] += len(timeline.events(node, "reset"))
         seen["chip writes by the real tt-flash"] += len(timeline.events(node, "write-begins"))

@@ -7,7 +7,19 @@ import time
 from contextlib import suppress
 
 from . import hosts, validation
-from .api import BUDGETS, LEDGER, NODES, PODS, POLICIES, REPAIR, REPAIR_POLICIES, SYSTEM_MAPS, hang_up
+from .api import (
+    BUDGETS,
+    LEDGER,
+    MAINTENANCE,
+    MAINTENANCE_POLICIES,
+    NODES,
+    PODS,
+    POLICIES,
+    REPAIR,
+    REPAIR_POLICIES,
+    SYSTEM_MAPS,
+    hang_up,
+)
 from .cluster import Cluster
 from .history import Change, History, Rest
 
@@ -18,6 +30,7 @@ _WATCHED = {
     "events": "/api/v1/namespaces/default/events?fieldSelector=type%3DWarning&",
     "jobs": "/apis/batch/v1/jobs?",
     "ledger": f"{SYSTEM_MAPS}?fieldSelector=metadata.name%3D{LEDGER}&",
+    MAINTENANCE: f"{MAINTENANCE_POLICIES}?",
     REPAIR: f"{REPAIR_POLICIES}?",
     **{kind: f"{path}?" for kind, path in POLICIES.items()},
 }

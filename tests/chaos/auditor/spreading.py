@@ -1,6 +1,6 @@
 """Promise 11: a failure halts the others, whatever is lost meanwhile. That a broken node stays out shows at rest."""
 
-from .api import KINDS
+from .api import KINDS, MAINTENANCE
 from .hosts import runs
 from .timeline import STALE_SECONDS
 
@@ -26,7 +26,11 @@ def does_not_spread(timeline):
                 )
         for failure in moment.after.ledger["failures"]:
             kind = failure["policy"].partition("/")[0]
-            if failure not in moment.before.ledger["failures"] and not failure["retried"] and kind in KINDS:
+            if (
+                failure not in moment.before.ledger["failures"]
+                and not failure["retried"]
+                and kind in (*KINDS, MAINTENANCE)
+            ):
                 failed[failure["node"], kind] = moment
     for node in timeline.nodes:
         yield from _unprotected(timeline, node)
@@ -52,11 +56,11 @@ def _halts(timeline, node, kind, since, until):
         "haltOnFailure", True
     )
     by_command = any(one.change.resource == "ledger" and one.change.object and not one.by_ttfleet for one in between)
-    is_skipped = any(one.after.labels(node).get(f"{kind}.tenstorrent.com/skip") for one in between)
+    is_skipped = any(one.after.labels(node).get("driver.tenstorrent.com/skip") for one in between)
     if is_edited or by_command or is_skipped or not specs[0] or (timeline.was_deleted(node) and timeline.lost_ledger):
         return False
     hosts = timeline.hosts(node, since.earliest, until.latest)
-    return not any(runs(host, kind, specs[0]["version"], timeline.first(node)) for host in hosts)
+    return not any(runs(host, kind, specs[0].get("version") or specs[0]["id"], timeline.first(node)) for host in hosts)
 
 
 def _unprotected(timeline, node):

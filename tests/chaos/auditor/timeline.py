@@ -104,9 +104,9 @@ class Timeline:
         return [event for event in self.history.events.get(node, ()) if event["event"] in names]
 
     def disruptions(self, node):
-        """Each unload, write and reset, but for the reset that comes with a power cut."""
+        """Each unload, write, patch and reset, a reboot's too, but for the reset that comes with a power cut."""
         cuts = [(since, until) for name, since, until in self.history.cuts if name == node]
-        events = self.events(node, "rmmod", "write-begins", "reset")
+        events = self.events(node, "rmmod", "write-begins", "reset", "apt-get")
         return [event for event in events if not any(since <= event["time"] <= until for since, until in cuts)]
 
     @property

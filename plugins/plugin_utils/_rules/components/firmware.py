@@ -112,6 +112,9 @@ class Firmware(Component):
     def timeout(self) -> int:
         return int(self.policy.upgrade("flashTimeoutSeconds") or 0)
 
+    def awaits_reboot(self, facts: Facts) -> bool:
+        return facts.flash is not None and facts.flash.awaits_reboot(facts.boot_id)
+
     @property
     def works_blind(self) -> bool:
         return self.rules.continue_on_readback_failure
@@ -129,7 +132,7 @@ class Firmware(Component):
             "continue_on_readback_failure": rules.continue_on_readback_failure,
             "allow_downgrade": rules.allow_downgrade,
             "allow_major_downgrade": rules.allow_major_downgrade,
-            "allow_reboot": self.may_reboot,
+            "allow_reboot": self.may_reboot or any(policy.component.plans_reboot for policy in turn),
             "timeout": self.timeout,
             # Empty if the flash comes under the driver that is loaded now.
             "driver_version": first.version if first.component.loads_driver else "",

@@ -7,13 +7,18 @@ from ....module_utils._turns import Software
 from ..policy.component import Kind
 from .driver import Driver
 from .firmware import Firmware
+from .maintenance import Maintenance
 from .repair import Repair
 
 DRIVER: Kind = Driver
 FIRMWARE: Kind = Firmware
+MAINTENANCE: Kind = Maintenance
 REPAIR: Kind = Repair
-KINDS: tuple[Kind, ...] = (DRIVER, FIRMWARE, REPAIR)
-"""In the order of their work in a turn, except that a repair goes first."""
+KINDS: tuple[Kind, ...] = (DRIVER, FIRMWARE, MAINTENANCE, REPAIR)
+"""In the order of their work in a turn, except that a repair goes first.
+
+A kernel that a maintenance installs after the swap is given the new driver, by the hook that the swap has left.
+"""
 
 
 def versioned_kinds() -> list[Kind]:

@@ -18,7 +18,7 @@ class UserTasks(Component):
     name = "maintenance"
     role = ""  # the tasks are in the user's playbook
     prepares = False
-    is_maintenance = True
+    is_user_tasks = True
     ignored_rules = ("canary", "validation")  # they are about the policy's own work
 
     def __init__(self, policy: Policy) -> None:
@@ -29,6 +29,10 @@ class UserTasks(Component):
     @property
     def target(self) -> str:
         return self._borrowed.target
+
+    @property
+    def selects_all_nodes(self) -> bool:
+        return self._borrowed.selects_all_nodes
 
     @classmethod
     def current_version(cls, facts: Facts) -> str:

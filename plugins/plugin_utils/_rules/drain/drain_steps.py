@@ -14,6 +14,7 @@ from ..policy.model import Policy
 from ..snapshot import Fault, Snapshot
 from ..states import Reason, State, Status
 from ..work.triage import Triage
+from . import host_jobs
 from .disruptions import next_evictions
 from .plan import Drain, is_cordoned
 
@@ -21,15 +22,24 @@ from .plan import Drain, is_cordoned
 def next_step(snapshot: Snapshot, work: Triage, due: Sequence[Policy], drain: Drain, since: float) -> Decision | None:
     """The next step of the drain. None once the node is empty, or if it needs no drain."""
     node, now = snapshot.node, snapshot.now
-    if not drain or not node.in_cluster:
+    if not drain:
         return None
-    if not is_cordoned(snapshot) and not cordon.is_foreign(node, snapshot.cordon_owners):
+    if node.in_cluster and not is_cordoned(snapshot) and not cordon.is_foreign(node, snapshot.cordon_owners):
         owners = [(policy.kind, policy.name) for policy in drain.policies]
         patch = cordon.impose(node, owners, snapshot.run.deploy_gates, cordon_time(node, snapshot.slot, now))
         return Decision(Step.CORDON, work.verdicts(Status(State.CORDONING, Reason.CORDONING)), tuple(due), patch=patch)
+    on_host = host_jobs.next_step(snapshot, work, due, drain, snapshot.slot) if snapshot.slot else None
+    if (step := host_jobs.closing_step(snapshot, work) or on_host) or not node.in_cluster:
+        return step
     if waiting := awaiting_completion(snapshot, drain):
         return Decision(Step.WAIT, work.verdicts(waiting), tuple(due))
+    return _evicting_step(snapshot, work, due, drain, since)
 
+
+def _evicting_step(
+    snapshot: Snapshot, work: Triage, due: Sequence[Policy], drain: Drain, since: float
+) -> Decision | None:
+    node, now = snapshot.node, snapshot.now
     pods, evictions = drain.pods(snapshot), snapshot.progress.evictions
     remaining = ["a list of its pods"] if snapshot.pods is None else evictions.remaining(pods, now)
     reason = Reason.EVICTION_BLOCKED if any(pod.uid in evictions.denied for pod in pods.evict) else Reason.DRAINING
@@ -39,7 +49,7 @@ def next_step(snapshot: Snapshot, work: Triage, due: Sequence[Policy], drain: Dr
         advice = f"; if its CSI driver cannot detach it, `ttfleet detach {node.name}` forces that"
     if not remaining:
         return None
-    waited = snapshot.drains_with_group or any(policy.drain and policy.drain.awaited for policy in drain.policies)
+    waited = snapshot.drains_with_group or snapshot.slurm is not None or any(rule.waits for rule in drain.rules)
     # The waits for completion and for the group have their own ends, and cordoned-at is rounded down.
     deadline = max(since, cordon.since(node) + 1, (evictions.began or now) * waited) + drain.timeout
     if now > deadline and snapshot.pods is not None:  # an outage of the API is no failure of the node
@@ -63,6 +73,8 @@ def awaiting_completion(snapshot: Snapshot, drain: Drain) -> Status | None:
     slot = snapshot.slot
     if not slot or slot.touched or snapshot.progress.evictions.began:
         return None
+    if on_host := host_jobs.waiting(snapshot, drain):
+        return on_host
     began = cordon.since(snapshot.node) + 1 if is_cordoned(snapshot) else slot.since
     awaited = [(pod, began + limit) for pod, limit in drain.awaited(snapshot) if snapshot.now < began + limit]
     if not awaited:

@@ -6,11 +6,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from ....module_utils._host.facts import Facts
-from ....module_utils._host.holders import PROBE
+from ....module_utils._host.holders import PROBE, Holder
+from ....module_utils._host.slurm import SlurmJob
 from ..._text import listing
 from ..marks import cordon
 from ..objects.pods import Evacuation, Pod
 from ..policy.component import Need
+from ..policy.drain_rules import DrainRules
 from ..policy.model import Policy
 from ..selectors import Selector
 from ..snapshot import Snapshot
@@ -42,11 +44,15 @@ class Drain:
 
     @property
     def timeout(self) -> int:
-        return min(policy.drain.timeout for policy in self.policies if policy.drain)
+        return min(rule.timeout for rule in self.rules)
+
+    @property
+    def rules(self) -> list[DrainRules]:
+        return [policy.drain for policy in self.policies if policy.drain]
 
     def pods(self, snapshot: Snapshot) -> Evacuation:
-        rules = [policy.drain for policy in self.policies if policy.drain]
-        if self.reboot:
+        rules = self.rules
+        if self.reboot or any(policy.component.plans_reboot for policy in self.policies):
             rules = [replace(rule, others=Selector(), spares_none=True) for rule in rules]
         cordoned_at, run = cordon.since(snapshot.node) if is_cordoned(snapshot) else 0, snapshot.run
         pods = _with_holders(snapshot)
@@ -56,12 +62,25 @@ class Drain:
 
     def awaited(self, snapshot: Snapshot) -> list[tuple[Pod, float]]:
         """The pods that may finish first, each with for how long."""
-        rules = [policy.drain for policy in self.policies if policy.drain and not self.reboot]
-        foreign = (pod for pod in snapshot.pods or () if pod.namespace != snapshot.run.namespace)
+        rules = [rule for rule in self.rules if rule.waits and not self.reboot]
+        foreign = (pod for pod in (_with_holders(snapshot) if rules else ()) if pod.namespace != snapshot.run.namespace)
         running = [pod for pod in foreign if not (pod.finished or pod.owner_kind in ("DaemonSet", "Node"))]
-        return [
-            (pod, one.patience) for one in rules for pod in running if one.awaited and one.awaited.matches(pod.labels)
-        ]
+        return [(pod, rule.patience) for rule in rules for pod in running if rule.awaits(pod)]
+
+    def awaited_on_host(self, snapshot: Snapshot) -> list[tuple[SlurmJob | Holder, float]]:
+        """Likewise Slurm's jobs, or on a host outside a cluster that has none, the processes that hold a device."""
+        facts, slot = snapshot.progress.facts, snapshot.slot
+        if not (self and facts):
+            return []
+        if facts.slurm and facts.slurm.is_occupied:
+            jobs = facts.slurm.jobs or (SlurmJob("that squeue does not list"),)
+            return [(job, max(rule.patience for rule in self.rules)) for job in jobs]
+        limits = [rule.patience for rule in self.rules if rule.waits]
+        if not limits or snapshot.node.in_cluster or (slot and slot.touched):
+            return []
+        # A service would never end by itself.
+        staying = (one for one in facts.holders if one.service not in snapshot.progress.options.services)
+        return [(holder, max(limits)) for holder in staying if holder.command != PROBE]
 
     def without_awaited(self, snapshot: Snapshot) -> Evacuation:
         """What there will be to evict, if the awaited pods finish."""
@@ -76,6 +95,8 @@ class Drain:
             return Status(State.PENDING, Reason.TRANSIENT_API_ERROR, "its pods cannot be listed; trying again")
         # People cordon a node before they reset it. That cordon stays theirs.
         is_by_hand = all(policy.component.repairs for policy in self.policies) and repair_attempts.is_asked(snapshot)
+        if not is_by_hand and (taken := _taken_by_another(snapshot)):
+            return taken
         if cordon.is_foreign(snapshot.node, snapshot.cordon_owners) and not is_by_hand:
             handover = f"{self.policies[0].kind.key('cordoned-by')}={self.policies[0].name}"
             message = f"someone else cordoned the node; uncordon it, or hand it over with the annotation {handover}"
@@ -83,6 +104,21 @@ class Drain:
         if refusals := self.without_awaited(snapshot).refusals:
             return Status(State.PENDING, Reason.POD_NOT_EVICTABLE, f"waiting for {refusals}")
         return None
+
+
+def _taken_by_another(snapshot: Snapshot) -> Status | None:
+    """The status of a node that another tool has taken out, or someone in Slurm; or of which Slurm cannot say."""
+    node, slurm = snapshot.node, snapshot.slurm
+    if tool := node.taken_by or snapshot.peers.taken_out.get(node.name):
+        return Status(State.PENDING, Reason.OTHER_MAINTENANCE, f"it is {tool}; it goes ahead once that has ended")
+    if slurm and slurm.error and not slurm.is_held:
+        message = f"it cannot be drained in Slurm: {slurm.error}; it goes ahead once Slurm answers"
+        return Status(State.PENDING, Reason.SLURM_UNREACHABLE, message)
+    if slurm and slurm.is_anothers:
+        said = "+".join(slurm.state) + f" ({slurm.reason})" * bool(slurm.reason)
+        advice = f"it goes ahead after `scontrol update NodeName={slurm.name} State=RESUME`"
+        return Status(State.PENDING, Reason.EXTERNAL_CORDON, f"someone else has it as {said} in Slurm; {advice}")
+    return None
 
 
 def _with_holders(snapshot: Snapshot) -> list[Pod]:
@@ -119,6 +155,10 @@ def stubborn_holders(snapshot: Snapshot, policies: Sequence[Policy], facts: Fact
     if not disrupting or any(policy.component.works_beside_holders for policy in disrupting):
         return ""
     if snapshot.progress.options.has_hooks and drain and not snapshot.progress.hooks_ended:
+        return ""
+    waited = snapshot.now - snapshot.slot.since if snapshot.slot else 0
+    is_awaited = any(isinstance(one, SlurmJob) or waited < limit for one, limit in drain.awaited_on_host(snapshot))
+    if is_awaited or (drain and facts.slurm and facts.slurm.is_held):  # a job's last process may linger for a moment
         return ""
     going = {pod.uid for pod in (*drain.pods(snapshot).pods, *(pod for pod, _ in drain.awaited(snapshot)))}
     names = {pod.uid: str(pod) for pod in snapshot.pods or ()}

@@ -38,7 +38,8 @@ def exclusion(policy: Policy, node: Node, *, require_presence: bool) -> str | No
         return f"the selector asks for {unmet}"
     # The presence label goes with the last card, which is just when a repair is needed.
     had_device = policy.component.repairs and policy.kind.owner_label in node.labels
-    if require_presence and node.labels.get(PRESENCE_LABEL) != "true" and not had_device:
+    needs_device = require_presence and not policy.component.selects_all_nodes
+    if needs_device and node.labels.get(PRESENCE_LABEL) != "true" and not had_device:
         return f"the label {PRESENCE_LABEL}=true is missing" if node.in_cluster else "there is no Tenstorrent device"
     if is_skipped(policy, node):
         return f"the label {policy.kind.key('skip')}=true is set"
@@ -69,7 +70,7 @@ def keeps(policy: Policy, node: Node, ledger: Ledger) -> bool:
     if record and (record.policy, record.from_file) == (policy.name, not policy.file):
         return False
     is_own_turn = (
-        slot is not None and slot.maintenance == policy.component.is_maintenance and bool(record or not slot.parked)
+        slot is not None and slot.maintenance == policy.component.is_user_tasks and bool(record or not slot.parked)
     )
     return (in_turn and is_own_turn) or has_failed or bool(canary and canary.since)
 

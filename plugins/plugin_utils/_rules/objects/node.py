@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from ..._text import Json
+from ..._text import Json, seconds_of
+from . import other_tools
 from .health import Health
 
 FIELD_MANAGER = "ttfleet"
@@ -27,6 +28,20 @@ class Node:
     deleted: bool = False
     """Only its name is left, and a turn that has yet to end."""
     health: Health | None = None
+    created: float = 0
+    taints: tuple[Json, ...] = ()
+    lifecycle: Mapping[str, str] = field(default_factory=dict)
+    """The reason of each of `other_tools.LIFECYCLE` that is true."""
+
+    @property
+    def is_control_plane(self) -> bool:
+        return any(f"node-role.kubernetes.io/{role}" in self.labels for role in ("control-plane", "master", "etcd"))
+
+    @property
+    def taken_by(self) -> str:
+        """Which other tool has taken it out of service, by its own marks. Empty if none has."""
+        manager = self.cordon_manager if self.unschedulable else ""
+        return other_tools.taken_by(self.annotations, self.taints, self.lifecycle, manager)
 
     @property
     def is_down(self) -> bool:
@@ -51,6 +66,9 @@ class Node:
             addresses=tuple(entry["address"] for entry in status.get("addresses", ())),
             ready=all(one["status"] == "True" for one in status.get("conditions", ()) if one["type"] == "Ready"),
             health=Health.from_conditions(status.get("conditions", ())),
+            created=seconds_of(metadata.get("creationTimestamp")),
+            taints=tuple(node.get("spec", {}).get("taints", ())),
+            lifecycle=other_tools.lifecycle_of(status.get("conditions", ())),
         )
 
 
@@ -61,15 +79,25 @@ class Patch:
     labels: Mapping[str, str | None] = field(default_factory=dict)
     annotations: Mapping[str, str | None] = field(default_factory=dict)
     unschedulable: bool | None = None
+    taints: tuple[Json, ...] | None = None
+    """All that the node is to have."""
+    conditions: Mapping[str, str | None] = field(default_factory=dict)
+    """The message of each that is to be true."""
+
+    @property
+    def changes_spec(self) -> bool:
+        return self.unschedulable is not None or self.taints is not None
 
     def __bool__(self) -> bool:
-        return bool(self.labels or self.annotations or self.unschedulable is not None)
+        return bool(self.labels or self.annotations or self.changes_spec or self.conditions)
 
     def __or__(self, other: Patch) -> Patch:
         return Patch(
             {**self.labels, **other.labels},
             {**self.annotations, **other.annotations},
             self.unschedulable if other.unschedulable is None else other.unschedulable,
+            self.taints if other.taints is None else other.taints,
+            {**self.conditions, **other.conditions},
         )
 
     def against(self, node: Node) -> Patch:
@@ -78,4 +106,6 @@ class Patch:
             {key: value for key, value in self.labels.items() if node.labels.get(key) != value},
             {key: value for key, value in self.annotations.items() if node.annotations.get(key) != value},
             None if self.unschedulable == node.unschedulable else self.unschedulable,
+            None if self.taints == node.taints else self.taints,
+            {key: value for key, value in self.conditions.items() if (key in node.lifecycle) != (value is not None)},
         )

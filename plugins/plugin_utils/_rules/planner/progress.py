@@ -11,6 +11,7 @@ from dataclasses import dataclass, replace
 from functools import reduce
 
 from ....module_utils._host.facts import Facts
+from ....module_utils._host.slurm_drain import CANCEL
 from ..decision import Step
 from ..objects.pods import Evictions, Pod
 from ..snapshot import Fault, Progress, RunningCheck
@@ -186,6 +187,20 @@ class Resumed(Event):
 
 
 @dataclass(frozen=True)
+class SlurmTold(Event):
+    """The step TELL_SLURM has ended."""
+
+    action: str
+    at: float
+    failed: bool = False
+
+    def applied_to(self, progress: Progress) -> Progress:
+        if self.failed:
+            return replace(progress, slurm_failed=progress.slurm_failed | {self.action}, losses=0)
+        return replace(progress, jobs_cancelled_at=self.at if self.action == CANCEL else 0, losses=0)
+
+
+@dataclass(frozen=True)
 class Failed(Event):
     """Work has reported a failure, which the next step writes to the ledger."""
 
@@ -275,6 +290,8 @@ def _between_turns(progress: Progress) -> Progress:
         rebooted=False,
         resumed=False,
         resume_failed=False,
+        jobs_cancelled_at=0,
+        slurm_failed=frozenset(),
         check=None,
         passed=frozenset(),
         rolled_back=False,

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 from dataclasses import replace
 
+from ....module_utils._host.slurm_drain import QUARANTINE
 from ..decision import Decision, Step
+from ..drain import host_jobs
 from ..ledger.model import Failure, Slot
 from ..objects.health import describe
 from ..scheduling import budget
@@ -45,6 +47,9 @@ def next_step(snapshot: Snapshot, otherwise: Decision) -> Decision | None:
     confirmed_at = repair_holds.sick_since(snapshot) + policy.spec["afterSeconds"]
     if not snapshot.run.has_reports and snapshot.progress.observed_at < confirmed_at:
         return Decision(Step.OBSERVE)
+    is_open = facts.slurm is not None and not (facts.slurm.is_closed or facts.slurm.error)
+    if is_open and policy.drain and QUARANTINE not in snapshot.progress.slurm_failed:
+        return host_jobs.tell_slurm(snapshot, QUARANTINE)
 
     slot = Slot.ownerless(snapshot.now, (policy.key,), tuple(sorted(snapshot.claims.keys)), in_cluster=node.in_cluster)
     slot = replace(slot, parked=describe(facts), sick=True, drained=node.in_cluster and bool(policy.drain))

@@ -4,6 +4,8 @@
         ┌───────────────────────────────────────────────────┴───────────────────────────────────────────────────────┘
     OBSERVE ── CORDON ── EVICT ── BEGIN ── ACTIVATE (by `sequence`) ── VALIDATE ── RESUME ── UNCORDON ── FREE_SLOT
         any of these ── FAIL ──► on to RESUME if the host is healthy, else REBOOT if allowed, else PARK
+    a node of Slurm takes TELL_SLURM after CORDON and before UNCORDON (drain/host_jobs.py)
+    a maintenance is the last ACTIVATE, and one REBOOT then serves all the work (restart.py)
     the steps with a slot are in with_slot.py; a group's members wait for each other at each (groups/barrier.py)
     a failed VALIDATE is followed by ROLL_BACK and another, or else by PARK (validation.py)
     a repair is the first ACTIVATE; a sick node that gets none is parked with no turn (quarantine.py)
@@ -22,6 +24,7 @@ from ....module_utils._host.devices import firmware_by_address
 from ....module_utils._host.facts import Facts
 from ..._text import timestamp
 from ..decision import Decision, Step, fail
+from ..drain.host_jobs import LONGEST_WAIT_SECONDS
 from ..drain.plan import Drain
 from ..groups import barrier, link_check, readiness
 from ..ledger import overrides
@@ -41,7 +44,6 @@ from . import quarantine, validation, with_slot
 
 _DRY_RUN_SECONDS = 10
 _LOOK_AGAIN_SECONDS = 5
-_LONGEST_WAIT_SECONDS = 86400  # for completion, before the others call the slot stuck
 
 
 def decide(snapshot: Snapshot) -> Decision:
@@ -122,7 +124,11 @@ def _rest(snapshot: Snapshot, verdicts: tuple[Verdict, ...], policies: tuple[Pol
     facts = snapshot.progress.facts
     if (
         facts
-        and (facts.stopped_services or _has_idle_cordon(snapshot, verdicts, facts))
+        and (
+            facts.stopped_services
+            or (facts.slurm and facts.slurm.is_held)
+            or _has_idle_cordon(snapshot, verdicts, facts)
+        )
         and not (snapshot.run.maintenance or snapshot.slot)
     ):
         return _take_slot(snapshot, (), Step.TAKE_SLOT, touched=True)
@@ -156,10 +162,10 @@ def _take_slot(
 ) -> Decision:
     now, run, old = snapshot.now, snapshot.run, snapshot.slot
     waits: list[float] = [policy.drain.timeout for policy in policies if policy.drain]
-    waits += [policy.component.timeout for policy in policies]
+    waits += [policy.component.timeout + policy.component.reboot_timeout for policy in policies]
     waits += [2 * validation.longest(snapshot.claims.owners)]
     awaited = Drain.for_work(snapshot, policies).awaited(snapshot)
-    waits += [min(max((limit for _, limit in awaited), default=0), _LONGEST_WAIT_SECONDS)]
+    waits += [min(max((limit for _, limit in awaited), default=0), LONGEST_WAIT_SECONDS)]
     slot = Slot(
         run=run.id,
         process=run.process,

@@ -17,7 +17,7 @@ from ..objects.node import Node, Patch
 from ..snapshot import Snapshot
 from ..states import Reason
 from ..work.triage import triage
-from . import turn_record
+from . import lifecycle, startup_taint, turn_record
 
 _RETURNING = (Step.UNCORDON, Step.FREE_SLOT)
 
@@ -44,11 +44,13 @@ def of(snapshot: Snapshot, decision: Decision) -> Upkeep:
         slot.touched or slot.sick or bool(own.unschedulable) or cordon.RECEIPT in node.annotations
     )
     due = protection.impose(node) if is_out else Patch() if is_half_written else protection.lift(node)
+    due |= lifecycle.patch(snapshot, decision, slot if is_out else None)
     if slot:
         due |= lost_cordon(node, slot, snapshot.run.deploy_gates, snapshot.now)
         due |= node_status.orphaned(node, snapshot.claims.keys, slot.parked, snapshot.now)
     elif not (snapshot.slot or snapshot.run.maintenance):
         due |= node_status.disown(node, snapshot.policies, snapshot.claims.keys, is_half_written=is_half_written)
+        due |= Patch() if snapshot.run.winding_down else startup_taint.lift(snapshot)
         due |= Patch() if link_check.is_requested_again(snapshot) else link_check.withdrawal(node)
     if turn := turn_record.ended(snapshot, decision):
         due |= turn_history.with_turn(node, turn)

@@ -145,6 +145,8 @@ def _is_unchanged(snapshot: Snapshot, slot: Slot, policies: Sequence[Policy], fa
     ):
         return False
     is_called_off = bool(slot.group) and slot.phase < Phase.WORKED
+    if not is_called_off and any(one.component.changes_system for one in policies):
+        return False
     return is_called_off or has_failed(snapshot) or any(need_of(snapshot, one) is Need.DISRUPT for one in policies)
 
 

@@ -5,11 +5,12 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 
+from ....module_utils._host import slurm_drain
 from ....module_utils._host.facts import Facts
 from ..components import sequence
 from ..components.registry import software_of
 from ..decision import Decision, Step, begin, fail
-from ..drain import drain_steps
+from ..drain import drain_steps, host_jobs
 from ..drain.plan import Drain, is_cordoned, stubborn_holders
 from ..groups import barrier, link_check
 from ..ledger.model import Phase, Slot, TurnStart, Validation
@@ -24,7 +25,7 @@ from ..work import repair_attempts, repair_holds
 from ..work.failures import failed_members, has_failed, own_failure, why_deselected
 from ..work.host_health import NOT_VALIDATED, why_unhealthy
 from ..work.needs import need_of
-from ..work.triage import RESUME_FAILED, Triage, unprepared
+from ..work.triage import RESUME_FAILED, SLURM_REFUSED, Triage, unprepared
 from . import restart, validation
 
 HOLDER_GRACE_SECONDS = 10  # a monitoring probe that has a device open for a moment fails nothing
@@ -44,10 +45,10 @@ def next_step(snapshot: Snapshot, work: Triage, slot: Slot) -> Decision:
 
     due = [policy for policy in work.due if policy.key in slot.serves and not unprepared(snapshot, [policy])]
     undone = [policy for policy in due if policy.revision in progress.attempted]
-    if undone:
+    if undone and not restart.waits_for_maintenance(undone, due, facts):
         fault = Fault(undone[0].component.why_not_in_place(facts), undone[0].kind.name)
         return _last_resort(snapshot, work, slot, undone, facts) or fail(snapshot, due, fault)
-    due = sequence.possible(facts, due)  # this turn may serve only one of them
+    due = sequence.possible(facts, [one for one in due if one not in undone])  # this turn may serve only one of them
     turn = barrier.serving(snapshot, slot) if slot.group else due
     drain, untouched = Drain.for_work(snapshot, turn), not slot.touched and not is_cordoned(snapshot)
     is_through = barrier.is_through(snapshot, slot, due) if slot.group else not due
@@ -67,8 +68,7 @@ def next_step(snapshot: Snapshot, work: Triage, slot: Slot) -> Decision:
 def _last_resort(snapshot: Snapshot, work: Triage, slot: Slot, undone: list[Policy], facts: Facts) -> Decision | None:
     """A step toward a restart, for work that has ended and is still needed. None if none could help, or may."""
     if not undone[0].component.repairs:
-        awaits_reboot = facts.flash is not None and facts.flash.awaits_reboot(facts.boot_id)
-        return restart.reboot(snapshot, work, slot, undone, facts) if awaits_reboot else None
+        return restart.to_finish(snapshot, work, slot, undone, facts)
     if not (facts.symptoms or facts.lacks_driver) or (slot.attempt and slot.attempt.by_hand):
         return None
     return restart.reboot(snapshot, work, slot, undone, facts) or restart.power_cycle(
@@ -77,6 +77,8 @@ def _last_resort(snapshot: Snapshot, work: Triage, slot: Slot, undone: list[Poli
 
 
 def _after_work(snapshot: Snapshot, work: Triage, slot: Slot, facts: Facts) -> Decision:
+    if restart.is_kubelet_away(snapshot, slot, facts):
+        return restart.await_kubelet(snapshot, work, slot) or _leave(snapshot, work, slot, restart.KUBELET_AWAY)
     trouble = why_unhealthy(facts, slot)
     failed = [one for one in snapshot.claims.owners if own_failure(snapshot, one) and not one.component.repairs]
     may_help = slot.touched and trouble not in ("", NOT_VALIDATED)
@@ -118,7 +120,7 @@ def _drain_with_group(snapshot: Snapshot, work: Triage, slot: Slot, due: list[Po
     progress, turn = snapshot.progress, barrier.serving(snapshot, slot)
     drain = Drain.for_work(snapshot, turn)
     step = drain_steps.next_step(snapshot, work, turn, drain, slot.since)
-    if step and step.step is Step.CORDON:
+    if step and (step.step is Step.CORDON or step == host_jobs.closing_step(snapshot, work)):
         return barrier.in_step(snapshot, work, slot, Phase.READY, step, works=bool(due))
     if step and snapshot.pods is None:
         return step
@@ -189,6 +191,8 @@ def _leave(snapshot: Snapshot, work: Triage, slot: Slot, trouble: str) -> Decisi
         return Decision(Step.RESUME)
     if stuck := RESUME_FAILED if progress.resume_failed else cordon.why_unreadable(node):
         return _park(snapshot, slot, stuck)
+    if step := _return_to_slurm(snapshot, slot, trouble):
+        return step
     if patch := cordon.lift(node, snapshot.cordon_owners, snapshot.run.deploy_gates) | link_check.withdrawal(node):
         uncordoning = Status(State.UNCORDONING, Reason.UNCORDONING)
         verdicts = tuple(
@@ -199,6 +203,16 @@ def _leave(snapshot: Snapshot, work: Triage, slot: Slot, trouble: str) -> Decisi
     has_worked = slot.touched and (not slot.group or slot.phase > Phase.EMPTY)
     ledger = start_conditions.with_turn(snapshot, slot, ledger) if has_worked else canary.withdrawn(snapshot, ledger)
     return Decision(Step.FREE_SLOT, ledger=repair_attempts.with_return(snapshot, slot, ledger).without_slot(node.name))
+
+
+def _return_to_slurm(snapshot: Snapshot, slot: Slot, trouble: str) -> Decision | None:
+    """The step that undoes our drain there, or a health check's once the chips are well. None if there is none."""
+    progress, facts, slurm = snapshot.progress, snapshot.progress.facts, snapshot.slurm
+    if not (facts and slurm and (slurm.is_held or (slurm.is_sick and not (facts.symptoms or facts.lacks_driver)))):
+        return None
+    if progress.obstacle or slurm_drain.RESUME in progress.slurm_failed:
+        return _park(snapshot, slot, trouble if progress.obstacle else SLURM_REFUSED)
+    return host_jobs.tell_slurm(snapshot, slurm_drain.RESUME)
 
 
 def _park(snapshot: Snapshot, slot: Slot, why: str) -> Decision:

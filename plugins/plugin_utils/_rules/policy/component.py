@@ -49,6 +49,8 @@ class HostOptions:
     signed: bool = False
     certificate: str = ""
     accepted_chips: tuple[str, ...] = ()
+    services: tuple[str, ...] = ()
+    """Those that its drain stops."""
 
 
 @dataclass(frozen=True)
@@ -142,12 +144,14 @@ class Component(ABC):
     """Its role waits for a start signal, so that its Job can be started before the cordon."""
     is_forced: ClassVar[bool] = False
     """It goes ahead although its policy is paused, and drains the device pods although the drain is off."""
-    is_maintenance: ClassVar[bool] = False
+    is_user_tasks: ClassVar[bool] = False
     """Nothing on the host shows that it was done, so it is done once in each run."""
     upgrades_devices: ClassVar[bool] = False
     """It is judged by the chips: it skips a host that has none of ours, and waits while one cannot be read."""
     repairs: ClassVar[bool] = False
     """It brings sick chips back, and has no version. So it goes before other work, and halts nothing."""
+    changes_system: ClassVar[bool] = False
+    """It changes the whole host, in ways that no fact shows: it spares the control plane, and is always validated."""
     needs_driver: ClassVar[bool] = False
     loads_driver: ClassVar[bool] = False
     removes_driver: ClassVar[bool] = False
@@ -160,6 +164,11 @@ class Component(ABC):
     def for_spec(cls, spec: Json) -> Kind:
         """The class that does what a policy of this kind asks for."""
         return cls
+
+    @classmethod
+    def spec_problems(cls, spec: Json) -> Iterator[tuple[str, str]]:
+        """Each field of this kind's own that is wrong, beyond what its schema can say, with the cause."""
+        yield from ()
 
     @classmethod
     def api_group(cls) -> str:
@@ -186,6 +195,16 @@ class Component(ABC):
     @abstractmethod
     def current_version(cls, facts: Facts) -> str:
         """What the host runs; empty if nothing, or if that cannot be read."""
+
+    @property
+    def selects_all_nodes(self) -> bool:
+        """Whether it is also for nodes that have no device."""
+        return False
+
+    @property
+    def recurs(self) -> bool:
+        """Whether nodes fall due again and again under one revision of the policy."""
+        return False
 
     @classmethod
     def origin(cls, facts: Facts) -> str:
@@ -243,6 +262,20 @@ class Component(ABC):
     @property
     def may_reboot(self) -> bool:
         return bool(self.policy.upgrade("allowReboot"))
+
+    @property
+    def plans_reboot(self) -> bool:
+        """Whether a reboot is part of the work, and not a last resort. The first drain then empties the node."""
+        return False
+
+    @property
+    def reboot_timeout(self) -> int:
+        """For the host to come back, if the policy has one of its own."""
+        return 0
+
+    def awaits_reboot(self, facts: Facts) -> bool:
+        """Whether the work has ended, and needs only a reboot to be in place."""
+        return False
 
     @property
     def power_cycle(self) -> tuple[str, ...]:

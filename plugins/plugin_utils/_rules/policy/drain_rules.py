@@ -6,6 +6,7 @@ import math
 from dataclasses import dataclass
 
 from ..._text import Json
+from ..objects.pods import Pod
 from ..selectors import Selector
 
 _DEFAULT_DRAIN_SECONDS = 600
@@ -21,9 +22,13 @@ class DrainRules:
     others: Selector | None = None
     spares_none: bool = False
     """For a reboot, which would kill any pod that is left."""
+    waits: bool = False
+    """Whether it has waitForCompletion. Slurm's jobs are waited for in any case."""
     awaited: Selector | None = None
+    """The pods that may then finish first; None for those that use a device."""
     patience: float = math.inf
-    """For how long the `awaited` pods may finish first."""
+    """For how long they, and any job or process, may."""
+    cancels_jobs: bool = False
 
     @classmethod
     def from_object(cls, drain: Json, *, only_device_pods: bool) -> DrainRules:
@@ -34,6 +39,11 @@ class DrainRules:
             delete_empty_dir=drain.get("deleteEmptyDir", False),
             timeout=drain["timeoutSeconds"] if drain["timeoutSeconds"] > 0 else _DEFAULT_DRAIN_SECONDS,
             others=Selector.from_text(drain.get("podSelectorLabel", "")) if second_pass else None,
-            awaited=Selector.from_either(wait["podSelector"]) if wait else None,
+            waits="waitForCompletion" in drain,
+            awaited=Selector.from_either(wait["podSelector"]) if "podSelector" in wait else None,
             patience=wait.get("timeoutSeconds") or math.inf,
+            cancels_jobs=wait.get("cancelSlurmJobs", False),
         )
+
+    def awaits(self, pod: Pod) -> bool:
+        return self.waits and (self.awaited.matches(pod.labels) if self.awaited else pod.uses_device)

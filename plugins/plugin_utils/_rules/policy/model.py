@@ -88,7 +88,7 @@ class Policy:
     @property
     def failure_key(self) -> str:
         """The key of its failures. Maintenance and rollouts must not clear or halt each other."""
-        return f"{self.key} (maintenance)" if self.component.is_maintenance else self.key
+        return f"{self.key} (maintenance)" if self.component.is_user_tasks else self.key
 
     @property
     def origin(self) -> str:

@@ -48,6 +48,11 @@ def spec_problems(kind: Kind, spec: Json) -> Iterator[Problem]:
     except ValueError as error:
         yield Problem(path, str(error))
     yield from _entry_problems(upgrade)
+    yield from (Problem(("spec", name), cause) for name, cause in kind.spec_problems(spec))
+    wait = upgrade["drain"].get("waitForCompletion", {})
+    if wait.get("cancelSlurmJobs") and not wait.get("timeoutSeconds"):
+        path = ("spec", "upgradePolicy", "drain", "waitForCompletion", "cancelSlurmJobs")
+        yield Problem(path, "needs timeoutSeconds beside it, which says when")
     if spec.get("readbackVersion") and firmware_order(spec["readbackVersion"]) is None:
         yield Problem(("spec", "readbackVersion"), "must be a version such as 19.8.0.0")
     url = schema.text_at(spec, kind.url_field)

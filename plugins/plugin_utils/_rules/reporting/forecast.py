@@ -250,10 +250,15 @@ def _steps(snapshot: Snapshot, policies: Sequence[Policy], changing: Sequence[Po
     steps += ["wait for its group"] * bool(policies and not steps and snapshot.group and (drain or not early))
     steps += _checks(policies) if len(early) < len(policies) else []
     if drain and snapshot.node.in_cluster:
-        awaited = list(dict.fromkeys(str(pod) for pod, _ in drain.awaited(snapshot)))
-        steps = ["cordon", *[f"wait for {listing(awaited)}"] * bool(awaited), "drain", *steps, "uncordon"]
+        steps = ["drain", *steps]
     elif drain and snapshot.progress.options.has_hooks:
         steps = ["drain hooks", *steps, "resume hooks"]
+    awaited = list(dict.fromkeys(str(one) for one, _ in (*drain.awaited_on_host(snapshot), *drain.awaited(snapshot))))
+    steps = [*[f"wait for {listing(awaited, 8)}"] * bool(awaited), *steps]
+    if drain and snapshot.slurm:
+        steps = ["drain in Slurm", *steps, "resume in Slurm"]
+    if drain and snapshot.node.in_cluster:
+        steps = ["cordon", *steps, "uncordon"]
     return [*(step for policy in early for step in _changes(snapshot, policy)), *steps]
 
 

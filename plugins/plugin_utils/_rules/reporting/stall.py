@@ -13,6 +13,7 @@ LASTING_SECONDS = 30  # a refused eviction, a closed gate or an outage often end
 PREPARING_AT_ONCE = 32  # Jobs of one policy, to spare the mirror and the registry
 _STUCK_ON_THE_WAY = (
     *(Reason.EVICTION_BLOCKED, Reason.VOLUMES_ATTACHED, Reason.FLASHER_IMAGE_PULL_FAILED, Reason.JOB_NOT_STARTED),
+    Reason.SLURM_UNREACHABLE,
 )
 _ENDS_BY_ITSELF = (Reason.CANARY_SOAKING, Reason.HEALTH_GATE_SETTLING, Reason.CHECKING_LINKS)
 _NEEDS_A_PERSON = (

@@ -32,6 +32,8 @@ class Limit:
     ahead: int = 0
     reason: Reason = Reason.SLOTS_STUCK
     needed: int = 1
+    advice: str = ""
+    """What ends the wait when it is used up, if not what ends a stuck slot."""
 
     @property
     def usable(self) -> int:
@@ -58,16 +60,21 @@ def domains(snapshot: Snapshot) -> tuple[str | None, ...]:
 
 
 def needs_nodes(policies: Iterable[Policy]) -> bool:
-    return any(policy.upgrade("maxUnavailable") or policy.upgrade("perDomain") for policy in policies)
+    return any(
+        policy.upgrade("maxUnavailable") or policy.upgrade("perDomain") or policy.component.changes_system
+        for policy in policies
+    )
 
 
 def limits(snapshot: Snapshot, due: Sequence[Policy]) -> Iterator[Limit]:
     """A policy that says how many of its nodes may be down means that, whichever policy takes them down."""
     # The policy that `ttfleet reset` supplies selects only its own nodes, and so would not see the others' turns.
     for policy in snapshot.claims.owners if repair_attempts.is_by_hand(snapshot, due) else due:
-        out = _by_turn(snapshot, holders(snapshot, policy))
+        out = _taken_out(snapshot, policy) | _by_turn(snapshot, holders(snapshot, policy))
         yield Limit(f"maxParallel of {policy}", limit(snapshot, policy), out, len(_ahead(snapshot, policy)))
-    theirs = (one for member in _going(snapshot)[1:] for one in replace(snapshot, node=member).claims.owners)
+    if any(policy.component.changes_system for policy in due):
+        yield from filter(None, [_control_plane(snapshot)])
+    theirs = (one for member in going(snapshot)[1:] for one in replace(snapshot, node=member).claims.owners)
     for policy in {one.key: one for one in (*snapshot.claims.owners, *theirs)}.values():
         yield from _per_domain(snapshot, policy)
         yield from filter(None, [_unavailable(snapshot, policy)])
@@ -83,8 +90,9 @@ def blockers(snapshot: Snapshot, policies: Sequence[Policy]) -> Iterator[Blocker
         if full.usable < full.needed:
             stuck = listing([f"{name} ({why})" for name, why in sorted(full.out.items()) if why])
             room = f", which leaves no room for the {full.needed} of group {snapshot.group}" * (full.needed > 1)
-            message = f"{full.name} is {full.most}, used up by {stuck}{room}; {_way_out(snapshot, full)}"
-            yield Blocker(Status(State.PENDING, full.reason, message), is_temporary=False)
+            reason, advice = _way_out(snapshot, full)
+            message = f"{full.name} is {full.most}, used up by {stuck}{room}; {advice}"
+            yield Blocker(Status(State.PENDING, reason, message), is_temporary=False)
             continue
         elsewhere = [
             f"{name} (run {slot.run}, due back by {timestamp(slot.deadline)})"
@@ -131,10 +139,33 @@ def _in_line(name: str, most: int) -> Status:
     return Status(State.PENDING, message=message, routine=True)
 
 
-def _way_out(snapshot: Snapshot, full: Limit) -> str:
-    if full.reason is Reason.TOO_MANY_UNAVAILABLE:
-        return "bring them back, take them out of the policy, or raise the limit"
-    return f"fix that and {snapshot.run.again}, or give up on a node with `ttfleet release`"
+def _way_out(snapshot: Snapshot, full: Limit) -> tuple[Reason, str]:
+    if full.advice:
+        return full.reason, full.advice
+    if all(why == snapshot.peers.taken_out.get(name) for name, why in full.out.items() if why):
+        return Reason.OTHER_MAINTENANCE, "wait for that to end, or raise the limit"
+    return full.reason, f"fix that and {snapshot.run.again}, or give up on a node with `ttfleet release`"
+
+
+def _taken_out(snapshot: Snapshot, policy: Policy) -> dict[str, str]:
+    """The policy's nodes that another tool has. They hold up no repair, just as a parked node does not."""
+    matched, ledger = snapshot.peers.matched.get(policy.key, frozenset()), snapshot.ledger
+    taken = () if policy.component.repairs else snapshot.peers.taken_out.items()
+    counted = (*snapshot.members, *ledger.taken, *ledger.released) if taken else ()
+    return {name: tool for name, tool in taken if name in matched and name not in counted}
+
+
+def _control_plane(snapshot: Snapshot) -> Limit | None:
+    """One at a time, and none while another is down: etcd must keep its quorum."""
+    needed = sum(node.is_control_plane for node in going(snapshot))
+    if not needed:
+        return None
+    others = [one for one in snapshot.peers.nodes.values() if one.is_control_plane and one.name not in snapshot.members]
+    slots, taken = snapshot.ledger.taken, snapshot.peers.taken_out
+    out = {one.name: "not Ready" for one in others if not one.ready}
+    out |= {one.name: taken[one.name] for one in others if one.name in taken}
+    out |= {one.name: why_stuck(snapshot, one.name, slots[one.name]) for one in others if one.name in slots}
+    return Limit("the limit for the control plane", 1, out, 0, Reason.TOO_MANY_UNAVAILABLE, needed, "bring it back")
 
 
 def _by_turn(snapshot: Snapshot, slots: Mapping[str, Slot]) -> dict[str, str]:
@@ -168,29 +199,35 @@ def _per_domain(snapshot: Snapshot, policy: Policy) -> Iterator[Limit]:
     if not rule:
         return
     key, slots = rule["topologyKey"], holders(snapshot, policy).items()
-    for value in dict.fromkeys(node.labels.get(key) for node in _going(snapshot)):
-        inside = {name: slot for name, slot in slots if name not in nodes or nodes[name].labels.get(key) == value}
+
+    def is_inside(name: str, value: str | None) -> bool:
+        return name not in nodes or nodes[name].labels.get(key) == value
+
+    for value in dict.fromkeys(node.labels.get(key) for node in going(snapshot)):
+        inside = {name: slot for name, slot in slots if is_inside(name, value)}
         where = f"without the label {key}" if value is None else f"in {key}={value}"
-        yield Limit(f"perDomain of {policy} {where}", rule["maxParallel"], _by_turn(snapshot, inside))
+        taken = {name: tool for name, tool in _taken_out(snapshot, policy).items() if is_inside(name, value)}
+        yield Limit(f"perDomain of {policy} {where}", rule["maxParallel"], taken | _by_turn(snapshot, inside))
 
 
 def _unavailable(snapshot: Snapshot, policy: Policy) -> Limit | None:
     amount, matched = policy.upgrade("maxUnavailable"), snapshot.peers.matched.get(policy.key, frozenset())
-    is_out = (node.is_down or node.name in snapshot.ledger.slots for node in _going(snapshot))
+    is_out = (node.is_down or node.name in snapshot.ledger.slots for node in going(snapshot))
     if not amount or all(is_out):  # it would add nothing
         return None
     out = {name: _why_down(snapshot, node) for name, node in snapshot.peers.nodes.items() if node.is_down}
+    out |= snapshot.peers.taken_out
     out = {name: why for name, why in out.items() if name in matched and name not in snapshot.members}
     out |= {name: why_stuck(snapshot, name, slot) for name, slot in holders(snapshot, policy).items()}
     quarantined = (name for name, slot in snapshot.ledger.slots.items() if slot.is_quarantine and name in matched)
     out |= {name: "in quarantine" for name in quarantined if name not in snapshot.members}
     needed = max(1, sum(name in matched for name in snapshot.members))
-    return Limit(
-        f"maxUnavailable of {policy}", share(amount, len(matched)), out, 0, Reason.TOO_MANY_UNAVAILABLE, needed
-    )
+    most, advice = share(amount, len(matched)), "bring them back, take them out of the policy, or raise the limit"
+    return Limit(f"maxUnavailable of {policy}", most, out, 0, Reason.TOO_MANY_UNAVAILABLE, needed, advice)
 
 
-def _going(snapshot: Snapshot) -> list[Node]:
+def going(snapshot: Snapshot) -> list[Node]:
+    """The node, and then the other members of its group."""
     nodes = snapshot.peers.nodes
     return [snapshot.node, *(nodes.get(name) or Node(name) for name in snapshot.member_states)]
 
@@ -198,6 +235,8 @@ def _going(snapshot: Snapshot) -> list[Node]:
 def _why_down(snapshot: Snapshot, node: Node) -> str:
     if not node.ready:
         return "not Ready" if node.in_cluster else "unreachable"
+    if not node.in_cluster:
+        return "drained in Slurm"
     # A cordon of ours may be newer than the ledger as it was read.
     held = cordon.receipt(node) if cordon.is_ours(node, ()) and node.name not in snapshot.ledger.released else None
     return "" if held and snapshot.now < cordon.since(node) + SILENCE_SECONDS else "cordoned"

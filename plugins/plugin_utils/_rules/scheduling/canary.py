@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
@@ -22,6 +23,7 @@ from .budget import Blocker
 
 BLIP_SECONDS = 20
 _LOOK_SECONDS = 5
+_PROOF_SECONDS = 86400  # where work recurs, a canary that has passed says nothing of next week's
 _LATE_SECONDS = 60  # for another run to report on a canary whose soak has ended
 
 
@@ -36,10 +38,11 @@ def recorded(snapshot: Snapshot, policy: Policy) -> dict[str, Canary]:
     """
     matched, seen = snapshot.peers.matched.get(policy.key, ()), snapshot.peers.seen
     canaries = snapshot.rollout(policy).canaries.items() if policy.upgrade("canary") else ()
+    oldest = snapshot.now - policy.soak_seconds - _PROOF_SECONDS if policy.component.recurs else -math.inf
     return {
         name: canary
         for name, canary in canaries
-        if canary.passed or name in matched or not (canary.in_cluster or name in seen)
+        if (canary.since > oldest if canary.passed else name in matched or not (canary.in_cluster or name in seen))
     }
 
 

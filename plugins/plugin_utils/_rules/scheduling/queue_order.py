@@ -1,4 +1,4 @@
-"""Which nodes go first: those already begun, canaries, idle ones; and which go last."""
+"""Which nodes go first: those already begun, canaries, idle ones, those whose jobs end soonest; and which go last."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ from dataclasses import replace
 
 from ..._text import Json, listing
 from ..decision import Decision, Step
+from ..drain import host_jobs
 from ..drain.disruptions import budget_objections
 from ..drain.plan import Drain
 from ..policy.component import Need
@@ -35,15 +36,22 @@ def seems_blocked(snapshot: Snapshot) -> bool:
 def priority(snapshot: Snapshot, *, blocked: bool = False) -> Priority:
     if any(_begun(snapshot)):
         return Priority.ORDINARY  # the others wait for it
+    is_system_work = any(
+        one.component.changes_system and need_of(snapshot, one) is Need.DISRUPT for one in snapshot.claims.owners
+    )
+    is_control_plane = is_system_work and any(node.is_control_plane for node in budget.going(snapshot))
     if snapshot.run.own_node in snapshot.members:
-        return Priority.OWN
+        return Priority.LAST if is_control_plane or (is_system_work and not snapshot.run.has_reports) else Priority.OWN
+    if is_control_plane:
+        return Priority.CONTROL_PLANE
     is_blocked = blocked or refusals(snapshot) or any(member.blocked for member in snapshot.member_states.values())
     return Priority.BLOCKED if is_blocked else Priority.ORDINARY
 
 
 def is_busy(snapshot: Snapshot, drain: Drain) -> bool:
     facts = snapshot.progress.facts
-    return bool(facts and facts.holders) or any(pod.uses_device for pod in drain.pods(snapshot).pods)
+    has_work = bool(facts and facts.holders) or bool(snapshot.slurm and snapshot.slurm.is_occupied)
+    return has_work or any(pod.uses_device for pod in drain.pods(snapshot).pods)
 
 
 def is_blocked(snapshot: Snapshot, drain: Drain, disruption_budgets: Sequence[Json]) -> bool:
@@ -108,6 +116,9 @@ def arrange(decided: Iterable[tuple[Snapshot, Decision]], disruption_budgets: Se
     candidates = {one.name: one for one in found if one}
     chosen = next_canaries(pairs[0][0], candidates.values()) if pairs else {}
     seen: Counter[object] = Counter()
+    free_at = {
+        unit(one): host_jobs.last_end(one) for one, _ in sorted(pairs, key=lambda pair: host_jobs.last_end(pair[0]))
+    }
 
     def rank(snapshot: Snapshot) -> tuple[object, ...]:
         own = candidates.get(snapshot.node.name) or Candidate(snapshot.node.name)
@@ -115,7 +126,7 @@ def arrange(decided: Iterable[tuple[Snapshot, Decision]], disruption_budgets: Se
         choice = not is_chosen, is_chosen and bool(own.barred)
         is_out, *is_awaited = _begun(snapshot)
         first = not _is_in_turn(snapshot), not is_out, not own.needs_repair, *(not one for one in is_awaited)
-        urgency = *first, own.priority, *choice, is_wide(snapshot), own.busy
+        urgency = *first, own.priority, *choice, is_wide(snapshot), own.busy, free_at[unit(snapshot)]
         # Domains take turns, or the hosts of one would fill every fork and wait for each other.
         domain = urgency, budget.domains(snapshot), bool(own.keys)
         seen[domain] += 1
@@ -146,9 +157,14 @@ def giving_way(snapshot: Snapshot, policies: Sequence[Policy]) -> Blocker | None
     own, keys = priority(snapshot), {policy.key for policy in policies}
     others = snapshot.peers.candidates.values() if own else ()
     before = [one.name for one in others if one.priority < own and one.keys & keys and one.name not in snapshot.members]
+    if own >= Priority.CONTROL_PLANE and not before:
+        selected = (name for key in keys for name in snapshot.peers.matched.get(key, ()))
+        before = [name for name in selected if name in snapshot.peers.unread]
     if not before:
         return None
-    if own is Priority.OWN:
+    if own is Priority.CONTROL_PLANE:
+        status = Status(State.PENDING, message="it runs the control plane, so it goes last", routine=True)
+    elif own >= Priority.OWN:
         status = Status(State.PENDING, message="ttfleet itself runs on this node, so it goes last", routine=True)
     else:
         causes = refusals(snapshot) or [

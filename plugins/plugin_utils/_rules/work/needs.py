@@ -17,7 +17,7 @@ def need(policy: Policy, progress: Progress) -> Need | None:
         return None
     if component.upgrades_devices and facts.has_only_other_cards:
         return Need.NOTHING
-    if component.is_maintenance and policy.revision in progress.ever_attempted:
+    if component.is_user_tasks and policy.revision in progress.ever_attempted:
         return Need.NOTHING
     return component.need(facts, progress.options)
 

@@ -14,8 +14,8 @@ from ..marks import cordon, node_status
 from ..policy.component import Need
 from ..policy.model import Policy
 from ..snapshot import Snapshot
-from ..states import FAILED, Reason, State, Status
-from . import pending_validation, repair_attempts, repair_holds
+from ..states import FAILED, PRESENCE_LABEL, Reason, State, Status
+from . import pending_validation, reboot_holds, repair_attempts, repair_holds
 from .failures import culprits, failed_members, has_failed_before, is_retried, own_failure, why_deselected
 from .host_health import NOT_VALIDATED, why_unhealthy
 from .needs import hangs_on_digest, need_of
@@ -26,6 +26,8 @@ Verdict = tuple[Policy, Status]
 UNOBSERVED = Status(State.PENDING, message="not part of the last run; run the playbook on its host")
 CHECKING = Status(State.PENDING, message="checking the policy's download", routine=True)
 RESUME_FAILED = "its resume hook failed"
+SLURM_REFUSED = "it could not be returned to Slurm"
+NO_DEVICE = Status(State.PENDING, Reason.NO_DEVICE, "it has no Tenstorrent device; narrow the policy's selector")
 
 
 @dataclass(frozen=True)
@@ -57,6 +59,8 @@ def triage(snapshot: Snapshot) -> Triage:
             (policy, status or (lack if policy.component.needs_driver else None)) for policy, status in standings
         ]
     standings = sequence.arranged(snapshot.progress.facts, standings)
+    due = [policy for policy, status in standings if status is None]
+    standings = [(policy, status or reboot_holds.why_not(snapshot, policy, due)) for policy, status in standings]
     return Triage(
         due=tuple(policy for policy, status in standings if status is None),
         settled=(*((policy, status) for policy, status in standings if status), *snapshot.claims.conflicts),
@@ -91,6 +95,10 @@ def may_leave_parking(snapshot: Snapshot, work: Triage, slot: Slot) -> bool:
         or (slot.validation is Validation.FAILED and pending_validation.lacking(snapshot, slot))
     ):
         return False
+    if not snapshot.node.ready and any(
+        failure.reason == Reason.REBOOT_FAILED for failure in snapshot.ledger.failures_of(snapshot.node.name)
+    ):
+        return False  # its host may well answer, and show the work as done
     if any(policy.component.repairs for policy in work.due) or (slot.sick and facts.symptoms):
         return not facts.busy and bool(work.due)
     failures = [failure for policy in snapshot.claims.owners if (failure := own_failure(snapshot, policy))]
@@ -100,7 +108,9 @@ def may_leave_parking(snapshot: Snapshot, work: Triage, slot: Slot) -> bool:
         return True
     if snapshot.run.retry:
         return slot.heartbeat < snapshot.run.started
-    return not facts.busy and (bool(work.due) or not (why_unhealthy(facts, slot) or slot.parked == RESUME_FAILED))
+    return not facts.busy and (
+        bool(work.due) or not (why_unhealthy(facts, slot) or slot.parked in (RESUME_FAILED, SLURM_REFUSED))
+    )
 
 
 def _standing(snapshot: Snapshot, policy: Policy) -> Status | None:
@@ -117,6 +127,8 @@ def _standing(snapshot: Snapshot, policy: Policy) -> Status | None:
         return Status(State.PENDING, Reason.UNREADABLE_MARK, bad_mark)
     if progress.obstacle or progress.facts is None:
         return policy.defect or progress.obstacle or UNOBSERVED
+    if policy.component.upgrades_devices and _is_only_here_for_maintenance(snapshot, progress.facts):
+        return policy.defect or NO_DEVICE
     if wanted is Need.HOST_MANAGED:
         return Status(State.HOST_MANAGED, Reason.HOST_MANAGED_KMD, policy.component.why_left_alone(progress.facts))
     is_begun = slot is not None and slot.touched and not (slot.parked and policy.component.repairs)
@@ -126,6 +138,12 @@ def _standing(snapshot: Snapshot, policy: Policy) -> Status | None:
         unknown = repair_holds.why_unknown(snapshot) if policy.component.repairs and not slot else None
         return unknown or _at_policy(snapshot, policy, progress.facts)
     return _why_not_due(snapshot, policy, wanted, progress.facts)
+
+
+def _is_only_here_for_maintenance(snapshot: Snapshot, facts: Facts) -> bool:
+    """Whether the node has no device, and a policy that is for all nodes keeps the run from passing it over."""
+    has_device = facts.devices or facts.other_cards or snapshot.node.labels.get(PRESENCE_LABEL) == "true"
+    return not has_device and any(policy.component.selects_all_nodes for policy in snapshot.claims.owners)
 
 
 def _after_failure(snapshot: Snapshot, policy: Policy, failure: Failure, left_out: str) -> Status:

@@ -1,0 +1,15 @@
+---
+# Installs the updates on each node, once, and reboots those that need it. See docs/maintenance.md.
+apiVersion: ttfleet.io/v1alpha1
+kind: MaintenancePolicy
+metadata:
+  name: patches
+spec:
+  nodeAffinity: {}
+  id: patches-2027-01  # change it for the next round
+  command: [apt-get, --yes, --option, "Dpkg::Options::=--force-confold", dist-upgrade]
+  reboot: IfRequired
+  allNodes: true
+  upgradePolicy:
+    maxParallel: 2
+    canary: {nodes: 1}
