@@ -20,6 +20,10 @@ class HandledGuest(Guest):
         """The folder of the copy that modprobe would load."""
         return self.sh("modinfo -n tenstorrent").rpartition("/")[0].split("/", 4)[4]
 
+    @property
+    def is_down(self):
+        return self._process.poll() is not None
+
     def power_cycle(self):
         self.sh("sync")
         emulator.tell(self.lab, "stop")  # which flushes the disk

@@ -5,6 +5,7 @@ import subprocess
 import pytest
 from ansible_collections.ttfleet.tenstorrent.apps.lab._guest import debian, emulator
 from support.builders import manifest
+from support.lab import eventually
 from support.vm_image import COMPILED
 
 pytestmark = pytest.mark.slow
@@ -31,18 +32,51 @@ def boot(guest, kernel, folder):
     guest.power_cycle()
 
 
-def test_the_next_kernel_boots_with_the_driver_and_its_initramfs_follows_a_swap(guest, control, image, tmp_path):
+def boot_from_disk(guest, kernel, folder):
+    """As a boot loader would, once the guest has gone down."""
+    debian.run(*debian.qemu("qemu-img"), "convert", "-O", "raw", guest.lab.guest / "disk.qcow2", folder / "disk")
+    for name in ("vmlinuz", "initrd.img"):
+        debian.run("debugfs", "-R", f"dump /boot/{name}-{kernel} {folder / name}", folder / "disk")
+    (folder / "disk").unlink()
+    guest.loader = emulator.direct_boot(folder / "vmlinuz", folder / "initrd.img")
+    guest.boot()
+
+
+@pytest.fixture
+def newer(guest, image, tmp_path):
+    """A kernel that apt can install, with its headers in place."""
     newer, packages = image.kernels[1], tmp_path / "packages"
     packages.mkdir()
     download(image, f"linux-image-{newer}", packages)
     subprocess.run(
         [*guest.ssh, "tar -C /opt/repository -x"], input=debian.run("tar", "-C", packages, "-c", "."), check=True
     )
-    control.rollout(manifest("driver", version=COMPILED))
     guest.sh(f"mkdir /lib/modules/{newer}; cp -a /opt/newer-kernel/build /lib/modules/{newer}")  # its headers
     guest.sh("cd /opt/repository; dpkg-scanpackages . >Packages; apt-get update")
     for name, lines in INITRAMFS.items():
         guest.sh(f"mkdir -p /etc/initramfs-tools/conf.d; printf '%s\\n' {lines} >/etc/initramfs-tools/{name}")
+    return newer
+
+
+def test_one_turn_brings_a_driver_and_a_kernel_that_boots_with_it(guest, control, newer, tmp_path):
+    guest.install_by_hand("2.7.0")
+    guest.loader += ["-no-reboot"]
+    guest.power_cycle()
+    command = ["apt-get", "install", "--yes", f"linux-image-{newer}"]
+    policies = manifest("driver", version=COMPILED), manifest("maintenance", command=command, reboot="IfRequired")
+
+    run = control.start_rollout(*policies)
+    eventually(lambda: guest.is_down or run.process.poll() is not None, "the reboot", seconds=PATIENCE, pause=1)
+    assert guest.is_down, run.output
+    boot_from_disk(guest, newer, tmp_path)
+
+    assert run.wait().row("guest").endswith("Done Ready, Maintained")
+    assert (guest.sh("uname -r"), guest.driver, guest.firmware) == (newer, COMPILED, ["19.6.0.0"] * 2)
+    assert control.rollout(*policies).changed == 0
+
+
+def test_the_next_kernel_boots_with_the_driver_and_its_initramfs_follows_a_swap(guest, control, newer, tmp_path):
+    control.rollout(manifest("driver", version=COMPILED))
 
     installed = guest.run(f"DEBIAN_FRONTEND=noninteractive apt-get install -y linux-image-{newer}", timeout=PATIENCE)
 
