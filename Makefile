@@ -28,6 +28,7 @@ lint: .venv/.dev
 	ruff format --check .
 	ruff check .
 	mypy -p $(PACKAGE).plugins -p $(PACKAGE).apps
+	vermin --no-tips --violations -t=3.8- plugins/modules plugins/module_utils/_host
 	lint-imports
 	yamllint --strict .
 	ansible-lint --offline

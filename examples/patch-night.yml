@@ -7,7 +7,14 @@ metadata:
 spec:
   nodeAffinity: {}
   id: patches-2027-01  # change it for the next round
-  command: [apt-get, --yes, --option, "Dpkg::Options::=--force-confold", dist-upgrade]
+  command:
+    - sh
+    - -ec
+    - |
+      export DEBIAN_FRONTEND=noninteractive
+      dpkg --configure --pending --force-confold
+      apt-get update
+      apt-get --yes -o DPkg::Lock::Timeout=600 -o Dpkg::Options::=--force-confold dist-upgrade
   reboot: IfRequired
   allNodes: true
   upgradePolicy:

@@ -17,7 +17,7 @@ _COLLECTION = Path(__file__).parents[2]
 _PARTS = ("_*.py", "_telemetry/*.py", "_fabric/*.py", "_host/*.py")
 _MAIN = """\
 import json, pkgutil, sys
-if sys.version_info < (3, 10):
+if sys.version_info < {python}:
     sys.exit("it is Python " + sys.version.split()[0])
 from ttfleet.{module} import main
 main(**json.loads(pkgutil.get_data("ttfleet", "settings.json")))
@@ -30,17 +30,17 @@ def write_exporter(path: Path, settings: Json) -> None:
     if not (client and client.origin):
         raise InputError("the control node needs the Python package prometheus-client")
     library = _files("prometheus_client", Path(client.origin).parent, ("*.py", "openmetrics/*.py"))
-    _write(path, "_telemetry.standalone", {**settings, "version": _version()}, dict(library))
+    _write(path, "_telemetry.standalone", {**settings, "version": _version()}, dict(library), python=(3, 10))
 
 
 def write_slurm_checks(path: Path, settings: Json) -> None:
-    _write(path, "_host.slurm_checks", settings, {})
+    _write(path, "_host.slurm_checks", settings, {}, python=(3, 8))
 
 
-def _write(path: Path, module: str, settings: Json, library: dict[str, bytes]) -> None:
-    """The same sources and settings give the same bytes."""
+def _write(path: Path, module: str, settings: Json, library: dict[str, bytes], *, python: tuple[int, int]) -> None:
+    """`python` is the oldest that runs it. The same sources and settings give the same bytes."""
     members = {
-        "__main__.py": _MAIN.format(module=module).encode(),
+        "__main__.py": _MAIN.format(module=module, python=python).encode(),
         "ttfleet/__init__.py": b"",
         "ttfleet/settings.json": json.dumps(settings, sort_keys=True).encode(),
         **dict(_files("ttfleet", _COLLECTION / "plugins/module_utils", _PARTS)),

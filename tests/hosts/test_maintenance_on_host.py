@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._codec import UnreadableError
@@ -67,6 +68,14 @@ def test_a_command_outlives_its_run_and_is_recorded(plain, tmp_path):
     eventually(lambda: not plain.busy, "its end")
     assert (maintenance.run(plain, wanted), count(tmp_path)) == (False, 1)
     assert maintenance_record.load(plain).owes_reboot("a", "first")
+
+
+def test_the_timeout_also_ends_a_child_in_a_session_of_its_own_as_dpkg_is(plain, tmp_path):
+    child = f"echo $$ >{tmp_path}/pid; exec sleep 600"
+    with pytest.raises(HostError, match="did not finish within 2 s"):
+        maintenance.run(plain, Maintenance("a", ("sh", "-c", 'setsid sh -c "$0"; true', child), timeout=2))
+    stat = Path("/proc", (tmp_path / "pid").read_text().strip(), "cmdline")
+    eventually(lambda: not (stat.exists() and stat.read_text()), "the child to end", seconds=5)
 
 
 def test_a_damaged_record_does_not_count_as_empty(plain, tmp_path):

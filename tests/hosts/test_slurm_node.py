@@ -1,9 +1,11 @@
 """One host in Debian's real Slurm: how it is found, drained and returned, and the checks that keep jobs off it."""
 
+import time
+
 import pytest
-from ansible_collections.ttfleet.tenstorrent.apps.lab import _lifecycle
+from ansible_collections.ttfleet.tenstorrent.apps.lab._sim import slurm as lab_slurm
 from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._errors import HostError
-from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._host import cleanup, slurm, slurm_drain
+from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._host import cleanup, shutdown, slurm, slurm_drain
 from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._host.system import Host
 from support.lab import eventually
 from support.slurm import Slurm
@@ -29,8 +31,13 @@ def test_a_drain_is_lifted_after_a_reboot_and_an_admins_never(rig, host, monkeyp
     slurm_drain.carry_out(host, "cancel")
     eventually(lambda: not slurm.read(host).is_occupied, "the jobs to end")
 
+    before = slurm.read(host).slurmd_started
+    lab_slurm.stop(rig.lab.machine(NODE))
+    eventually(lambda: time.time() > before + 1, "another second")
+    lab_slurm.start(rig.lab.machine(NODE))  # as an upgrade of its package does
+    eventually(lambda: slurm.read(host).slurmd_started > before, "slurmd")
     rig.fault(NODE, "slurmd-stays-down")
-    _lifecycle.reboot(rig.lab, NODE)
+    shutdown.reboot(host, check_mode=False)
     monkeypatch.setattr(slurm_drain, "PATIENCE_SECONDS", 0)
     with pytest.raises(HostError, match="slurmd has not registered since the reboot"):
         slurm_drain.carry_out(host, "resume")
@@ -98,10 +105,18 @@ def test_the_node_is_asked_for_as_its_slurmd_knows_it(make_rig, make_host, monke
     assert ran[-1] == f"env SLURM_TIME_FORMAT=%s {asked}"
 
 
-def test_a_host_is_not_cleaned_while_slurm_depends_on_it(rig, host, answer):
+def test_a_node_that_registers_with_too_little_memory_has_not_come_back(rig, host, answer, monkeypatch):
+    slurm_drain.carry_out(host, "drain")
+    answer("env SLURM_TIME_FORMAT=%s scontrol show node", "   State=IDLE+DRAIN+INVALID_REG\n   Reason=Low RealMemory")
+    monkeypatch.setattr(slurm_drain, "PATIENCE_SECONDS", 0)
+    with pytest.raises(HostError, match="Slurm refuses the node as it now is: Low RealMemory"):
+        slurm_drain.carry_out(host, "resume")
+    assert slurm.read(host).is_held
+
+
+def test_a_host_is_not_cleaned_while_slurm_depends_on_it(rig, host):
     host.write("/opt/ttfleet/slurm/prolog", b"")
-    answer("env SLURM_TIME_FORMAT=%s scontrol show config", "Prolog = /opt/ttfleet/slurm/prolog")
-    with pytest.raises(HostError, match=r"edit slurm\.conf first"):
+    with pytest.raises(HostError, match=r"take them out of slurm\.conf"):
         cleanup.clean(host, vendor_too=False, check_mode=True)
     slurm_drain.carry_out(host, "drain")
     with pytest.raises(HostError, match="has drained this host in Slurm"):

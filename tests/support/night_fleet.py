@@ -1,5 +1,6 @@
 """A fleet in memory that is patched and rebooted, some of it under Slurm. As with its base, the checks read the hosts."""
 
+import math
 from dataclasses import dataclass, field, replace
 
 from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._host.flash_record import FlashRecord
@@ -38,7 +39,9 @@ class Host(sick_fleet.Host):
     def facts(self):
         facts = super().facts()
         devices = tuple(replace(one, firmware=one.firmware and self.firmware) for one in facts.devices)
-        jobs = tuple(SlurmJob(str(number), "train", ends) for number, ends in self.jobs.items())
+        jobs = tuple(
+            SlurmJob(str(number), "train", ends if ends < math.inf else 0) for number, ends in self.jobs.items()
+        )
         return replace(
             facts,
             devices=devices,
@@ -139,12 +142,14 @@ class NightFleet(sick_fleet.SickFleet):
         elif action == "resume":
             lifts = slurm.is_closed_by_us and not (slurm.is_sick and sickness)
             host.log += ["resume"] * lifts
-            host.slurm = SlurmNode(name, ("IDLE",)) if lifts else replace(slurm, drained_at=0)
+            undrained = tuple(flag for flag in slurm.state if flag not in ("DRAIN", "DOWN"))
+            host.slurm = SlurmNode(name, undrained) if lifts else replace(slurm, drained_at=0)
         yield from (events.Reported(host.facts()), events.SlurmTold(action, now))
 
     def _activate(self, host, decision):
         policy = decision.policies[0]
         inputs, boot = policy.component.role_inputs(Staging(), decision.policies), str(host.boots)
+        inputs |= decision.inputs or {}
         if policy.kind.name == "maintenance":
             return self._maintain(host, inputs, boot)
         if policy.kind.name != "firmware":

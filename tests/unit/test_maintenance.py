@@ -74,6 +74,14 @@ def test_one_drain_and_one_reboot_serve_driver_firmware_and_patch(allows):
     assert '"maintenance":"patch-1"' in fleet.nodes["n1"].annotations[turn_history.ANNOTATION]
 
 
+def test_a_kill_after_a_patch_that_needs_no_reboot_does_not_cost_the_flash_its_own():
+    fleet = NightFleet(patch(command=["true"]), policy("firmware"), size=1)
+    fleet.hosts["n1"].flash_needs_reboot = True
+    while "patch" not in fleet.wait(1).logs("n1"):
+        pass
+    assert (fleet.run_again(80).logs("n1"), fleet.ledger.failures) == (["flash", "patch", "reboot"], ())
+
+
 def test_with_no_id_a_node_is_due_whenever_it_asks():
     fleet = NightFleet(kured(), size=2).wait(20)
     assert (fleet.state("n1"), fleet.drains.total()) == ("Done/NoRebootRequired", 0)
@@ -114,17 +122,19 @@ def test_a_failed_command_halts_the_rollout_and_its_node_is_validated_before_it_
     assert {fleet.state(name) for name in fleet.nodes if name != first} == {"Pending/RolloutHalted"}
 
 
-def test_a_node_whose_kubelet_does_not_return_halts_every_run_until_it_does():
+@pytest.mark.parametrize("is_killed", [False, True])
+def test_a_node_whose_kubelet_does_not_return_halts_every_run_until_it_does(is_killed):
     fleet = NightFleet(patch(), size=2)
     for host in fleet.hosts.values():
         host.kubelet_returns = False
     (first,) = fleet.run_again(100).order
+    fleet.run_again(20) if is_killed else None
     assert "waiting for the kubelet" in fleet.status(first).message
     fleet.nodes[first] = replace(fleet.nodes[first], ready=False)
     assert fleet.settle(700).state(first) == "Failed/RebootFailed"
     assert (fleet.run_again(100).order, fleet.cordoned) == ([first], [first])
 
-    fleet.nodes[first] = replace(fleet.nodes[first], ready=True)
+    fleet.nodes[first] = replace(fleet.nodes[first], ready=True, boot_id="1")
     for host in fleet.hosts.values():
         host.kubelet_returns = True
     assert ([fleet.run_again(100).logs(name) for name in fleet.nodes], fleet.cordoned) == (
@@ -181,6 +191,25 @@ def test_no_part_of_the_control_plane_goes_while_another_is_down():
     fleet.nodes["n2"] = replace(fleet.nodes["n2"], ready=False)
     assert (fleet.wait(30).order, fleet.state("n1")) == ([], "Pending/TooManyUnavailable")
     assert "n2 (not Ready)" in fleet.status("n1").message
+
+
+def test_a_part_that_goes_down_in_the_drain_of_another_calls_that_off():
+    fleet = NightFleet(patch(drain={"waitForCompletion": {}}), size=2, labels=lambda n: CONTROL_PLANE).wait(30)
+    (first,), (other,) = fleet.cordoned, set(fleet.nodes).difference(fleet.cordoned)
+    fleet.nodes[other], fleet.hosts[first].pods = replace(fleet.nodes[other], ready=False), []
+    assert (fleet.wait(40).logs(first), first in fleet.cordoned) == ([], False)
+
+
+def test_a_maintenance_joins_no_other_turn_on_the_control_plane():
+    wide = {"upgrade": {"maxParallel": 3}}
+    fleet = NightFleet(policy("driver", **wide), size=3, labels=lambda n: CONTROL_PLANE)
+    while len(fleet.wait(1).cordoned) < 3:
+        pass
+    fleet.policies += (patch(**wide),)
+    fleet.restart()
+    for _ in range(150):
+        assert sum(until > fleet.now for until in fleet.wait(1).down_until.values()) <= 1
+    assert [fleet.logs(name).count("reboot") for name in fleet.nodes] == [1] * 3
 
 
 def test_the_plan_names_the_program_and_none_of_its_arguments():

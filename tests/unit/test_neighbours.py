@@ -6,11 +6,12 @@ import pytest
 from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.objects.node import Node
 from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.objects.other_tools import taken_by_requests
 from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.planner import startup_taint
-from support.builders import facts, node, policy, snapshot
+from support.builders import facts, node, pod, policy, snapshot
 from support.night_fleet import NightFleet
 
+KURED = {"weave.works/kured-reboot-in-progress": "2027-01-01T00:00:00Z"}
 MARKS = {
-    "kured": {"annotations": {"weave.works/kured-reboot-in-progress": "2027-01-01T00:00:00Z"}},
+    "kured": {"annotations": KURED, "unschedulable": True},
     "by kured": {"unschedulable": True, "cordon_manager": "kured"},
     "medik8s.io/drain": {"taints": ({"key": "medik8s.io/drain", "effect": "NoSchedule"},)},
     "self-node": {"taints": ({"key": "remediation.medik8s.io/self-node-remediation", "effect": "NoExecute"},)},
@@ -65,6 +66,31 @@ def test_what_is_left_of_the_budget_is_used_and_a_repair_waits_for_no_other_tool
     fleet = NightFleet(policy("driver", upgrade={"maxParallel": 2}), policy("repair", afterSeconds=0), size=4)
     fleet.nodes["n1"], fleet.hosts["n2"].cure = replace(fleet.nodes["n1"], **MARKS["kured"]), "reset"
     assert (sorted(set(fleet.run_again(150).order)), fleet.hosts["n2"].cure) == (["n2", "n3", "n4"], "")
+
+
+@pytest.mark.parametrize(("rules", "order"), [({}, ["n2"]), ({"maxUnavailable": 1}, [])])
+def test_a_node_that_kured_only_means_to_take_uses_up_no_slot(rules, order):
+    fleet = NightFleet(policy("driver", upgrade=rules), size=2)
+    fleet.nodes["n1"] = replace(fleet.nodes["n1"], annotations=KURED)
+    assert (fleet.wait(60).order, fleet.state("n1", "driver")) == (order, "Pending/OtherMaintenance")
+
+
+def test_a_wait_under_our_cordon_gives_way_to_another_tool():
+    fleet = NightFleet(policy("firmware", drain={"waitForCompletion": {}}), size=1).wait(30)
+    fleet.nodes["n1"] = replace(fleet.nodes["n1"], annotations={**fleet.nodes["n1"].annotations, **KURED})
+    fleet.hosts["n1"].pods = []
+    assert (fleet.wait(60).logs("n1"), fleet.cordoned, fleet.drains["n1"]) == ([], [], 1)
+
+
+def test_a_run_leaves_the_plan_of_another_as_it_is():
+    fleet = NightFleet(policy("driver"), size=1)
+    fleet.hosts["n1"].pods = [pod(owner_kind="")]
+    assert (fleet.wait(5).state("n1", "driver"), list(fleet.nodes["n1"].lifecycle)) == (
+        "Pending/PodNotEvictable",
+        ["MaintenancePlanned"],
+    )
+    fleet.policies = (policy("repair", file=""),)
+    assert list(fleet.run_again(5).nodes["n1"].lifecycle) == ["MaintenancePlanned"]
 
 
 def test_a_lookalike_taint_is_no_tools():

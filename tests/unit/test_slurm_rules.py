@@ -1,10 +1,16 @@
 """The wait for Slurm's jobs, and for plain processes, under the real planner over a fleet in memory."""
 
+import math
 from dataclasses import replace
 
 import pytest
 from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._host.holders import Holder
-from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._host.slurm import SICK_REASON, SlurmJob, SlurmNode
+from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._host.slurm import (
+    SICK_REASON,
+    TURN_REASON,
+    SlurmJob,
+    SlurmNode,
+)
 from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.decision import Step
 from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.ledger.model import Ledger
 from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.planner.state_machine import decide
@@ -202,3 +208,62 @@ def test_with_no_selector_the_pods_with_a_device_are_waited_for():
     pods = (pod("train"), pod("web", uses_device=False))
     (entry,) = forecast([snapshot(policy("driver", drain={"waitForCompletion": {}}), pods=pods)], [])
     assert entry.steps[:3] == ["cordon", "wait for ml/train", "drain"]
+
+
+# Long waits
+
+MESH = {"upgrade": {"groupBy": "mesh"}}
+
+
+def resumed_by_admin(fleet, name):
+    host = fleet.hosts[name]
+    host.slurm, host.jobs = replace(host.slurm, state=("MIXED",), reason=""), {8: fleet.now + 2000}
+
+
+@pytest.mark.parametrize("driver", ["2.7.0", "2.8.0"], ids=["it is due", "it only goes along"])
+def test_a_member_that_is_resumed_while_it_waits_for_its_group_is_drained_again(driver):
+    fleet = cluster_of(policy("driver", **MESH), size=2, job=300, labels=lambda n: {"mesh": "a"})
+    fleet.hosts["n2"].driver = driver
+    resumed_by_admin(fleet.run_again(60), "n2")
+    assert (fleet.settle(600).logs("n1"), fleet.logs("n2")) == (["drain"], ["drain"] * 2)
+    assert fleet.settle(2000).logs("n1") == TURN
+
+
+def test_so_is_a_node_that_waits_for_its_pods():
+    fleet = cluster_of(policy("driver", drain={"waitForCompletion": {}}), bare=()).wait(60)
+    resumed_by_admin(fleet, "n1")
+    fleet.hosts["n1"].pods = []
+    assert fleet.wait(60).logs("n1") == ["drain"] * 2
+
+
+def test_a_reboot_that_slurm_has_been_asked_for_ends_the_wait():
+    fleet = cluster_of(policy("driver"), job=200, bare=()).wait(60)
+    by_admin(fleet.hosts["n1"], fleet.hosts["n1"].slurm.reason, ("MIXED", "DRAIN", "REBOOT_REQUESTED"))
+    assert (fleet.wait(30).logs("n1"), fleet.cordoned) == (["drain", "resume"], [])
+
+
+def test_a_whole_group_has_as_long_as_one_members_job():
+    fleet = cluster_of(policy("driver", **MESH), size=2, job=WEEK, labels=lambda n: {"mesh": "a"}).wait(60)
+    assert [slot.deadline > NOW + WEEK for slot in fleet.ledger.slots.values()] == [True, True]
+
+
+def test_the_wait_is_no_part_of_a_turns_length():
+    fleet = cluster_of(policy("driver", upgrade={"canary": {}}), job=3000).settle(3100)
+    (rollout,) = fleet.ledger.rollouts.values()
+    assert (fleet.logs("n1"), rollout.turns[0] < 300) == (TURN, True)
+
+
+def test_past_its_deadline_a_wait_survives_an_outage_and_the_work_gets_its_time():
+    fleet = cluster_of(policy("driver"), job=math.inf).wait(30).wait(30 * 3600, pace=3600)
+    host = fleet.hosts["n1"]
+    drained, host.slurm, host.jobs = host.slurm, SlurmNode("n1", drained_at=5, error="no answer"), {}
+    assert fleet.wait(200).state("n1", "driver") == "Draining/SlurmUnreachable"
+    host.slurm = drained
+    while not fleet.ledger.slots["n1"].touched:
+        fleet.wait(1)
+    assert fleet.ledger.slots["n1"].deadline > fleet.now + 600
+
+
+def test_slurms_addition_to_our_reason_leaves_the_drain_ours():
+    late = SlurmNode("n1", ("DOWN", "DRAIN"), f"{TURN_REASON} : Not responding")
+    assert (late.is_closed_by_us, late.is_held, late.is_anothers) == (True, True, False)

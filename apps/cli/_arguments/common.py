@@ -142,6 +142,6 @@ def _matching(pattern: str, what: str) -> Callable[[str], str]:
 
 object_name = _matching(DNS_NAME, "a name in Kubernetes")
 _policy = _matching(
-    rf"(driver/|firmware/|repair/)?{DNS_NAME}", "a policy's name, driver/NAME, firmware/NAME or repair/NAME"
+    rf"((driver|firmware|maintenance|repair)/)?{DNS_NAME}", "a policy's name, or KIND/NAME as in driver/NAME"
 )
 _namespace = _matching(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?", "the name of a namespace")

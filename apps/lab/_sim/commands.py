@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+import shlex
 import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -91,7 +92,13 @@ def _false(machine: Machine, args: Sequence[str]) -> str:
 
 
 def _shell(machine: Machine, args: Sequence[str]) -> str:
-    """It only says whether a command exists, and tells the kernel to rescan the bus or to let a chip go."""
+    """It only says whether a command exists, runs one a line, and tells the kernel to rescan or to let a chip go."""
+    if len(args) == 2 and args[0] == "-ec":
+        for words in filter(None, map(shlex.split, args[1].splitlines())):
+            code, output = (0, "") if words[0] == "export" else dispatch(machine, *words)
+            if code:
+                raise CommandError(output, code)
+        return ""
     if len(args) == 4 and args[1].startswith("echo 1 >"):
         with machine.lock():
             if args[3] == "/sys/bus/pci/rescan":
@@ -121,6 +128,7 @@ _COMMANDS: dict[str, Callable[[Machine, Sequence[str]], str]] = {
     "rmmod": kmod.rmmod,
     "systemctl": system.systemctl,
     "apt-get": system.apt_get,
+    "dpkg": lambda machine, args: "",
     "python3": system.python,
     "python": system.python,
     "sign-file": kmod.sign_file,

@@ -31,7 +31,8 @@ spec:
       {{- include "ttfleet.pod" . | nindent 6 }}
       {{- $placement := include "ttfleet.placement" . | fromYaml }}
       {{- /* It must not return to a node that it has left for a reboot. */}}
-      {{- set $placement "tolerations" (.Values.controller.tolerations | default list) | toYaml | nindent 6 }}
+      {{- $startup := dict "key" "ttfleet.io/startup" "operator" "Exists" }}
+      {{- set $placement "tolerations" (append (.Values.controller.tolerations | default list) $startup | uniq) | toYaml | nindent 6 }}
       containers:
         - name: pmix
           args:

@@ -37,10 +37,9 @@ def clean(host: Host, *, vendor_too: bool, check_mode: bool) -> list[str]:
         raise HostError("a rollout has stopped services here; run it to its end first")
     if host.exists(slurm.HOLD.path):
         raise HostError("a rollout has drained this host in Slurm; run it to its end first")
-    if host.exists(slurm_checks.FOLDER) and _slurm_runs_our_checks(host):
-        raise HostError(
-            f"Slurm runs a program in {slurm_checks.FOLDER}, and would fail every job; edit slurm.conf first"
-        )
+    if host.exists(slurm_checks.FOLDER) and slurm.read(host):  # a site's own script may call them
+        advice = "take them out of slurm.conf and of your scripts, and remove that folder"
+        raise HostError(f"Slurm would fail every job without the programs in {slurm_checks.FOLDER}; {advice}")
     paths, owner = _paths(host, vendor_too), dkms.package(host) if vendor_too else None
     loaded = kmd.loaded_version(host)
     ours = _is_ours(host, loaded or "") and not dkms.signals(host)
@@ -105,11 +104,6 @@ def _remove(host: Host, paths: list[str]) -> None:
     for folder in (*caches, kmd.CACHE, *_PARENTS):
         if host.is_dir(folder) and not host.entries(folder) and not (family and host.run(*family.owner, folder).ok):
             host.path(folder).rmdir()
-
-
-def _slurm_runs_our_checks(host: Host) -> bool:
-    found = slurm.find(host)
-    return found is not None and f"{slurm_checks.FOLDER}/" in found[0].run(host, "scontrol", "show", "config").output
 
 
 def _is_ours(host: Host, version: str) -> bool:

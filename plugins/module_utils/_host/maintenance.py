@@ -32,6 +32,8 @@ def check(host: Host, wanted: Maintenance) -> None:
     """Raise for what can be seen to be wrong before the drain."""
     if wanted.command and not user_command.exists(host, wanted.command[0]):
         raise HostError(f"the host has no program {wanted.command[0]}, which the maintenance runs")
+    if wanted.reboot != NEVER and not user_command.exists(host, "systemctl"):
+        raise HostError("the host has no systemctl, by which it would be rebooted")
     space.require(host, space.FOR_RECORDS)
     if wanted.id in (record := maintenance_record.load(host)).done:  # perhaps too long ago for the facts to show
         _show_as_done(host, wanted, record)

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 
 from .._errors import HostError
 from .._urls import scrubbed
+from . import slurm_drain
 from .holders import require_idle
 from .system import STATE, Host
 
@@ -55,6 +56,7 @@ def reboot(host: Host, *, check_mode: bool, power_cycle: Sequence[str] = ()) -> 
     if check_mode:
         return
     require_idle(host)
+    slurm_drain.note_slurmd(host)
     if not power_cycle:
         host.check("systemctl", "reboot", "--no-block")
         return

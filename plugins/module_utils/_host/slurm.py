@@ -6,7 +6,6 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from itertools import pairwise
 
 from .._codec import NUMBER, TEXT, TEXTS, Format, Many, Struct
 from .system import NOT_FOUND, STATE, Host, Outcome, ReadError, Record
@@ -41,7 +40,7 @@ class SlurmNode:
     reason: str = ""
     jobs: tuple[SlurmJob, ...] = ()
     """Those that end last."""
-    slurmd_started: str = ""
+    slurmd_started: int = 0
     drained_at: float = 0
     """When a turn drained it, by the run's clock. 0 if no turn has."""
     error: str = ""
@@ -57,8 +56,13 @@ class SlurmNode:
         return self.is_closed and self.reason.startswith(SICK_REASON)
 
     @property
+    def is_closed_for_turn(self) -> bool:
+        """From 23.02 on, Slurm adds " : Not responding" to the reason of a node that goes silent."""
+        return self.is_closed and self.reason.partition(" : ")[0] == TURN_REASON
+
+    @property
     def is_closed_by_us(self) -> bool:
-        return self.is_sick or (self.is_closed and self.reason == TURN_REASON)
+        return self.is_sick or self.is_closed_for_turn
 
     @property
     def is_anothers(self) -> bool:
@@ -68,7 +72,7 @@ class SlurmNode:
     @property
     def is_held(self) -> bool:
         """Whether a turn has drained it, and has yet to undo that."""
-        return bool(self.drained_at) or (self.is_closed and self.reason == TURN_REASON)
+        return bool(self.drained_at) or self.is_closed_for_turn
 
     @property
     def is_occupied(self) -> bool:
@@ -76,8 +80,9 @@ class SlurmNode:
 
 
 _JOB = Struct(SlurmJob, {"id": TEXT, "name": TEXT, "ends": NUMBER})
-_TEXTS = dict.fromkeys(("name", "reason", "slurmd_started", "error"), TEXT)
-SLURM_NODE = Struct(SlurmNode, {**_TEXTS, "state": TEXTS, "jobs": Many(_JOB), "drained_at": NUMBER})
+_TEXTS = dict.fromkeys(("name", "reason", "error"), TEXT)
+_TIMES = dict.fromkeys(("slurmd_started", "drained_at"), NUMBER)
+SLURM_NODE = Struct(SlurmNode, {**_TEXTS, **_TIMES, "state": TEXTS, "jobs": Many(_JOB)})
 
 
 @dataclass(frozen=True)
@@ -101,11 +106,12 @@ class Hold:
     client: Client
     since: float
     boot_id: str
-    slurmd_started: str
+    slurmd_started: int
+    """As Slurm last gave it before a reboot."""
 
 
 _CLIENT = Struct(Client, dict.fromkeys(("node", "folder", "conf"), TEXT))
-_HOLD = Struct(Hold, {"client": _CLIENT, "since": NUMBER, "boot_id": TEXT, "slurmd_started": TEXT})
+_HOLD = Struct(Hold, {"client": _CLIENT, "since": NUMBER, "boot_id": TEXT, "slurmd_started": NUMBER})
 HOLD = Record(f"{STATE}/slurm.json", Format(_HOLD))
 
 
@@ -148,15 +154,18 @@ def _daemons(host: Host) -> Iterator[str]:
 
 
 def _option(words: list[str], flag: str) -> str:
-    joined = (word.removeprefix(flag) for word in words if word.startswith(flag))
-    return next((value for word, value in pairwise(words) if word == flag), "") or next(joined, "")
+    joined = (word[len(flag) :] for word in words if word.startswith(flag))
+    return next((value for word, value in zip(words, words[1:]) if word == flag), "") or next(joined, "")
 
 
 def _own_name(host: Host, client: Client) -> str:
     hostname = (host.read("/proc/sys/kernel/hostname") or "").partition(".")[0]
-    aliases = client.run(host, "scontrol", "show", "aliases", hostname)
-    names = [line for line in aliases.output.splitlines() if not line.startswith("scontrol:")] if aliases.ok else []
-    return next(iter(" ".join(names).split()), hostname)
+    for asked in ([hostname], []):  # with none, Slurm also tries the host's full name and its addresses
+        aliases = client.run(host, "scontrol", "show", "aliases", *asked)
+        lines = [line for line in aliases.output.splitlines() if not line.startswith("scontrol:")]
+        if aliases.ok and (names := " ".join(lines).split()):
+            return names[0]
+    return hostname
 
 
 def _ask(host: Host, client: Client) -> SlurmNode:
@@ -178,7 +187,7 @@ def _ask(host: Host, client: Client) -> SlurmNode:
         tuple(re.findall(r"[A-Z_]+", state[1])),
         reason[1][:_MOST_CHARACTERS] if reason else "",
         tuple(sorted(jobs, key=lambda job: (bool(job.ends), -job.ends, job.id))[:_MOST_JOBS]),
-        started[1] if started else "",
+        int(started[1]) if started else 0,
     )
 
 

@@ -31,9 +31,10 @@ def main(host_root: str, command_prefix: Sequence[str], accepted: Sequence[str])
     is_prolog, sickness = Path(sys.argv[0]).name == PROLOG, ""
     try:
         host = Host(host_root, command_prefix)
-        if (found := _sickness(host, accepted)) is not None and ((sickness := found) or not is_prolog):
+        found = _sickness(host, accepted)
+        if (sickness := found or "") or (found is not None and not is_prolog and host.exists(slurm_drain.SICK_MARK)):
             _tell_slurm(host, sickness)
-    except (FleetError, OSError) as error:
+    except Exception as error:
         print(f"ttfleet: {error}", file=sys.stderr)
     if sickness:
         print(f"ttfleet: {sickness}", file=sys.stderr)
@@ -59,5 +60,7 @@ def _tell_slurm(host: Host, sickness: str) -> None:
         raise FleetError(node.error)
     if sickness:
         slurm_drain.keep_jobs_off(host, client, node, sickness)
-    elif node.is_sick and not node.is_held:
-        slurm_drain.lift(host, client, node)
+    elif not node.is_held:
+        if node.is_sick:
+            slurm_drain.lift(host, client, node)
+        host.remove(slurm_drain.SICK_MARK)

@@ -3,23 +3,26 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
 
 from .._errors import HostError
 from . import slurm
 from .slurm import HOLD, SICK_REASON, TURN_REASON, Client, Hold, SlurmNode
-from .system import Host
+from .system import STATE, Host
 
 DRAIN, CANCEL, RESUME, QUARANTINE = "drain", "cancel", "resume", "quarantine"
 ACTIONS = (DRAIN, CANCEL, RESUME, QUARANTINE)
 FAILED = "SlurmFailed"
 PATIENCE_SECONDS = 300  # for the controller to answer, and for slurmd to register after a reboot
+SICK_MARK = f"{STATE}/drained-as-sick"
+"""Without it, the health checks of healthy nodes would keep Slurm's controller busy."""
 _LONGEST_REASON = 150
 
 
 def carry_out(host: Host, action: str, *, now: float = 0, sickness: str = "") -> None:
     """`now` is by the run's clock. `sickness` says what is wrong with the chips, if anything is."""
-    found = _answer(host, after_boot=action == RESUME)
+    found = _answer(host, is_returning=action == RESUME)
     if found is None:
         return
     client, node = found
@@ -38,12 +41,20 @@ def carry_out(host: Host, action: str, *, now: float = 0, sickness: str = "") ->
 def keep_jobs_off(host: Host, client: Client, node: SlurmNode, sickness: str) -> None:
     """Drain a sick node, unless it is out of service already."""
     if not node.is_closed:
+        with suppress(OSError):  # a full disk must not keep it in service
+            host.write(SICK_MARK, b"")
         _update(host, client, "State=DRAIN", f"Reason={SICK_REASON}{sickness[:_LONGEST_REASON]}")
 
 
 def lift(host: Host, client: Client, node: SlurmNode) -> None:
     """Slurm marks a node DOWN that has rebooted or gone silent. RESUME ends that too, but would cancel a reboot."""
     _update(host, client, "State=RESUME" if "DOWN" in node.state else "State=UNDRAIN")
+
+
+def note_slurmd(host: Host) -> None:
+    """Before a reboot. A patch may have restarted slurmd, which would else pass for its start after the reboot."""
+    if (hold := HOLD.load(host)) and (node := slurm.read(host)) and node.slurmd_started:
+        HOLD.save(host, replace(hold, boot_id=host.boot_id, slurmd_started=node.slurmd_started))
 
 
 def _drain(host: Host, client: Client, node: SlurmNode, now: float) -> None:
@@ -55,19 +66,25 @@ def _drain(host: Host, client: Client, node: SlurmNode, now: float) -> None:
         _update(host, client, "State=DRAIN", f"Reason={TURN_REASON}")
 
 
-def _answer(host: Host, *, after_boot: bool) -> tuple[Client, SlurmNode] | None:
-    """A node that is resumed before its slurmd has registered is marked DOWN when it does, as unexpectedly rebooted."""
-    hold, deadline = HOLD.load(host), time.monotonic() + PATIENCE_SECONDS
-    stale: Sequence[str] = ("", hold.slurmd_started) if after_boot and hold and hold.boot_id != host.boot_id else ()
+def _answer(host: Host, *, is_returning: bool) -> tuple[Client, SlurmNode] | None:
+    hold, deadline = HOLD.load(host) if is_returning else None, time.monotonic() + PATIENCE_SECONDS
     while found := slurm.find(host):
-        node = found[1]
-        is_absent = node.is_closed_by_us and node.slurmd_started in stale
-        if not (why := node.error or "slurmd has not registered since the reboot" * is_absent):
+        if not (why := found[1].error or (_why_not_back(host, found[1], hold) if hold else "")):
             break
         if time.monotonic() > deadline:
             raise HostError(f"{why}; gave up after {PATIENCE_SECONDS} s", reason=FAILED)
         time.sleep(1)
     return found
+
+
+def _why_not_back(host: Host, node: SlurmNode, hold: Hold) -> str:
+    """A node that is resumed before its slurmd has registered is marked DOWN when it does, as unexpectedly rebooted."""
+    if "INVALID_REG" in node.state:  # as when a new kernel leaves less memory than slurm.conf says
+        return f"Slurm refuses the node as it now is: {node.reason}"
+    is_absent = (
+        node.is_closed_by_us and hold.boot_id != host.boot_id and node.slurmd_started in (0, hold.slurmd_started)
+    )
+    return "slurmd has not registered since the reboot" * is_absent
 
 
 def _update(host: Host, client: Client, *settings: str) -> None:

@@ -10,6 +10,7 @@ import subprocess
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from pathlib import Path
 
 from .._urls import scrubbed
 from . import detached, services
@@ -86,8 +87,23 @@ def _follow(process: subprocess.Popen[bytes], deadline: float) -> tuple[bytes, b
                 output = (output + chunk)[-_LOG_BYTES:]
                 errors = (errors + chunk)[-4096:] if key.fileobj is process.stderr else errors
     code = process.poll()
+    for pid in _descendants(process.pid) if code is None else ():  # apt starts dpkg in a session of its own
+        with suppress(ProcessLookupError):
+            os.kill(pid, signal.SIGKILL)
     _end_group(process)
     return output, errors, code
+
+
+def _descendants(pid: int) -> list[int]:
+    children: dict[int, list[int]] = {}
+    for stat in Path("/proc").glob("[0-9]*/stat"):
+        with suppress(OSError):
+            parent = int(stat.read_bytes().rpartition(b")")[2].split()[1])
+            children.setdefault(parent, []).append(int(stat.parent.name))
+    found = [pid]
+    for one in found:
+        found.extend(children.pop(one, ()))
+    return found[1:]
 
 
 def _end_group(process: subprocess.Popen[bytes]) -> None:

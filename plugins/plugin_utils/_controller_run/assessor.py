@@ -5,7 +5,7 @@ from __future__ import annotations
 
 import time
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from .._engine import health_gate_reader
@@ -38,6 +38,7 @@ _PODS_SECONDS = 8
 _AGENT_LAG_SECONDS = 15
 _BUSY_SECONDS = 20
 _SLURM_SECONDS = 120
+_UNREAD_SECONDS = 600
 # What ends these is not watched.
 _POLLED = (
     *(Reason.POD_NOT_EVICTABLE, Reason.SLOTS_STUCK, Reason.TRANSIENT_API_ERROR, Reason.TOO_MANY_UNAVAILABLE),
@@ -60,6 +61,16 @@ class Assessment:
         return not self.decision.foreign and self.decision.step not in (Step.IDLE, Step.CLEAR_FAILURE)
 
 
+@dataclass(frozen=True)
+class _Unread:
+    """The nodes that have given no facts yet. One that stays silent stops counting, or others would wait for ever."""
+
+    since: dict[str, float] = field(default_factory=dict)
+
+    def __contains__(self, name: object) -> bool:
+        return name in self.since and time.monotonic() < self.since[str(name)] + _UNREAD_SECONDS
+
+
 class NodeAssessor:
     def __init__(self, watched: WatchedCluster, settings: Settings, downloads: DownloadChecks, folder: Path) -> None:
         """`folder` has the gates' readings."""
@@ -73,7 +84,8 @@ class NodeAssessor:
         self._basis: object = None
         self._pods: dict[str, tuple[float, tuple[Pod, ...]]] = {}
         self._blind_since = dict.fromkeys(settings.unreported, float("-inf"))
-        self.slot_queue = SlotQueue(watched, self.index, self._blind_since)
+        self._unread = _Unread(dict.fromkeys(settings.unreported, time.monotonic()))
+        self.slot_queue = SlotQueue(watched, self.index, self._unread)
         self._unreported: set[str] = set()
         self._polled: set[str] = set()
         self._checking: set[str] = set()
@@ -225,6 +237,10 @@ class NodeAssessor:
         node, facts = snapshot.node, snapshot.progress.facts
         matters = snapshot.slot is not None or any(not policy.defect for policy in snapshot.claims.owners)
         matters = matters or startup_taint.is_set(node)
+        if facts is None and matters and node.ready:
+            self._unread.since.setdefault(node.name, time.monotonic())
+        else:
+            self._unread.since.pop(node.name, None)
         is_known = facts is not None and not (facts.busy or _waits_for_slurm(snapshot))
         if snapshot.owns_slot or not (matters and node.ready) or is_known or self.run.winding_down:
             self.was_read([node.name])

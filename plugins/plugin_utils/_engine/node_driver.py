@@ -11,7 +11,7 @@ from typing import Protocol
 
 from .._rules.decision import Decision, Step
 from .._rules.objects.pods import Evictions, Pod
-from .._rules.planner.progress import DryRan, Event, Evicted, Saved, apply
+from .._rules.planner.progress import DryRan, Event, Evicted, Saved, apply, of_waiting
 from .._rules.policy.validation_checks import Check
 from .._rules.snapshot import Progress, Snapshot
 from .._stores.base import LedgerStore
@@ -62,6 +62,7 @@ class NodeDriver:
             return False
         if decision.ledger is not None:
             return self.save(memory, decision, version)
+        memory.note(*of_waiting(snapshot, decision.step))
         if decision.step is Step.DRY_RUN and self._evictor:
             memory.note(DryRan(self._evictor.dry_run(decision.evict, snapshot.now)))
         elif decision.step is Step.EVICT and self._evictor:

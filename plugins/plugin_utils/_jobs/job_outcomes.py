@@ -49,8 +49,9 @@ def ending(snapshot: Snapshot, job: NodeJob, pod: JobPod | None) -> Answer | Non
     """The Job's answer, or one in its place when it is too late. None while it is worth waiting for."""
     order, now, node = job.order, snapshot.now, snapshot.node
     answer = pod.answer if pod else None
-    if order.work is Work.REBOOT and pod and answer == Answer():  # cut off, as it should be
-        if node.ready and node.boot_id != order.baseline.boot_id:
+    # A reboot cuts its Job off. While the kubelet is away, the pod still shows as running.
+    if order.work is Work.REBOOT and pod and (answer == Answer() if answer else pod.started):
+        if answer and node.ready and node.boot_id != order.baseline.boot_id:
             return answer
         late = Fault(f"the node is not back from its reboot after {order.timeout:.0f} s", reason=Reason.REBOOT_FAILED)
         return Answer(fault=late) if now > job.created + order.timeout else None

@@ -21,6 +21,7 @@ from .._rules.planner.progress import (
     TurnEnded,
     Unconfirmed,
     Unreachable,
+    of_waiting,
 )
 from .._rules.policy.component import Need
 from .._rules.snapshot import Fault, Snapshot
@@ -144,6 +145,7 @@ class HostSteps:
             result = {**result, **work, "granted": True, "drain": drains, "rebooted": entry.progress.rebooted}
         elif _is_waiting(decision) and (snapshot.owns_slot or decision.soaking):
             result = {**result, "waiting": True, "drain": decision.step is Step.RUN_HOOKS}
+            entry.note(*of_waiting(snapshot, decision.step))
         elif decision.step is Step.RESUME:
             result = {**result, "resume": True, "drained": bool(snapshot.slot and snapshot.slot.drained)}
         else:

@@ -64,12 +64,15 @@ class PeerView:
                 key: tuple(filter(able.__contains__, chosen)) for key, chosen in setup.next_canaries.items()
             },
             seen=setup.hosts,
-            taken_out={}
-            if (slot := ledger.slots.get(own.node.name)) and not slot.parked
-            else self._session.taken_out(),
+            taken_out=self._session.taken_out() if self._may_give_way(ledger) else {},
             member_states={name: self._member_state(entries.get(name), name in present) for name in members},
         )
         return setup.index.added_to(peers, ledger)
+
+    def _may_give_way(self, ledger: Ledger) -> bool:
+        """Whether the rest of the fleet still matters to this host: it has no slot, or has waited long in its drain."""
+        slot, waited_at = ledger.slots.get(self._own.node.name), self._own.progress.waited_at
+        return slot is None or bool(slot.parked) or (not slot.touched and waited_at > slot.since + _NODES_SECONDS)
 
     def _is_present(self, member: Entry) -> bool:
         if self._own.in_lockstep:
@@ -88,8 +91,8 @@ class PeerView:
         return member if entry.stage is Stage.STARTED else replace(member, ready=False, hindrance=None)
 
     def _fleet(self, ledger: Ledger) -> Mapping[str, Node]:
-        session, holders, own = self._session, frozenset(ledger.slots), ledger.slots.get(self._own.node.name)
-        if (own and not own.parked) or not budget.needs_nodes(session.policies()):
+        session, holders = self._session, frozenset(ledger.slots)
+        if not self._may_give_way(ledger) or not budget.needs_nodes(session.policies()):
             return {}
         # Never older than a release, or that node would seem to have been left cordoned.
         if holders != self._listed_under or time.monotonic() > self._listed_at + _NODES_SECONDS:

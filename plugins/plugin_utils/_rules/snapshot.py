@@ -100,6 +100,11 @@ class Progress:
     rebooted: bool = False
     resumed: bool = False
     resume_failed: bool = False
+    has_waited: bool = False
+    """In its turn, since the host last gave its facts."""
+    waited_at: float = 0
+    """The turn's last wait before the work began."""
+    slurm_silent_since: float = 0
     jobs_cancelled_at: float = 0
     slurm_failed: frozenset[str] = frozenset()
     """The actions that Slurm did not take."""

@@ -3,4 +3,5 @@
   ttfleet.tenstorrent.maintenance:
     id: "{{ _turn.maintenance.id }}"
     command: "{{ _turn.maintenance.command }}"
+    reboot: "{{ _turn.maintenance.reboot }}"
     prepare: true

@@ -132,12 +132,16 @@ class Firmware(Component):
             "continue_on_readback_failure": rules.continue_on_readback_failure,
             "allow_downgrade": rules.allow_downgrade,
             "allow_major_downgrade": rules.allow_major_downgrade,
-            "allow_reboot": self.may_reboot or any(policy.component.plans_reboot for policy in turn),
+            "allow_reboot": self.may_reboot,
             "timeout": self.timeout,
             # Empty if the flash comes under the driver that is loaded now.
             "driver_version": first.version if first.component.loads_driver else "",
             **({"follows_repair": True} if turn[0] is not first else {}),
+            **self.inputs_beside(turn),
         }
+
+    def inputs_beside(self, others: Sequence[Policy]) -> Json:
+        return {"allow_reboot": True} if any(policy.component.plans_reboot for policy in others) else {}
 
     @classmethod
     def spec_for(cls, version: str, origin: str) -> Json:

@@ -19,6 +19,7 @@ from ..work.triage import Triage
 from .plan import Drain
 
 LONGEST_WAIT_SECONDS = 86400  # for work with no known end, before the others call the slot stuck
+_OUTAGE_SECONDS = 1800
 _LOOK_SECONDS, _JOB_LOOK_SECONDS = (2, 60), (5, 300)  # between two looks; each of the controller's is a Job
 
 
@@ -37,6 +38,11 @@ def closing_step(snapshot: Snapshot, work: Triage) -> Decision | None:
     if slurm is None or slurm.error or (slurm.is_closed and (slurm.drained_at or not slurm.is_closed_by_us)):
         return None
     return tell_slurm(snapshot, slurm_drain.DRAIN, work)
+
+
+def second_look(snapshot: Snapshot) -> Decision | None:
+    """Someone may have resumed the node in Slurm during a wait, and only its host can tell. None if there was none."""
+    return Decision(Step.OBSERVE) if snapshot.slurm and snapshot.progress.has_waited else None
 
 
 def waiting(snapshot: Snapshot, drain: Drain) -> Status | None:
@@ -61,9 +67,10 @@ def next_step(snapshot: Snapshot, work: Triage, due: Sequence[Policy], drain: Dr
     if status := waiting(snapshot, drain):
         return _later_deadline(snapshot, drain, slot) or _look_or_wait(snapshot, work, due, status)
     if slurm and slurm.error:  # an outage of Slurm's controller is no failure of the node, until it lasts
-        if now > slot.deadline:
+        deadline = max(slot.deadline, (snapshot.progress.slurm_silent_since or now) + _OUTAGE_SECONDS)
+        if now > deadline:
             return fail(snapshot, due, Fault(slurm.error, reason=Reason.SLURM_FAILED))
-        message = f"{slurm.error}; gives up at {timestamp(slot.deadline)}"
+        message = f"{slurm.error}; gives up at {timestamp(deadline)}"
         return _look_or_wait(snapshot, work, due, Status(State.DRAINING, Reason.SLURM_UNREACHABLE, message))
     overdue = [(job, limit) for job, limit in drain.awaited_on_host(snapshot) if isinstance(job, SlurmJob)]
     if not overdue:
@@ -109,7 +116,11 @@ def _later_deadline(snapshot: Snapshot, drain: Drain, slot: Slot) -> Decision | 
     deadline = min(free_at, _began(snapshot) + patience) + drain.timeout + work
     if deadline <= slot.deadline:
         return None
-    return Decision(Step.SAVE, ledger=snapshot.ledger.with_slot(snapshot.node.name, replace(slot, deadline=deadline)))
+    slots, joined = snapshot.ledger.slots, snapshot.group_turn.joined if snapshot.group_turn else [snapshot.node.name]
+    later = {
+        name: replace(slots[name], deadline=max(deadline, slots[name].deadline)) for name in joined if name in slots
+    }
+    return Decision(Step.SAVE, ledger=snapshot.ledger.with_slots({**slots, **later}))
 
 
 def _look_or_wait(snapshot: Snapshot, work: Triage, due: Sequence[Policy], status: Status) -> Decision:

@@ -93,17 +93,23 @@ class Drain:
             return None
         if snapshot.pods is None:
             return Status(State.PENDING, Reason.TRANSIENT_API_ERROR, "its pods cannot be listed; trying again")
-        # People cordon a node before they reset it. That cordon stays theirs.
-        is_by_hand = all(policy.component.repairs for policy in self.policies) and repair_attempts.is_asked(snapshot)
-        if not is_by_hand and (taken := _taken_by_another(snapshot)):
+        if taken := self.taken_by_another(snapshot):
             return taken
-        if cordon.is_foreign(snapshot.node, snapshot.cordon_owners) and not is_by_hand:
+        if cordon.is_foreign(snapshot.node, snapshot.cordon_owners) and not self._is_by_hand(snapshot):
             handover = f"{self.policies[0].kind.key('cordoned-by')}={self.policies[0].name}"
             message = f"someone else cordoned the node; uncordon it, or hand it over with the annotation {handover}"
             return Status(State.PENDING, Reason.EXTERNAL_CORDON, message)
         if refusals := self.without_awaited(snapshot).refusals:
             return Status(State.PENDING, Reason.POD_NOT_EVICTABLE, f"waiting for {refusals}")
         return None
+
+    def taken_by_another(self, snapshot: Snapshot) -> Status | None:
+        """The part of `blocker` that also holds under our own cordon."""
+        return _taken_by_another(snapshot) if self and not self._is_by_hand(snapshot) else None
+
+    def _is_by_hand(self, snapshot: Snapshot) -> bool:
+        """People cordon a node before they reset it. That cordon stays theirs."""
+        return all(policy.component.repairs for policy in self.policies) and repair_attempts.is_asked(snapshot)
 
 
 def _taken_by_another(snapshot: Snapshot) -> Status | None:

@@ -82,6 +82,11 @@ def in_step(
     return _wait(work, slot, _at_work(snapshot), Phase.WORKED)
 
 
+def is_settled(snapshot: Snapshot) -> bool:
+    """Whether no member waits for a job any more."""
+    return not _short_of(snapshot, Phase.SETTLED)
+
+
 def resuming(snapshot: Snapshot, work: Triage, slot: Slot) -> Decision | None:
     """The wait of a member that was at work when its run died. None once the others have been seen empty again."""
     late = _short_of(snapshot, Phase.EMPTY) if slot.adopted and not snapshot.progress.attempted else []

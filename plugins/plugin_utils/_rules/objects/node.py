@@ -41,7 +41,7 @@ class Node:
     def taken_by(self) -> str:
         """Which other tool has taken it out of service, by its own marks. Empty if none has."""
         manager = self.cordon_manager if self.unschedulable else ""
-        return other_tools.taken_by(self.annotations, self.taints, self.lifecycle, manager)
+        return other_tools.taken_by(self.annotations, self.taints, self.lifecycle, manager, is_down=self.is_down)
 
     @property
     def is_down(self) -> bool:

@@ -12,6 +12,8 @@ LIFECYCLE = (PLANNED, IN_PROGRESS, DRAINING, DRAINED)
 OUR_REASON = "TtfleetRollout"
 NODE_MAINTENANCES = ("/apis/maintenance.nvidia.com/v1alpha1", "/apis/nodemaintenance.medik8s.io/v1beta1")
 _KURED = "weave.works/kured-reboot-in-progress"
+KURED_MEANS_TO = f"marked for a reboot by kured, by the annotation {_KURED}"
+"""It marks every node that asks for one, also while that waits for its lock in service."""
 
 
 def lifecycle_of(conditions: Iterable[Json]) -> dict[str, str]:
@@ -22,10 +24,15 @@ def lifecycle_of(conditions: Iterable[Json]) -> dict[str, str]:
 
 
 def taken_by(
-    annotations: Mapping[str, str], taints: Iterable[Json], lifecycle: Mapping[str, str], cordon_manager: str
+    annotations: Mapping[str, str],
+    taints: Iterable[Json],
+    lifecycle: Mapping[str, str],
+    cordon_manager: str,
+    *,
+    is_down: bool,
 ) -> str:
     """Words that say which tool has the node, and how that shows. Empty if none has."""
-    if _KURED in annotations:
+    if _KURED in annotations and is_down:
         return f"being rebooted by kured, by the annotation {_KURED}"
     if cordon_manager == "kured":  # it annotates only if it is told to
         return "cordoned by kured"
@@ -35,7 +42,7 @@ def taken_by(
     for name in (IN_PROGRESS, DRAINING):
         if lifecycle.get(name, OUR_REASON) != OUR_REASON:
             return f"under another's maintenance, by the condition {name}"
-    return ""
+    return KURED_MEANS_TO if _KURED in annotations else ""
 
 
 def taken_by_requests(requests: Iterable[Json]) -> dict[str, str]:

@@ -4,11 +4,14 @@ from __future__ import annotations
 
 from ..decision import Decision
 from ..ledger.model import Slot
+from ..marks import node_status
 from ..objects.node import Patch
 from ..objects.other_tools import DRAINED, DRAINING, IN_PROGRESS, OUR_REASON, PLANNED
 from ..policy.component import Need
 from ..snapshot import Snapshot
+from ..states import State
 from ..work.needs import need_of
+from ..work.triage import triage
 
 _MESSAGES = {
     PLANNED: "ttfleet has work to do that takes the node out of service",
@@ -26,11 +29,28 @@ def patch(snapshot: Snapshot, decision: Decision, out: Slot | None) -> Patch:
         DRAINING: out is not None and not (out.touched or out.is_in_doubt),
         DRAINED: out is not None and out.touched and out.drained,
     }
-    if out or not snapshot.claims.owners:
+    if out:
         wanted[PLANNED] = False
-    elif decision.verdicts:  # a step that says nothing of the node leaves this as it is
-        wanted[PLANNED] = any(need_of(snapshot, policy) is Need.DISRUPT for policy in decision.policies)
+    elif _is_planned(snapshot, decision):
+        wanted[PLANNED] = True
+    elif PLANNED in node.lifecycle and (decision.verdicts or not snapshot.claims.owners):
+        wanted[PLANNED] = _is_pending_elsewhere(snapshot)
     ours = {name: is_true for name, is_true in wanted.items() if node.lifecycle.get(name, OUR_REASON) == OUR_REASON}
     return Patch(conditions={name: _MESSAGES[name] if is_true else None for name, is_true in ours.items()}).against(
         node
+    )
+
+
+def _is_planned(snapshot: Snapshot, decision: Decision) -> bool:
+    if not any(status.state is State.PENDING for _, status in decision.verdicts):
+        return PLANNED in snapshot.node.lifecycle and bool(decision.policies)  # it is about to leave service
+    return any(need_of(snapshot, policy) is Need.DISRUPT for policy in decision.policies or triage(snapshot).due)
+
+
+def _is_pending_elsewhere(snapshot: Snapshot) -> bool:
+    """Whether the node waits under a policy in a file that this run does not have."""
+    known = {policy.key for policy in snapshot.policies}
+    return any(
+        record.from_file and record.state == State.PENDING and f"{kind.name}/{record.policy}" not in known
+        for kind, record in node_status.read_all(snapshot.node).items()
     )

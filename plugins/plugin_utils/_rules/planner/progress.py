@@ -14,7 +14,7 @@ from ....module_utils._host.facts import Facts
 from ....module_utils._host.slurm_drain import CANCEL
 from ..decision import Step
 from ..objects.pods import Evictions, Pod
-from ..snapshot import Fault, Progress, RunningCheck
+from ..snapshot import Fault, Progress, RunningCheck, Snapshot
 from ..states import Status
 
 
@@ -50,7 +50,16 @@ class Observed(Event):
     slot_since: float | None
 
     def applied_to(self, progress: Progress) -> Progress:
-        return replace(progress, facts=self.facts, observed_at=self.at, observed_in=self.slot_since, obstacle=None)
+        is_silent = self.facts.slurm is not None and bool(self.facts.slurm.error)
+        return replace(
+            progress,
+            facts=self.facts,
+            observed_at=self.at,
+            observed_in=self.slot_since,
+            obstacle=None,
+            has_waited=False,
+            slurm_silent_since=(progress.slurm_silent_since or self.at) if is_silent else 0,
+        )
 
 
 @dataclass(frozen=True)
@@ -61,7 +70,25 @@ class Reported(Event):
     at: float = 0
 
     def applied_to(self, progress: Progress) -> Progress:
-        return replace(progress, facts=self.facts, observed_at=max(progress.observed_at, self.at))
+        return replace(progress, facts=self.facts, observed_at=max(progress.observed_at, self.at), has_waited=False)
+
+
+@dataclass(frozen=True)
+class Waited(Event):
+    """The node's turn has stood still, for its workloads or for its group."""
+
+    at: float
+    is_before_work: bool
+
+    def applied_to(self, progress: Progress) -> Progress:
+        return replace(progress, has_waited=True, waited_at=self.at if self.is_before_work else progress.waited_at)
+
+
+def of_waiting(snapshot: Snapshot, step: Step) -> list[Event]:
+    """What the step means for a node that holds a slot, if it is a wait."""
+    slot = snapshot.slot
+    is_wait = step in (Step.WAIT, Step.EVICT) and snapshot.owns_slot
+    return [Waited(snapshot.now, not slot.touched)] if slot and is_wait else []
 
 
 @dataclass(frozen=True)
@@ -290,6 +317,9 @@ def _between_turns(progress: Progress) -> Progress:
         rebooted=False,
         resumed=False,
         resume_failed=False,
+        has_waited=False,
+        waited_at=0,
+        slurm_silent_since=0,
         jobs_cancelled_at=0,
         slurm_failed=frozenset(),
         check=None,

@@ -8,7 +8,7 @@ from dataclasses import replace
 from ....module_utils._host.facts import Facts
 from ..._text import listing, timestamp
 from ..decision import Decision, Step, begin, fail
-from ..drain import drain_steps
+from ..drain import drain_steps, host_jobs
 from ..drain.plan import Drain
 from ..groups import barrier
 from ..ledger.model import Slot
@@ -67,14 +67,6 @@ def _reboot(snapshot: Snapshot, work: Triage, slot: Slot, policies: Sequence[Pol
     if slot.boot_id != facts.boot_id:
         rebooting = begin(snapshot, replace(slot, boot_id=facts.boot_id), policies)
     return _drain(snapshot, work, policies) or rebooting
-
-
-def is_kubelet_away(snapshot: Snapshot, slot: Slot, facts: Facts) -> bool:
-    """Whether the host is back from its reboot, and its node is not. Ready alone may be left over from before."""
-    node = snapshot.node
-    return (
-        node.in_cluster and slot.boot_id not in ("", facts.boot_id) and (node.boot_id == slot.boot_id or not node.ready)
-    )
 
 
 def await_kubelet(snapshot: Snapshot, work: Triage, slot: Slot) -> Decision | None:
@@ -147,7 +139,8 @@ def _boots_with_driver(facts: Facts) -> bool:
 
 
 def _drain(snapshot: Snapshot, work: Triage, policies: Sequence[Policy]) -> Decision | None:
-    return drain_steps.next_step(snapshot, work, policies, Drain.for_reboot(policies), snapshot.progress.observed_at)
+    step = drain_steps.next_step(snapshot, work, policies, Drain.for_reboot(policies), snapshot.progress.observed_at)
+    return step or host_jobs.second_look(snapshot)
 
 
 def _saying(step: Step, work: Triage, policies: Sequence[Policy], message: str) -> Decision:

@@ -162,8 +162,6 @@ def _take_slot(
 ) -> Decision:
     now, run, old = snapshot.now, snapshot.run, snapshot.slot
     waits: list[float] = [policy.drain.timeout for policy in policies if policy.drain]
-    waits += [policy.component.timeout + policy.component.reboot_timeout for policy in policies]
-    waits += [2 * validation.longest(snapshot.claims.owners)]
     awaited = Drain.for_work(snapshot, policies).awaited(snapshot)
     waits += [min(max((limit for _, limit in awaited), default=0), LONGEST_WAIT_SECONDS)]
     slot = Slot(
@@ -171,7 +169,7 @@ def _take_slot(
         process=run.process,
         heartbeat=now,
         since=now,
-        deadline=now + sum(waits) + run.work_timeout,
+        deadline=now + sum(waits) + with_slot.work_seconds(snapshot, policies),
         serves=tuple(policy.key for policy in policies),
         counts_for=tuple(sorted(snapshot.claims.keys.union(old.counts_for if old else ()))),
         in_cluster=snapshot.node.in_cluster,
@@ -252,7 +250,10 @@ def _adopt(snapshot: Snapshot, work: Triage, slot: Slot) -> Decision:
     if slot.parked and is_vain and work.due and not alone:  # it would only be parked again
         waiting = replace(budget.queued(snapshot, work.due), until=snapshot.now + _LOOK_AGAIN_SECONDS)
         return Decision(Step.IDLE, work.verdicts(waiting))
-    return _take_slot(snapshot, alone, Step.ADOPT)
+    # A maintenance that is done still lends its reboot to a flash, and answers for the kubelet after it.
+    served = barrier.serving(snapshot, slot) if slot.touched and not slot.parked else []
+    lending = [one for one in served if one.component.plans_reboot and one not in alone]
+    return _take_slot(snapshot, [*alone, *lending], Step.ADOPT)
 
 
 def _unpark_with_group(snapshot: Snapshot, work: Triage, slot: Slot, facts: Facts) -> Decision | None:

@@ -18,12 +18,12 @@ from ..marks import cordon
 from ..objects.health import describe
 from ..policy.component import Need
 from ..policy.model import Policy
-from ..scheduling import canary, start_conditions
+from ..scheduling import budget, canary, start_conditions
 from ..snapshot import Fault, Snapshot
 from ..states import Reason, State, Status
 from ..work import repair_attempts, repair_holds
 from ..work.failures import failed_members, has_failed, own_failure, why_deselected
-from ..work.host_health import NOT_VALIDATED, why_unhealthy
+from ..work.host_health import NOT_VALIDATED, is_kubelet_away, why_unhealthy
 from ..work.needs import need_of
 from ..work.triage import RESUME_FAILED, SLURM_REFUSED, Triage, unprepared
 from . import restart, validation
@@ -62,7 +62,7 @@ def next_step(snapshot: Snapshot, work: Triage, slot: Slot) -> Decision:
     if slot.group and slot.phase < Phase.WORKING:
         return _drain_with_group(snapshot, barrier.along(work, slot), slot, due, facts)
     step = drain_steps.next_step(snapshot, work, due, drain, slot.since) or barrier.resuming(snapshot, work, slot)
-    return step or _activate(snapshot, slot, due, facts)
+    return step or host_jobs.second_look(snapshot) or _activate(snapshot, slot, due, facts)
 
 
 def _last_resort(snapshot: Snapshot, work: Triage, slot: Slot, undone: list[Policy], facts: Facts) -> Decision | None:
@@ -77,7 +77,7 @@ def _last_resort(snapshot: Snapshot, work: Triage, slot: Slot, undone: list[Poli
 
 
 def _after_work(snapshot: Snapshot, work: Triage, slot: Slot, facts: Facts) -> Decision:
-    if restart.is_kubelet_away(snapshot, slot, facts):
+    if is_kubelet_away(snapshot.node, slot, facts):
         return restart.await_kubelet(snapshot, work, slot) or _leave(snapshot, work, slot, restart.KUBELET_AWAY)
     trouble = why_unhealthy(facts, slot)
     failed = [one for one in snapshot.claims.owners if own_failure(snapshot, one) and not one.component.repairs]
@@ -100,6 +100,8 @@ def _is_called_off(snapshot: Snapshot, slot: Slot, turn: Sequence[Policy], drain
         return False
     has_new_group = snapshot.group and not slot.group and any(need_of(snapshot, one) is Need.DISRUPT for one in turn)
     if untouched and (has_new_group or drain.blocker(snapshot)):
+        return True
+    if not slot.touched and (drain.taken_by_another(snapshot) or budget.would_lose_quorum(snapshot, turn)):
         return True
     asking = [policy for policy in turn if not snapshot.group_turn or policy.key in snapshot.group_turn.serves]
     # The wait for a job can take days, and has disturbed nothing.
@@ -126,6 +128,10 @@ def _drain_with_group(snapshot: Snapshot, work: Triage, slot: Slot, due: list[Po
         return step
     if drain_steps.awaiting_completion(snapshot, drain):
         return barrier.in_step(snapshot, work, slot, Phase.CORDONED, step, works=bool(due))
+    if not step and snapshot.slurm and not barrier.is_settled(snapshot):  # after that wait, it is read again
+        step = Decision(Step.OBSERVE)
+    if not step and slot.phase < Phase.EMPTY:
+        step = host_jobs.second_look(snapshot)
     owes_hooks = bool(drain) and progress.owes_hooks
     is_touched = due or owes_hooks or any(policy.checks for policy in turn)
     if not step and is_touched and (begun := _begun(snapshot, slot, turn, facts, works=bool(due))) != slot:
@@ -137,6 +143,12 @@ def _drain_with_group(snapshot: Snapshot, work: Triage, slot: Slot, due: list[Po
     return barrier.in_step(snapshot, work, slot, Phase.SETTLED if step else Phase.EMPTY, step, works=bool(due))
 
 
+def work_seconds(snapshot: Snapshot, policies: Sequence[Policy]) -> float:
+    """The longest that a turn may take once its node is empty."""
+    own = sum(policy.component.timeout + policy.component.reboot_timeout for policy in policies)
+    return own + 2 * validation.longest(snapshot.claims.owners) + snapshot.run.work_timeout
+
+
 def _begun(snapshot: Snapshot, slot: Slot, policies: Sequence[Policy], facts: Facts, *, works: bool = True) -> Slot:
     """`slot` as it must be stored before the first of `policies` works on the host."""
     is_repair = policies[0].component.repairs
@@ -146,6 +158,7 @@ def _begun(snapshot: Snapshot, slot: Slot, policies: Sequence[Policy], facts: Fa
     begun = replace(
         slot,
         touched=True,
+        deadline=slot.deadline if slot.touched else max(slot.deadline, snapshot.now + work_seconds(snapshot, policies)),
         start=replace(start, policies=tuple(sorted({*start.policies, *(policy.key for policy in policies)}))),
         unvalidated=tuple(sorted({*slot.unvalidated, *(policy.key for policy in policies if policy.checks)})),
         validation=Validation.DUE,
@@ -168,13 +181,13 @@ def _activate(snapshot: Snapshot, slot: Slot, due: list[Policy], facts: Facts) -
     if (begun := _begun(snapshot, slot, due, facts)) != slot:
         return begin(snapshot, begun, due)
     # The other kind keeps the status that it has: it is not yet at work, or not Done while the node is out.
-    working, inputs = due[0].component.working, None
+    working, inputs = due[0].component.working, due[0].component.inputs_beside(barrier.serving(snapshot, slot))
     if slot.attempt:
         working, inputs = (
             replace(working, message=describe(facts)),
             repair_attempts.role_inputs(snapshot, slot.attempt, facts),
         )
-    return Decision(Step.ACTIVATE, ((due[0], working),), tuple(due), inputs=inputs)
+    return Decision(Step.ACTIVATE, ((due[0], working),), tuple(due), inputs=inputs or None)
 
 
 def _leave(snapshot: Snapshot, work: Triage, slot: Slot, trouble: str) -> Decision:

@@ -290,6 +290,10 @@ class Component(ABC):
         """The role's variables, less their prefix. `turn` has all the work that is due, in order."""
         return {"version": self.policy.version, "url": staging.url, "sha256": staging.sha256}
 
+    def inputs_beside(self, others: Sequence[Policy]) -> Json:
+        """Those of the role's variables that depend on the other policies that the turn serves, due or done."""
+        return {}
+
     # Going back
 
     def rollback_inputs(self, facts: Facts, version: str) -> Json | None:

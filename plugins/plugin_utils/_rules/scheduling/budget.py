@@ -9,6 +9,7 @@ from ..._text import listing, timestamp
 from ..ledger.model import SILENCE_SECONDS, Slot
 from ..marks import cordon
 from ..objects.node import Node
+from ..objects.other_tools import KURED_MEANS_TO
 from ..policy.model import Policy, share
 from ..snapshot import Snapshot
 from ..states import Reason, State, Status
@@ -110,6 +111,12 @@ def may_be_down(snapshot: Snapshot) -> bool:
     return all(len(one.out) < one.most for one in found if one)
 
 
+def would_lose_quorum(snapshot: Snapshot, policies: Sequence[Policy]) -> bool:
+    """Whether the work must spare the control plane, and another part of that is down by now."""
+    rule = _control_plane(snapshot) if any(policy.component.changes_system for policy in policies) else None
+    return rule is not None and rule.usable < rule.most
+
+
 def why_stuck(snapshot: Snapshot, name: str, slot: Slot) -> str:
     """Why the slot will not come free by itself; empty if it can be expected to."""
     ours_to_finish = slot.run != snapshot.run.id and name in snapshot.peers.attended
@@ -152,7 +159,7 @@ def _taken_out(snapshot: Snapshot, policy: Policy) -> dict[str, str]:
     matched, ledger = snapshot.peers.matched.get(policy.key, frozenset()), snapshot.ledger
     taken = () if policy.component.repairs else snapshot.peers.taken_out.items()
     counted = (*snapshot.members, *ledger.taken, *ledger.released) if taken else ()
-    return {name: tool for name, tool in taken if name in matched and name not in counted}
+    return {name: tool for name, tool in taken if name in matched and name not in counted and tool != KURED_MEANS_TO}
 
 
 def _control_plane(snapshot: Snapshot) -> Limit | None:

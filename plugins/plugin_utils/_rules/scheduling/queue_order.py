@@ -159,7 +159,9 @@ def giving_way(snapshot: Snapshot, policies: Sequence[Policy]) -> Blocker | None
     before = [one.name for one in others if one.priority < own and one.keys & keys and one.name not in snapshot.members]
     if own >= Priority.CONTROL_PLANE and not before:
         selected = (name for key in keys for name in snapshot.peers.matched.get(key, ()))
-        before = [name for name in selected if name in snapshot.peers.unread]
+        if unread := sorted({name for name in selected if name in snapshot.peers.unread}):
+            message = f"it goes last, and {listing(unread)} has yet to be read; it waits up to 10 min for that"
+            return Blocker(Status(State.PENDING, message=message, routine=True), is_temporary=True)
     if not before:
         return None
     if own is Priority.CONTROL_PLANE:

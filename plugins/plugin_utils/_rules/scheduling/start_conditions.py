@@ -34,10 +34,11 @@ def may_join(snapshot: Snapshot, policy: Policy) -> bool:
         return False  # it has no place in the budget to lend
     serving = len({slot.group or name for name, slot in snapshot.ledger.taken.items() if policy.key in slot.serves})
     held = outside_window(snapshot, [policy]) or canary.blocker(snapshot, policy)
+    is_spared = policy.component.changes_system and snapshot.node.is_control_plane  # only a turn of its own goes alone
     is_closed = any(_closed(snapshot, policy, gate) for gate in policy.health_gates)
     # A node in doubt is out of service anyway, and this may be what mends it.
     is_parked = snapshot.slot is not None and bool(snapshot.slot.parked)
-    return serving < budget.limit(snapshot, policy) and (is_parked or not (held or is_closed))
+    return serving < budget.limit(snapshot, policy) and (is_parked or not (held or is_closed or is_spared))
 
 
 def is_held_back(snapshot: Snapshot, policies: Sequence[Policy]) -> bool:
@@ -67,13 +68,12 @@ def expected_seconds(snapshot: Snapshot, policies: Sequence[Policy]) -> float:
 
 def with_turn(snapshot: Snapshot, slot: Slot, ledger: Ledger) -> Ledger:
     """`ledger` with what a turn that has ended teaches the policies that ask."""
-    began = max(slot.since, snapshot.progress.evictions.began)  # without the wait for completion
+    progress = snapshot.progress
+    began = max(slot.since, progress.evictions.began or progress.waited_at)  # without the wait for completion
     for policy in snapshot.claims.owners:
         if policy.key in slot.serves and (policy.windows or policy.health_gates or policy.upgrade("canary")):
             rollout = ledger.rollout(policy.failure_key, policy.stamp)
-            is_whole = policy.revision in snapshot.progress.attempted and not (
-                slot.adopted or has_failed_before(snapshot)
-            )
+            is_whole = policy.revision in progress.attempted and not (slot.adopted or has_failed_before(snapshot))
             turns = (*rollout.turns, *[math.ceil(snapshot.now - began)] * is_whole)[-_TURNS_KEPT:]
             ledger = ledger.with_rollout(policy.failure_key, replace(rollout, turns=turns, returned_at=snapshot.now))
     return ledger

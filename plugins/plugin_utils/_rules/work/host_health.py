@@ -8,6 +8,7 @@ from ....module_utils._versions import REMOTE
 from ..._text import listing
 from ..ledger.model import Slot, Validation
 from ..objects.health import describe
+from ..objects.node import Node
 
 NOT_VALIDATED = "it has not passed its validation"
 
@@ -44,3 +45,9 @@ def damage(facts: Facts) -> str:
     owed = [address for address in (flash.owed_chips if flash else ()) if not address.endswith(REMOTE)]
     lost = sorted(still_ours([*owed, *facts.driver.unbound], facts.other_cards) - facts.bound)
     return f"{listing(lost)} did not come back" if lost else ""
+
+
+def is_kubelet_away(node: Node, slot: Slot, facts: Facts) -> bool:
+    """Whether the host is back from its reboot, and its node is not. Ready alone may be left over from before."""
+    has_rebooted = slot.boot_id not in ("", facts.boot_id)
+    return node.in_cluster and has_rebooted and (node.boot_id == slot.boot_id or not node.ready)

@@ -17,7 +17,7 @@ from ..snapshot import Snapshot
 from ..states import FAILED, PRESENCE_LABEL, Reason, State, Status
 from . import pending_validation, reboot_holds, repair_attempts, repair_holds
 from .failures import culprits, failed_members, has_failed_before, is_retried, own_failure, why_deselected
-from .host_health import NOT_VALIDATED, why_unhealthy
+from .host_health import NOT_VALIDATED, is_kubelet_away, why_unhealthy
 from .needs import hangs_on_digest, need_of
 from .pause import why_paused
 
@@ -92,6 +92,7 @@ def may_leave_parking(snapshot: Snapshot, work: Triage, slot: Slot) -> bool:
         or snapshot.node.deleted
         or (group_turn and not group_turn.over)
         or cordon.why_unreadable(snapshot.node)
+        or (is_kubelet_away(snapshot.node, slot, facts) and not work.due)
         or (slot.validation is Validation.FAILED and pending_validation.lacking(snapshot, slot))
     ):
         return False
