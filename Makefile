@@ -14,7 +14,7 @@ TAG ?= $(shell sed -n 's/^version: //p' galaxy.yml)
 # Only buildah keeps no layers unless it is told to.
 export BUILDAH_LAYERS ?= true
 
-.PHONY: demo test test-vm test-e2e test-debian-13 test-secure-boot test-kernel-upgrade test-old-kubernetes test-new-ansible lint sanity docs crds protos unit molecule integration chaos bench sshd grpcurl ipmitool prometheus docker-registry qemu containerd images push dist clean
+.PHONY: demo test test-vm test-e2e test-debian-13 test-secure-boot test-kernel-upgrade test-old-kubernetes test-new-ansible lint sanity docs picture crds protos unit molecule integration chaos bench sshd grpcurl ipmitool prometheus docker-registry qemu containerd images push dist release clean
 
 demo: .venv/.lab
 	examples/demo.sh .lab
@@ -42,7 +42,10 @@ sanity: .venv/.dev
 	&& HOME="$$work" ansible-test sanity --local $(SANITY:%=--test %) \
 	  --python "$$(python -c 'import sys; print("%d.%d" % sys.version_info[:2])')"
 
-# The pages under docs/reference. A unit test fails while they are stale.
+picture: .venv/.dev
+	PYTHONPATH=tests python -m manual.picture
+
+# The generated pages under docs/reference. A unit test fails while they are stale.
 docs: .venv/.dev
 	PYTHONPATH=tests python -m manual
 
@@ -127,6 +130,14 @@ push:
 dist: .venv/.dev
 	python -m build
 	ansible-galaxy collection build --force --output-path dist
+
+# What a release holds, in dist/. The tag must name the version, and the changelog must have its section.
+release:
+	@[ "$(RELEASE)" = "v$(TAG)" ] || { echo "galaxy.yml has version $(TAG): make release RELEASE=v$(TAG)" >&2; exit 1; }
+	@grep -qx '## $(TAG)' CHANGELOG.md || { echo "CHANGELOG.md has no section '## $(TAG)'." >&2; exit 1; }
+	rm -rf dist && $(MAKE) dist
+	cd dist && sha256sum -- * >SHA256SUMS
+	awk '/^## /{is_ours = $$2 == "$(TAG)"; next} is_ours' CHANGELOG.md >dist/NOTES.md
 
 clean:
 	rm -rf .venv .editable .lab dist

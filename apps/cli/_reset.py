@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import argparse
-import re
 import tempfile
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -29,7 +28,7 @@ from ...plugins.plugin_utils._settings import connection_for
 from ...plugins.plugin_utils._text import listing, printable
 from ._connect import operator_namespace
 from ._policies import write_copy
-from ._survey import Stderr, error_in, inventories_of, opened, run_playbook
+from ._survey import Stderr, error_in, inventories_of, opened, results_in, run_playbook
 
 _POLICIES = f"/apis/{REPAIR.api_version}/{REPAIR.plural}"
 _HOSTNAME = "kubernetes.io/hostname"
@@ -157,16 +156,12 @@ def _by_playbook(
             list({one.key: one for one in (*policies, *supplied)}.values()), Path(folder, "policies.json")
         )
         variables = {"policy": file, "ttfleet_retry_failed": False, "ttfleet_operator_namespace": args.namespace}
-        done = run_playbook(args, inventories, "rollout.yml", variables, Workspace(Path(folder, "run")))
+        workspace = Workspace(Path(folder, "run"))
+        done = run_playbook(args, inventories, "rollout.yml", variables, workspace)
+        messages = {one.host: one.message for one in results_in(workspace) or ()}
     if session.cluster and supplied:
         _forget(session, session.cluster, supplied[0], lacking)
-
-    def why_not_begun(name: str) -> str:
-        table = done.stdout.rpartition("SECONDS OUT")[2]
-        row = re.search(rf"(?m)^{re.escape(_host_of(survey, name))} .*\n +(.*)", table)
-        return row.group(1) if row else error_in(done.stdout + done.stderr)
-
-    return why_not_begun
+    return lambda name: messages.get(_host_of(survey, name)) or error_in(done.stdout + done.stderr)
 
 
 def _forget(session: Session, cluster: Cluster, policy: Policy, targets: Sequence[Snapshot]) -> None:

@@ -21,6 +21,7 @@ from ...plugins.plugin_utils._playbook.options import new_setup, open_run
 from ...plugins.plugin_utils._playbook.session import Console, Session
 from ...plugins.plugin_utils._playbook.survey import Survey
 from ...plugins.plugin_utils._playbook.workspace import Workspace
+from ...plugins.plugin_utils._report.result_table import Result
 from ...plugins.plugin_utils._rules.snapshot import Snapshot
 from ...plugins.plugin_utils._text import printable
 from .._own_ansible import COLLECTION, playbook_command
@@ -33,6 +34,9 @@ class Stderr:
 
     def warn(self, text: str) -> None:
         self.say(f"warning: {text}")
+
+    def report(self, kind: str, content: object, text: str) -> None:
+        self.say(text)
 
 
 def inventories_of(args: argparse.Namespace) -> list[str]:
@@ -116,9 +120,18 @@ def run_playbook(
     *flags: str,
 ) -> subprocess.CompletedProcess[str]:
     """Run one of the collection's playbooks on the fleet that the options of `add_fleet` name. It prints nothing."""
+    command, environment = invocation(args, inventories, name, variables, workspace)
+    environment |= {"ANSIBLE_NOCOLOR": "true", "ANSIBLE_STDOUT_CALLBACK": "default"}
+    return subprocess.run([*command, *flags], env=environment, capture_output=True, text=True)
+
+
+def invocation(
+    args: argparse.Namespace, inventories: list[str], name: str, variables: Mapping[str, object], workspace: Workspace
+) -> tuple[list[str], dict[str, str]]:
+    """The command and the environment for such a run."""
     variables = {**variables, **{f"ttfleet_{option}": value for option, value in _connection(args).items()}}
     given = {variable: value for variable, value in variables.items() if value is not None}
-    command = [*playbook_command(name, given, workspace.folder.parent), *flags]
+    command = playbook_command(name, given, workspace.folder.parent)
     command += [f"--inventory={source}" for source in inventories] + [f"--limit={args.limit}"] * bool(args.limit)
     command += [*(f"--vault-id={identity}" for identity in args.vault_ids), *args.ansible_args]
     environment = {
@@ -126,11 +139,17 @@ def run_playbook(
         "_TTFLEET_WORKSPACE": str(workspace.folder),
         # This copy first: one from Galaxy would shadow it.
         "ANSIBLE_COLLECTIONS_PATH": os.pathsep.join([str(COLLECTION.parents[2]), *constants.COLLECTIONS_PATHS]),
-        "ANSIBLE_NOCOLOR": "true",
-        "ANSIBLE_STDOUT_CALLBACK": "default",
         "ANSIBLE_INVENTORY_ANY_UNPARSED_IS_FAILED": "true",
     }
-    return subprocess.run(command, env=environment, capture_output=True, text=True)
+    return command, environment
+
+
+def results_in(workspace: Workspace) -> tuple[Result, ...] | None:
+    """What became of each host. None if the playbook did not get that far."""
+    try:
+        return workspace.setup().results
+    except InputError:
+        return None
 
 
 def error_in(output: str) -> str:

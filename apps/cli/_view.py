@@ -12,7 +12,7 @@ from ...plugins.plugin_utils._rules.reporting.durations import age, duration, ro
 from ...plugins.plugin_utils._rules.reporting.overview import NodeProgress, PolicyProgress
 from ...plugins.plugin_utils._rules.reporting.timeline import urgency
 from ...plugins.plugin_utils._rules.states import FAILED, IN_PROGRESS, UP_TO_DATE, State, Status
-from ...plugins.plugin_utils._text import table
+from ...plugins.plugin_utils._text import progress_bar, table
 from ._feed import Board
 from ._output import Colour, paint
 
@@ -96,12 +96,8 @@ def _policy_table(standings: Sequence[PolicyProgress], width: int | None) -> str
 
 
 def _bar(counts: dict[str, int], size: int) -> str:
-    """Full only when all are done; and one busy or failed node shows, even among thousands."""
-    total, glyphs = counts["matched"] or 1, "█▒x·" if sys.stdout.encoding.lower() == "utf-8" else "#>x."
-    busy, failed = (counts[key] and max(1, size * counts[key] // total) for key in ("inProgress", "failed"))
-    room = max(size - busy - failed, 0)
-    done = min(size * counts["upToDate"] // total, room) if counts["pending"] or not counts["upToDate"] else room
-    return (glyphs[0] * done + glyphs[1] * busy + glyphs[2] * failed).ljust(size, glyphs[3])[:size]
+    parts = (counts[key] for key in ("upToDate", "inProgress", "failed"))
+    return progress_bar(*parts, total=counts["matched"], size=size, is_utf8=sys.stdout.encoding.lower() == "utf-8")
 
 
 def _node_table(board: Board, wide: bool, width: int | None) -> str:

@@ -30,7 +30,7 @@ from ..plugin_utils._playbook import heartbeat, orders, watchdog
 from ..plugin_utils._playbook.host_access import HostAccess
 from ..plugin_utils._playbook.host_steps import HostSteps
 from ..plugin_utils._playbook.options import RUN_OPTIONS, new_setup, open_run
-from ..plugin_utils._playbook.results import close_run, result_stats, result_table
+from ..plugin_utils._playbook.results import close_run, result_stats
 from ..plugin_utils._playbook.rounds import plan_round
 from ..plugin_utils._playbook.session import Session
 from ..plugin_utils._playbook.survey import Survey
@@ -38,7 +38,8 @@ from ..plugin_utils._playbook.task_failures import with_task
 from ..plugin_utils._playbook.turn import unreachable
 from ..plugin_utils._playbook.variables import PlayVariables, is_empty
 from ..plugin_utils._playbook.workspace import Entry, Setup, Stage
-from ..plugin_utils._report.plan_table import plan_table
+from ..plugin_utils._report.plan_table import plan_summary, plan_table
+from ..plugin_utils._report.result_table import result_table
 from ..plugin_utils._rules.fleet.host_identity import InventoryHost, assumed_facts, bare_node
 from ..plugin_utils._rules.objects.node import Node
 from ..plugin_utils._rules.policy.component import HostOptions
@@ -189,8 +190,9 @@ class ActionModule(FleetAction):
         if not first:
             return {}
         plan_entries = survey.forecast()
-        self.say(f"{plan_table(plan_entries)}\n")
-        plan = plain([entry.to_dict() for entry in plan_entries])
+        plan, text = plain([entry.to_dict() for entry in plan_entries]), f"{plan_table(plan_entries)}\n"
+        nodes = [{**one, "host": session.setup.hosts.get(one["name"], one["name"])} for one in plan]
+        self.report("plan", {"nodes": nodes, "summary": plan_summary(plan_entries)}, text)
         if self.check_mode:
             session.setup.stats = {"ttfleet_plan": {"format": 1, "nodes": plan}, **_to_approve(session, survey)}
             session.workspace.save_setup(session.setup)
@@ -247,9 +249,10 @@ class ActionModule(FleetAction):
             return {"hosts": [], "stats": plain(run_workspace().setup().stats)}
         session = Session(run_workspace(), self)
         results = close_run(session)
-        self.say(f"{result_table(results)}\n")
+        hosts = plain([asdict(result) for result in results])
+        self.report("results", hosts, f"{result_table(results)}\n")
         stats = result_stats(results, session.setup.awx_job_id)
-        return {"hosts": plain([asdict(result) for result in results]), "stats": plain(stats)}
+        return {"hosts": hosts, "stats": plain(stats)}
 
     def _awx_job(self) -> str:
         from_environment = os.environ.get("JOB_ID", "") if "INVENTORY_ID" in os.environ else ""

@@ -73,10 +73,11 @@ class LookupModule(LookupBase):
         except InputError:
             return [1] if which == "batches" else _NO_HOST  # --syntax-check and --list-hosts run no task
         parting.arrange(workspace)  # here, because a play's hosts are looked up in Ansible's main process
+        errors = {one.host: f"{one.reason}: {one.message}" for one in setup.results or () if one.is_error}
         if which == "errors":
-            return [dict(setup.failed)]
+            return [errors]
         if which == "failed":
-            return list(setup.failed) or _NO_HOST
+            return list(errors) or _NO_HOST
         if which in ("selected", "done"):
             selected = (entry for entry in workspace.entries() if entry.selected)
             return [entry.host.name for entry in selected if which == "selected" or entry.is_done] or _NO_HOST

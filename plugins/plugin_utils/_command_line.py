@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import json
+import os
 import shlex
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
@@ -21,7 +23,33 @@ _COLLECTION = "ttfleet.tenstorrent."
 _OWN_PLAYBOOKS = Path(__file__).resolve().parents[2] / "playbooks"
 _CONNECTION_ARGUMENTS = ("ssh_common_args", "ssh_extra_args", "scp_extra_args", "sftp_extra_args")
 _MOLECULE_SKIPS = {"notest", "molecule-notest", "molecule-idempotence-notest"}  # in every run, unasked
+_LAUNCHER = "_TTFLEET_LAUNCHER"
 _HIDDEN = "..."  # Ansible refuses it after -e, so a command that is pasted with a gap does not run
+
+
+@dataclass(frozen=True)
+class Launcher:
+    """The `ttfleet rollout` that has started this playbook. Advice repeats its command, and not the playbook's."""
+
+    pid: int
+    program: str
+    options: Sequence[str]
+    limit: str
+    has_ansible_args: bool
+    """They may hold a secret, so they are not repeated."""
+
+    @classmethod
+    def find(cls) -> Launcher | None:
+        found = cls(**json.loads(os.environ[_LAUNCHER])) if _LAUNCHER in os.environ else None
+        return found if found and found.pid == os.getppid() else None  # not that of a playbook which a hook starts
+
+    def environment(self) -> dict[str, str]:
+        return {_LAUNCHER: json.dumps(asdict(self))}
+
+    def command(self, name: str, hosts: Sequence[str] = ()) -> str:
+        limit = ",".join(hosts) or self.limit
+        words = [name, *self.options, *(("--limit", limit) if limit else ())]
+        return f"{self.program} {shlex.join(words)}" + (f" -- {_HIDDEN}" if self.has_ansible_args else "")
 
 
 def is_empty_pattern(pattern: object) -> bool:
@@ -90,6 +118,8 @@ def _keys(value: object) -> Iterator[str]:
 
 def repeated(options: Options, hosts: Sequence[str], may_show: Callable[[str, object], bool]) -> tuple[str, list[str]]:
     """The command for `hosts` alone, and the names of what it leaves out because that may be a secret."""
+    if launcher := Launcher.find():
+        return launcher.command("rollout", hosts), ["the arguments for Ansible"] if launcher.has_ansible_args else []
     words = sys.argv[2:] if sys.argv[0].endswith("__main__.py") else sys.argv[1:]  # python -m ansible playbook
     stand_ins: dict[str, str] = {}
     variables: list[str] = []

@@ -52,6 +52,15 @@ def table(
     return "\n".join(lines)
 
 
+def progress_bar(done: int, busy: int, failed: int, *, total: int, size: int, is_utf8: bool) -> str:
+    """Full only when all are done; and one busy or failed node shows, even among thousands."""
+    is_anyone_left, glyphs = done + busy + failed < total, "█▒x·" if is_utf8 else "#>x."
+    busy, failed = (count and max(1, size * count // total) for count in (busy, failed))
+    room = max(size - busy - failed, 0)
+    done = min(size * done // (total or 1), room) if is_anyone_left or not done else room
+    return (glyphs[0] * done + glyphs[1] * busy + glyphs[2] * failed).ljust(size, glyphs[3])[:size]
+
+
 def plain(value: Any) -> Any:
     """Without Ansible's subclasses of str and dict, and so without any trust in templates."""
     return json.loads(json.dumps(value, default=str))

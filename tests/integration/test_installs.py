@@ -71,13 +71,17 @@ def test_the_main_job_runs(make_rig, repository, install):
     install(repository, python, rig)
 
     rig.fault("tt-0001", "slow-flash=11")  # longer than a heartbeat, so that the keeper must run too
-    rollout = rig.start_rollout(manifest("driver"), manifest("firmware"))
+    policies = manifest("driver"), manifest("firmware")
+    if install in (wheel, pip_from_git):
+        rollout = rig.start(environment / "bin/ttfleet", "rollout", "-f", rig.write("fleet.yml", *policies))
+    else:
+        rollout = rig.start_rollout(*policies, env={"ANSIBLE_STDOUT_CALLBACK": "ttfleet.tenstorrent.progress"})
     beats = set()
     while rollout.process.poll() is None:
         beats |= {slot["heartbeat"] for slot in rig.slots().values()}
         time.sleep(0.5)
     rollout.wait()
-    assert (rig.versions("tt-0001"), len(beats) > 1) == (NEW, True)
+    assert (rig.versions("tt-0001"), len(beats) > 1, "\n1 Done" in rollout.output) == (NEW, True, True)
     if install in (wheel, pip_from_git):
         assert (
             "nothing to do"

@@ -8,8 +8,9 @@ from collections.abc import Sequence
 from importlib.metadata import version
 from pathlib import Path
 
-from . import devices, diagnosis, fleet, lab, mirror, overrides, pods, reading, vendor
+from . import devices, diagnosis, fleet, lab, mirror, overrides, pods, reading, rollout, vendor
 from .common import add_cluster, add_command, add_help
+from .overview import TopParser
 
 
 def parse(argv: Sequence[str]) -> argparse.Namespace:
@@ -22,14 +23,22 @@ def parse(argv: Sequence[str]) -> argparse.Namespace:
     return args
 
 
+def program_name() -> str:
+    return "kubectl tt" if Path(sys.argv[0]).name == "kubectl-tt" else "ttfleet"
+
+
 def build() -> argparse.ArgumentParser:
-    name = "kubectl tt" if Path(sys.argv[0]).name == "kubectl-tt" else "ttfleet"
-    parser = argparse.ArgumentParser(name, description="Keep Tenstorrent drivers and firmware at a policy's versions.")
+    parser = TopParser(
+        program_name(), description="Keep Tenstorrent machines at a policy's driver, firmware and health."
+    )
     parser.add_argument("--version", action="version", version=version("ttfleet"))
     add_cluster(parser)
     parser.set_defaults(kubeconfig=None, context=None, namespace=None)
-    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
-    for group in (fleet, reading, diagnosis, overrides, vendor, mirror, lab, devices, pods):
+    commands = parser.add_subparsers(
+        dest="command", required=True, metavar="COMMAND", parser_class=argparse.ArgumentParser
+    )
+    parser.commands = commands.choices
+    for group in (fleet, rollout, reading, diagnosis, overrides, vendor, mirror, lab, devices, pods):
         group.add(commands)
     about, more = "Print the completion script for a shell.", "kubectl's own completion covers `kubectl tt`."
     completion = add_command(commands, "completion", "cli._completion:script", about, more)

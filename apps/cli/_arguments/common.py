@@ -20,7 +20,7 @@ def add_command(
 ) -> argparse.ArgumentParser:
     """`run` is `module:function`, with the module relative to the `apps` package."""
     command = commands.add_parser(name, help=about, description=f"{about} {more}".strip(), **options)
-    command.set_defaults(run=run)
+    command.set_defaults(run=run, about=about)
     return command
 
 
@@ -47,7 +47,12 @@ def add_output(parser: argparse.ArgumentParser, *, wide: bool = False, default: 
     parser.add_argument("-o", "--output", choices=["text", *["wide"] * wide, "json", "yaml"], default=default)
 
 
-def add_fleet(parser: argparse.ArgumentParser, policies: str = "policies to use in place of the cluster's") -> None:
+def add_fleet(
+    parser: argparse.ArgumentParser,
+    policies: str = "policies to use in place of the cluster's",
+    *,
+    reads_labels: bool = True,
+) -> None:
     """The policies, the cluster and the hosts, for `_survey.opened`. With no `policies` there is no -f."""
     if policies:
         add_policy_file(parser, policies)
@@ -57,8 +62,11 @@ def add_fleet(parser: argparse.ArgumentParser, policies: str = "policies to use 
     add_connection(parser)
     parser.add_argument("--no-cluster", action="store_true", help="ignore any kubeconfig")
     hosts = parser.add_mutually_exclusive_group()
-    hosts.add_argument("-i", "--inventory", action="append", help="the hosts to read (default: Ansible's own)")
-    hosts.add_argument("--from-labels", action="store_true", help="read no host; trust the agents, or else the labels")
+    hosts.add_argument("-i", "--inventory", action="append", help="the hosts (default: Ansible's own)")
+    parser.set_defaults(from_labels=False)
+    if reads_labels:
+        text = "read no host; trust the agents, or else the labels"
+        hosts.add_argument("--from-labels", action="store_true", help=text)
     parser.add_argument("-l", "--limit", type=_pattern, metavar="PATTERN", help="only these inventory hosts")
     parser.add_argument("ansible_args", nargs="*", metavar="-- ARG", help="for ansible-playbook, as in -- -u admin -K")
 
@@ -99,6 +107,12 @@ def duration(text: str) -> float:
     if not re.fullmatch(f"(?:{part})+", text):
         raise argparse.ArgumentTypeError(f"{text!r} is not a length of time, such as 90s, 45m or 1h30m")
     return sum(float(number) * sizes[unit or "s"] for number, unit in re.findall(part, text))
+
+
+def positive(text: str) -> int:
+    if not re.fullmatch("[1-9][0-9]{0,5}", text):
+        raise argparse.ArgumentTypeError("must be a whole number, at least 1")
+    return int(text)
 
 
 def seconds(text: str) -> float:

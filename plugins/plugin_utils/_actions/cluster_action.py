@@ -13,6 +13,7 @@ from .._kube.client import Client
 from .._kube.cluster import Cluster
 from .._playbook.variables import is_empty
 from .._playbook.workspace import Workspace
+from .._report.journal import Journal
 from .._settings import connection_for
 from .._text import Json, printable
 from .base import Action
@@ -40,11 +41,20 @@ class FleetAction(Action):
         return super().arguments()
 
     def say(self, text: str) -> None:
-        # A machine reads the output of a JSON callback.
-        Display().display(printable(text), stderr="json" in constants.DEFAULT_STDOUT_CALLBACK)
+        self.report("text", text, text)
 
     def warn(self, text: str) -> None:
-        Display().warning(printable(text))
+        if Journal.active:
+            self.report("warning", text, f"[WARNING]: {text}")
+        else:
+            Display().warning(printable(text))
+
+    def report(self, kind: str, content: object, text: str) -> None:
+        """The progress view gets `content`, and the log `text`. With no such view, the screen gets the text too."""
+        if Journal.active:
+            Journal.active.write(kind, content)
+        is_for_programs = "json" in constants.DEFAULT_STDOUT_CALLBACK
+        Display().display(printable(text), stderr=is_for_programs, log_only=Journal.active is not None)
 
     def cluster(self, args: Json) -> Cluster:
         return Cluster(Client(connection_for(args, cluster=True), constants.DEFAULT_LOCAL_TMP))

@@ -40,6 +40,9 @@ class _NoConsole:
 
     warn = say
 
+    def report(self, kind: str, content: object, text: str) -> None:
+        pass
+
 
 def start(workspace: Workspace) -> None:
     """Start the process, unless it runs already. Of two that start together, one gives way."""

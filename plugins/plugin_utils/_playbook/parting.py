@@ -37,6 +37,9 @@ class _Stderr:
 
     warn = say
 
+    def report(self, kind: str, content: object, text: str) -> None:
+        self.say(text)
+
 
 def arrange(workspace: Workspace) -> None:
     """Does nothing in a worker, or for the second time."""

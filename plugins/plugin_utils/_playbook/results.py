@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
 
 from ...module_utils._host.facts import Facts
+from .._report.result_table import SKIPPED, Result
 from .._rules.decision import Step
 from .._rules.fleet import matching
 from .._rules.ledger.model import Ledger
@@ -15,41 +16,13 @@ from .._rules.reporting import notices
 from .._rules.snapshot import Snapshot
 from .._rules.states import FAILED, UP_TO_DATE, Reason, State, Status
 from .._rules.work.triage import Verdict, failed, triage
-from .._text import Json, table
+from .._text import Json
 from . import heartbeat
 from .session import Session
 from .survey import Survey
 from .workspace import Entry
 
-# A node that waits for a person's decision is Pending and no error. These wait for a repair.
-_ERRORS = (
-    Reason.HOST_UNREACHABLE,
-    Reason.NODE_NOT_FOUND,
-    Reason.INVALID_POLICY,
-    Reason.DRIVER_NOT_LOADED,
-    Reason.DRIVER_BLACKLISTED,
-    Reason.CHIP_UNREADABLE,
-    Reason.INCOMPATIBLE_VERSIONS,
-    Reason.DRIVER_WOULD_BE_LOST,
-    Reason.SLURM_UNREACHABLE,
-)
-_SKIPPED = "Skipped"
 _UNREACHED = Status(State.PENDING, message="the run ended before its turn; run again")
-
-
-@dataclass(frozen=True)
-class Result:
-    host: str
-    before: str
-    after: str
-    seconds_out: float
-    result: str
-    reason: str
-    message: str
-
-    @property
-    def is_error(self) -> bool:
-        return self.result in FAILED or self.reason in _ERRORS
 
 
 def close_run(session: Session) -> list[Result]:
@@ -64,7 +37,7 @@ def close_run(session: Session) -> list[Result]:
 
         write_report(session, ((entry, snapshot, _verdicts(snapshot)) for entry, snapshot in present))
     session.setup.queue = ()
-    session.setup.failed = {one.host: f"{one.reason}: {one.message}" for one in results if one.is_error}
+    session.setup.results = tuple(results)
     session.workspace.save_setup(session.setup)
     return results
 
@@ -73,7 +46,7 @@ def result_stats(results: Sequence[Result], job: str) -> Json:
     """The results for set_stats. They are also under the job's number, since AWX keeps one slice's value of a name."""
     result = {
         "format": 1,
-        "complete": all(one.result in (*UP_TO_DATE, _SKIPPED) for one in results),
+        "complete": all(one.is_settled for one in results),
         "counts": Counter(str(one.result) for one in results),
         "failed": [one.host for one in results if one.is_error],
         "hosts": [asdict(one) for one in results],
@@ -108,7 +81,7 @@ def _result(entry: Entry, survey: Survey, now: float) -> Result:
     name, before, after = entry.node.name, _versions(entry.before), _versions(entry.progress.facts)
     snapshot = survey.snapshots.get(name)
     result, reason, message = _outcome(snapshot) if snapshot else _deleted(survey.ledger, name)
-    if result == _SKIPPED and entry.seconds_out and before != after:
+    if result == SKIPPED and entry.seconds_out and before != after:
         result, message = State.DONE, f"since its turn, {message}"
     seconds = entry.seconds_out + (now - entry.out_since if entry.out_since else 0)
     return Result(entry.host.name, before, after, round(seconds, 1), result, reason, message)
@@ -118,7 +91,7 @@ def _deleted(ledger: Ledger, name: str) -> tuple[str, str, str]:
     for failure in ledger.failures_of(name):
         status = failed(failure, ledger.slots.get(name))
         return status.state, status.reason, f"its Node was deleted; {status.message}"
-    return _SKIPPED, "NodeDeleted", "its Node was deleted"
+    return SKIPPED, "NodeDeleted", "its Node was deleted"
 
 
 def _outcome(snapshot: Snapshot) -> tuple[str, str, str]:
@@ -130,7 +103,7 @@ def _outcome(snapshot: Snapshot) -> tuple[str, str, str]:
         served = (policy for policy in snapshot.policies if policy.served)
         presence = snapshot.run.require_presence
         causes = {matching.exclusion(policy, snapshot.node, require_presence=presence) or "" for policy in served}
-        return _SKIPPED, "NotSelected", "; ".join(sorted(causes))
+        return SKIPPED, "NotSelected", "; ".join(sorted(causes))
     # The worst news first, and of equals the one that says most.
     worst = min(statuses, key=lambda one: (one.state not in FAILED, one.state in UP_TO_DATE, not one.message))
     if worst.state is State.DONE:
@@ -143,12 +116,3 @@ def _versions(facts: Facts | None) -> str:
         return "unknown"
     firmware = ",".join(sorted({version or "?" for version in facts.firmware.values()}))
     return f"{facts.driver.loaded or 'none'} / {firmware}" if facts.devices else "-"
-
-
-def result_table(results: Sequence[Result]) -> str:
-    header = ("HOST", "BEFORE (kmd / fw)", "AFTER (kmd / fw)", "SECONDS OUT", "RESULT", "REASON")
-    rows = [
-        ((one.host, one.before, one.after, f"{one.seconds_out:.1f}", one.result, one.reason), one.message.splitlines())
-        for one in results
-    ]
-    return table(header, rows)

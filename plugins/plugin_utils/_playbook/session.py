@@ -37,6 +37,9 @@ class Console(Protocol):
 
     def warn(self, text: str) -> None: ...
 
+    def report(self, kind: str, content: object, text: str) -> None:
+        """Say `text`, or else give `content` to the progress view."""
+
 
 class Session:
     def __init__(self, workspace: Workspace, console: Console) -> None:

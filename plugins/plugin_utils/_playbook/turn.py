@@ -187,8 +187,10 @@ class Turn:
             if not status.routine and self.entry.shown.get(policy.key) != (status.state, status.reason):
                 self.entry.shown[policy.key] = (status.state, status.reason)
                 news.setdefault(status, []).append(policy.component.name)
+        host = self.entry.host.name
         for status, kinds in news.items():
-            self._say(f"{' and '.join(kinds)} {status}")
+            content = {"host": host, "kinds": kinds, **vars(status)}
+            self._session.console.report("status", content, f"{host}: {' and '.join(kinds)} {status}")
 
     def _carry_out(self, snapshot: Snapshot, decision: Decision, version: str, heard: str) -> None:
         step = decision.step

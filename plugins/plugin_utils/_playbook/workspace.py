@@ -24,6 +24,7 @@ from ...module_utils._host.programs import Programs
 from .._engine.fleet_index import FleetIndex
 from .._engine.node_driver import Memory
 from .._engine.webhook import Receiver
+from .._report.result_table import Result
 from .._rules.fleet.host_identity import InventoryHost
 from .._rules.marks.node_status import Record, Report, following
 from .._rules.objects.node import Node
@@ -76,7 +77,8 @@ class Setup:
     """Likewise, the files that hold a Secret's key and certificate."""
     references: dict[str, tuple[str, str]] = field(default_factory=dict)
     """Likewise, `Policy.digest` and `Policy.certificate`."""
-    failed: Mapping[str, str] = field(default_factory=dict)
+    results: tuple[Result, ...] | None = None
+    """Once the run has been closed."""
     stats: Mapping[str, Any] = field(default_factory=dict)
     """What check mode has to hand on."""
 

@@ -1,0 +1,117 @@
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+name: progress
+type: stdout
+short_description: Show a rollout's progress in place of its tasks
+description:
+  - It shows the plan, each host's news, the result and the next command, in at most 80 lines. A terminal also gets a
+    status line. This is the view of C(ttfleet rollout).
+  - Turn it on with C(ANSIBLE_STDOUT_CALLBACK=ttfleet.tenstorrent.progress).
+  - Ansible's usual output goes only to its log, so set C(ANSIBLE_LOG_PATH) as well.
+author: The ttfleet developers
+extends_documentation_fragment:
+  - ansible.builtin.default_callback
+  - ansible.builtin.result_format_callback
+"""
+
+import copy
+import os
+import shutil
+import signal
+import sys
+import threading
+import time
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from ansible import constants
+from ansible.executor.stats import AggregateStats
+from ansible.executor.task_result import CallbackTaskResult
+from ansible.plugins.callback.default import CallbackModule as DefaultCallback
+from ansible.utils.display import Display
+
+from ..plugin_utils._command_line import Launcher
+from ..plugin_utils._report.journal import Journal
+from ..plugin_utils._report.progress_view import BAD, GOOD, NOTABLE, Line, ProgressView
+
+_POLL_SECONDS = 0.25
+_COLOURS = {GOOD: "green", BAD: "red", NOTABLE: "yellow"}
+_ERASE_LINE = "\r\x1b[K"
+
+
+class CallbackModule(DefaultCallback):
+    """The default callback, writing to the log alone, beside a thread that draws the journal."""
+
+    CALLBACK_NAME = "ttfleet.tenstorrent.progress"
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._screen, self._display = Display(), copy.copy(Display())
+        self._display.display = self._log
+        self._launcher = launcher = Launcher.find()
+        commands = (launcher.command("doctor"), launcher.command("rollout")) if launcher else ()
+        self._view = ProgressView(*commands or ("ttfleet doctor, with this run's -f and -i", "run the playbook again"))
+        self._journal = Journal.active = Journal(Path(constants.DEFAULT_LOCAL_TMP, "ttfleet-journal"))
+        self._errors: dict[str, str] = {}
+        self._began, self._lock = time.monotonic(), threading.Lock()
+        self._is_terminal = sys.stdout.isatty() and os.environ.get("TERM") != "dumb"
+        threading.Thread(target=self._follow, daemon=True).start()
+
+    def v2_runner_on_failed(self, result: CallbackTaskResult, ignore_errors: bool = False) -> None:
+        self._errors[result.host.name] = _error_of(result)
+        super().v2_runner_on_failed(result, ignore_errors)
+
+    def v2_runner_on_unreachable(self, result: CallbackTaskResult) -> None:
+        self._errors[result.host.name] = _error_of(result)
+        super().v2_runner_on_unreachable(result)
+
+    def v2_playbook_on_stats(self, stats: AggregateStats) -> None:
+        super().v2_playbook_on_stats(stats)
+        errors = {host: text for host, text in self._errors.items() if stats.failures.get(host) or stats.dark.get(host)}
+        with self._lock:
+            self._draw()
+            self._print(self._view.ending(errors, sum(stats.changed.values())))
+            self._print([Line(f"Full log: {constants.DEFAULT_LOG_PATH}")] if constants.DEFAULT_LOG_PATH else ())
+            self._is_terminal = False
+
+    def _log(self, msg: str, color: str | None = None, *args: Any, **options: Any) -> None:
+        if msg.lstrip().startswith("[WARNING]"):
+            self._journal.write("warning", msg.partition(":")[2])
+        if not options.get("screen_only"):
+            self._screen.display(msg, color, log_only=True)
+
+    def _follow(self) -> None:
+        while not (self._launcher and os.getppid() != self._launcher.pid):
+            with self._lock:
+                self._draw()
+            time.sleep(_POLL_SECONDS)
+        os.kill(os.getpid(), signal.SIGTERM)  # whoever killed `ttfleet rollout` meant the rollout
+
+    def _draw(self) -> None:
+        self._print([line for entry in self._journal.read() for line in self._view.lines(entry, time.time())])
+        if self._is_terminal:
+            text = self._view.status_line(time.monotonic() - self._began, is_utf8=sys.stdout.encoding == "utf-8")
+            self._write(_ERASE_LINE + text[: shutil.get_terminal_size().columns - 1], newline=False)
+
+    def _print(self, lines: Iterable[Line]) -> None:
+        for line in lines:
+            if self._is_terminal:
+                self._write(_ERASE_LINE, newline=False)
+            self._write(line.text, _COLOURS.get(line.tone))
+
+    def _write(self, text: str, colour: str | None = None, *, newline: bool = True) -> None:
+        with (
+            suppress(OSError),
+            self._screen._lock,
+        ):  # a closed pipe must not stop a rollout; Ansible forks under this lock
+            self._screen.display(text, colour, screen_only=True, newline=newline)
+            sys.stdout.flush()
+
+
+def _error_of(result: CallbackTaskResult) -> str:
+    message = str(result.result.get("msg") or result.result.get("censored") or "it gave no reason")
+    is_ours = result.task.action.startswith("ttfleet.")
+    return message if is_ours else f"{message} (task {result.task.get_name()!r})"
