@@ -1,5 +1,5 @@
 ---
-# A rollout to leave alone. docs/overnight.md explains each rule; all of them work for firmware too.
+# A rollout to leave alone. docs/tasks/overnight.md explains each rule; all of them work for firmware too.
 apiVersion: driver.tenstorrent.com/v1alpha1
 kind: TenstorrentDriverPolicy
 metadata:

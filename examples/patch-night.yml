@@ -1,5 +1,5 @@
 ---
-# Installs the updates on each node, once, and reboots those that need it. See docs/maintenance.md.
+# Installs the updates on each node, once, and reboots those that need it. See docs/tasks/maintenance.md.
 apiVersion: ttfleet.io/v1alpha1
 kind: MaintenancePolicy
 metadata:

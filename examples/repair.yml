@@ -1,5 +1,5 @@
 ---
-# Repairs a node whose chip has been sick for two minutes. docs/repair.md explains each field.
+# Repairs a node whose chip has been sick for two minutes. docs/tasks/repair.md explains each field.
 apiVersion: ttfleet.io/v1alpha1
 kind: RepairPolicy
 metadata:

@@ -1,6 +1,6 @@
 ---
 # ansible-playbook ttfleet.tenstorrent.install -e ttfleet_values=values.yml
-# The variables are listed in docs/chart.md.
+# The variables are listed in docs/tasks/chart.md.
 - name: Install the stack
   hosts: "{{ query('ttfleet.tenstorrent.given_hosts', 'localhost') }}"
   gather_facts: false

@@ -1,6 +1,6 @@
 ---
 # ansible-playbook ttfleet.tenstorrent.rollout -e policy=fleet.yml
-# The variables are listed in docs/rollouts.md.
+# The variables are listed in docs/tasks/rollouts.md.
 - name: Plan
   ansible.builtin.import_playbook: _open.yml
 

@@ -1,6 +1,6 @@
 ---
 # ansible-playbook ttfleet.tenstorrent.slurm_checks
-# docs/slurm.md says what to add to slurm.conf afterwards.
+# docs/tasks/slurm.md says what to add to slurm.conf afterwards.
 - name: Keep Slurm's jobs off sick chips
   hosts: "{{ query('ttfleet.tenstorrent.given_hosts') }}"
   gather_facts: false

@@ -1,4 +1,4 @@
-"""From a cluster as the vendor's operator leaves it, by the steps of docs/switching.md."""
+"""From a cluster as the vendor's operator leaves it, by the steps of docs/tasks/switching.md."""
 
 import yaml
 from ansible_collections.ttfleet.tenstorrent.apps.lab._sim import kmod

@@ -89,7 +89,7 @@ def add_budget(rig, name, app, *, namespace="default", **spec):
 
 def recipe(rig, start, **variables):
     """Runs the manual's commands that begin so."""
-    script = re.search(rf"```sh\n({start}[^`]*)```", (ROOT / "docs/policies.md").read_text())[1]
+    script = re.search(rf"```sh\n({start}[^`]*)```", (ROOT / "docs/reference/policies.md").read_text())[1]
     environment = {**rig.env, **variables, "PATH": f"{rig.lab.bin}:{rig.env['PATH']}"}
     subprocess.run(["sh", "-ec", script], env=environment, check=True)
 

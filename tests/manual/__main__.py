@@ -3,8 +3,8 @@
 from . import reference
 
 pages = reference.pages()
-reference.FOLDER.mkdir(exist_ok=True)
 for old in reference.FOLDER.glob("*.md"):
-    old.unlink()
+    if reference.MARK in old.read_text():
+        old.unlink()
 for name, text in pages.items():
     (reference.FOLDER / name).write_text(text)

@@ -1,4 +1,4 @@
-"""The pages of docs/reference, from what Ansible, the API server and Helm themselves read."""
+"""The generated pages of docs/reference, from what Ansible, the API server and Helm themselves read."""
 
 import json
 import os
@@ -17,6 +17,7 @@ from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.policy.
 
 ROOT = Path(__file__).parents[2]
 FOLDER = ROOT / "docs/reference"
+MARK = "`make docs` writes this page"
 CHART = ROOT / "charts/ttfleet"
 _MARKUP = re.compile(r"\b(RV|[BCEILMOPUV])\(((?:\\.|[^)\\])*)\)")
 
@@ -43,13 +44,11 @@ def pages():
         describe, source = (_role, "`roles/`") if kind == "role" else (_plugin, "`plugins/`")
         parts[title] = source, [block for name in sorted(found) for block in describe(name, found[name])]
     names = {title: f"{title.lower().replace(' ', '-')}.md" for title in parts}
-    index = "\n".join(f"- [{title}]({name})" for title, name in names.items())
-    made = {names[title]: _page(title, source, blocks) for title, (source, blocks) in parts.items()}
-    return {"README.md": _page("Reference", "the sources", [index, "For the command, see `ttfleet --help`."]), **made}
+    return {names[title]: _page(title, source, blocks) for title, (source, blocks) in parts.items()}
 
 
 def _page(title, source, blocks):
-    return "\n\n".join(filter(None, [f"# {title}", f"`make docs` writes this page from {source}.", *blocks])) + "\n"
+    return "\n\n".join(filter(None, [f"# {title}", f"{MARK} from {source}.", *blocks])) + "\n"
 
 
 def _table(header, rows):
@@ -162,9 +161,7 @@ def _policy_fields():
     tables = {kind.resource: list(_fields(spec_schema(kind))) for kind in KINDS}
     shared = [row for row in next(iter(tables.values())) if all(row in rows for rows in tables.values())]
     own = {name: [row for row in rows if row not in shared] for name, rows in tables.items()}
-    blocks = [
-        "[Policies](../policies.md) says how they are matched and carried out. A boolean with no default is false."
-    ]
+    blocks = ["[Policies](policies.md) says how they are matched and carried out. A boolean with no default is false."]
     for title, rows in {"Every kind": shared, **own}.items():
         blocks += [f"## {title}", _table(("Under `spec`", "Type", "Default", "Meaning"), rows)]
     return blocks
@@ -187,7 +184,10 @@ def _fields(schema, prefix=""):
 
 def _chart_values():
     rows = list(_values(chart_schema(), yaml.safe_load((CHART / "values.yaml").read_text())))
-    return ["[The chart](../chart.md#values) says how they are read.", _table(("Value", "Default", "Meaning"), rows)]
+    return [
+        "[The chart](../tasks/chart.md#values) says how they are read.",
+        _table(("Value", "Default", "Meaning"), rows),
+    ]
 
 
 def _values(schema, defaults, prefix=""):

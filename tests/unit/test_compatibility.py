@@ -39,5 +39,7 @@ def test_the_readme_says_which_python_the_newest_ansible_needs_on_hosts():
 
 
 def test_the_manual_lists_each_minimum():
-    section = (ROOT / "docs/firmware.md").read_text().partition("## What works together")[2].partition("\n## ")[0]
+    section = (
+        (ROOT / "docs/reference/firmware.md").read_text().partition("## What works together")[2].partition("\n## ")[0]
+    )
     assert [one for one in MINIMUMS if one.least != "0" and f"{one.program} {one.least}" not in section] == []

@@ -10,7 +10,15 @@ def relative(path):
 
 
 def test_the_reference_is_current():
-    assert {page.name: page.read_text() for page in reference.FOLDER.iterdir()} == reference.pages(), "run make docs"
+    texts = {page.name: page.read_text() for page in reference.FOLDER.iterdir()}
+    generated = {name: text for name, text in texts.items() if reference.MARK in text}
+    assert generated == reference.pages(), "run make docs"
+
+
+def test_the_index_has_every_page():
+    index = (ROOT / "docs/README.md").read_text()
+    pages = (str(page.relative_to(ROOT / "docs")) for page in ROOT.glob("docs/**/*.md"))
+    assert [page for page in pages if f"({page})" not in index] == ["README.md"]
 
 
 def test_the_crds_are_current():

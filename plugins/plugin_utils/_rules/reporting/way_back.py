@@ -64,7 +64,9 @@ def _wanted(generated: Generated, snapshot: Snapshot, turn: Turn) -> dict[Kind, 
             generated.note(f"its {kind.name} CANNOT BE UNDONE: {error}", name)
             continue
         if origin == DKMS != running[1]:
-            generated.note("it gets its old driver, but from ttfleet; to give it back to DKMS, see docs/hosts.md", name)
+            generated.note(
+                "it gets its old driver, but from ttfleet; to give it back to DKMS, see docs/tasks/hosts.md", name
+            )
         if running[0] != before:
             ended = f"turn of {timestamp(turn.began)[:10]}" if turn.ended else "turn that is under way"
             generated.note(f"{kind.name} {running[0] or 'unknown'} -> {before}, as before the {ended}", name)
