@@ -400,5 +400,5 @@ def test_an_override_is_aimed_at_the_place_where_the_slots_are():
 
 
 def test_every_code_is_documented_in_the_order_of_the_report():
-    rows = re.findall(r"(?m)^\| ((?:`[A-Z]\w+`(?:, )?)+) \|", (ROOT / "docs/tasks/troubleshooting.md").read_text())
+    rows = re.findall(r"(?m)^\| ((?:`[A-Z]\w+`(?:, )?)+) \|", (ROOT / "docs/reference/doctor-codes.md").read_text())
     assert re.findall(r"\w+", " ".join(rows)) == list(Code)
