@@ -1,6 +1,6 @@
 ---
 # ansible-playbook ttfleet.tenstorrent.rollout -e policy=fleet.yml
-# The variables are listed in docs/tasks/rollouts.md.
+# The variables are listed in docs/reference/variables.md.
 - name: Plan
   ansible.builtin.import_playbook: _open.yml
 

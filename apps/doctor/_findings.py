@@ -1,4 +1,4 @@
-"""What the doctor reports. The codes are stable, and docs/tasks/troubleshooting.md lists them."""
+"""What the doctor reports. The codes are stable, and docs/reference/doctor-codes.md lists them."""
 
 from __future__ import annotations
 

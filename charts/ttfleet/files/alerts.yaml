@@ -21,8 +21,8 @@ groups:
         for: 5m
         labels: {severity: critical}
         annotations:
-          summary: Node {{ $labels.node }} stays out of service, because its devices are broken or in doubt.
-          description: Mend it, or give up on it with `ttfleet release {{ $labels.node }}`.
+          summary: Node {{ $labels.node }} stays out of service, because its devices are broken, or not known to be healthy.
+          description: Repair it, or give up on it with `ttfleet release {{ $labels.node }}`.
       - alert: TtfleetNodeUnhealthy
         # Longer than a repair takes by default, so that it wakes nobody for a chip that heals.
         expr: max by (node) (ttfleet_node_unhealthy)
