@@ -33,7 +33,7 @@ def thousand(folder, nodes=1000):
         policy = Policy.from_manifest(DRIVER, ground.next_policy(_AT_ONCE))
         ground.kubectl("delete", "tenstorrentdriverpolicies", "--all")
         least = floor.roll_with_jobs(ground.lab, ground.names, _AT_ONCE, policy)
-        yield Reading(f"{nodes} nodes: wall time", ours.seconds, "floor", least, 3)
+        yield Reading(f"{nodes} nodes: wall time", ours.seconds, "floor", least, 1.5)
 
 
 def idle(folder, nodes=1000):

@@ -30,11 +30,11 @@ def orchestration(ground):
     whole = ground.timed(ROLLOUT, policy=_policy_file(ground))
     ground.fill()
     least = floor.roll(ground.lab, ground.names, _AT_ONCE)
-    yield Reading("Orchestration alone: wall time", ours.wall, "peer", peer.wall, 1 / 10)
+    yield Reading("Orchestration alone: wall time", ours.wall, "peer", peer.wall, 0.07)
     yield Reading("Orchestration alone: wall time", ours.wall, "floor", least)
-    yield Reading("Orchestration alone: CPU", ours.cpu, "peer", peer.cpu, 1 / 15)
-    yield Reading("Whole driver rollout: wall time", whole.wall, "idle peer", peer.wall, 1)
-    yield Reading("Whole driver rollout: median cordon", whole.median, "idle peer", peer.median, 1 / 3)
+    yield Reading("Orchestration alone: CPU", ours.cpu, "peer", peer.cpu, 0.05)
+    yield Reading("Whole driver rollout: wall time", whole.wall, "idle peer", peer.wall, 0.7)
+    yield Reading("Whole driver rollout: median cordon", whole.median, "idle peer", peer.median, 0.25)
 
 
 def build(ground):
@@ -52,8 +52,8 @@ def build(ground):
     _leave(ground, controller)
     for name in ground.names:
         ground.fault(name, "slow-build", clear=True)
-    yield Reading("20 s build: median cordon, playbook", playbook.median, "peer", peer.median, 1 / 10)
-    yield Reading("20 s build: median cordon, controller", ground.out.median, "peer", peer.median, 1 / 6)
+    yield Reading("20 s build: median cordon, playbook", playbook.median, "peer", peer.median, 0.06)
+    yield Reading("20 s build: median cordon, controller", ground.out.median, "peer", peer.median, 0.05)
 
 
 def stragglers(ground):

@@ -32,8 +32,8 @@ def test_drift_is_seen_and_repaired(make_rig):
 
     # A reboot without the module, while the node stays Ready.
     rig.fault(NODE, "no-image")
-    machine.remove(f"{kmod.TREE}/ttfleet")
-    kmod.depmod(machine, [])
+    machine.remove(f"/lib/modules/{NEXT_KERNEL}/ttfleet")
+    kmod.depmod(machine, ["-a", NEXT_KERNEL])
     _lifecycle.reboot(rig.lab, NODE)
     controller.until(lambda: rig.entry("driver", NODE)["state"] != "Done", "the node to stop being Done")
     controller.until(lambda: "driver.tenstorrent.com/kmd-version" not in rig.labels(NODE), "its label to go")

@@ -21,6 +21,7 @@ NESTED = "tt-k8s-driver-manager"
 VENDOR = "ghcr.io/tenstorrent/tt-k8s-driver-manager"
 GATE = "tenstorrent.com/deploy.tt-telemetry"
 CORDON = {"key": "node.kubernetes.io/unschedulable", "operator": "Exists", "effect": "NoSchedule"}
+STARTUP = {"key": "ttfleet.io/startup", "operator": "Exists"}
 HAS_ADMISSION_POLICIES = ("--api-versions", "admissionregistration.k8s.io/v1/ValidatingAdmissionPolicy")
 
 VENDOR_VALUES = yaml.safe_load(f"""
@@ -142,7 +143,7 @@ def test_every_value_of_the_vendor_works_in_both_spellings():
     )
     for command in ("controller", "install-crds", "wind-down"):
         assert chart.pod(command)["nodeSelector"] == {"pool": "system"}
-        assert chart.pod(command)["tolerations"] == [{"key": "system", "operator": "Exists"}, CORDON]
+        assert chart.pod(command)["tolerations"] == [{"key": "system", "operator": "Exists"}, CORDON, STARTUP]
         assert set(chart.pod(command)["affinity"]) == {"nodeAffinity", "podAntiAffinity"}
 
 
@@ -297,7 +298,15 @@ def test_the_agent_sees_only_some_folders_of_the_host():
     paths = {volume["name"]: volume.get("hostPath") for volume in chart.pod("agent")["volumes"]}
     seen = {mount["mountPath"]: paths[mount["name"]] for mount in chart.container("agent")["volumeMounts"]}
     needed = ("sys", "proc/sys/kernel", "lib/modules")
-    optional = ("usr/src", "usr/local/bin", "etc/modprobe.d", "var/lib/dkms", "var/lib/ttfleet", "var/cache/tt-kmd")
+    optional = (
+        "usr/src",
+        "usr/local/bin",
+        "etc/modprobe.d",
+        "var/lib/dkms",
+        "var/lib/ttfleet",
+        "var/cache/tt-kmd",
+        "run",
+    )
     assert seen == {
         "/tmp": None,
         **{f"/host/{folder}": {"path": f"/roots/a/{folder}", "type": "Directory"} for folder in needed},
@@ -392,8 +401,8 @@ def test_the_hooks(default):
     assert default.pod("wind-down")["serviceAccountName"] == default.pod()["serviceAccountName"]
     assert default.env("wind-down") == default.env()
     (role,) = (role for role in default.all("ClusterRole") if role["metadata"]["name"] == "ttfleet-crds")
-    assert [(rule["verbs"], rule.get("resourceNames")) for rule in role["rules"]] == [
-        (["create"], None),
+    assert [(rule["verbs"], sorted(rule.get("resourceNames", ()))) for rule in role["rules"]] == [
+        (["create"], []),
         (["get", "update"], CRDS),
     ]
 
@@ -489,6 +498,9 @@ EVERYWHERE = {
     "tenstorrentfirmwarepolicies/status": {"update"},
     "repairpolicies": READ,
     "repairpolicies/status": {"update"},
+    "maintenancepolicies": READ,
+    "maintenancepolicies/status": {"update"},
+    "nodemaintenances": {"list"},
     "nodereports": READ | {"create", "delete"},
     "nodereports/status": {"patch"},
     "nodetopologies": {"get"},
