@@ -34,7 +34,9 @@ def rollout(args: argparse.Namespace) -> int:
         workspace = Workspace(Path(folder, "run"))
         variables = {"policy": _policy_file(args, Path(folder)), "ttfleet_operator_namespace": args.namespace}
         command, environment = invocation(args, inventories, "rollout.yml", variables, workspace)
-        launcher = Launcher(os.getpid(), program_name(), [*_options(args)], args.limit or "", bool(args.ansible_args))
+        launcher = Launcher(
+            os.getpid(), program_name(), [*_options(args)], args.limit or "", args.forks, args.ansible_args
+        )
         environment |= launcher.environment()
         environment |= {"ANSIBLE_STDOUT_CALLBACK": "ttfleet.tenstorrent.progress", "ANSIBLE_LOG_PATH": _log(args.log)}
         code = _run([*command, *([f"--forks={args.forks}"] if args.forks else ())], environment)
@@ -44,14 +46,17 @@ def rollout(args: argparse.Namespace) -> int:
 def _policy_file(args: argparse.Namespace, folder: Path) -> str | None:
     """The user's own where the playbook can read that too, so that its messages name it. A pipe is copied."""
     name: str | None = args.filename
-    if name is None or (name != "-" and not name.startswith(("/dev/", "/proc/")) and not Path(name).is_fifo()):
-        return name
-    return write_copy(read_named(args, name), folder / "policies.json")
+    return write_copy(read_named(args, name), folder / "policies.json") if name and _is_pipe(name) else name
+
+
+def _is_pipe(name: str) -> bool:
+    return name == "-" or name.startswith(("/dev/", "/proc/")) or Path(name).is_fifo()
 
 
 def _options(args: argparse.Namespace) -> Iterator[str]:
     """Those that name the fleet, for `ttfleet doctor` as for another rollout."""
-    given = [("-f", args.filename), *(("-i", source) for source in args.inventory or ()), ("-n", args.namespace)]
+    policies = "FILE" if args.filename and _is_pipe(args.filename) else args.filename
+    given = [("-f", policies), *(("-i", source) for source in args.inventory or ()), ("-n", args.namespace)]
     given += [("--kubeconfig", args.kubeconfig), ("--context", args.context)]
     given += [("--vault-id", identity) for identity in args.vault_ids]
     yield from (word for flag, value in given if value for word in (flag, value))
@@ -59,7 +64,7 @@ def _options(args: argparse.Namespace) -> Iterator[str]:
 
 
 def _log(given: str | None) -> str:
-    """Makes the file, for its owner alone. A log that the site has set up for Ansible is not taken from it."""
+    """A new file is for its owner alone. A log that the site has set up for Ansible is not taken from it."""
     name = given or constants.DEFAULT_LOG_PATH
     folder = Path(default_state_dir(), "logs").expanduser()
     path = Path(name) if name else folder / f"rollout-{time.strftime('%Y%m%dT%H%M%SZ', time.gmtime())}.log"

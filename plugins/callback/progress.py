@@ -27,13 +27,15 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from ansible import constants
+from ansible import constants, context
 from ansible.executor.stats import AggregateStats
 from ansible.executor.task_result import CallbackTaskResult
 from ansible.plugins.callback.default import CallbackModule as DefaultCallback
 from ansible.utils.display import Display
 
-from ..plugin_utils._command_line import Launcher
+from ..plugin_utils._command_line import Launcher, remark_on, without_secrets
+from ..plugin_utils._playbook.task_failures import fault_of, with_task
+from ..plugin_utils._playbook.variables import may_show
 from ..plugin_utils._report.journal import Journal
 from ..plugin_utils._report.progress_view import BAD, GOOD, NOTABLE, Line, ProgressView
 
@@ -51,22 +53,32 @@ class CallbackModule(DefaultCallback):
         super().__init__()
         self._screen, self._display = Display(), copy.copy(Display())
         self._display.display = self._log
-        self._launcher = launcher = Launcher.find()
-        commands = (launcher.command("doctor"), launcher.command("rollout")) if launcher else ()
-        self._view = ProgressView(*commands or ("ttfleet doctor, with this run's -f and -i", "run the playbook again"))
+        self._launcher = Launcher.find()
+        self._view = _view_for(self._launcher)
         self._journal = Journal.active = Journal(Path(constants.DEFAULT_LOCAL_TMP, "ttfleet-journal"))
         self._errors: dict[str, str] = {}
         self._began, self._lock = time.monotonic(), threading.Lock()
         self._is_terminal = sys.stdout.isatty() and os.environ.get("TERM") != "dumb"
+        self._is_prompting = False
         threading.Thread(target=self._follow, daemon=True).start()
 
     def v2_runner_on_failed(self, result: CallbackTaskResult, ignore_errors: bool = False) -> None:
-        self._errors[result.host.name] = _error_of(result)
+        if not ignore_errors:
+            self._errors[result.host.name] = _error_of(result)
         super().v2_runner_on_failed(result, ignore_errors)
 
     def v2_runner_on_unreachable(self, result: CallbackTaskResult) -> None:
         self._errors[result.host.name] = _error_of(result)
         super().v2_runner_on_unreachable(result)
+
+    def v2_playbook_on_vars_prompt(self, varname: str, *args: Any, **options: Any) -> None:
+        with self._lock:
+            self._is_prompting = True  # the status line would erase the question
+            self._write(_ERASE_LINE if self._is_terminal else "", newline=False)
+
+    def v2_playbook_on_play_start(self, play: Any) -> None:
+        self._is_prompting = False
+        super().v2_playbook_on_play_start(play)
 
     def v2_playbook_on_stats(self, stats: AggregateStats) -> None:
         super().v2_playbook_on_stats(stats)
@@ -74,6 +86,7 @@ class CallbackModule(DefaultCallback):
         with self._lock:
             self._draw()
             self._print(self._view.ending(errors, sum(stats.changed.values())))
+            self._print([Line("This was a check: nothing was changed.")] if context.CLIARGS.get("check") else ())
             self._print([Line(f"Full log: {constants.DEFAULT_LOG_PATH}")] if constants.DEFAULT_LOG_PATH else ())
             self._is_terminal = False
 
@@ -92,7 +105,7 @@ class CallbackModule(DefaultCallback):
 
     def _draw(self) -> None:
         self._print([line for entry in self._journal.read() for line in self._view.lines(entry, time.time())])
-        if self._is_terminal:
+        if self._is_terminal and not self._is_prompting:
             text = self._view.status_line(time.monotonic() - self._began, is_utf8=sys.stdout.encoding == "utf-8")
             self._write(_ERASE_LINE + text[: shutil.get_terminal_size().columns - 1], newline=False)
 
@@ -111,7 +124,15 @@ class CallbackModule(DefaultCallback):
             sys.stdout.flush()
 
 
+def _view_for(launcher: Launcher | None) -> ProgressView:
+    if launcher is None:
+        return ProgressView("ttfleet doctor, with this run's -f and -i", "run the playbook again")
+    words, hidden = without_secrets(context.CLIARGS, launcher.ansible_args, may_show)
+    return ProgressView(launcher.command("doctor", words), launcher.command("rollout", words), remark_on(hidden))
+
+
 def _error_of(result: CallbackTaskResult) -> str:
-    message = str(result.result.get("msg") or result.result.get("censored") or "it gave no reason")
-    is_ours = result.task.action.startswith("ttfleet.")
-    return message if is_ours else f"{message} (task {result.task.get_name()!r})"
+    if result.task.action.startswith("ttfleet.") and result.result.get("msg"):
+        return str(result.result["msg"])
+    task = {"name": result.task.get_name(), "no_log": "censored" in result.result}
+    return fault_of(with_task(result.result, task)).message

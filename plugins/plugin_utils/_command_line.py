@@ -35,8 +35,8 @@ class Launcher:
     program: str
     options: Sequence[str]
     limit: str
-    has_ansible_args: bool
-    """They may hold a secret, so they are not repeated."""
+    forks: int | None
+    ansible_args: Sequence[str]
 
     @classmethod
     def find(cls) -> Launcher | None:
@@ -46,10 +46,11 @@ class Launcher:
     def environment(self) -> dict[str, str]:
         return {_LAUNCHER: json.dumps(asdict(self))}
 
-    def command(self, name: str, hosts: Sequence[str] = ()) -> str:
+    def command(self, name: str, ansible_args: Sequence[str], hosts: Sequence[str] = ()) -> str:
         limit = ",".join(hosts) or self.limit
         words = [name, *self.options, *(("--limit", limit) if limit else ())]
-        return f"{self.program} {shlex.join(words)}" + (f" -- {_HIDDEN}" if self.has_ansible_args else "")
+        words += ("--forks", str(self.forks)) if self.forks and name == "rollout" else ()
+        return f"{self.program} {shlex.join([*words, '--', *ansible_args] if ansible_args else words)}"
 
 
 def is_empty_pattern(pattern: object) -> bool:
@@ -119,8 +120,22 @@ def _keys(value: object) -> Iterator[str]:
 def repeated(options: Options, hosts: Sequence[str], may_show: Callable[[str, object], bool]) -> tuple[str, list[str]]:
     """The command for `hosts` alone, and the names of what it leaves out because that may be a secret."""
     if launcher := Launcher.find():
-        return launcher.command("rollout", hosts), ["the arguments for Ansible"] if launcher.has_ansible_args else []
-    words = sys.argv[2:] if sys.argv[0].endswith("__main__.py") else sys.argv[1:]  # python -m ansible playbook
+        words, hidden = without_secrets(options, launcher.ansible_args, may_show)
+        return launcher.command("rollout", words, hosts), hidden
+    given = sys.argv[2:] if sys.argv[0].endswith("__main__.py") else sys.argv[1:]  # python -m ansible playbook
+    words, hidden = without_secrets(options, [*given, "--limit", ",".join(hosts)], may_show)
+    return shlex.join(["ansible-playbook", *words]), hidden
+
+
+def remark_on(hidden: Sequence[str]) -> list[str]:
+    """The line that explains the gaps in a command, if it has any."""
+    return [f"In place of {_HIDDEN}, give again what is not shown here: {', '.join(hidden)}."] if hidden else []
+
+
+def without_secrets(
+    options: Options, words: Sequence[str], may_show: Callable[[str, object], bool]
+) -> tuple[list[str], list[str]]:
+    """Ansible's arguments with a gap for each value that may be a secret, and the names of those."""
     stand_ins: dict[str, str] = {}
     variables: list[str] = []
     for text in options.get("extra_vars") or ():
@@ -138,8 +153,8 @@ def repeated(options: Options, hosts: Sequence[str], may_show: Callable[[str, ob
         value = max((one for one in stand_ins if word.endswith(one)), key=len, default="")
         return word.removesuffix(value) + stand_ins[value] if value else word
 
-    command = ["ansible-playbook", *map(shown, words), "--limit", ",".join(hosts), *["-e", _HIDDEN] * has_no_gap]
-    return shlex.join(command), [*dict.fromkeys(variables), *(f"--{name.replace('_', '-')}" for name in flags)]
+    command = [*map(shown, words), *["-e", _HIDDEN] * has_no_gap]
+    return command, [*dict.fromkeys(variables), *(f"--{name.replace('_', '-')}" for name in flags)]
 
 
 def _variables(text: str) -> dict[str, object]:

@@ -46,13 +46,22 @@ def test_a_failure_shows_its_cause_and_the_commands_that_it_names_carry_on(rig):
 
 def test_a_paused_policy_from_a_pipe_exits_with_4_and_bad_input_with_2(rig):
     rig.write("paused.yml", manifest("driver", paused=True))
-    run = rig.start("sh", "-c", "cat paused.yml | ttfleet rollout -f - --log my.log -- -e password=hunter2")
+    run = rig.start("sh", "-c", "cat paused.yml | ttfleet rollout -f - --log my.log -- -u me -e password=hunter2")
     assert (ended(run), "Pending Paused" in run.row("bare-0001"), "hunter2" in run.output) == (4, True, False)
+    assert "carry on: ttfleet rollout -f FILE -- -u me -e ...\nIn place of ..., give again" in run.output
     assert "PLAY RECAP" in (rig.folder / "my.log").read_text()
 
     run = rig.start("ttfleet", "rollout", "-f", rig.write("bad.yml", manifest("driver", pased=True)))
     assert (ended(run), len(run.output.splitlines())) == (2, 2)
     assert re.match(r"error: bad\.yml.*pased", run.output)
+
+
+def test_the_view_shows_the_cause_of_a_failure_in_a_playbook_of_ones_own(rig):
+    failing = {"name": "Mine", "command": {"argv": ["sh", "-c", "echo the cause >&2; exit 3"]}}
+    ignored = {"fail": {"msg": "no matter"}, "ignore_errors": True}
+    rig.env["ANSIBLE_STDOUT_CALLBACK"] = "ttfleet.tenstorrent.progress"
+    output = rig.play({"block": [failing], "always": [ignored]}, ok=False).output
+    assert output.splitlines()[-1] == 'error: a task failed: exit code 3: the cause (task "Mine")'
 
 
 def test_sigterm_names_the_command_that_finishes_the_host_and_sigkill_ends_the_playbook_too(rig):

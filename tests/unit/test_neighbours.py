@@ -75,11 +75,15 @@ def test_a_node_that_kured_only_means_to_take_uses_up_no_slot(rules, order):
     assert (fleet.wait(60).order, fleet.state("n1", "driver")) == (order, "Pending/OtherMaintenance")
 
 
-def test_a_wait_under_our_cordon_gives_way_to_another_tool():
-    fleet = NightFleet(policy("firmware", drain={"waitForCompletion": {}}), size=1).wait(30)
+@pytest.mark.parametrize("ends", [True, False])
+def test_a_drain_that_another_tool_joins_stays_cordoned_until_that_ends_or_the_slot_does(ends):
+    fleet = NightFleet(policy("firmware", drain={"waitForCompletion": {"timeoutSeconds": 60}}), size=1).wait(30)
     fleet.nodes["n1"] = replace(fleet.nodes["n1"], annotations={**fleet.nodes["n1"].annotations, **KURED})
-    fleet.hosts["n1"].pods = []
-    assert (fleet.wait(60).logs("n1"), fleet.cordoned, fleet.drains["n1"]) == ([], [], 1)
+    assert (fleet.settle(900).state("n1", "firmware"), fleet.cordoned) == ("Draining/OtherMaintenance", ["n1"])
+    if ends:
+        unmarked = {key: value for key, value in fleet.nodes["n1"].annotations.items() if key not in KURED}
+        fleet.nodes["n1"] = replace(fleet.nodes["n1"], annotations=unmarked)
+    assert (fleet.settle(4000).logs("n1"), fleet.cordoned, fleet.ledger.failures) == (["flash"] * ends, [], ())
 
 
 def test_a_run_leaves_the_plan_of_another_as_it_is():

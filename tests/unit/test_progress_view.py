@@ -58,7 +58,7 @@ def test_the_worst_night_fits_80_lines(size, failing):
         result(host, "Failed" if number < failing else "Done", trouble) for number, host in enumerate(screen.hosts)
     ]
     text = screen.end(results, {f"x{number}": f"{number} {trouble}" for number in range(9)})
-    assert len(text.splitlines()) < 80  # and one names the log
+    assert len(text.splitlines()) < 79  # one more may explain the commands, and one names the log
     assert ("line 98" in text, "DOCTOR" in text, "AGAIN" in text) == (bool(failing),) * 3
 
 
@@ -82,3 +82,8 @@ def test_the_journal_gives_each_whole_entry_once(tmp_path):
 def test_the_help_has_every_command_once():
     grouped = [name for names in (*overview.JOBS.values(), *overview.NAMES_ONLY.values()) for name in names]
     assert sorted(grouped) == sorted(build().commands)
+
+
+def test_errors_that_are_left_out_are_counted():
+    lines = ProgressView("DOCTOR", "AGAIN").ending({f"n{number}": f"cause {number}" for number in range(5)}, 0)
+    assert [line.text for line in lines][1:] == ["error on n1: cause 1", "It also failed on n2, n3, n4."]

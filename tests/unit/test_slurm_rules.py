@@ -229,6 +229,16 @@ def test_a_member_that_is_resumed_while_it_waits_for_its_group_is_drained_again(
     assert fleet.settle(2000).logs("n1") == TURN
 
 
+def test_so_is_a_member_that_waits_for_the_evictions_of_another():
+    fleet = cluster_of(policy("driver", **MESH), size=2, bare=(), labels=lambda n: {"mesh": "a"})
+    while not fleet.wait(1).cordoned:
+        pass
+    fleet.hosts["n1"].is_protected = True
+    resumed_by_admin(fleet.wait(60), "n2")
+    fleet.wait(30).hosts["n1"].is_protected = False
+    assert (fleet.wait(60).logs("n1"), fleet.logs("n2")) == (["drain"], ["drain"] * 2)
+
+
 def test_so_is_a_node_that_waits_for_its_pods():
     fleet = cluster_of(policy("driver", drain={"waitForCompletion": {}}), bare=()).wait(60)
     resumed_by_admin(fleet, "n1")

@@ -62,7 +62,7 @@ class NodeDriver:
             return False
         if decision.ledger is not None:
             return self.save(memory, decision, version)
-        memory.note(*of_waiting(snapshot, decision.step))
+        memory.note(*of_waiting(snapshot, decision))
         if decision.step is Step.DRY_RUN and self._evictor:
             memory.note(DryRan(self._evictor.dry_run(decision.evict, snapshot.now)))
         elif decision.step is Step.EVICT and self._evictor:

@@ -145,7 +145,7 @@ class HostSteps:
             result = {**result, **work, "granted": True, "drain": drains, "rebooted": entry.progress.rebooted}
         elif _is_waiting(decision) and (snapshot.owns_slot or decision.soaking):
             result = {**result, "waiting": True, "drain": decision.step is Step.RUN_HOOKS}
-            entry.note(*of_waiting(snapshot, decision.step))
+            entry.note(*of_waiting(snapshot, decision))
         elif decision.step is Step.RESUME:
             result = {**result, "resume": True, "drained": bool(snapshot.slot and snapshot.slot.drained)}
         else:

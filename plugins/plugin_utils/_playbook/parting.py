@@ -111,8 +111,7 @@ def _lines(workspace: Workspace) -> Iterator[str]:
     command, hidden = _command_line.repeated(context.CLIARGS, hosts, may_show)
     yield "To finish them, run this in the same folder and environment:"
     yield f"  {command}"
-    if hidden:
-        yield f"In place of ..., give again what is not shown here: {', '.join(hidden)}."
+    yield from _command_line.remark_on(hidden)
 
 
 def _state(entry: Entry, slot: Slot) -> str:

@@ -17,7 +17,7 @@ from .._text import Json, listing, printable, progress_bar
 from .result_table import SKIPPED, Result, result_table
 
 _FEW_HOSTS = 8  # with more, their turns are counted and not named
-_MOST_LINES = {"news": 8, "warnings": 4, "failures": 4}
+_MOST_LINES = {"news": 7, "warnings": 4, "failures": 4}
 _PLAN_ROWS, _TROUBLED_ROWS, _MESSAGE_LINES, _ERRORS, _BAD_INPUT_LINES, _LINE_LENGTH = 3, 5, 3, 2, 20, 220
 _LONG_WAITS = (Reason.WAITING_FOR_COMPLETION, Reason.CANARY_SOAKING, Reason.HEALTH_GATE_SETTLING, Reason.REBOOTING)
 GOOD, BAD, NOTABLE = "good", "bad", "notable"
@@ -32,9 +32,9 @@ class Line:
 class ProgressView:
     """It takes the journal's entries, and gives the lines to print for each."""
 
-    def __init__(self, doctor: str, again: str) -> None:
-        """Both are commands: the one that looks into a failure, and the one that repeats this run."""
-        self._doctor, self._again = doctor, again
+    def __init__(self, doctor: str, again: str, remarks: Sequence[str] = ()) -> None:
+        """The command that looks into a failure, the one that repeats this run, and any remark on them."""
+        self._doctor, self._again, self._remarks = doctor, again, remarks
         self._due: set[str] = set()
         self._statuses: dict[str, dict[str, Status]] = {}
         self._busy: dict[str, Status] = {}
@@ -78,8 +78,10 @@ class ProgressView:
             is_everyones = not self._due and len(causes) == 1
             yield Line(f"error: {first}" if is_everyones else f"error on {listing(hosts)}: {first}", BAD)
             yield from (Line(line, BAD) for line in rest[: _BAD_INPUT_LINES if is_everyones else _MESSAGE_LINES - 1])
+        if others := [host for hosts in list(causes.values())[_ERRORS:] for host in hosts]:
+            yield Line(f"It also failed on {listing(others)}.", BAD)
         if causes and self._left_at and self._explained is None:
-            yield Line(f"To finish the run: {self._again}")
+            yield from map(Line, (f"To finish the run: {self._again}", *self._remarks))
         elif not causes and self._explained is None and not self._due:
             yield Line(f"Finished, with {changed} changes.")
 
@@ -159,7 +161,7 @@ class ProgressView:
         yield Line(f"{summary}{more}.", BAD if self._explained else NOTABLE if troubled else GOOD)
         if troubled:
             yield Line(f"To see what to do: {self._doctor}")
-            yield Line(f"Then, to carry on: {self._again}")
+            yield from map(Line, (f"Then, to carry on: {self._again}", *self._remarks))
 
 
 def _grouped(pairs: Iterable[tuple[str, str]]) -> dict[str, list[str]]:

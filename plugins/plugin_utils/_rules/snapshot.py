@@ -104,6 +104,8 @@ class Progress:
     """In its turn, since the host last gave its facts."""
     waited_at: float = 0
     """The turn's last wait before the work began."""
+    gave_way: bool = False
+    """Another tool has had the node during this turn, so the turn must begin afresh."""
     slurm_silent_since: float = 0
     jobs_cancelled_at: float = 0
     slurm_failed: frozenset[str] = frozenset()

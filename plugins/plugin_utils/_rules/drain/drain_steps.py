@@ -62,6 +62,15 @@ def _evicting_step(
     return Decision(Step.EVICT if evicts else Step.WAIT, work.verdicts(status), tuple(due), evict=evict)
 
 
+def giving_way(snapshot: Snapshot, work: Triage, drain: Drain, slot: Slot) -> Decision | None:
+    """The wait of a node that another tool has taken under our cordon. That tool counts on the cordon to stay."""
+    taken = drain.taken_by_another(snapshot) if is_cordoned(snapshot) and not slot.touched else None
+    if not taken or taken.reason != Reason.OTHER_MAINTENANCE or snapshot.now > slot.deadline:
+        return None
+    message = f"{taken.message}; it stays cordoned meanwhile, until {timestamp(slot.deadline)} at most"
+    return Decision(Step.WAIT, work.verdicts(Status(State.DRAINING, taken.reason, message)), work.due)
+
+
 def cordon_time(node: Node, slot: Slot | None, now: float) -> float:
     """A cordon that is put back in mid-drain keeps its time, and so the drain its deadline."""
     since = cordon.since(node) if cordon.receipt(node) and slot and not slot.touched else 0

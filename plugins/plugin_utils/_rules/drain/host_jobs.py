@@ -20,6 +20,7 @@ from .plan import Drain
 
 LONGEST_WAIT_SECONDS = 86400  # for work with no known end, before the others call the slot stuck
 _OUTAGE_SECONDS = 1800
+_GROUP_LOOK_SECONDS, _GROUP_JOB_LOOK_SECONDS = 10, 30
 _LOOK_SECONDS, _JOB_LOOK_SECONDS = (2, 60), (5, 300)  # between two looks; each of the controller's is a Job
 
 
@@ -43,6 +44,13 @@ def closing_step(snapshot: Snapshot, work: Triage) -> Decision | None:
 def second_look(snapshot: Snapshot) -> Decision | None:
     """Someone may have resumed the node in Slurm during a wait, and only its host can tell. None if there was none."""
     return Decision(Step.OBSERVE) if snapshot.slurm and snapshot.progress.has_waited else None
+
+
+def while_group_drains(snapshot: Snapshot, step: Decision) -> Decision:
+    """`step`, or a look now and then for a member that is empty and waits. The others would reset its chips too."""
+    pause = _GROUP_JOB_LOOK_SECONDS if snapshot.run.has_reports else _GROUP_LOOK_SECONDS
+    is_due = snapshot.slurm and step.step is Step.WAIT and snapshot.now >= snapshot.progress.read_at + pause
+    return Decision(Step.OBSERVE, step.verdicts, step.policies) if is_due else step
 
 
 def waiting(snapshot: Snapshot, drain: Drain) -> Status | None:

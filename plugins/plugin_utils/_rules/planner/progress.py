@@ -12,10 +12,10 @@ from functools import reduce
 
 from ....module_utils._host.facts import Facts
 from ....module_utils._host.slurm_drain import CANCEL
-from ..decision import Step
+from ..decision import Decision, Step
 from ..objects.pods import Evictions, Pod
 from ..snapshot import Fault, Progress, RunningCheck, Snapshot
-from ..states import Status
+from ..states import Reason, Status
 
 
 class Event(ABC):
@@ -75,20 +75,26 @@ class Reported(Event):
 
 @dataclass(frozen=True)
 class Waited(Event):
-    """The node's turn has stood still, for its workloads or for its group."""
+    """The node's turn has stood still, for its workloads, its group or another tool."""
 
     at: float
     is_before_work: bool
+    for_other_tool: bool
 
     def applied_to(self, progress: Progress) -> Progress:
-        return replace(progress, has_waited=True, waited_at=self.at if self.is_before_work else progress.waited_at)
+        waited_at = self.at if self.is_before_work else progress.waited_at
+        return replace(
+            progress, has_waited=True, waited_at=waited_at, gave_way=progress.gave_way or self.for_other_tool
+        )
 
 
-def of_waiting(snapshot: Snapshot, step: Step) -> list[Event]:
+def of_waiting(snapshot: Snapshot, decision: Decision) -> list[Event]:
     """What the step means for a node that holds a slot, if it is a wait."""
     slot = snapshot.slot
-    is_wait = step in (Step.WAIT, Step.EVICT) and snapshot.owns_slot
-    return [Waited(snapshot.now, not slot.touched)] if slot and is_wait else []
+    if not (slot and snapshot.owns_slot and decision.step in (Step.WAIT, Step.EVICT)):
+        return []
+    for_other_tool = any(status.reason == Reason.OTHER_MAINTENANCE for _, status in decision.verdicts)
+    return [Waited(snapshot.now, not slot.touched, for_other_tool)]
 
 
 @dataclass(frozen=True)
@@ -319,6 +325,7 @@ def _between_turns(progress: Progress) -> Progress:
         resume_failed=False,
         has_waited=False,
         waited_at=0,
+        gave_way=False,
         slurm_silent_since=0,
         jobs_cancelled_at=0,
         slurm_failed=frozenset(),

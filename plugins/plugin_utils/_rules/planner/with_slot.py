@@ -56,7 +56,12 @@ def next_step(snapshot: Snapshot, work: Triage, slot: Slot) -> Decision:
         return _leave(snapshot, work, slot, why_unhealthy(facts, slot) or (NOT_VALIDATED if slot.unvalidated else ""))
     is_through = is_through or progress.resumed or _has_fallen_sick(snapshot, work, slot, facts)
     if is_through or _is_called_off(snapshot, slot, turn, drain, untouched=untouched):
-        return validation.rollback_step(snapshot, work, slot, facts) or _after_work(snapshot, work, slot, facts)
+        step = (
+            None
+            if barrier.has_begun(snapshot)
+            else drain_steps.giving_way(snapshot, barrier.along(work, slot), drain, slot)
+        )
+        return step or validation.rollback_step(snapshot, work, slot, facts) or _after_work(snapshot, work, slot, facts)
     if untouched and (in_use := _in_use(snapshot, turn, facts, slot.since)):
         return in_use
     if slot.group and slot.phase < Phase.WORKING:
@@ -101,7 +106,8 @@ def _is_called_off(snapshot: Snapshot, slot: Slot, turn: Sequence[Policy], drain
     has_new_group = snapshot.group and not slot.group and any(need_of(snapshot, one) is Need.DISRUPT for one in turn)
     if untouched and (has_new_group or drain.blocker(snapshot)):
         return True
-    if not slot.touched and (drain.taken_by_another(snapshot) or budget.would_lose_quorum(snapshot, turn)):
+    is_taken = snapshot.progress.gave_way or drain.taken_by_another(snapshot)
+    if not slot.touched and (is_taken or budget.would_lose_quorum(snapshot, turn)):
         return True
     asking = [policy for policy in turn if not snapshot.group_turn or policy.key in snapshot.group_turn.serves]
     # The wait for a job can take days, and has disturbed nothing.
@@ -140,7 +146,10 @@ def _drain_with_group(snapshot: Snapshot, work: Triage, slot: Slot, due: list[Po
         step = Decision(Step.RUN_HOOKS, work.verdicts(Status(State.DRAINING, Reason.DRAINING)))
     if not step and progress.hooks_ended and slot.phase < Phase.EMPTY:
         step = _in_use(snapshot, turn, facts, progress.hooks_ended)
-    return barrier.in_step(snapshot, work, slot, Phase.SETTLED if step else Phase.EMPTY, step, works=bool(due))
+    if step:
+        return barrier.in_step(snapshot, work, slot, Phase.SETTLED, step, works=bool(due))
+    step = barrier.in_step(snapshot, work, slot, Phase.EMPTY, None, works=bool(due))
+    return step if barrier.has_begun(snapshot) else host_jobs.while_group_drains(snapshot, step)
 
 
 def work_seconds(snapshot: Snapshot, policies: Sequence[Policy]) -> float:

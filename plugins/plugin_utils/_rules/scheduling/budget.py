@@ -172,7 +172,8 @@ def _control_plane(snapshot: Snapshot) -> Limit | None:
     out = {one.name: "not Ready" for one in others if not one.ready}
     out |= {one.name: taken[one.name] for one in others if one.name in taken}
     out |= {one.name: why_stuck(snapshot, one.name, slots[one.name]) for one in others if one.name in slots}
-    return Limit("the limit for the control plane", 1, out, 0, Reason.TOO_MANY_UNAVAILABLE, needed, "bring it back")
+    advice = "let the other tool finish" if out and out.keys() <= taken.keys() else "bring it back"
+    return Limit("the limit for the control plane", 1, out, 0, Reason.TOO_MANY_UNAVAILABLE, needed, advice)
 
 
 def _by_turn(snapshot: Snapshot, slots: Mapping[str, Slot]) -> dict[str, str]:
