@@ -10,6 +10,8 @@ from support.guest_node import GuestCluster, GuestRelease
 from support.kubelets import wait_for
 from support.vm import CARDS
 
+pytestmark = pytest.mark.slow  # the shortest takes over ten minutes, under emulation
+
 
 @pytest.fixture
 def _alone():
@@ -43,7 +45,6 @@ def test_a_driver_is_swapped_under_a_workload(cluster):
     wait_for(lambda: release.reported_driver(GUEST).get("loaded") == "2.8.0", "the agent's report")
 
 
-@pytest.mark.slow
 def test_a_first_install_and_a_failed_load_that_is_rolled_back(cluster):
     guest, release = cluster.guest, GuestRelease(cluster)
     cluster.join()
@@ -58,7 +59,6 @@ def test_a_first_install_and_a_failed_load_that_is_rolled_back(cluster):
     release.converge(manifest("driver", version="2.7.0"), "Done/Ready")
 
 
-@pytest.mark.slow
 def test_a_flash_and_a_reboot(cluster):
     guest, release = cluster.guest, GuestRelease(cluster)
     guest.install_by_hand("2.7.0")
@@ -71,7 +71,6 @@ def test_a_flash_and_a_reboot(cluster):
     assert (guest.driver, guest.firmware, cluster.is_cordoned(GUEST)) == ("2.7.0", ["19.8.0.0"] * 2, False)
 
 
-@pytest.mark.slow
 def test_a_take_over_from_dkms_and_the_device_services(cluster):
     guest, release = cluster.guest, GuestRelease(cluster)
     guest.sh("dpkg -i /opt/repository/tenstorrent-dkms*.deb")
