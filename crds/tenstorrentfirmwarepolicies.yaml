@@ -321,7 +321,7 @@ spec:
                           type: object
                           properties:
                             podSelector:
-                              description: In kubectl's syntax, or with matchLabels and matchExpressions. By default, the pods with a device.
+                              description: In kubectl's syntax, or with matchLabels and matchExpressions. By default, the device pods.
                               x-kubernetes-preserve-unknown-fields: true
                             timeoutSeconds:
                               description: After this the pods are evicted, and a Slurm job fails the drain. Zero, the default, means never.
