@@ -1,6 +1,6 @@
 ---
 # ansible-playbook ttfleet.tenstorrent.bringup -e policy=fleet.yml
-# A rollout, with all else that a fresh host needs. The variables are listed in docs/tasks/hosts.md.
+# A rollout, with all else that a fresh host needs. The variables are listed in docs/reference/hosts.md.
 - name: Plan
   ansible.builtin.import_playbook: _open.yml
   vars:

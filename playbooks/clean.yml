@@ -1,6 +1,6 @@
 ---
 # ansible-playbook ttfleet.tenstorrent.clean
-# The variables are listed in docs/tasks/hosts.md.
+# The variables are listed in docs/reference/roles.md.
 - name: Take ttfleet off the hosts
   hosts: "{{ query('ttfleet.tenstorrent.given_hosts') }}"
   gather_facts: false

@@ -1,6 +1,6 @@
 ---
 # ansible-playbook ttfleet.tenstorrent.migrate_dkms
-# The variables are listed in docs/tasks/hosts.md.
+# The variables are listed in docs/reference/roles.md.
 - name: Move the driver from DKMS to ttfleet
   hosts: "{{ query('ttfleet.tenstorrent.given_hosts') }}"
   gather_facts: false

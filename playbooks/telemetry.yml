@@ -1,6 +1,6 @@
 ---
 # ansible-playbook ttfleet.tenstorrent.telemetry
-# The variables are listed in docs/tasks/telemetry.md.
+# The variables are listed in docs/reference/roles.md.
 - name: Serve the devices' metrics
   hosts: "{{ query('ttfleet.tenstorrent.given_hosts') }}"
   gather_facts: false
