@@ -116,10 +116,8 @@ class CallbackModule(DefaultCallback):
             self._write(line.text, _COLOURS.get(line.tone))
 
     def _write(self, text: str, colour: str | None = None, *, newline: bool = True) -> None:
-        with (
-            suppress(OSError),
-            self._screen._lock,
-        ):  # a closed pipe must not stop a rollout; Ansible forks under this lock
+        # A closed pipe must not stop a rollout. Ansible forks under this lock, so never in mid-flush.
+        with suppress(OSError), self._screen._lock:
             self._screen.display(text, colour, screen_only=True, newline=newline)
             sys.stdout.flush()
 

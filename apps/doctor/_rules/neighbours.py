@@ -19,7 +19,7 @@ def check(fleet: Evidence, case: Case) -> Iterator[Finding]:
 
 def _taken(fleet: Evidence, case: Case) -> Iterator[Finding]:
     snapshot = case.snapshot
-    tool = snapshot.node.taken_by or snapshot.peers.taken_out.get(case.name)
+    tool = snapshot.taken_by
     held = [str(one) for one in snapshot.claims.owners if fleet.waiting(one) and not one.component.repairs]
     if tool and held:
         message = (

@@ -89,8 +89,6 @@ def _steps(machine: Machine) -> Iterator[int]:
 
 
 def _family(pid: int) -> list[int]:
-    children = []
-    for stat in Path("/proc").glob("[0-9]*/stat"):
-        with suppress(OSError, IndexError):
-            children += [int(stat.parent.name)] * (int(stat.read_text().rpartition(")")[2].split()[1]) == pid)
-    return [pid, *(one for child in children for one in _family(child))]
+    from ....plugins.module_utils._host.user_command import descendants  # late, as above
+
+    return [pid, *descendants(pid)]

@@ -87,14 +87,15 @@ def _follow(process: subprocess.Popen[bytes], deadline: float) -> tuple[bytes, b
                 output = (output + chunk)[-_LOG_BYTES:]
                 errors = (errors + chunk)[-4096:] if key.fileobj is process.stderr else errors
     code = process.poll()
-    for pid in _descendants(process.pid) if code is None else ():  # apt starts dpkg in a session of its own
+    for pid in descendants(process.pid) if code is None else ():  # apt starts dpkg in a session of its own
         with suppress(ProcessLookupError):
             os.kill(pid, signal.SIGKILL)
     _end_group(process)
     return output, errors, code
 
 
-def _descendants(pid: int) -> list[int]:
+def descendants(pid: int) -> list[int]:
+    """Its children, theirs and so on, whatever their session. A parent comes before its children."""
     children: dict[int, list[int]] = {}
     for stat in Path("/proc").glob("[0-9]*/stat"):
         with suppress(OSError):

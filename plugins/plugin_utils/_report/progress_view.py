@@ -9,7 +9,7 @@ import textwrap
 import time
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from .._rules.reporting.durations import duration
 from .._rules.states import FAILED, IN_PROGRESS, UP_TO_DATE, Reason, State, Status
@@ -152,7 +152,7 @@ class ProgressView:
         shown = [*(settled if len(results) <= _FEW_HOSTS else ()), *troubled[:_TROUBLED_ROWS]]
         yield Line("")
         if shown:
-            table = result_table(sorted(shown, key=lambda one: one.host), _MESSAGE_LINES, brief=True)
+            table = result_table(sorted(map(_brief, shown), key=lambda one: one.host))
             yield from map(Line, [*table.splitlines(), ""])
         counts = Counter("not selected" if one.result == SKIPPED else one.result for one in results)
         summary = ", ".join(f"{count} {result}" for result, count in counts.items()) or "No host is selected"
@@ -162,6 +162,12 @@ class ProgressView:
         if troubled:
             yield Line(f"To see what to do: {self._doctor}")
             yield from map(Line, (f"Then, to carry on: {self._again}", *self._remarks))
+
+
+def _brief(result: Result) -> Result:
+    """With no message if it is settled, and else with its first line and its last ones, where a tool's error is."""
+    lines = [] if result.is_settled else result.message.splitlines(keepends=True)
+    return replace(result, message="".join([*lines[:1], *lines[1:][1 - _MESSAGE_LINES :]]))
 
 
 def _grouped(pairs: Iterable[tuple[str, str]]) -> dict[str, list[str]]:

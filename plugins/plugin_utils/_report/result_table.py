@@ -43,18 +43,10 @@ class Result:
         return self.result in (*UP_TO_DATE, SKIPPED)
 
 
-def result_table(results: Sequence[Result], message_lines: int | None = None, *, brief: bool = False) -> str:
-    """If `brief`, a host that is settled has no message."""
-
-    def notes(one: Result) -> list[str]:
-        lines = [] if brief and one.is_settled else one.message.splitlines()
-        if message_lines is None or len(lines) <= message_lines:
-            return lines
-        return [lines[0], *lines[len(lines) - message_lines + 1 :]]  # a tool's own error comes last
-
+def result_table(results: Sequence[Result]) -> str:
     header = ("HOST", "BEFORE (kmd / fw)", "AFTER (kmd / fw)", "SECONDS OUT", "RESULT", "REASON")
     rows = [
-        ((one.host, one.before, one.after, f"{one.seconds_out:.1f}", one.result, one.reason), notes(one))
+        ((one.host, one.before, one.after, f"{one.seconds_out:.1f}", one.result, one.reason), one.message.splitlines())
         for one in results
     ]
     return table(header, rows)

@@ -252,6 +252,11 @@ class Snapshot:
         return [(policy.kind, policy.name) for policy in self.claims.owners]
 
     @property
+    def taken_by(self) -> str:
+        """Which other tool has the node, by its marks or by a NodeMaintenance. Empty if none has."""
+        return self.node.taken_by or self.peers.taken_out.get(self.node.name, "")
+
+    @property
     def slurm(self) -> SlurmNode | None:
         return self.progress.facts.slurm if self.progress.facts else None
 

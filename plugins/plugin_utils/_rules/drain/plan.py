@@ -114,8 +114,8 @@ class Drain:
 
 def _taken_by_another(snapshot: Snapshot) -> Status | None:
     """The status of a node that another tool has taken out, or someone in Slurm; or of which Slurm cannot say."""
-    node, slurm = snapshot.node, snapshot.slurm
-    if tool := node.taken_by or snapshot.peers.taken_out.get(node.name):
+    slurm = snapshot.slurm
+    if tool := snapshot.taken_by:
         return Status(State.PENDING, Reason.OTHER_MAINTENANCE, f"it is {tool}; it goes ahead once that has ended")
     if slurm and slurm.error and not slurm.is_held:
         message = f"it cannot be drained in Slurm: {slurm.error}; it goes ahead once Slurm answers"

@@ -73,8 +73,7 @@ def limits(snapshot: Snapshot, due: Sequence[Policy]) -> Iterator[Limit]:
     for policy in snapshot.claims.owners if repair_attempts.is_by_hand(snapshot, due) else due:
         out = _taken_out(snapshot, policy) | _by_turn(snapshot, holders(snapshot, policy))
         yield Limit(f"maxParallel of {policy}", limit(snapshot, policy), out, len(_ahead(snapshot, policy)))
-    if any(policy.component.changes_system for policy in due):
-        yield from filter(None, [_control_plane(snapshot)])
+    yield from filter(None, [_control_plane(snapshot, due)])
     theirs = (one for member in going(snapshot)[1:] for one in replace(snapshot, node=member).claims.owners)
     for policy in {one.key: one for one in (*snapshot.claims.owners, *theirs)}.values():
         yield from _per_domain(snapshot, policy)
@@ -113,7 +112,7 @@ def may_be_down(snapshot: Snapshot) -> bool:
 
 def would_lose_quorum(snapshot: Snapshot, policies: Sequence[Policy]) -> bool:
     """Whether the work must spare the control plane, and another part of that is down by now."""
-    rule = _control_plane(snapshot) if any(policy.component.changes_system for policy in policies) else None
+    rule = _control_plane(snapshot, policies)
     return rule is not None and rule.usable < rule.most
 
 
@@ -162,8 +161,10 @@ def _taken_out(snapshot: Snapshot, policy: Policy) -> dict[str, str]:
     return {name: tool for name, tool in taken if name in matched and name not in counted and tool != KURED_MEANS_TO}
 
 
-def _control_plane(snapshot: Snapshot) -> Limit | None:
+def _control_plane(snapshot: Snapshot, policies: Sequence[Policy]) -> Limit | None:
     """One at a time, and none while another is down: etcd must keep its quorum."""
+    if not any(policy.component.changes_system for policy in policies):
+        return None
     needed = sum(node.is_control_plane for node in going(snapshot))
     if not needed:
         return None
