@@ -60,7 +60,7 @@ def make_rig(tmp_path, quick_start, control_plane, monkeypatch):
 def _quick_rig(folder, patch, environment, **fleet):
     for name, value in environment.items():
         patch.setenv(name, value)
-    # By default Ansible wakes a thousand times a second while a host waits.
+    # A rollout sets this itself, but only after its first play; the other playbooks never do.
     (folder / ".ansible.cfg").write_text("[defaults]\ninternal_poll_interval = 0.01\n")
     return Rig(folder, **fleet)
 

@@ -55,7 +55,8 @@ def create(lab: Lab, name: str, *, in_cluster: bool, kmd: str | None, firmware: 
         machine.hardware / "ssh",
         f"if [ -e {shlex.quote(str(machine.hardware / 'faults/unreachable'))} ]; then\n"
         f"  echo 'ssh: connect to host {name} port 22: No route to host' >&2; exit 255\n"
-        'fi\nfor command; do :; done\nexec sh -c "$command"',
+        # ssh would not pass it on, and with it Python reads a module from its pipe one byte at a time.
+        'fi\nunset PYTHONUNBUFFERED\nfor command; do :; done\nexec sh -c "$command"',
     )
 
 

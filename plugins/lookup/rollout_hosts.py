@@ -52,7 +52,7 @@ from ansible.plugins.lookup import LookupBase
 
 from ..module_utils._errors import InputError
 from ..plugin_utils._actions.cluster_action import run_workspace
-from ..plugin_utils._playbook import parting
+from ..plugin_utils._playbook import parting, polling
 from ..plugin_utils._playbook.workspace import Stage
 
 _STAGES = {
@@ -73,6 +73,7 @@ class LookupModule(LookupBase):
         except InputError:
             return [1] if which == "batches" else _NO_HOST  # --syntax-check and --list-hosts run no task
         parting.arrange(workspace)  # here, because a play's hosts are looked up in Ansible's main process
+        polling.slow_down()
         errors = {one.host: f"{one.reason}: {one.message}" for one in setup.results or () if one.is_error}
         if which == "errors":
             return [errors]

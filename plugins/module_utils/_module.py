@@ -9,7 +9,9 @@ from pathlib import Path
 from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
+from ansible.module_utils.common.arg_spec import ArgumentSpecValidator
 
+from . import _zip_imports  # noqa: F401 - before the rest
 from ._errors import FleetError, HostError
 from ._host import dkms
 from ._host.facts import gather
@@ -51,21 +53,38 @@ class Task:
         return Path(self.params["remote_src"]) if self.params["remote_src"] else None
 
 
-def run(options: Mapping[str, Any], work: Callable[[Task], Mapping[str, object]], *, with_facts: bool = True) -> None:
+_Work = Callable[[Task], Mapping[str, object]]
+
+
+def run(options: Mapping[str, Any], work: _Work, *, with_facts: bool = True) -> None:
     """Run `work` and exit. A success carries the host's facts as they are afterwards."""
     module = AnsibleModule(argument_spec={**HOST_OPTIONS, **options}, supports_check_mode=True)
+    environment = " ".join(map(str, module.params.get("download_env", {}).values()))
+    module.no_log_values.update(re.findall(r"://[^/:@\s]*(:[^/@\s]+@)", environment))
+    result = _result_of(work, module.params, module.check_mode, module.warn, with_facts=with_facts)
+    (module.fail_json if result.pop("failed", False) else module.exit_json)(**result)
+
+
+def run_again(options: Mapping[str, Any], work: _Work, given: Mapping[str, Any]) -> dict[str, Any]:
+    """The result of work that gives no warnings, in a process that outlives its module. Empty if `given` is invalid."""
+    checked = ArgumentSpecValidator({**HOST_OPTIONS, **options}).validate(dict(given))
+    return {} if checked.error_messages else _result_of(work, checked.validated_parameters, False, lambda _: None)
+
+
+def _result_of(
+    work: _Work, params: Mapping[str, Any], check_mode: bool, warn: Callable[[str], None], *, with_facts: bool = True
+) -> dict[str, Any]:
     try:
-        environment = {name: str(value) for name, value in module.params.get("download_env", {}).items()}
-        module.no_log_values.update(re.findall(r"://[^/:@\s]*(:[^/@\s]+@)", " ".join(environment.values())))
-        host = Host(module.params["host_root"], module.params["command_prefix"], environment)
-        result = work(Task(host, module.params, module.check_mode, module.warn))
-        module.exit_json(**result, ansible_facts={"ttfleet": gather(host).to_dict()} if with_facts else {})
+        environment = {name: str(value) for name, value in params.get("download_env", {}).items()}
+        host = Host(params["host_root"], params["command_prefix"], environment)
+        result = work(Task(host, params, check_mode, warn))
+        return {**result, "ansible_facts": {"ttfleet": gather(host).to_dict()} if with_facts else {}}
     except FleetError as error:
-        module.fail_json(msg=str(error), **vars(error))
+        return {"failed": True, "msg": str(error), **vars(error)}
     except PermissionError as error:
-        module.fail_json(msg=f"{error.filename}: {error.strerror}; this needs root (become: true)")
+        return {"failed": True, "msg": f"{error.filename}: {error.strerror}; this needs root (become: true)"}
     except OSError as error:
-        module.fail_json(msg=str(error))
+        return {"failed": True, "msg": str(error)}
 
 
 def is_host_managed(host: Host, params: Mapping[str, Any]) -> bool:

@@ -39,6 +39,15 @@ options:
       - A named pipe on the host. The module waits until that is closed, and does nothing unless it has read V(go).
       - So it can be started ahead of a drain, as the controller's Jobs do.
     type: path
+  stand_by:
+    description:
+      - Only read the host, and leave a process that waits up to 10 minutes to do a later call's work.
+      - A rollout does this before the cordon, so that no node is out of service while the module starts.
+    type: bool
+    default: false
+  process:
+    description: The RV(process) that is to do the work. If it has ended, the module runs as usual.
+    type: dict
 author: The ttfleet developers
 extends_documentation_fragment:
   - ttfleet.tenstorrent._host
@@ -56,16 +65,21 @@ host_managed:
   description: DKMS owns the driver, so nothing was done.
   returned: success
   type: bool
+process:
+  description: How to reach the process that stands by.
+  returned: with O(stand_by)
+  type: dict
 reason:
   description: V(RolledBack) if the new driver failed and the old one is loaded again.
   returned: failure
   type: str
 """
 
+from functools import partial
 from pathlib import Path
 
 from ..module_utils import _module
-from ..module_utils._host import cleanup, kmd_swap
+from ..module_utils._host import cleanup, kmd_swap, known_chips, standby
 
 OPTIONS = {
     **_module.DRIVER_OPTIONS,
@@ -75,11 +89,23 @@ OPTIONS = {
     "rollback": {"type": "bool", "default": True},
     "keep_previous": {"type": "bool", "default": False},
     "cue": {"type": "path"},
+    "stand_by": {"type": "bool", "default": False},
+    "process": {"type": "dict"},
 }
+
+
+def stand_by(task: _module.Task) -> dict[str, object]:
+    if task.check_mode:
+        return {"changed": False, "process": {}}
+    known_chips.remember(task.host)
+    is_wanted = partial(task.host.exists, "/proc")  # a mounted root may go
+    return {"changed": False, "process": standby.start(partial(_module.run_again, OPTIONS, activate), is_wanted)}
 
 
 def activate(task: _module.Task) -> dict[str, object]:
     host, params = task.host, task.params
+    if params["stand_by"]:
+        return stand_by(task)
     swap = kmd_swap.Swap(
         _module.wanted_from(params),
         params["unload"],

@@ -200,3 +200,21 @@ def test_a_failed_resume_hook_is_named(shared, tmp_path):
 
     assert f'no queue (task "Rejoin {ONE}")' in run.row(ONE)
     assert (tmp_path / "slots.json").exists()
+
+
+@pytest.mark.parametrize(("setting", "seconds"), [("", 0.01), ("internal_poll_interval = 0.002", 0.002)])
+def test_ansible_polls_less_often_unless_the_user_has_said_how_often(rig, setting, seconds):
+    (rig.folder / "polling.cfg").write_text(f"[defaults]\n{setting}\n")
+    (plugins := rig.folder / "lookup_plugins").mkdir(exist_ok=True)
+    (plugins / "polling.py").write_text(
+        "from ansible import constants\nfrom ansible.plugins.lookup import LookupBase\n"
+        "class LookupModule(LookupBase):\n"
+        "    def run(self, *_, **__): return [constants.DEFAULT_INTERNAL_POLL_INTERVAL]\n"
+    )
+    show = {"hosts": ONE, "gather_facts": False, "tasks": [{"debug": {"msg": "every {{ lookup('polling') }} s"}}]}
+    playbook = rig.write("polling.yml", [{"import_playbook": "ttfleet.tenstorrent.rollout"}, show])
+    settings = {"ANSIBLE_CONFIG": str(rig.folder / "polling.cfg")}
+
+    run = rig.rollout(playbook=playbook, args=["--check"], env=settings, policy=str(rig.folder / "fleet.yml"))
+
+    assert f"every {seconds} s" in run.output

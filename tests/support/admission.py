@@ -11,7 +11,7 @@ _PATH = "/apis/admissionregistration.k8s.io/v1/mutatingwebhookconfigurations"
 
 
 @contextmanager
-def webhook(rig, resource, patch=(), **selectors):
+def webhook(rig, resource, patch=(), before_answer=lambda request: None, **selectors):
     """Admits each creation of `resource` with the JSON patch. Yields the list of the requests that it gets."""
     requests, folder = [], rig.lab.control_plane
     change = {"patchType": "JSONPatch", "patch": _encoded(json.dumps(patch).encode())} if patch else {}
@@ -20,6 +20,7 @@ def webhook(rig, resource, patch=(), **selectors):
         def do_POST(self):
             review = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
             requests.append(request := review.pop("request"))
+            before_answer(request)
             body = json.dumps({**review, "response": {"uid": request["uid"], "allowed": True, **change}}).encode()
             self.send_response(200)
             self.send_header("Content-Type", "application/json")

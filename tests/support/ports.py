@@ -20,7 +20,7 @@ class Ports:
 
     def carry_out(self, worker, seen, decision):
         """With the engine that the playbook and the controller use."""
-        return NodeDriver(self, self, self, self).carry_out(worker, seen, decision, seen.ledger)
+        return NodeDriver(self, self, self).carry_out(worker, seen, decision, lambda new: self.swap(new, seen.ledger))
 
     def publish(self, seen, decision):
         return StatusWriter(self, print).publish(seen, decision, reports_of(seen, decision))

@@ -2,10 +2,14 @@
 
 from __future__ import annotations
 
+import gc
+import json
 import os
 import re
+import shlex
 import signal
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -13,6 +17,7 @@ from ansible.errors import AnsibleConnectionFailure
 from ansible.plugins.action import ActionBase
 
 from ...module_utils._errors import FleetError, HostError, InputError
+from ...module_utils._host import standby
 from ...module_utils._host.facts import Facts
 from .._rules.policy.component import Kind
 from .._text import Json, plain
@@ -37,6 +42,7 @@ class Action(ActionBase):
         raise NotImplementedError
 
     def run(self, tmp: None = None, task_vars: Json | None = None) -> Json:
+        gc.freeze()  # a collection would touch, and so copy, all the memory that this worker shares with its parent
         self.variables = task_vars or {}
         self.learnt: Json = {}
         if "timeout" not in (self._task.get_ds() or ()):
@@ -66,19 +72,36 @@ class Action(ActionBase):
 
     def run_module(self, name: str, args: Mapping[str, Any], upload: Path | None = None) -> Json:
         """Raises ConnectionLostError: an unreachable host would skip `rescue` and `always`, and strand its node."""
-        defaults = {option: self.variable(variable) for option, variable in _HOST_VARIABLES.items()}
-        args = {key: value for source in (defaults, args) for key, value in source.items() if value is not None}
-        try:
+        args = self._with_host_options(args)
+        with self._connected():
             if upload:
                 folder = self._connection._shell.tmpdir or self._make_tmp_path()
                 args["remote_src"] = self._transfer_file(str(upload), self._connection._shell.join_path(folder, "src"))
                 self._fixup_perms2((folder, args["remote_src"]), execute=False)
             result: Json = self._execute_module(f"{COLLECTION}.{name}", module_args=args, task_vars=self.variables)
+        self.learnt |= result.get("ansible_facts", {})  # the discovered Python too, so that it is found once
+        return result
+
+    def run_in(self, process: Json, args: Mapping[str, Any]) -> Json:
+        """Have a process that stands by do its module's work. Empty if it gave no answer."""
+        command = shlex.join(standby.command(process, self._with_host_options(args)))
+        with self._connected():
+            lines = self._low_level_execute_command(command)["stdout"].strip().splitlines()
+        with suppress(IndexError, ValueError):
+            return dict(json.loads(lines[-1]))  # a login script may have spoken first
+        return {}
+
+    def _with_host_options(self, args: Mapping[str, Any]) -> Json:
+        defaults = {option: self.variable(variable) for option, variable in _HOST_VARIABLES.items()}
+        return {key: value for source in (defaults, args) for key, value in source.items() if value is not None}
+
+    @contextmanager
+    def _connected(self) -> Iterator[None]:
+        try:
+            yield
         except AnsibleConnectionFailure as error:
             self._connection._shell.tmpdir = None  # cleaning it up would fail the same way
             raise ConnectionLostError(" ".join(str(error).split())) from None
-        self.learnt |= result.get("ansible_facts", {})  # the discovered Python too, so that it is found once
-        return result
 
     def read_signing_file(self, name: str) -> bytes:
         """From the control node. It may be encrypted with ansible-vault."""

@@ -3,19 +3,21 @@ run to learn what to do next, so the two cannot disagree."""
 
 from __future__ import annotations
 
+import math
 import time
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from .._engine import health_gate_reader
+from .._engine import health_gate_reader, pod_list
 from .._engine.fleet_index import FleetIndex
+from .._engine.pod_list import PodList
 from .._rules.decision import Decision, Step
-from .._rules.drain.plan import needs_pods
+from .._rules.drain.plan import needs_pods, needs_volumes
+from .._rules.groups import link_check
 from .._rules.ledger.model import Ledger
 from .._rules.marks import cordon, node_status
 from .._rules.objects.node import Node
-from .._rules.objects.pods import Pod
 from .._rules.planner import startup_taint
 from .._rules.planner.state_machine import decide
 from .._rules.policy.component import Need
@@ -82,7 +84,7 @@ class NodeAssessor:
         self._gates: dict[str, GateReading] = {}
         self._alarms: dict[str, float] = {}
         self._basis: object = None
-        self._pods: dict[str, tuple[float, tuple[Pod, ...]]] = {}
+        self._pods: dict[str, tuple[float, PodList | None]] = {}
         self._blind_since = dict.fromkeys(settings.unreported, float("-inf"))
         self._unread = _Unread(dict.fromkeys(settings.unreported, time.monotonic()))
         self.slot_queue = SlotQueue(watched, self.index, self._unread)
@@ -108,6 +110,7 @@ class NodeAssessor:
         if self._basis != (basis := (ledger.failures, ledger.pauses, ledger.released, gates, self.run.winding_down)):
             self._basis = basis
             changed |= {*watched.nodes.copy(), *watched.reports.copy(), *ledger.named}
+            watched.on_news(ledger.slots)
         for name in list(changed):
             changed |= self.index.put(name, watched.nodes.get(name), ledger)
         if now >= self._next_poll:
@@ -135,7 +138,20 @@ class NodeAssessor:
         snapshot, decision = self._watched.cluster.workloads.decided(assessment.snapshot, self._decide)
         return replace(assessment, snapshot=snapshot, decision=decision)
 
-    def assess(self, name: str, memory: Progress | None = None, *, at_work: bool = False) -> Assessment | None:
+    def under(self, assessment: Assessment, ledger: Ledger, version: str) -> Assessment | None:
+        """The same step, decided again if `ledger` is another. None if the node must be assessed afresh."""
+        before = assessment.snapshot
+        if ledger == before.ledger:
+            return replace(assessment, ledger_version=version)
+        snapshot = replace(before, ledger=ledger, peers=self.slot_queue.peers(before.node.name, ledger))
+        if snapshot.slot != before.slot or _what_to_read(snapshot) != _what_to_read(before):
+            return None
+        decision = self._decide(snapshot)
+        return Assessment(snapshot, decision, version) if _step_of(decision) == _step_of(assessment.decision) else None
+
+    def assess(
+        self, name: str, memory: Progress | None = None, *, at_work: bool = False, awake_since: float = math.inf
+    ) -> Assessment | None:
         """Build the node's snapshot and ask the planner. None for a node that does not exist.
 
         `memory` is what this run has done on it, and `at_work` says that a Job runs there.
@@ -157,7 +173,7 @@ class NodeAssessor:
         progress = snapshot.progress
         if not snapshot.owns_slot:  # the agent would have spoken up if the host had changed
             progress = replace(progress, observed_at=max(progress.observed_at, node_status.last_observed(node)))
-        snapshot = self.with_pods(replace(snapshot, progress=progress), at_work=at_work)
+        snapshot = self.with_pods(replace(snapshot, progress=progress), at_work=at_work, awake_since=awake_since)
         snapshot = self._watched.cluster.with_links(snapshot)
         decision = self._decide(snapshot)
         if self.slot_queue.note(snapshot, decision):
@@ -253,18 +269,28 @@ class NodeAssessor:
             self._unreported.add(node.name)
         return node.name in self._unreported
 
-    def with_pods(self, snapshot: Snapshot, *, at_work: bool = False) -> Snapshot:
+    def with_pods(self, snapshot: Snapshot, *, at_work: bool = False, awake_since: float = math.inf) -> Snapshot:
+        """A node in its turn gets a new list, unless one was made a moment ago and it has not slept since."""
         name, now = snapshot.node.name, time.monotonic()
-        listed_at, pods = self._pods.pop(name, (float("-inf"), ()))
+        listed_at, last = self._pods.get(name, (-math.inf, None))
         if not needs_pods(snapshot):
+            self._pods.pop(name, None)
             return snapshot
-        if (snapshot.owns_slot and not at_work) or now > listed_at + _PODS_SECONDS:
-            snapshot, listed_at = self._watched.cluster.workloads.added_to(snapshot), now
-        else:
-            snapshot = replace(snapshot, pods=pods, pods_are_current=False)
-        if snapshot.pods is not None:
-            self._pods[name] = listed_at, snapshot.pods
+        if last and listed_at > max(awake_since, now - pod_list.BURST_SECONDS) and last.serves(snapshot):
+            return last.added_to(snapshot)
+        if last and (at_work or not snapshot.owns_slot) and now < listed_at + _PODS_SECONDS:
+            return replace(snapshot, pods=last.pods, pods_are_current=False)
+        snapshot = self._watched.cluster.workloads.added_to(snapshot)
+        self._pods[name] = time.monotonic(), PodList.of(snapshot)
         return snapshot
+
+
+def _what_to_read(snapshot: Snapshot) -> tuple[bool, ...]:
+    return needs_pods(snapshot), needs_volumes(snapshot), link_check.are_needed(snapshot)
+
+
+def _step_of(decision: Decision) -> object:
+    return replace(decision, ledger=None, verdicts=()), decision.ledger is None
 
 
 def _may_be_behind(snapshot: Snapshot, policy: Policy) -> bool:

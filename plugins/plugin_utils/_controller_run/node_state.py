@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 
 from .._engine.node_driver import Memory
 from .._jobs.job_states import NodeJob
+from .._rules.decision import Step
 from .._rules.snapshot import Progress
 
 FIRST_PAUSE = 0.05
@@ -28,12 +29,23 @@ class NodeState(Memory):
     stood_by_in: float | None = None
     """The slot for which a Job was last started to stand by. Each gets one try."""
     wake_at: float = math.inf
+    awake_since: float = math.inf
     no_job_before: float = 0
     down_since: float = math.inf
     pause: float = FIRST_PAUSE
     stage: str = ""
     queue: tuple[str, ...] = ()
     """What it waits for in line. Of the nodes that wait for the same thing, only the first is asked."""
+
+    is_at_rest: bool = False
+    """The run has no more to do for the node, and can forget all this."""
+    last_step: Step | None = None
+    moved_at: float = -math.inf
+    """When it last took another step than the one before. Waiting is no step."""
+
+    def take(self, step: Step) -> None:
+        if step not in (Step.WAIT, self.last_step):
+            self.last_step, self.moved_at = step, time.monotonic()
 
     def sleep(self, seconds: float) -> bool:
         self.wake_at = time.monotonic() + seconds

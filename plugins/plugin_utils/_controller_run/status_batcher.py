@@ -54,8 +54,7 @@ class StatusBatcher:
             return True
         reports = [] if decision.foreign else reports_of(snapshot, decision)
         if not is_provisional:
-            # The watch of the ledger may lag behind a playbook that has just returned the node.
-            if not self._writer.publish(snapshot, decision, reports, lambda: self._watched.confirms(snapshot)):
+            if not self._writer.publish(snapshot, decision, reports, lambda: self._is_current(snapshot)):
                 self._watched.reread(node.name)
                 return False
             self._log(snapshot, reports)
@@ -106,6 +105,7 @@ class StatusBatcher:
             return True
         if began < self._next_flush and not now:
             return False
+        self.is_flushed, self._flushed = True, None  # first, since a node may have news while this writes
         for policy in index.policies:
             current = stored.get(policy.key)
             if not current or (current.policy.uid, current.policy.generation) != (policy.uid, policy.generation):
@@ -121,12 +121,19 @@ class StatusBatcher:
                 != current.status
             ):
                 self._writer.set_status(policy, reports, keep=matched, note=note)
-        self.is_flushed, self._flushed = True, stored
+        self._flushed = stored
         self._stalls_at = min(
             (policy_status.stalls_at(one.policy, one.status) for one in stored.values()), default=math.inf
         )
         self._next_flush = time.monotonic() + max(_FLUSH_SECONDS, _REST_FACTOR * (time.monotonic() - began))
         return True
+
+    def _is_current(self, snapshot: Snapshot) -> bool:
+        """The watch of the ledger may lag behind a playbook that has just returned the node."""
+        return (
+            self._watched.confirms(snapshot)
+            and self._watched.ledger()[0].slots.get(snapshot.node.name) == snapshot.slot
+        )
 
     def _keep(self, name: str, reports: list[Report]) -> None:
         self.is_flushed = self.is_flushed and self._reports.get(name, []) == reports

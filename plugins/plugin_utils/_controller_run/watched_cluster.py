@@ -125,7 +125,10 @@ class WatchedCluster:
             self.nodes.forget(name)
 
     def confirms(self, snapshot: Snapshot) -> bool:
-        """Whether all that the snapshot was made from still holds. For a step that no precondition guards."""
+        """Whether the snapshot's node and policies still hold, for a step that no precondition guards.
+
+        The ledger is read too, and the caller must judge by that: other nodes' turns change it all the time.
+        """
         self.reread(snapshot.node.name)
         for policy in snapshot.claims.owners:
             cache = self._policies[policy.kind]
@@ -138,7 +141,7 @@ class WatchedCluster:
             stored = cache.get(policy.name)
             if not stored or (stored.policy.uid, stored.policy.generation) != (policy.uid, policy.generation):
                 return False
-        return self.ledger()[0] == snapshot.ledger and not _differ(self.nodes.get(snapshot.node.name), snapshot.node)
+        return not _differ(self.nodes.get(snapshot.node.name), snapshot.node)
 
     # News
 

@@ -6,15 +6,18 @@ back the events of `planner/progress.py`.
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Protocol
 
 from .._rules.decision import Decision, Step
+from .._rules.ledger.model import Ledger
 from .._rules.objects.pods import Evictions, Pod
 from .._rules.planner.progress import DryRan, Event, Evicted, Saved, apply, of_waiting
 from .._rules.policy.validation_checks import Check
 from .._rules.snapshot import Progress, Snapshot
-from .._stores.base import LedgerStore
+
+Swap = Callable[[Ledger], bool]
+"""Stores a ledger, unless the stored one is no longer that from which it was derived."""
 
 
 class Memory:
@@ -47,21 +50,19 @@ class PodChecker(Protocol):
 
 
 class NodeDriver:
-    def __init__(
-        self, publisher: Publisher, store: LedgerStore, evictor: Evictor | None, pod_checker: PodChecker | None
-    ) -> None:
+    def __init__(self, publisher: Publisher, evictor: Evictor | None, pod_checker: PodChecker | None) -> None:
         """The last two need a cluster."""
-        self._publisher, self._store, self._evictor, self._pod_checker = publisher, store, evictor, pod_checker
+        self._publisher, self._evictor, self._pod_checker = publisher, evictor, pod_checker
 
-    def carry_out(self, memory: Memory, snapshot: Snapshot, decision: Decision, version: str) -> bool:
+    def carry_out(self, memory: Memory, snapshot: Snapshot, decision: Decision, swap: Swap) -> bool:
         """Publish the decision and make its writes.
 
-        Returns False if the node has changed since the snapshot, or the ledger is no longer at `version`.
+        Returns False if the node or the ledger has changed since the snapshot.
         """
         if not self._publisher.publish(snapshot, decision):
             return False
         if decision.ledger is not None:
-            return self.save(memory, decision, version)
+            return self.save(memory, decision, swap)
         memory.note(*of_waiting(snapshot, decision))
         if decision.step is Step.DRY_RUN and self._evictor:
             memory.note(DryRan(self._evictor.dry_run(decision.evict, snapshot.now)))
@@ -73,9 +74,9 @@ class NodeDriver:
             self._pod_checker.stop(snapshot)
         return True
 
-    def save(self, memory: Memory, decision: Decision, version: str) -> bool:
-        """Write the decision's ledger, unless the stored one is no longer at `version`."""
-        if decision.ledger is not None and not self._store.swap(decision.ledger, version):
+    def save(self, memory: Memory, decision: Decision, swap: Swap) -> bool:
+        """Write the decision's ledger. False if the stored one has changed."""
+        if decision.ledger is not None and not swap(decision.ledger):
             return False
         memory.note(Saved(decision.step))
         return True

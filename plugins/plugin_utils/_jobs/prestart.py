@@ -20,7 +20,7 @@ _ON_THE_WAY = (Step.CORDON, Step.EVICT, Step.WAIT, Step.BEGIN, Step.ACTIVATE)
 def is_worthwhile(snapshot: Snapshot, decision: Decision) -> bool:
     """Whether to start the Job before the cordon. A flash is better not asked for until the node is empty."""
     first, slot = decision.policies[0], snapshot.slot
-    return first.component.starts_early and not snapshot.slurm and not (slot and (slot.touched or slot.group))
+    return bool(first.component.standby_module) and not snapshot.slurm and not (slot and (slot.touched or slot.group))
 
 
 def is_standing_by(job: NodeJob, pod: JobPod | None, *, touched: bool) -> bool:

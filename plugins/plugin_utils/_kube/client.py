@@ -6,7 +6,7 @@ import json
 import tempfile
 import time
 from collections.abc import Callable, Collection, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from email.utils import parsedate_to_datetime
 from typing import Any
 from urllib.parse import urlencode
@@ -74,6 +74,8 @@ class Client:
         """As a message may name it."""
         self._clock_offset = self._quiet_until = 0.0
         self.on_answer: Callable[[Json], None] = lambda _: None
+        self.waiting: Callable[[], AbstractContextManager[None]] = nullcontext
+        """Surrounds each wait for the server, for a caller whose other threads can go on meanwhile."""
 
     def now(self) -> float:
         """The API server's time, so that runs on machines whose clocks differ agree on a heartbeat's age."""
@@ -121,7 +123,8 @@ class Client:
 
     def call(self, method: str, path: str, body: Json | None = None, *, attempts: int = _ATTEMPTS) -> Json:
         """Repeating a write is safe here, because each one carries a precondition or a name."""
-        response = self.open(method, path, body, attempts=attempts)
+        with self.waiting():
+            response = self.open(method, path, body, attempts=attempts)
         try:
             answer: Json = json.loads(response.data)
         except ValueError:

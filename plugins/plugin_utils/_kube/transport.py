@@ -23,7 +23,7 @@ except ImportError:
     urllib3 = None  # type: ignore[assignment]  # bare metal needs none of it
 
 _PROXY_SCHEMES = ("http", "https", "socks5")
-_CONNECTIONS = 16
+_CONNECTIONS = 64
 
 
 def proxy_for(server: str, context: Context, options: Mapping[str, Any]) -> str:

@@ -111,7 +111,7 @@ class Workloads:
 
     def evict(self, pods: Sequence[Pod], *, dry: bool = False) -> dict[str, str]:
         """Evict in parallel, and return the refusals by pod UID."""
-        with ThreadPoolExecutor(_EVICTIONS_AT_ONCE) as pool:
+        with self.client.waiting(), ThreadPoolExecutor(_EVICTIONS_AT_ONCE) as pool:
             answers = pool.map(lambda pod: self._evict(pod, dry), pods)
             return {pod.uid: why for pod, why in zip(pods, answers, strict=True) if why}
 

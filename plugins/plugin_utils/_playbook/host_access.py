@@ -21,6 +21,7 @@ from .._rules.planner.progress import (
     SlurmTold,
     Unconfirmed,
 )
+from .._rules.policy.model import Policy
 from .._rules.snapshot import Fault, Snapshot
 from .._rules.states import Reason
 from .._text import Json, plain
@@ -34,6 +35,13 @@ class HostAccess:
 
     read: Callable[[], Facts]
     run_module: Callable[[str, Json], Json]
+
+    def stand_by(self, policy: Policy) -> tuple[Facts, Json]:
+        """Read the host with the module that will do the policy's work. Returns also the process that it leaves."""
+        result = self.run_module(policy.component.standby_module, {"version": policy.version, "stand_by": True})
+        if result.get("failed"):  # the usual reading says why
+            return self.read(), {}
+        return Facts.from_dict(plain(result["ansible_facts"]["ttfleet"])), plain(result["process"])
 
     def look_for_programs(self, programs: Sequence[str]) -> Iterator[Event]:
         """A failure if the host lacks one of them."""

@@ -121,6 +121,7 @@ class HostSteps:
             entry.note(Rebooted())
         ended = [policy.revision for policy in entry.orders[:count]]
         entry.note(Activated(ended))
+        entry.standby = {revision: one for revision, one in entry.standby.items() if revision not in ended}
         if facts and not failure:
             entry.note(Reported(facts, self._session.store.now()))
         elif ended or entry.rebooting:
@@ -142,6 +143,8 @@ class HostSteps:
         elif decision.step is Step.ACTIVATE:
             drains = bool(Drain.for_work(snapshot, decision.policies)) and not entry.progress.hooks_ended
             work = orders.for_policies(entry.orders, self._session.setup, decision.inputs)
+            for policy in (one for one in entry.orders if entry.standby.get(one.revision)):
+                work[policy.kind.name]["process"] = entry.standby[policy.revision]
             result = {**result, **work, "granted": True, "drain": drains, "rebooted": entry.progress.rebooted}
         elif _is_waiting(decision) and (snapshot.owns_slot or decision.soaking):
             result = {**result, "waiting": True, "drain": decision.step is Step.RUN_HOOKS}

@@ -34,7 +34,7 @@ class PeerView:
         earlier = (setup.hosts[name] for name in reversed(setup.queue[: self._own.rank]))
         host = next((host for host in earlier if host in self._batch), None)
         deadline = time.monotonic() + _START_SECONDS  # its task may have failed before it got there
-        while host and workspace.entry(host).stage is Stage.QUEUED and time.monotonic() < deadline:
+        while host and workspace.other_entry(host).stage is Stage.QUEUED and time.monotonic() < deadline:
             time.sleep(0.02)
 
     def peers(self, ledger: Ledger) -> Peers:
@@ -45,7 +45,7 @@ class PeerView:
         members = {*setup.index.membership.members(setup.index.membership.group(own.node.name))}
         members.update(*(one.members for one in ledger.group_turns.values() if own.node.name in one.members))
         names = {*ledger.named, *line, *favoured, *members, *(setup.queue if priority else ())}
-        entries = {name: workspace.entry(setup.hosts[name]) for name in names if name in setup.hosts}
+        entries = {name: workspace.other_entry(setup.hosts[name]) for name in names if name in setup.hosts}
         unfinished = {name: one for name, one in entries.items() if one.stage in (Stage.QUEUED, Stage.STARTED)}
         attended = {name for name, one in unfinished.items() if one.rank < own.rank or one.stage is Stage.STARTED}
         present = {name for name in members if name in entries and self._is_present(entries[name])}

@@ -28,7 +28,7 @@ from . import read_cache
 from .outbox import Outbox
 from .workspace import Workspace
 
-_POLICY_CACHE_SECONDS = 0.5
+_POLICY_CACHE_SECONDS = 1
 _OTHER_TOOLS_SECONDS = 5
 
 
@@ -105,9 +105,10 @@ class Session:
         update_ledger(self.store, change)
 
     def with_pods(self, snapshot: Snapshot) -> Snapshot:
-        if not self.cluster:
-            return snapshot
-        return self.cluster.with_links(self.cluster.workloads.added_to(snapshot) if needs_pods(snapshot) else snapshot)
+        return self.cluster.workloads.added_to(snapshot) if self.cluster and needs_pods(snapshot) else snapshot
+
+    def with_links(self, snapshot: Snapshot) -> Snapshot:
+        return self.cluster.with_links(snapshot) if self.cluster else snapshot
 
     def decided(self, snapshot: Snapshot) -> tuple[Snapshot, Decision]:
         return self.cluster.workloads.decided(snapshot, decide) if self.cluster else (snapshot, decide(snapshot))

@@ -101,7 +101,7 @@ class Survey:
         self.ledger = ledger
         # First what is due in each group, which says whose pods matter.
         self.member_states |= {one.node.name: readiness.member_state(one) for one in bare if one.group}
-        self.snapshots = {one.node.name: session.with_pods(one) for one in bare}
+        self.snapshots = {one.node.name: session.with_links(session.with_pods(one)) for one in bare}
         grouped = {name: one for name, one in self.snapshots.items() if one.group}
         self.member_states |= {
             name: readiness.member_state(one, self._disruption_budgets) for name, one in grouped.items()

@@ -6,8 +6,10 @@ import time
 from collections.abc import Callable, Collection, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
+from functools import partial
 
 from ...module_utils._errors import FleetError, HostError
+from ...module_utils._host.facts import Facts
 from .. import _processes
 from .._engine import health_gate_reader
 from .._engine.node_driver import NodeDriver
@@ -56,7 +58,7 @@ class Turn:
         if session.cluster:
             session.cluster.client.on_answer = self._read_cache.learn
         ports = (session.cluster.workloads, session.cluster.validation_jobs) if session.cluster else (None, None)
-        self._driver = NodeDriver(self, session.store, *ports)
+        self._driver = NodeDriver(self, *ports)
         self.entry = entry
         self.changed = False
 
@@ -141,7 +143,7 @@ class Turn:
             self._peers.peers(ledger),
             gate_readings=health_gate_reader.load(session.workspace.folder),
         )
-        return session.with_pods(snapshot), version
+        return session.with_links(self._read_cache.with_pods(snapshot, session.with_pods)), version
 
     def _read(self) -> tuple[Ledger, str, Node]:
         session, node = self._session, self.entry.node
@@ -196,7 +198,9 @@ class Turn:
         step = decision.step
         self._hold_ticket(self._in_line or decision.waits_for_group)
         self._record_on_host(snapshot, decision)
-        if not self._driver.carry_out(self.entry, snapshot, decision, version):
+        if not self._driver.carry_out(
+            self.entry, snapshot, decision, partial(self._session.store.swap, version=version)
+        ):
             self._read_cache.forget()
             return
         if step is Step.OBSERVE:
@@ -277,7 +281,7 @@ class Turn:
         self.entry.note(Asked(snapshot.now, since))
         while True:
             try:
-                self.entry.note(Observed(self._host.read(), seen_at, since))
+                self.entry.note(Observed(self._read_host(snapshot, is_first=not is_out), seen_at, since))
                 self.entry.note(*self._host.look_for_programs(validation.programs(snapshot)))
                 return
             except HostError as error:
@@ -285,6 +289,18 @@ class Turn:
                     self.entry.note(Unreachable(unreachable(error), seen_at))
                     return
             time.sleep(2)
+
+    def _read_host(self, snapshot: Snapshot, *, is_first: bool) -> Facts:
+        """The first reading of a turn also starts the process for the work that follows the drain."""
+        serves = snapshot.slot.serves if snapshot.slot and snapshot.owns_slot and is_first else ()
+        policy = next(
+            (one for one in snapshot.claims.owners if one.key in serves and one.component.standby_module), None
+        )
+        if policy is None or not self._session.setup.reads_hosts:
+            return self._host.read()
+        facts, process = self._host.stand_by(policy)
+        self.entry.standby = {policy.revision: process}
+        return facts
 
     def _sleep(self, heard: str | None) -> None:
         """Waiting for a slot, the bell brings news of this run; only other runs and pods need polling."""

@@ -32,6 +32,7 @@ from .._rules.policy.component import Kind
 from .._rules.policy.model import Policy
 from .._rules.snapshot import Candidate, MemberState, Progress, Run
 from .._rules.states import UP_TO_DATE
+from .._text import Json
 
 if TYPE_CHECKING:
     from .._stores.ssh import CoordinationHost
@@ -111,6 +112,8 @@ class Entry(Memory):
     """Its play is linear, so it must never block for another member."""
     orders: tuple[Policy, ...] = ()
     """The work last handed to the playbook."""
+    standby: dict[str, Json] = field(default_factory=dict)
+    """The process that waits on the host to do a policy's work, by that policy's revision."""
     rebooting: bool = False
     selected: bool = False
     """Some policy owns the host and is free to change it."""
@@ -139,6 +142,7 @@ class Entry(Memory):
 class Workspace:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
+        self._others: dict[str, tuple[bytes, Entry]] = {}
 
     def reset(self) -> None:
         shutil.rmtree(self.folder, ignore_errors=True)
@@ -158,6 +162,13 @@ class Workspace:
         if entry is None:
             raise InputError(f"{host} is not part of the rollout: run the step observe for it before the step plan")
         return entry
+
+    def other_entry(self, host: str) -> Entry:
+        """Another worker's, which must not be changed. It is asked for at every step, and seldom differs."""
+        stored = self._entry_path(host).read_bytes()
+        if self._others.get(host, (b"",))[0] != stored:
+            self._others[host] = stored, pickle.loads(stored)
+        return self._others[host][1]
 
     def entries(self) -> list[Entry]:
         entries = [self._load(path) for path in self.folder.glob("hosts/[!.]*")]

@@ -7,6 +7,7 @@
     force_unload: "{{ kmd_force_unload }}"
     rollback: "{{ kmd_rollback }}"
     keep_previous: "{{ _turn.driver.keep_previous | default(false) }}"
+    process: "{{ _turn.driver.process | default(omit) }}"
     parameters: "{{ kmd_parameters | default(omit) }}"
     take_over: "{{ kmd_take_over }}"
     fail_if_host_managed: "{{ _kmd_must_manage }}"

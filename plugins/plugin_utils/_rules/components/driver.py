@@ -47,9 +47,9 @@ class Driver(Component):
     image_block, image_variable = "installer", "DRIVER_IMAGE"
 
     role = "ttfleet.tenstorrent.kmd"
-    rollback_module = "kmd_rollback"
+    rollback_module, standby_module = "kmd_rollback", "kmd_activate"
     failed = Reason.BUILDER_CRASH_LOOP
-    starts_early = upgrades_devices = loads_driver = True
+    upgrades_devices = loads_driver = True
 
     @classmethod
     def for_spec(cls, spec: Json) -> Kind:
@@ -187,7 +187,8 @@ class Unmanage(Driver):
 
     working = Status(State.UNLOADING, Reason.UNLOADING)
     failed = Reason.UNLOAD_FAILED
-    prepares = starts_early = upgrades_devices = loads_driver = False
+    standby_module = ""
+    prepares = upgrades_devices = loads_driver = False
     is_forced = removes_driver = True
 
     def need(self, facts: Facts, options: HostOptions) -> Need:

@@ -140,8 +140,8 @@ class Component(ABC):
 
     prepares: ClassVar[bool] = True
     """It has tasks to run before the cordon."""
-    starts_early: ClassVar[bool] = False
-    """Its role waits for a start signal, so that its Job can be started before the cordon."""
+    standby_module: ClassVar[str] = ""
+    """The module of its role that can be started before the cordon, and wait for the drain."""
     is_forced: ClassVar[bool] = False
     """It goes ahead although its policy is paused, and drains the device pods although the drain is off."""
     is_user_tasks: ClassVar[bool] = False
