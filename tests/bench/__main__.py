@@ -13,7 +13,10 @@ from .ground import Ground
 from .table import table
 
 SMALL = {name: getattr(small_cases, name) for name in ("orchestration", "build", "stragglers", "first_status")}
-LARGE = {name: getattr(large_cases, name) for name in ("nothing_due", "thousand", "idle", "growth")}
+LARGE = {
+    name: getattr(large_cases, name)
+    for name in ("nothing_due", "many_hosts", "width", "thousand", "groups", "idle", "growth")
+}
 LARGE |= {"devices": device_cases.devices, "repair": repair_cases.repair}
 
 

@@ -40,7 +40,8 @@ def roll(lab, names, at_once, work=lambda name: None, prepare=lambda name: None)
     return time.monotonic() - began
 
 
-def roll_with_jobs(lab, names, at_once, policy):
+def roll_with_jobs(lab, names, at_once, policy, check=None):
+    """With a `check`, each turn has a Job for that too. The members of a group do not wait for each other."""
     client, ended = lab.client(), defaultdict(threading.Event)
     inputs = policy.component.role_inputs(Staging(str(lab.mirror / f"ttkmd-{policy.version}.tar.gz")), [policy])
 
@@ -55,7 +56,7 @@ def roll_with_jobs(lab, names, at_once, policy):
                     version = metadata["resourceVersion"]
                     ended[metadata.get("labels", {}).get(job_manifest.ATTEMPT)].set()
 
-    def job(work, name):
+    def job(work, name, inputs=inputs):
         order = Order(work, name, uuid.uuid4().hex[:16], "driver", policy.name, inputs=inputs)
         done, manifest = (
             ended[order.attempt],
@@ -65,8 +66,13 @@ def roll_with_jobs(lab, names, at_once, policy):
         client.call("POST", f"/apis/batch/v1/namespaces/{DEFAULT_NAMESPACE}/jobs", manifest)
         assert done.wait(600), f"the Job to {work} {name} did not succeed"
 
+    def work(name):
+        job(Work.ACTIVATE, name)
+        if check:
+            job(Work.VALIDATE, name, {**check, "timeout": check["timeoutSeconds"]})
+
     threading.Thread(target=watch, daemon=True).start()
     try:
-        return roll(lab, names, at_once, lambda name: job(Work.ACTIVATE, name), lambda name: job(Work.PREPARE, name))
+        return roll(lab, names, at_once, work, lambda name: job(Work.PREPARE, name))
     finally:
         ended["over"].set()

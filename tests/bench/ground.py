@@ -24,6 +24,7 @@ class Ground(Rig):
     def __init__(self, folder, nodes, pods_each, **fleet):
         folder.mkdir()
         super().__init__(folder, nodes=nodes, **fleet)
+        self.env.pop("PYTHONUNBUFFERED", None)  # it would slow each of the peer's modules, which run on this machine
         self.names, self._pods_each, self._versions = [one.name for one in self.lab.machines()], pods_each, 10
         self.out = meters.Cordons(self.lab.client())
         self._owner = self.api.call("POST", "/api/v1/namespaces/default/configmaps", {"metadata": {"name": "owner"}})
@@ -31,12 +32,12 @@ class Ground(Rig):
     def _record_nodes(self):
         pass
 
-    def next_policy(self, at_once):
+    def next_policy(self, at_once, **upgrade):
         """For a version that no host has seen."""
         self._versions += 1
         version = f"2.{self._versions}.0"
         (self.lab.mirror / f"ttkmd-{version}.tar.gz").write_bytes(_mirror.driver_source(version))
-        return manifest("driver", version=version, upgrade={"maxParallel": at_once})
+        return manifest("driver", version=version, upgrade={"maxParallel": at_once, **upgrade})
 
     def pod(self, name, node):
         owner = {"apiVersion": "v1", "kind": "ConfigMap", "name": "owner", "uid": self._owner["metadata"]["uid"]}

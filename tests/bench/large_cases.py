@@ -13,10 +13,11 @@ from support.builders import manifest
 from support.controller import Controller
 
 from . import floor, meters
-from .ground import PODS, Ground
+from .ground import PLAYBOOKS, PODS, Ground
 from .table import Reading
 
-_AT_ONCE, _PODS_EACH = 50, 5
+_AT_ONCE, _PODS_EACH, _GROUP = 50, 5, 4
+_CHECK = {"name": "burn-in", "command": ["burn-in"], "timeoutSeconds": 600}
 _IDLE_SECONDS = 60
 # It has no right to make these. The idle case itself does, and the lab's kubelet and agents.
 _NOT_THE_CONTROLLERS = (
@@ -29,11 +30,36 @@ def thousand(folder, nodes=1000):
     with closing(Ground(folder, nodes, _PODS_EACH, instant=True)) as ground:
         ours = _roll(ground)
         yield Reading(f"{nodes} nodes: peak memory", ours.mib, "limit", 256, 1, "MiB")
-        ground.fill()
-        policy = Policy.from_manifest(DRIVER, ground.next_policy(_AT_ONCE))
-        ground.kubectl("delete", "tenstorrentdriverpolicies", "--all")
-        least = floor.roll_with_jobs(ground.lab, ground.names, _AT_ONCE, policy)
-        yield Reading(f"{nodes} nodes: wall time", ours.seconds, "floor", least, 1.5)
+        least = _floor(ground)
+        yield Reading(f"{nodes} nodes: wall time", ours.seconds, "floor", least.seconds, 1.5)
+        yield Reading(f"{nodes} nodes: API calls per node", ours.calls / nodes, "floor", least.calls / nodes, 2, "")
+
+
+def groups(folder, nodes=1000):
+    at_once = _AT_ONCE // _GROUP  # the budget counts a group as one
+    with closing(Ground(folder, nodes, _PODS_EACH, instant=True)) as ground:
+        for place, name in enumerate(ground.names):
+            ground.api.call("PATCH", f"/api/v1/nodes/{name}", {"metadata": {"labels": {"mesh": str(place // _GROUP)}}})
+        ours = _roll(ground, at_once, groupBy="mesh", validation=[_CHECK])
+        least = _floor(ground, at_once * _GROUP, _CHECK)
+        yield Reading(f"{nodes} nodes in groups, validated: wall time", ours.seconds, "floor", least.seconds, 1.5)
+
+
+def width(folder, nodes=100):
+    with closing(Ground(folder, nodes, _PODS_EACH, instant=True)) as ground:
+        wide, narrow = _roll(ground), _roll(ground, 4)
+        yield Reading(f"{_AT_ONCE} nodes at once: median cordon", wide.median, "4 at once", narrow.median, 3)
+
+
+def many_hosts(folder, sizes=(240, 24)):
+    runs = []
+    for hosts in sizes:
+        with closing(Ground(folder.with_name(f"{folder.name}-{hosts}"), hosts, 2)) as ground:
+            runs.append(ground.timed(PLAYBOOKS / "ours.yml", policy=ground.write("policy.yml", ground.next_policy(4))))
+    (many, few), (large, small) = sizes, runs
+    for what, name in (("wall time", "wall"), ("CPU", "cpu")):
+        ours, theirs = getattr(large, name) / many, getattr(small, name) / few
+        yield Reading(f"Orchestration of {many} hosts: {what} per host", ours, f"{few} hosts", theirs, 1.3)
 
 
 def idle(folder, nodes=1000):
@@ -65,7 +91,7 @@ def nothing_due(folder, nodes=100):
         )
 
 
-def _roll(ground):
+def _roll(ground, at_once=_AT_ONCE, **upgrade):
     ground.fill()
     controller = Controller(ground)
     footprint, calls, began = (
@@ -73,7 +99,7 @@ def _roll(ground):
         meters.api_calls(ground.api),
         time.monotonic(),
     )
-    ground.apply(ground.next_policy(_AT_ONCE))
+    ground.apply(ground.next_policy(at_once, **upgrade))
     controller.until(lambda: len(ground.out.ended) == len(ground.names), "the rollout", 4 * 3600)
     controller.until(lambda: ground.condition("driver").get("reason") == "AllReady", "the last status")
     seconds, calls = time.monotonic() - began, meters.calls_since(calls, ground.api)
@@ -85,7 +111,18 @@ def _roll(ground):
     )
     print("  calls per node:", ", ".join(f"{key} {count}" for key, count in sorted(each.items()) if count), flush=True)
     kib = len(json.dumps(ground.policy("driver"), separators=(",", ":"))) / 1024
-    return SimpleNamespace(seconds=seconds, mib=footprint.peak_mib, calls=sum(calls.values()), kib=kib)
+    return SimpleNamespace(
+        seconds=seconds, mib=footprint.peak_mib, calls=sum(calls.values()), kib=kib, median=ground.out.median
+    )
+
+
+def _floor(ground, at_once=_AT_ONCE, check=None):
+    ground.fill()
+    policy = Policy.from_manifest(DRIVER, ground.next_policy(at_once))
+    ground.kubectl("delete", "tenstorrentdriverpolicies", "--all")
+    calls = meters.api_calls(ground.api)
+    seconds = floor.roll_with_jobs(ground.lab, ground.names, at_once, policy, check)
+    return SimpleNamespace(seconds=seconds, calls=sum(meters.calls_since(calls, ground.api).values()))
 
 
 def _idle(ground, controller):
