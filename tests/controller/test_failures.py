@@ -125,13 +125,16 @@ def test_a_policy_deleted_while_one_node_drains_and_one_flashes(make_rig):
 
 
 def test_winding_down_finishes_a_flash_and_gives_up_a_drain(make_rig):
-    rig = make_rig(nodes=2, instant=True)
+    rig = make_rig(nodes=3, instant=True)
     rig.add_pod("job", "tt-0001", metadata=LINGERS)
+    rig.add_pod("waits", "tt-0003")
+    rig.protect("waits")
     rig.fault("tt-0002", "slow-flash=8")
     rig.apply(*(manifest(kind, upgrade={"maxParallel": 2}) for kind in ("driver", "firmware")))
     controller = Controller(rig)
     busy = {"tt-0001": "Draining/Draining", "tt-0002": "Flashing/Flashing"}
-    controller.until(lambda: rig.states("firmware") == busy, "both nodes")
+    controller.until(lambda: rig.states("firmware").items() > busy.items(), "both nodes")
+    assert "MaintenancePlanned" in rig.kubectl("describe", "node", "tt-0003")
 
     rig.start("ttfleet", "wind-down", KUBECONFIG=str(grant(rig))).wait()
     lease = rig.kubectl(
@@ -140,8 +143,9 @@ def test_winding_down_finishes_a_flash_and_gives_up_a_drain(make_rig):
     assert (lease, len(controller.said("leading"))) == ("30", 1)
     controller.stop()
 
-    assert (rig.versions("tt-0001"), rig.versions("tt-0002"), list(rig.pods())) == (OLD, NEW, ["job"])
+    assert (rig.versions("tt-0001"), rig.versions("tt-0002"), list(rig.pods())) == (OLD, NEW, ["job", "waits"])
     assert (rig.slots(), rig.cordons()[0]) == ({}, everywhere(1, 2))
+    assert "TtfleetRollout" not in rig.kubectl("describe", "nodes")
     for node in everywhere("", 2):
         assert (rig.is_cordoned(node), GATE in rig.labels(node)) == (False, False)
     eventually(lambda: not rig.jobs(), "the Jobs to go")

@@ -2,14 +2,19 @@
 
 import json
 import os
+import signal
+import socket
 import stat
 import subprocess
 import sys
 import tempfile
+import threading
 import zipfile
 from collections import Counter
+from contextlib import suppress
 from pathlib import Path
 
+import pytest
 from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._host import standby
 from support.lab import ROOT, eventually
 
@@ -64,3 +69,33 @@ assert utils._host.facts.__file__.endswith("payload.zip/utils/_host/facts.py")
 
     compiled = Counter(done.stdout.splitlines())
     assert (len(compiled) > 20, set(compiled.values())) == (True, {1})
+
+
+def test_a_shutdown_ends_it_while_it_waits(tmp_path):
+    pid_file = tmp_path / "pid"
+    process = standby.start(dict, lambda: pid_file.exists() or bool(pid_file.write_text(f"{os.getpid()}\n")))
+    eventually(lambda: pid_file.exists() and pid_file.read_text().endswith("\n"), "its start")
+
+    os.kill(int(pid_file.read_text()), signal.SIGTERM)
+
+    eventually(lambda: not Path(process["socket"]).parent.exists(), "its end", 10)
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root can act as another user")
+def test_another_user_cannot_answer_in_its_place():
+    def answer():
+        with suppress(OSError), listener.accept()[0] as peer:
+            peer.sendall(b"{}")
+
+    with tempfile.TemporaryDirectory() as folder, socket.socket(socket.AF_UNIX) as listener:
+        listener.bind(path := f"{folder}/socket")
+        os.seteuid(65534)
+        try:
+            listener.listen()  # which records whose it is
+        finally:
+            os.seteuid(0)
+        threading.Thread(target=answer, daemon=True).start()
+
+        done = subprocess.run(standby.command({"python": sys.executable, "socket": path}, {}), capture_output=True)
+
+    assert (done.stdout, b"another user" in done.stderr) == (b"", True)

@@ -3,10 +3,12 @@
 from dataclasses import replace
 
 import pytest
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.components.registry import kind_named
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.marks import cordon
 from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.objects.node import Node
 from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.objects.other_tools import taken_by_requests
 from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.planner import startup_taint
-from support.builders import facts, node, pod, policy, snapshot
+from support.builders import facts, node, patched, pod, policy, snapshot
 from support.night_fleet import NightFleet
 
 KURED = {"weave.works/kured-reboot-in-progress": "2027-01-01T00:00:00Z"}
@@ -31,6 +33,18 @@ def test_the_conditions_follow_a_turn():
         ["Drained", "MaintenanceInProgress"],
         [],
     ]
+
+
+def test_the_conditions_go_although_a_tasks_cordon_outlives_the_turn():
+    fleet = NightFleet(policy("driver"), size=1)
+    while "Drained" not in fleet.nodes["n1"].lifecycle:
+        fleet.wait(1)
+    by_task = cordon.impose(fleet.nodes["n1"], [(kind_named("firmware"), "mine")], (), fleet.now, by_task=True)
+    fleet.nodes["n1"] = patched(fleet.nodes["n1"], by_task)
+
+    assert fleet.wait(40).logs("n1") == ["upgrade"]
+
+    assert (cordon.RECEIPT in fleet.nodes["n1"].annotations, fleet.nodes["n1"].lifecycle) == (True, {})
 
 
 def test_nothing_is_planned_under_a_pause_and_anothers_condition_stays():

@@ -14,10 +14,11 @@ from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._controller_ru
 from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._controller_run.node_state import NodeState
 from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._controller_run.state_lock import StateLock
 from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._controller_run.turn_threads import TurnThreads
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._kube.cache import Cache
 from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.decision import Step
 from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.ledger.model import Ledger
 from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.planner.state_machine import decide
-from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.snapshot import Peers
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.snapshot import Fault, Peers
 from support.builders import node, policy, slot, snapshot
 from support.lab import eventually
 
@@ -33,7 +34,7 @@ class Cluster:
         self.store, self.reread = self, self.reread_for.append
         assessor = object.__new__(NodeAssessor)
         assessor.slot_queue, assessor._decide = SimpleNamespace(peers=lambda *_: Peers()), decide
-        self.writer = LedgerWriter(self, assessor, self.lock)
+        self.writer = LedgerWriter(self, assessor, self.lock, lambda: None)
         self.results = {}
 
     def ledger(self):
@@ -148,3 +149,28 @@ def test_repeating_a_step_or_waiting_is_not_moving():
         state.take(step)
 
     assert state.moved_at == moved_at > 0
+
+
+def test_the_runs_own_heartbeat_fails_no_step():
+    cluster, seen = Cluster(), snapshot(DRIVER, slots={"n1": slot()}, fault=Fault("it broke"))
+    cluster.stored = seen.ledger.with_heartbeat("me", seen.now + 10)
+    cluster.may_answer.set()
+
+    with cluster.lock:
+        assert cluster.writer.write(Assessment(seen, decide(seen), "old"))
+
+    assert (cluster.stored.slots["n1"].heartbeat, len(cluster.stored.failures)) == (seen.now + 10, 1)
+
+
+def test_a_late_answer_that_an_object_is_gone_removes_no_newer_one():
+    cache = Cache(None, "", lambda item: item["metadata"]["resourceVersion"], lambda *_: None)
+
+    def stored(version):
+        cache.put({"metadata": {"name": "a", "resourceVersion": version}})
+
+    stored("1")
+    cache.reread("a", lambda: stored("2"))
+    assert cache.get("a") == "2"
+
+    cache.reread("a", lambda: None)
+    assert cache.get("a") is None

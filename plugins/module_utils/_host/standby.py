@@ -10,6 +10,7 @@ from __future__ import annotations
 import json
 import os
 import shutil
+import signal
 import socket
 import sys
 import tempfile
@@ -23,10 +24,12 @@ from . import detached
 PATIENCE_SECONDS = 600
 _ORDER_SECONDS = 10
 _CLIENT = """\
-import socket, sys
+import os, socket, struct, sys
 peer = socket.socket(socket.AF_UNIX)
 if peer.connect_ex(sys.argv[1]):
     sys.exit("the process has ended")
+if struct.unpack("iII", peer.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12))[1] != os.geteuid():
+    sys.exit("another user has taken its place")
 peer.sendall(bytes.fromhex(sys.argv[2]) + b"\\n")
 print(peer.makefile().read())
 """
@@ -54,9 +57,11 @@ def command(process: Mapping[str, str], order: Mapping[str, Any]) -> list[str]:
 
 
 def _serve(listener: socket.socket, folder: str, work: _Work, is_wanted: Callable[[], bool]) -> None:
+    at_work = signal.signal(signal.SIGTERM, lambda *_: sys.exit())  # while it only waits, it holds up no shutdown
     try:
         peer = _await_peer(listener, is_wanted)
     finally:
+        signal.signal(signal.SIGTERM, at_work)
         shutil.rmtree(folder, ignore_errors=True)
         listener.close()
     if peer:

@@ -15,6 +15,7 @@ from typing import Any, ClassVar
 
 from ansible.errors import AnsibleConnectionFailure
 from ansible.plugins.action import ActionBase
+from ansible.vars.clean import remove_internal_keys
 
 from ...module_utils._errors import FleetError, HostError, InputError
 from ...module_utils._host import standby
@@ -87,9 +88,11 @@ class Action(ActionBase):
         command = shlex.join(standby.command(process, self._with_host_options(args)))
         with self._connected():
             lines = self._low_level_execute_command(command)["stdout"].strip().splitlines()
-        with suppress(IndexError, ValueError):
-            return dict(json.loads(lines[-1]))  # a login script may have spoken first
-        return {}
+        result: Json = {}
+        with suppress(IndexError, TypeError, ValueError):
+            result = dict(json.loads(lines[-1]))  # a login script may have spoken first
+        remove_internal_keys(result)  # as from a module's result, so that no host gives orders to Ansible
+        return result
 
     def _with_host_options(self, args: Mapping[str, Any]) -> Json:
         defaults = {option: self.variable(variable) for option, variable in _HOST_VARIABLES.items()}

@@ -18,6 +18,7 @@ from .._rules.groups import link_check
 from .._rules.ledger.model import Ledger
 from .._rules.marks import cordon, node_status
 from .._rules.objects.node import Node
+from .._rules.objects.other_tools import OUR_REASON
 from .._rules.planner import startup_taint
 from .._rules.planner.state_machine import decide
 from .._rules.policy.component import Need
@@ -120,6 +121,12 @@ class NodeAssessor:
         changed |= self._checking | self.slot_queue.choose_canaries(ledger)
         return sorted(self._in_scope(changed, ledger), key=lambda name: (name not in ledger.slots, name))
 
+    @property
+    def lags_behind_policies(self) -> bool:
+        """Whether a policy has changed since `news` was last called."""
+        stored = [(one.policy.uid, one.policy.generation) for one in self._watched.policies()]
+        return stored != [(policy.uid, policy.generation) for policy in self.index.policies]
+
     def review_all(self) -> None:
         self._basis = None
 
@@ -144,7 +151,7 @@ class NodeAssessor:
         if ledger == before.ledger:
             return replace(assessment, ledger_version=version)
         snapshot = replace(before, ledger=ledger, peers=self.slot_queue.peers(before.node.name, ledger))
-        if snapshot.slot != before.slot or _what_to_read(snapshot) != _what_to_read(before):
+        if _basis_of(snapshot) != _basis_of(before):
             return None
         decision = self._decide(snapshot)
         return Assessment(snapshot, decision, version) if _step_of(decision) == _step_of(assessment.decision) else None
@@ -200,8 +207,9 @@ class NodeAssessor:
         if not self.run.winding_down:
             return names
         at_work = {*ledger.slots, *(job.order.node for job in self._watched.jobs.copy().values())}
+        nodes = filter(None, map(self._watched.nodes.get, names))
         marked = {
-            name for name in names if (node := self._watched.nodes.get(name)) and cordon.RECEIPT in node.annotations
+            one.name for one in nodes if cordon.RECEIPT in one.annotations or OUR_REASON in one.lifecycle.values()
         }
         return (names & at_work) | marked
 
@@ -285,8 +293,10 @@ class NodeAssessor:
         return snapshot
 
 
-def _what_to_read(snapshot: Snapshot) -> tuple[bool, ...]:
-    return needs_pods(snapshot), needs_volumes(snapshot), link_check.are_needed(snapshot)
+def _basis_of(snapshot: Snapshot) -> object:
+    """The node's own slot, less its heartbeat, and what has to be read for it."""
+    slot = snapshot.slot and replace(snapshot.slot, heartbeat=0)
+    return slot, needs_pods(snapshot), needs_volumes(snapshot), link_check.are_needed(snapshot)
 
 
 def _step_of(decision: Decision) -> object:

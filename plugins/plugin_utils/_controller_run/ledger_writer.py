@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import threading
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -14,7 +15,7 @@ from .state_lock import StateLock
 from .watched_cluster import WatchedCluster
 
 
-@dataclass
+@dataclass(eq=False)
 class _Request:
     assessment: Assessment
     is_written: bool = False
@@ -26,8 +27,10 @@ class LedgerWriter:
     Each is decided again over those before it, so the result is what they would have written one after another.
     """
 
-    def __init__(self, watched: WatchedCluster, assessor: NodeAssessor, lock: StateLock) -> None:
-        self._watched, self._assessor, self._lock = watched, assessor, lock
+    def __init__(
+        self, watched: WatchedCluster, assessor: NodeAssessor, lock: StateLock, require_permit: Callable[[], object]
+    ) -> None:
+        self._watched, self._assessor, self._lock, self._require_permit = watched, assessor, lock, require_permit
         self._writing = threading.Lock()
         self._requests: list[_Request] = []
         self._next_beat = 0.0
@@ -36,8 +39,9 @@ class LedgerWriter:
         """Whether the step is known to be stored. If not, the node must be assessed afresh."""
         self._requests.append(own := _Request(assessment))
         with self._lock.also(self._writing):
-            if requests := self._requests:
-                self._requests = []
+            if own in self._requests:  # or else the write that it waited for has taken it along
+                requests, self._requests = self._requests, []
+                self._require_permit()
                 self._write_together(requests)
         return own.is_written
 

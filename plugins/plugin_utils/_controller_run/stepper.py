@@ -49,7 +49,7 @@ class NodeStepper:
         self._watched, self._assessor, self._batcher, self._jobs = watched, assessor, batcher, jobs
         self._run_files, self._is_crowded = run_files, is_crowded
         self._driver = NodeDriver(batcher, watched.cluster.workloads, watched.cluster.validation_jobs)
-        self._ledger_writer = LedgerWriter(watched, assessor, lock)
+        self._ledger_writer = LedgerWriter(watched, assessor, lock, run_files.require_permit)
 
     def keep_alive(self) -> None:
         """Raise if the run may no longer act, and renew its slots' heartbeat when that is due."""
@@ -67,6 +67,8 @@ class NodeStepper:
                 self.keep_alive()
                 if self._has_turn(name) != in_turn:
                     return not in_turn
+                if self._assessor.lags_behind_policies:  # the main thread's next pass takes them up
+                    break
                 if not self._step(name, state):
                     return in_turn
             state.sleep(FIRST_PAUSE)
@@ -120,7 +122,6 @@ class NodeStepper:
         state.take(step)
         is_unguarded = step in _UNGUARDED or (step is Step.EVICT and bool(_yet_to_evict(state, decision)))
         if is_unguarded and not self._confirms(assessment):
-            self._watched.tell(assessment.snapshot.node.name)
             return state.sleep(FIRST_PAUSE)
         return self._jobs.start(state, assessment) if step in WORK else self._write(state, assessment)
 

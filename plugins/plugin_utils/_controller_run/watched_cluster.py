@@ -7,6 +7,7 @@ import threading
 import time
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 from ...module_utils._codec import UnreadableError
@@ -119,10 +120,8 @@ class WatchedCluster:
 
     def reread(self, name: str) -> None:
         """Ask the API server itself for a node and the ledger, since a watch can lag by any amount."""
-        if not self.store.stored():
-            self._ledger.forget(configmap.NAME)
-        if not self.cluster.node(name):
-            self.nodes.forget(name)
+        self._ledger.reread(configmap.NAME, self.store.stored)
+        self.nodes.reread(name, partial(self.cluster.node, name))
 
     def confirms(self, snapshot: Snapshot) -> bool:
         """Whether the snapshot's node and policies still hold, for a step that no precondition guards.
@@ -133,8 +132,7 @@ class WatchedCluster:
         for policy in snapshot.claims.owners:
             cache = self._policies[policy.kind]
             if (asked := time.monotonic()) > self._confirmed.get(policy.key, -math.inf):
-                if not self.cluster.manifest(policy.kind, policy.name):
-                    cache.forget(policy.name)
+                cache.reread(policy.name, partial(self.cluster.manifest, policy.kind, policy.name))
                 least, most = _POLICY_SECONDS
                 rest = _REST_FACTOR * (time.monotonic() - asked)
                 self._confirmed[policy.key] = time.monotonic() + min(max(least, rest), most)

@@ -72,6 +72,14 @@ class Cache(Generic[_Value]):
             if deleted and version >= known:
                 self._set(key, None)
 
+    def reread(self, key: str, read: Callable[[], object]) -> None:
+        """Forget the object if `read` finds none, unless a newer one has come meanwhile."""
+        known = self._versions.get(key)
+        if not read():
+            with self._lock:
+                if self._versions.get(key) == known:
+                    self._set(key, None)
+
     def forget(self, key: str) -> None:
         with self._lock:
             self._set(key, None)

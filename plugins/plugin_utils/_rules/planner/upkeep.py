@@ -44,7 +44,8 @@ def of(snapshot: Snapshot, decision: Decision) -> Upkeep:
         slot.touched or slot.sick or bool(own.unschedulable) or cordon.RECEIPT in node.annotations
     )
     due = protection.impose(node) if is_out else Patch() if is_half_written else protection.lift(node)
-    if decision.step is not Step.FREE_SLOT:  # the status that follows it takes them along
+    # The status that follows FREE_SLOT takes them along, unless a task's cordon stays.
+    if decision.step is not Step.FREE_SLOT or cordon.RECEIPT in node.annotations:
         due |= lifecycle.patch(snapshot, decision, slot if is_out else None)
     if slot:
         due |= lost_cordon(node, slot, snapshot.run.deploy_gates, snapshot.now)
