@@ -104,3 +104,24 @@ def test_the_callback_draws_a_status_line_on_a_terminal_and_ctrl_c_is_heard_once
     left = [line.rpartition("\x1b[K")[2] for line in seen.split("\r\n")]
     assert (code, "bare-0002 Flashing" in seen, "Flashing" in "".join(left)) == (0, True, False)
     assert "2 Done." in left[-2]
+
+
+def test_a_vaulted_policy_and_a_become_password_work_from_a_terminal(rig):
+    (rig.folder / "password").write_text("sesame\n")
+    policy = rig.write("fleet.yml", manifest("driver"))
+    rig.start("ansible-vault", "encrypt", "--vault-password-file", "password", policy).wait()
+    command = ["ttfleet", "rollout", "-f", policy, "--vault-id", "password", "--log", "my.log", "--", "-K"]
+    ours, theirs = pty.openpty()
+    streams = dict.fromkeys(("stdin", "stdout", "stderr"), theirs)
+    process, shown = subprocess.Popen(["setsid", "--ctty", *command], env=rig.env, cwd=rig.folder, **streams), b""
+    os.close(theirs)
+
+    with suppress(OSError), open(ours, "r+b", buffering=0) as terminal:  # it ends with EIO
+        while b"BECOME password" not in shown:
+            shown += terminal.read(4096)
+        terminal.write(b"hunter2\n")
+        while True:
+            shown += terminal.read(4096)
+
+    assert (process.wait(), rig.versions("bare-0002")) == (0, NEW_DRIVER), shown.decode()
+    assert not re.search(b"hunter2|sesame", shown + (rig.folder / "my.log").read_bytes())

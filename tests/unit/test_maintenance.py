@@ -234,6 +234,7 @@ def test_the_plan_names_the_program_and_none_of_its_arguments():
         ({"reboot": "always"}, "spec.reboot"),
         ({"command": "apt-get upgrade"}, "spec.command"),
         ({"command": [""]}, "must begin with a program"),
+        ({"command": ["apt-get upgrade"]}, "no shell reads it"),
         ({"drain": {"waitForCompletion": {"cancelSlurmJobs": True}}}, "cancelSlurmJobs: needs timeoutSeconds"),
     ],
 )

@@ -12,6 +12,7 @@ from .._kube.cache import Cache
 from .._rules.decision import Decision, Step
 from .._rules.objects.node_report import Baseline
 from .._rules.planner import validation
+from .._rules.policy import host_command
 from .._rules.policy.component import Staging
 from .._rules.policy.model import Policy
 from .._rules.snapshot import Snapshot
@@ -29,7 +30,6 @@ WORK = {
     Step.RESUME: Work.RESUME,
     Step.TELL_SLURM: Work.SLURM,
 }
-_VALIDATION_MARGIN_SECONDS = 180  # the Job keeps the check's own timeout, after its waits for the devices
 _TIMEOUTS = {Work.OBSERVE: 300, Work.REBOOT: 900}
 
 
@@ -76,7 +76,7 @@ class JobTracker:
         if work is Work.PREPARE:
             return order
         own_timeout = (
-            decision.check.timeout + _VALIDATION_MARGIN_SECONDS if decision.check else policy.component.timeout
+            decision.check.timeout + host_command.MARGIN_SECONDS if decision.check else policy.component.timeout
         )
         return replace(order, timeout=own_timeout or order.timeout)
 

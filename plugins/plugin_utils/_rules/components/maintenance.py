@@ -8,11 +8,10 @@ from ....module_utils._host.facts import Facts
 from ....module_utils._host.maintenance import ALWAYS, IF_REQUIRED, NEVER
 from ..._text import Json
 from ..objects.node import Patch
+from ..policy import host_command
 from ..policy.component import Component, HostOptions, Need, Staging
 from ..policy.model import Policy
 from ..states import Reason, State, Status
-
-_MARGIN_SECONDS = 180  # the host keeps the command's own timeout, after its waits for the devices
 
 
 class Maintenance(Component):
@@ -40,10 +39,8 @@ class Maintenance(Component):
         if "id" not in spec and spec["reboot"] != IF_REQUIRED:
             advice = f"give one, or set reboot to {IF_REQUIRED} to reboot whenever a host asks for it"
             yield "id", f"is required; {advice}"
-        if command and not command[0].strip():
-            yield "command", "must begin with a program"
-        if any("\0" in word for word in command or ()):
-            yield "command", "must not hold a NUL character"
+        if command and (flaw := host_command.flaw(command)):
+            yield "command", flaw
 
     @property
     def target(self) -> str:
@@ -97,7 +94,7 @@ class Maintenance(Component):
 
     @property
     def timeout(self) -> int:
-        return 0 if self.policy.defect else int(self.policy.spec["timeoutSeconds"]) + _MARGIN_SECONDS
+        return 0 if self.policy.defect else int(self.policy.spec["timeoutSeconds"]) + host_command.MARGIN_SECONDS
 
     @property
     def may_reboot(self) -> bool:

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from ..._text import Json
+from . import host_command
 from .named_entry import NamedEntry
 from .schema import Problem, unknown_field
 
@@ -39,12 +40,8 @@ class Check(NamedEntry):
             yield Problem((), "set exactly one of command and podTemplate")
         elif command is None:
             yield from _template_problems(template)
-        elif not (command and command[0].strip()):
-            yield Problem(("command",), "must begin with a program")
-        elif " " in command[0] and len(command) == 1 and not command[0].startswith("/"):
-            yield Problem(("command", 0), "no shell reads it: give each argument as an item of its own")
-        elif any("\0" in word for word in command):
-            yield Problem(("command",), "must hold no NUL character")
+        elif flaw := host_command.flaw(command):
+            yield Problem(("command",), flaw)
         try:
             if len(json.dumps(self.spec, sort_keys=True)) > _MOST_BYTES:
                 yield Problem((), f"may take at most {_MOST_BYTES >> 10} KiB")
