@@ -11,8 +11,10 @@ def driver(version, **spec):
 def test_upgrade_downgrade_and_parameters(guest, control):
     guest.install_by_hand("2.7.0")
 
-    control.rollout(driver("2.8.0"), kmd_parameters={"power_policy": 0})
+    # With no pipelining, as by default, ssh gives sudo a terminal. The process for the swap must outlive that.
+    run = control.rollout(driver("2.8.0"), args=["-vvv"], ansible_pipelining=False, kmd_parameters={"power_policy": 0})
 
+    assert run.output.count("modules/kmd_activate.py") == 1
     assert (guest.driver, guest.boots_from) == ("2.8.0", "ttfleet")
     assert guest.sh("cat /sys/module/tenstorrent/parameters/power_policy; stat -c %a /dev/tenstorrent/*").split() == [
         "0",
