@@ -62,6 +62,7 @@ def roll_with_jobs(lab, names, at_once, policy, check=None):
             ended[order.attempt],
             job_manifest.manifest(order, job_manifest.Template({}), None, "ttfleet-node"),
         )
+        manifest["metadata"]["name"] = f"floor-{order.attempt}"  # the controller's own are kept for their logs
         manifest["metadata"]["labels"][job_manifest.READ] = "true"  # a later controller has no part in it
         client.call("POST", f"/apis/batch/v1/namespaces/{DEFAULT_NAMESPACE}/jobs", manifest)
         assert done.wait(600), f"the Job to {work} {name} did not succeed"
