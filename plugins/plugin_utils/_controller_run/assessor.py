@@ -145,16 +145,16 @@ class NodeAssessor:
         snapshot, decision = self._watched.cluster.workloads.decided(assessment.snapshot, self._decide)
         return replace(assessment, snapshot=snapshot, decision=decision)
 
-    def under(self, assessment: Assessment, ledger: Ledger, version: str) -> Assessment | None:
+    def under(self, assessment: Assessment, ledger: Ledger) -> Decision | None:
         """The same step, decided again if `ledger` is another. None if the node must be assessed afresh."""
         before = assessment.snapshot
         if ledger == before.ledger:
-            return replace(assessment, ledger_version=version)
+            return assessment.decision
         snapshot = replace(before, ledger=ledger, peers=self.slot_queue.peers(before.node.name, ledger))
         if _basis_of(snapshot) != _basis_of(before):
             return None
         decision = self._decide(snapshot)
-        return Assessment(snapshot, decision, version) if _step_of(decision) == _step_of(assessment.decision) else None
+        return decision if _step_of(decision) == _step_of(assessment.decision) else None
 
     def assess(
         self, name: str, memory: Progress | None = None, *, at_work: bool = False, awake_since: float = math.inf

@@ -60,9 +60,9 @@ class LedgerWriter:
     def _write_together(self, requests: list[_Request]) -> None:
         (ledger, version), taken = self._watched.ledger(), []
         for request in requests:
-            again = self._assessor.under(request.assessment, ledger, version)
-            if again and again.decision.ledger is not None:
-                ledger = again.decision.ledger
+            again = self._assessor.under(request.assessment, ledger)
+            if again and again.ledger is not None:
+                ledger = again.ledger
                 taken.append(request)
         if taken and not self._watched.store.swap(ledger, version):
             self._watched.reread(taken[0].assessment.snapshot.node.name)

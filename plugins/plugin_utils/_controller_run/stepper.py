@@ -82,7 +82,7 @@ class NodeStepper:
 
     def _has_turn(self, name: str) -> bool:
         slot = self._watched.ledger()[0].slots.get(name)
-        return slot is not None and slot.run == self._assessor.run.id and not slot.parked
+        return slot is not None and slot.is_driven_by(self._assessor.run.id)
 
     def _step(self, name: str, state: NodeState) -> bool:
         """Take one step for the node. Returns whether to go on at once."""
@@ -127,7 +127,7 @@ class NodeStepper:
 
     def _confirms(self, assessment: Assessment) -> bool:
         is_unchanged = self._watched.confirms(assessment.snapshot)
-        return is_unchanged and self._assessor.under(assessment, *self._watched.ledger()) is not None
+        return is_unchanged and self._assessor.under(assessment, self._watched.ledger()[0]) is not None
 
     def _write(self, state: NodeState, assessment: Assessment) -> bool:
         snapshot, decision, step = assessment.snapshot, assessment.decision, assessment.decision.step

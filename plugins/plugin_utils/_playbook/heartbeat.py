@@ -107,7 +107,7 @@ def _keep_cordons(session: Session, cluster: Cluster) -> None:
 
 def _last_words(session: Session, policies: Sequence[Policy]) -> Iterator[Notice]:
     slots = session.store.read()[0].slots
-    own = {name: slot for name, slot in slots.items() if slot.run == session.setup.run.id and not slot.parked}
+    own = {name: slot for name, slot in slots.items() if slot.is_driven_by(session.setup.run.id)}
     for policy in (policy for policy in policies if policy.key in session.setup.started):
         names = [name for name, slot in own.items() if policy.key in slot.serves]
         left = f"with {listing(names)} in mid-turn" if names else "before its end"

@@ -16,7 +16,7 @@ from .._engine.node_driver import NodeDriver
 from .._engine.status_writer import StatusWriter, reports_of
 from .._kube.client import ApiError
 from .._rules.decision import Decision, Step
-from .._rules.groups import readiness
+from .._rules.groups import barrier, readiness
 from .._rules.ledger.model import Ledger
 from .._rules.marks import cordon, node_status
 from .._rules.marks.node_status import Report
@@ -292,10 +292,8 @@ class Turn:
 
     def _read_host(self, snapshot: Snapshot, *, is_first: bool) -> Facts:
         """The first reading of a turn also starts the process for the work that follows the drain."""
-        serves = snapshot.slot.serves if snapshot.slot and snapshot.owns_slot and is_first else ()
-        policy = next(
-            (one for one in snapshot.claims.owners if one.key in serves and one.component.standby_module), None
-        )
+        served = barrier.serving(snapshot, snapshot.slot) if snapshot.slot and snapshot.owns_slot and is_first else []
+        policy = next((one for one in served if one.component.standby_module), None)
         if policy is None or not self._session.setup.reads_hosts:
             return self._host.read()
         facts, process = self._host.stand_by(policy)

@@ -310,7 +310,7 @@ class Snapshot:
     @property
     def owns_slot(self) -> bool:
         """Whether this run drives the node."""
-        return self.slot is not None and self.slot.run == self.run.id and not self.slot.parked
+        return self.slot is not None and self.slot.is_driven_by(self.run.id)
 
     def is_live(self, slot: Slot) -> bool:
         """Whether some run is still driving the slot's node."""

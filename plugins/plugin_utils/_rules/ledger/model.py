@@ -126,6 +126,9 @@ class Slot:
         """Whether it only keeps a sick node out of service, and so takes nothing from maxParallel."""
         return self.sick and bool(self.parked or not self.serves)
 
+    def is_driven_by(self, run: str) -> bool:
+        return self.run == run and not self.parked
+
     @classmethod
     def ownerless(cls, now: float, serves: tuple[str, ...], counts_for: tuple[str, ...], *, in_cluster: bool) -> Slot:
         """One that is rebuilt, for a node whose run is not known."""
@@ -337,7 +340,7 @@ class Ledger:
         return ledger
 
     def with_heartbeat(self, run: str, now: float) -> Ledger:
-        beating = {name: slot for name, slot in self.slots.items() if slot.run == run and not slot.parked}
+        beating = {name: slot for name, slot in self.slots.items() if slot.is_driven_by(run)}
         return replace(self, slots={**self.slots, **{name: replace(s, heartbeat=now) for name, s in beating.items()}})
 
     def dumps(self) -> str:
