@@ -14,7 +14,7 @@ def _play(seed):
         world = (
             world_losses.play(seed, groups=groups)
             if seed % 3 == 2
-            else play(seed, meddling=bool(seed % 2), groups=groups)
+            else play(seed, meddling=bool(seed % 2), groups=groups, crowded=seed % 5 == 0)
         )
         return seed, world.steps, ""
     except Exception as error:

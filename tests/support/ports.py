@@ -1,6 +1,7 @@
 """The engine's ports, over a fleet in memory: anything with `now`, `ledger` and `nodes`."""
 
 from dataclasses import dataclass
+from functools import partial
 from types import SimpleNamespace
 
 from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._engine.node_driver import Memory, NodeDriver
@@ -20,7 +21,8 @@ class Ports:
 
     def carry_out(self, worker, seen, decision):
         """With the engine that the playbook and the controller use."""
-        return NodeDriver(self, self, self).carry_out(worker, seen, decision, lambda new: self.swap(new, seen.ledger))
+        write_ledger = partial(self.swap, decision.ledger, seen.ledger)
+        return NodeDriver(self, self, self).carry_out(worker, seen, decision, write_ledger)
 
     def publish(self, seen, decision):
         return StatusWriter(self, print).publish(seen, decision, reports_of(seen, decision))

@@ -31,7 +31,7 @@ from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.planner
     RolledBack,
 )
 from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.policy.health_gates import GateReading
-from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.scheduling import queue_order
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.scheduling import pacing, queue_order
 from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.snapshot import (
     Candidate,
     Fault,
@@ -81,8 +81,9 @@ class Worker(ports.Worker):
     done: bool = False
 
 
-def play(seed, *, meddling, groups=False):
+def play(seed, *, meddling, groups=False, crowded=False):
     world = World(seed, meddling=meddling, groups=groups)
+    world.is_crowded = crowded
     world.play()
     world.check_end()
     return world
@@ -91,6 +92,8 @@ def play(seed, *, meddling, groups=False):
 class World(ports.Ports):
     least_storm = 0
     """Steps of chaos that every schedule has."""
+    is_crowded = False
+    """Half of the turns that could begin are put off, as by a busy controller."""
 
     def __init__(self, seed, *, meddling, groups):
         self.random = rng = random.Random(seed)
@@ -215,7 +218,10 @@ class World(ports.Ports):
         else:
             seen = self.snapshot(run, name)
             decision = state_machine.decide(seen)
-            worker.intent, worker.candidate = (seen, decision), queue_order.candidate(seen, decision)
+            worker.candidate = queue_order.candidate(seen, decision)
+            if self.is_crowded and self.random.random() < 0.5:
+                decision = pacing.while_crowded(seen, decision)
+            worker.intent = seen, decision
             worker.member = readiness.member_state(seen) if seen.group else worker.member
             if decision.step is Step.TAKE_SLOT and not seen.pending_group_turn:
                 self.rules.check_admission(self, name, [policy.kind.name for policy in decision.policies])

@@ -43,6 +43,13 @@ def test_no_schedule_breaks_a_promise_to_a_group(meddling):
 
 
 @pytest.mark.parametrize("groups", [False, True], ids=["alone", "in groups"])
+def test_putting_turns_off_breaks_no_promise(groups):
+    for seed in range(20):
+        with _named(seed):
+            play(seed, meddling=bool(seed % 2), groups=groups, crowded=True)
+
+
+@pytest.mark.parametrize("groups", [False, True], ids=["alone", "in groups"])
 def test_no_loss_lets_a_fault_spread(groups):
     for seed in range(30):
         with _named(seed):

@@ -4,20 +4,26 @@ import threading
 import time
 from dataclasses import replace
 from types import SimpleNamespace
+from unittest.mock import Mock
 
 import pytest
+from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._errors import FleetError
 from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._controller_run.assessor import (
     Assessment,
     NodeAssessor,
 )
 from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._controller_run.ledger_writer import LedgerWriter
 from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._controller_run.node_state import NodeState
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._controller_run.run_files import PermitEndedError
 from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._controller_run.state_lock import StateLock
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._controller_run.stepper import NodeStepper
 from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._controller_run.turn_threads import TurnThreads
 from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._kube.cache import Cache
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._kube.client import ApiError
 from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.decision import Step
 from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.ledger.model import Ledger
 from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.planner.state_machine import decide
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.scheduling import pacing
 from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.snapshot import Fault, Peers
 from support.builders import node, policy, slot, snapshot
 from support.lab import eventually
@@ -34,8 +40,12 @@ class Cluster:
         self.store, self.reread = self, self.reread_for.append
         assessor = object.__new__(NodeAssessor)
         assessor.slot_queue, assessor._decide = SimpleNamespace(peers=lambda *_: Peers()), decide
-        self.writer = LedgerWriter(self, assessor, self.lock, lambda: None)
-        self.results = {}
+        self.writer = LedgerWriter(self, assessor, self.lock, self.require_permit)
+        self.results, self.has_permit, self.error = {}, True, None
+
+    def require_permit(self):
+        if not self.has_permit:
+            raise PermitEndedError("the controller no longer leads")
 
     def ledger(self):
         return self.stored, str(self.writes)
@@ -44,6 +54,8 @@ class Cluster:
         assert version == str(self.writes)
         with self.lock.released():
             assert self.may_answer.wait(30)
+        if self.error:
+            raise self.error
         if not self.refuses:
             self.stored, self.writes = ledger, self.writes + 1
         return not self.refuses
@@ -57,7 +69,10 @@ class Cluster:
         def write():
             with self.lock:
                 has_asked.set()
-                self.results[name] = self.writer.write(assessment)
+                try:
+                    self.results[name] = self.writer.write(assessment)
+                except FleetError as error:
+                    self.results[name] = type(error)
 
         threading.Thread(target=write, daemon=True).start()
         has_asked.wait()
@@ -89,6 +104,50 @@ def test_no_step_of_a_refused_write_counts_as_stored():
     cluster.finish(3)
 
     assert (set(cluster.results.values()), cluster.reread_for) == ({False}, ["a", "b"])
+
+
+def test_steps_that_waited_for_a_write_are_dropped_if_the_permit_has_ended_meanwhile():
+    cluster = Cluster()
+    for name in "abc":
+        cluster.ask_for_slot(name)
+    cluster.has_permit = False
+
+    cluster.finish(3)
+
+    assert list(cluster.stored.slots) == ["a"]
+    assert {cluster.results["b"], cluster.results["c"]} == {PermitEndedError, False}
+
+
+def test_no_step_of_a_write_that_ends_in_an_error_counts_as_stored():
+    cluster = Cluster()
+    cluster.error = ApiError("connection reset")
+    for name in "abc":
+        cluster.ask_for_slot(name)
+
+    cluster.finish(3)
+
+    assert set(cluster.results.values()) == {ApiError, False}
+
+
+def test_no_step_is_taken_under_a_policy_that_has_been_edited_since_the_last_pass():
+    assessor = object.__new__(NodeAssessor)
+    assessor.run, assessor.index = snapshot(DRIVER).run, SimpleNamespace(policies=(DRIVER,))
+    assessor.assess = lambda *_, **__: pytest.fail("the node was assessed under the old policy")
+    edited = SimpleNamespace(policy=replace(DRIVER, generation=DRIVER.generation + 1))
+    assessor._watched = watched = Mock(policies=lambda: [edited], ledger=lambda: (Ledger(), ""), problem="starting")
+    stepper, state = NodeStepper(watched, assessor, Mock(), Mock(), Mock(), StateLock(), bool), NodeState()
+
+    assert not stepper.move("n1", state, in_turn=False)
+
+    assert state.wake_at < time.monotonic() + 1
+
+
+def test_only_the_first_step_of_an_upgrade_is_put_off():
+    waiting, in_turn = snapshot(DRIVER), snapshot(DRIVER, slots={"n1": slot()})
+
+    assert (decide(waiting).step, pacing.while_crowded(waiting, decide(waiting)).step) == (Step.TAKE_SLOT, Step.WAIT)
+    assert pacing.while_crowded(waiting, decide(waiting)).ledger is None
+    assert pacing.while_crowded(in_turn, decide(in_turn)) == decide(in_turn)
 
 
 def test_a_step_is_not_carried_over_a_change_to_its_own_slot():

@@ -195,7 +195,7 @@ class NodeAssessor:
         return Assessment(snapshot, decision, version)
 
     def _deleted_at_work(self, name: str, ledger: Ledger, memory: Progress | None) -> Node | None:
-        """A Node that is deleted keeps its slot until the work on its host has ended, which may yet fail."""
+        """A stand-in for a deleted Node, which keeps its slot until the work on its host has ended or failed."""
         slot = ledger.slots.get(name)
         if not (slot and slot.in_cluster and slot.touched) or slot.parked:
             return None
@@ -278,7 +278,7 @@ class NodeAssessor:
         return node.name in self._unreported
 
     def with_pods(self, snapshot: Snapshot, *, at_work: bool = False, awake_since: float = math.inf) -> Snapshot:
-        """A node in its turn gets a new list, unless one was made a moment ago and it has not slept since."""
+        """Add the node's pods. In its turn they are listed anew, unless that was done in this burst of steps."""
         name, now = snapshot.node.name, time.monotonic()
         listed_at, last = self._pods.get(name, (-math.inf, None))
         if not needs_pods(snapshot):

@@ -1,4 +1,4 @@
-"""Starts a node's Job, follows it, and takes its answer. `start` and `follow` return whether to go on at once."""
+"""Starts a node's Job, follows it, and takes its answer. A float is the seconds until the node's next step."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ from .._rules.work.triage import triage
 from .assessor import Assessment, NodeAssessor
 from .download_checks import DownloadChecks
 from .job_tracker import JobTracker, policy_for
-from .node_state import FIRST_PAUSE, NodeState
+from .node_state import AT_ONCE, FIRST_PAUSE, UNTIL_NEWS, NodeState
 from .run_files import RunFiles
 from .status_batcher import StatusBatcher
 from .watched_cluster import WatchedCluster
@@ -64,26 +64,26 @@ class JobRunner:
         if job := state.job or (state.answered and state.answered[0]):
             self._tracker.put_away(job, keep_log=not state.job or self.is_at_work(state))
 
-    def start(self, state: NodeState, assessment: Assessment) -> bool:
+    def start(self, state: NodeState, assessment: Assessment) -> float:
         snapshot, decision = assessment.snapshot, assessment.decision
         facts, policy = snapshot.progress.facts, policy_for(snapshot, decision)
         if decision.step is Step.RESUME and not (facts and facts.stopped_services):
             state.note(Resumed())
-            return True
+            return AT_ONCE
         if decision.step is Step.OBSERVE and snapshot.owns_slot and not snapshot.node.ready and snapshot.slot:
             state.note(Asked(snapshot.now, snapshot.slot.since))
             if snapshot.progress.obstacle:
                 state.note(Unreachable(snapshot.progress.obstacle))
-            return True
+            return AT_ONCE
         if time.monotonic() < state.no_job_before:
-            return not self._batcher.show(assessment) or state.sleep(state.no_job_before - time.monotonic())
+            return state.no_job_before - time.monotonic() if self._batcher.show(assessment) else AT_ONCE
         if policy and decision.step is Step.PREPARE and not snapshot.slot and self._is_crowded(policy.revision):
             state.queue = ("prepare", policy.key)
-            return not self._batcher.show(assessment)
+            return UNTIL_NEWS if self._batcher.show(assessment) else AT_ONCE
         order = self._tracker.order(snapshot, decision)
         patch = Patch(annotations={LAST_FLASH_JOB: job_name(order)}) if order.is_flash else None
         if not self._batcher.show(assessment, replace(decision, patch=patch)):
-            return True
+            return AT_ONCE
         if decision.check:
             state.note(CheckRuns(validation.running(snapshot, decision.check)))
         usable = next((one for one in snapshot.claims.owners if not one.defect), None)
@@ -92,20 +92,20 @@ class JobRunner:
             return self._give_cue(state, state.job, order, image)
         return self._create(state, order, policy, image)
 
-    def _create(self, state: NodeState, order: Order, policy: Policy | None, image: str) -> bool:
+    def _create(self, state: NodeState, order: Order, policy: Policy | None, image: str) -> float:
         self._run_files.require_permit()
         state.stage = "flash" if order.is_flash else state.stage
         state.job = self._watched.node_jobs.start(order, policy, image)
         if state.job is None:
-            return state.sleep(_JOB_POLL_SECONDS)
+            return _JOB_POLL_SECONDS
         self._announce(state.job, "a Job stands by" if order.on_cue else "")
-        return True
+        return AT_ONCE
 
     def _announce(self, job: NodeJob, news: str = "") -> None:
         order = job.order
         fields = {"node": order.node, "policy": order.policy_key, "job": job.name}
         news = news or f"started a Job to {order.work}"
-        self._run_files.journal("info", news, count="flash_created" * order.is_flash, **fields)
+        self._run_files.journal("info", news, count="flash_created" if order.is_flash else "", **fields)
 
     # A Job that stands by
 
@@ -121,59 +121,54 @@ class JobRunner:
     def holds_cordon(self, state: NodeState, assessment: Assessment) -> bool:
         """Starts the Job that is to follow the drain. Returns whether to wait for it."""
         snapshot, policies, slot = assessment.snapshot, assessment.decision.policies, assessment.snapshot.slot
-        if (
-            slot
-            and not state.job
-            and state.stood_by_in != slot.since
-            and prestart.is_worthwhile(snapshot, assessment.decision)
-        ):
+        is_untried = slot is not None and not state.job and state.stood_by_in != slot.since
+        if slot and is_untried and prestart.is_worthwhile(snapshot, assessment.decision):
             state.stood_by_in = slot.since
             order = replace(self._tracker.order(snapshot, Decision(Step.ACTIVATE, policies=policies)), on_cue=True)
             self._create(state, order, policies[0], self._template.image_for(policies[0]))
         job = state.job
         return job is not None and (not job.order.on_cue or prestart.is_awaited(snapshot, job, self._tracker.pod(job)))
 
-    def call_off(self, state: NodeState, job: NodeJob) -> bool:
+    def call_off(self, state: NodeState, job: NodeJob) -> float:
         pod = self._tracker.pod(job)
         if pod and pod.cue == Cue.GO:  # a cue that seemed to fail has arrived after all
-            return True
+            return AT_ONCE
         with _unless_forbidden():
             if pod and not (pod.answer or pod.cue or self._tracker.cue(pod, Cue.OFF)):
-                return state.sleep(FIRST_PAUSE)
+                return FIRST_PAUSE
         self._tracker.put_away(job, keep_log=False)
         state.job = None
-        return True
+        return AT_ONCE
 
-    def _give_cue(self, state: NodeState, job: NodeJob, wanted: Order, image: str) -> bool:
+    def _give_cue(self, state: NodeState, job: NodeJob, wanted: Order, image: str) -> float:
         pod = self._tracker.pod(job)
         fits = job.image == image and prestart.does_the_same(job.order, wanted)
         if pod and pod.started and fits and not (pod.answer or pod.cue):
             self._run_files.require_permit()
             with _unless_forbidden():
                 if not self._tracker.cue(pod, Cue.GO):
-                    return state.sleep(FIRST_PAUSE)
+                    return FIRST_PAUSE
                 self._announce(job)
-                return True
+                return AT_ONCE
         return self.call_off(state, job)
 
-    # Any other
+    # Any other Job
 
     def _is_crowded(self, revision: str) -> bool:
         orders = (job.order for job in self._watched.jobs.copy().values())
         return sum(one.work is Work.PREPARE and one.revision == revision for one in orders) >= stall.PREPARING_AT_ONCE
 
-    def follow(self, state: NodeState, job: NodeJob, assessment: Assessment) -> bool:
+    def follow(self, state: NodeState, job: NodeJob, assessment: Assessment) -> float:
         snapshot, pod = assessment.snapshot, self._tracker.pod(job)
         if answer := job_outcomes.ending(snapshot, job, pod):
             self._take_answer(state, job, snapshot, answer, pod)
-            return True
+            return AT_ONCE
         if not snapshot.slot and not self._is_wanted(job, pod, assessment):
             self._tracker.put_away(job, keep_log=job.order.work is Work.ACTIVATE)
             state.job = None
-            return True
-        return not self._batcher.show(assessment, job_outcomes.meanwhile(snapshot, assessment.decision, job, pod)) or (
-            state.sleep(_JOB_POLL_SECONDS)
-        )
+            return AT_ONCE
+        meanwhile = job_outcomes.meanwhile(snapshot, assessment.decision, job, pod)
+        return _JOB_POLL_SECONDS if self._batcher.show(assessment, meanwhile) else AT_ONCE
 
     def _is_wanted(self, job: NodeJob, pod: JobPod | None, assessment: Assessment) -> bool:
         snapshot, policy = assessment.snapshot, job_outcomes.policy_of(assessment.snapshot, job.order)
@@ -199,10 +194,8 @@ class JobRunner:
             self._downloads.doubt(order.revision)
         state.note(*job_outcomes.events(snapshot, job, answer, pod.cause if pod else ""))
         started = pod is not None and pod.started > 0
-        state.job, state.answered = (
-            None,
-            (job, started if order.work is not Work.OBSERVE else started and bool(answer.fault)),
-        )
+        keeps_log = started and (order.work is not Work.OBSERVE or bool(answer.fault))
+        state.job, state.answered = None, (job, keeps_log)
         facts = state.progress.facts
         if state.progress.obstacle:
             state.no_job_before = time.monotonic() + _UNREADABLE_SECONDS
@@ -213,7 +206,7 @@ class JobRunner:
         self._run_files.journal(
             "info" if result == "success" else "warning",
             f"the Job to {order.work} has ended",
-            count="flash_ended" * order.is_flash,
+            count="flash_ended" if order.is_flash else "",
             node=order.node,
             policy=order.policy_key,
             job=job.name,

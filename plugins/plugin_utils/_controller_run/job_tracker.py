@@ -34,7 +34,7 @@ _TIMEOUTS = {Work.OBSERVE: 300, Work.REBOOT: 900}
 
 
 def policy_for(snapshot: Snapshot, decision: Decision) -> Policy | None:
-    """A Job serves one policy, since each may have its own image."""
+    """The policy that the step's Job serves. It is only one, since each may have its own image."""
     if decision.step is Step.PREPARE:
         prepared = snapshot.progress.prepared
         return next(one for one in decision.policies if one.component.prepares and one.revision not in prepared)

@@ -22,7 +22,7 @@ class _Request:
 
 
 class LedgerWriter:
-    """The steps that come during one write go together in the next.
+    """Writes steps in batches: those that come during one write go together in the next.
 
     Each is decided again over those before it, so the result is what they would have written one after another.
     """
@@ -46,7 +46,7 @@ class LedgerWriter:
         return own.is_written
 
     def renew_heartbeat(self) -> None:
-        """That of the run's slots, if it is due."""
+        """Renew the heartbeat of the run's slots, if that is due."""
         watched = self._watched
         if watched.problem or time.monotonic() < self._next_beat:
             return

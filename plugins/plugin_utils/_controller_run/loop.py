@@ -46,7 +46,7 @@ class RunLoop:
         self._states: dict[str, NodeState] = {}
         self._alarms: dict[str, float] = {}
         self._lines: dict[tuple[str, ...], list[str]] = {}
-        """Each in order of name. They and the alarms spare a pass from looking at every node."""
+        """The nodes that wait for the same thing, by name. With the alarms, they spare a look at every node."""
         self._backlog: dict[str, None] = {}
         self._returned: list[str] = []
 
@@ -103,14 +103,14 @@ class RunLoop:
             self._lines.pop(left, None)
 
     def _take_back(self, name: str) -> None:
-        """Its last status is written before the next node is looked at."""
+        """Take a node back from its thread. Its last status is written before the next node is looked at."""
         self._returned.append(name)
         self._watched.ring()
 
     def _move_in_turn(self, name: str, state: NodeState) -> bool:
         """Runs on the node's own thread. Returns whether its turn goes on."""
         if self._watched.problem:
-            state.sleep(_TICK_SECONDS)
+            state.wake_in(_TICK_SECONDS)
             return True
         try:
             return self._stepper.move(name, state, in_turn=True) and not state.is_at_rest

@@ -11,7 +11,10 @@ from .._jobs.job_states import NodeJob
 from .._rules.decision import Step
 from .._rules.snapshot import Progress
 
+# A step returns the seconds until the node's next one. News of the node ends any such pause.
+AT_ONCE = 0.0
 FIRST_PAUSE = 0.05
+UNTIL_NEWS = math.inf
 
 
 @dataclass
@@ -21,11 +24,11 @@ class NodeState(Memory):
     progress: Progress = field(default_factory=Progress)
     job: NodeJob | None = None
     answered: tuple[NodeJob, bool] | None = None
-    """Put away only once its failure is in the ledger, so that no crash can lose that. With whether to keep its log."""
+    """A Job that has ended, and whether to keep its log. It stays until the ledger has its failure."""
     evicted: frozenset[str] = frozenset()
-    """A list of pods that lags may show them still running."""
+    """The UIDs of the evicted pods, which a list that lags may still show as running."""
     image: str = ""
-    """The last one that ran on the node."""
+    """The image of the last Job that ran on the node."""
     stood_by_in: float | None = None
     """The slot for which a Job was last started to stand by. Each gets one try."""
     wake_at: float = math.inf
@@ -47,6 +50,5 @@ class NodeState(Memory):
         if step not in (Step.WAIT, self.last_step):
             self.last_step, self.moved_at = step, time.monotonic()
 
-    def sleep(self, seconds: float) -> bool:
+    def wake_in(self, seconds: float) -> None:
         self.wake_at = time.monotonic() + seconds
-        return False

@@ -30,7 +30,7 @@ _PREPARING_SECONDS = 300  # after this, nobody waits for a node that is still be
 
 @dataclass(frozen=True)
 class _Attended:
-    """The controller gets to every node of the cluster that is not parked."""
+    """The nodes that the controller gets to: all of the cluster's that are not parked."""
 
     nodes: Cache[Node]
     ledger: Ledger
@@ -142,7 +142,7 @@ class SlotQueue:
         return unpulled or snapshot.now > job.created + _PREPARING_SECONDS
 
     def _taken_by_requests(self) -> dict[str, str]:
-        """Asked for and not watched, since most clusters have no such kind."""
+        """The nodes that NodeMaintenance objects take out. They are polled, since most clusters lack the kind."""
         if time.monotonic() > self._requests[0] + _REQUESTS_SECONDS:
             self._requests = time.monotonic(), self._watched.cluster.taken_by_requests()
         return self._requests[1]

@@ -8,7 +8,7 @@ from contextlib import AbstractContextManager, contextmanager
 
 
 class StateLock:
-    """A thread holds it except while it waits, so only the waits overlap, and shared state changes only across one."""
+    """A lock that a thread holds except while it waits, so shared state changes only across a wait."""
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
@@ -24,7 +24,7 @@ class StateLock:
 
     @contextmanager
     def released(self) -> Iterator[None]:
-        """For a wait. It does nothing on a thread that does not hold the lock, such as a watch's."""
+        """Give up the lock for a wait. It does nothing on a thread that does not hold it, such as a watch's."""
         if self._holder != threading.get_ident():
             yield
             return

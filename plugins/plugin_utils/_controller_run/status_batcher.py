@@ -47,7 +47,7 @@ class StatusBatcher:
         return self.publish(assessment.snapshot, decision, is_provisional=assessment.provisional)
 
     def publish(self, snapshot: Snapshot, decision: Decision, *, is_provisional: bool = False) -> bool:
-        """On the node now, and in the status with the next flush. False if the node has changed since the snapshot."""
+        """Mark the node now, and the status with the next flush. False if the node has changed since the snapshot."""
         node = snapshot.node
         if node.deleted:
             self._keep(node.name, [])
@@ -83,7 +83,7 @@ class StatusBatcher:
             self._journal("debug", message, count="error", policy=policy.key, stage=stage)
 
     def forget(self, name: str) -> None:
-        """A node that has been deleted: nobody could ever finish it. Only a failure outlives it."""
+        """Drop a deleted node from the status and the ledger. Only its failures outlive it."""
         watched = self._watched
         self._keep(name, [])
         self._troubles.pop(name, None)
@@ -129,7 +129,7 @@ class StatusBatcher:
         return True
 
     def _is_current(self, snapshot: Snapshot) -> bool:
-        """The watch of the ledger may lag behind a playbook that has just returned the node."""
+        """Whether the node and its slot are unchanged. A watch may lag behind a playbook that has just returned it."""
         return (
             self._watched.confirms(snapshot)
             and self._watched.ledger()[0].slots.get(snapshot.node.name) == snapshot.slot

@@ -6,19 +6,20 @@ import math
 import time
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 from .._engine.node_driver import NodeDriver
 from .._rules.decision import Decision, Step
 from .._rules.objects.pods import Pod
 from .._rules.planner.progress import Forgotten
-from .._rules.scheduling import budget, queue_order
+from .._rules.scheduling import budget, pacing, queue_order
 from .._rules.snapshot import Snapshot
 from .._rules.states import Reason
 from .assessor import Assessment, NodeAssessor
 from .job_runner import JobRunner
 from .job_tracker import WORK
 from .ledger_writer import LedgerWriter
-from .node_state import FIRST_PAUSE, NodeState
+from .node_state import AT_ONCE, FIRST_PAUSE, UNTIL_NEWS, NodeState
 from .run_files import PermitEndedError, RunFiles
 from .state_lock import StateLock
 from .status_batcher import StatusBatcher
@@ -26,12 +27,12 @@ from .watched_cluster import WatchedCluster
 
 _MOST_STEPS = 20  # before the other nodes get a turn
 _LONGEST_PAUSE = 2.0
-# No precondition guards these.
+# No precondition guards these steps, so the node, its policies and the ledger are read again first.
 _UNGUARDED = (Step.TAKE_SLOT, Step.ACTIVATE, Step.REBOOT, Step.VALIDATE, Step.ROLL_BACK, Step.TELL_SLURM)
-_BRIEF_WAIT_SECONDS = 2  # for its group. To show that would cost two writes and two Events at each barrier
+_BRIEF_WAIT_SECONDS = 2  # a shorter wait for the group is not shown: that would cost two writes and two Events
 _ERROR_SECONDS = 3
-_GROUP_SECONDS = 30  # their news comes sooner
-_OUTAGE_SECONDS = 120  # a node that blinks in mid-turn is not given up
+_GROUP_SECONDS = 30  # news of a member ends the wait sooner
+_POLL_SECONDS = 1
 
 
 class NodeStepper:
@@ -69,23 +70,24 @@ class NodeStepper:
                     return not in_turn
                 if self._assessor.lags_behind_policies:  # the main thread's next pass takes them up
                     break
-                if not self._step(name, state):
+                if (pause := self._step(name, state)) != AT_ONCE:
+                    state.wake_in(pause)
                     return in_turn
-            state.sleep(FIRST_PAUSE)
+            state.wake_in(FIRST_PAUSE)
         except PermitEndedError:
             raise
         except Exception as error:  # one node's trouble must not stop the others
             self._batcher.publish_error(name, error, state.stage)
             state.queue = ()
-            state.sleep(_ERROR_SECONDS)
+            state.wake_in(_ERROR_SECONDS)
         return in_turn
 
     def _has_turn(self, name: str) -> bool:
         slot = self._watched.ledger()[0].slots.get(name)
         return slot is not None and slot.is_driven_by(self._assessor.run.id)
 
-    def _step(self, name: str, state: NodeState) -> bool:
-        """Take one step for the node. Returns whether to go on at once."""
+    def _step(self, name: str, state: NodeState) -> float:
+        """Take one step for the node. Like the methods below, it returns the seconds until the next."""
         self._jobs.take_up(name, state)
         at_work = self._jobs.is_at_work(state)
         state.stage, state.queue = "", ()
@@ -94,83 +96,83 @@ class NodeStepper:
             self._jobs.abandon(state)
             self._batcher.forget(name)
             state.is_at_rest = True
-            return False
+            return UNTIL_NEWS
         if state.job and at_work:
             if assessment.decision.step is Step.ADOPT:  # now, so that its heartbeat goes on
                 return self._adopt(state, assessment)
             return self._jobs.follow(state, state.job, assessment)
-        if _is_blinking(state, assessment.snapshot):
-            return state.sleep(1)
+        if _waits_out_outage(state, assessment.snapshot):
+            return _POLL_SECONDS
         if assessment.decision.needs_current_pods:
             assessment = self._assessor.confirmed(assessment)
         state.stage = assessment.decision.step.name.lower()
         if state.job and not self._jobs.is_of_use(state.job, assessment):
             return self._jobs.call_off(state, state.job)
         if assessment.decision.step is Step.CORDON and self._jobs.holds_cordon(state, assessment):
-            return state.sleep(1)
+            return _POLL_SECONDS
         return self._carry_out(state, assessment)
 
     # The planner's steps
 
-    def _carry_out(self, state: NodeState, assessment: Assessment) -> bool:
+    def _carry_out(self, state: NodeState, assessment: Assessment) -> float:
         decision = assessment.decision
         if decision.foreign or decision.step is Step.IDLE:
-            return not self._batcher.show(assessment) or self._rest(state, assessment)
-        if _would_begin_turn(assessment) and self._is_crowded():
-            assessment = replace(assessment, decision=Decision(Step.WAIT, decision.verdicts, decision.policies))
+            return self._rest(state, assessment) if self._batcher.show(assessment) else AT_ONCE
+        if self._is_crowded():
+            assessment = replace(assessment, decision=pacing.while_crowded(assessment.snapshot, decision))
         step = assessment.decision.step
         state.take(step)
         is_unguarded = step in _UNGUARDED or (step is Step.EVICT and bool(_yet_to_evict(state, decision)))
         if is_unguarded and not self._confirms(assessment):
-            return state.sleep(FIRST_PAUSE)
+            return FIRST_PAUSE
         return self._jobs.start(state, assessment) if step in WORK else self._write(state, assessment)
 
     def _confirms(self, assessment: Assessment) -> bool:
         is_unchanged = self._watched.confirms(assessment.snapshot)
         return is_unchanged and self._assessor.under(assessment, self._watched.ledger()[0]) is not None
 
-    def _write(self, state: NodeState, assessment: Assessment) -> bool:
+    def _write(self, state: NodeState, assessment: Assessment) -> float:
         snapshot, decision, step = assessment.snapshot, assessment.decision, assessment.decision.step
         if step is Step.EVICT:
             decision = replace(decision, evict=_yet_to_evict(state, decision))
         is_behind_barrier = decision.waits_for_group and snapshot.owns_slot
         if is_behind_barrier and time.monotonic() < state.moved_at + _BRIEF_WAIT_SECONDS:
             decision = replace(decision, verdicts=())
-        if not self._driver.carry_out(state, snapshot, decision, lambda _: self._ledger_writer.write(assessment)):
-            return True
+        if not self._driver.carry_out(state, snapshot, decision, partial(self._ledger_writer.write, assessment)):
+            return AT_ONCE
         if decision.ledger is not None:
             self._saved(state, snapshot, decision)
         elif step is Step.EVICT:
             self._evicted(state, snapshot, decision)
         if step not in (Step.WAIT, Step.EVICT, Step.VALIDATE_IN_POD):
-            return True
+            return AT_ONCE
         if is_behind_barrier:  # the last member's step wakes it
-            return state.sleep(_LONGEST_PAUSE)
+            return _LONGEST_PAUSE
         if snapshot.owns_slot or decision.soaking or queue_order.refusals(snapshot):
             state.pause = min(state.pause * 1.5, _LONGEST_PAUSE)
-            return state.sleep(state.pause)
+            return state.pause
         if decision.waits_for_group:
-            return state.sleep(_GROUP_SECONDS)
-        # When the first is told something new, the next becomes the first of its line, and so all are told.
+            return _GROUP_SECONDS
+        # Only the first of a line is asked. A new status moves it to a new line, so the next becomes the first.
         told = (f"{policy.key} {status}" for policy, status in decision.verdicts if policy in decision.policies)
         state.queue = ("slot", *told, *map(str, budget.domains(snapshot)), str(bool(snapshot.peers.ahead)))
-        return False
+        return UNTIL_NEWS
 
-    def _rest(self, state: NodeState, assessment: Assessment) -> bool:
+    def _rest(self, state: NodeState, assessment: Assessment) -> float:
         progress = state.progress
         if assessment.provisional or (assessment.decision.foreign and (progress.attempted or progress.fault)):
-            return state.sleep(1)  # what it knows is wanted soon
+            return _POLL_SECONDS  # what it knows is wanted soon
         if progress.obstacle and time.monotonic() < state.no_job_before:
-            return state.sleep(state.no_job_before - time.monotonic())
+            return state.no_job_before - time.monotonic()
         state.is_at_rest = True
         if progress.obstacle:
             self._watched.tell(assessment.snapshot.node.name)
-        return False
+        return UNTIL_NEWS
 
-    def _adopt(self, state: NodeState, assessment: Assessment) -> bool:
-        if self._driver.save(state, assessment.decision, lambda _: self._ledger_writer.write(assessment)):
+    def _adopt(self, state: NodeState, assessment: Assessment) -> float:
+        if self._driver.save(state, assessment.decision, partial(self._ledger_writer.write, assessment)):
             self._saved(state, assessment.snapshot, assessment.decision)
-        return True
+        return AT_ONCE
 
     def _saved(self, state: NodeState, snapshot: Snapshot, decision: Decision) -> None:
         if decision.step is Step.FAIL and decision.ledger:
@@ -195,22 +197,13 @@ class NodeStepper:
                 self._run_files.journal("debug" if pod.uid in denied else "info", said, count=count, **fields)
 
 
-def _would_begin_turn(assessment: Assessment) -> bool:
-    """Whether the step leads a node in service to its slot. A repair, or a member whose group waits, is never held."""
-    snapshot, decision = assessment.snapshot, assessment.decision
-    is_urgent = snapshot.slot or snapshot.pending_group_turn or any(one.component.repairs for one in decision.policies)
-    is_blocked = queue_order.seems_blocked(snapshot)
-    is_on_its_way = decision.step is Step.TAKE_SLOT or (decision.step is Step.DRY_RUN and not is_blocked)
-    return is_on_its_way and bool(decision.policies) and not is_urgent
-
-
 def _yet_to_evict(state: NodeState, decision: Decision) -> tuple[Pod, ...]:
     return tuple(pod for pod in decision.evict if pod.uid not in state.evicted)
 
 
-def _is_blinking(state: NodeState, snapshot: Snapshot) -> bool:
-    if snapshot.node.ready or not (snapshot.owns_slot and snapshot.slot and snapshot.slot.touched):
+def _waits_out_outage(state: NodeState, snapshot: Snapshot) -> bool:
+    if not pacing.is_down_in_turn(snapshot):
         state.down_since = math.inf
         return False
     state.down_since = min(state.down_since, time.monotonic())
-    return time.monotonic() < state.down_since + _OUTAGE_SECONDS
+    return time.monotonic() < state.down_since + pacing.OUTAGE_SECONDS

@@ -30,7 +30,7 @@ class TurnThreads:
         threading.Thread(target=self._follow, args=(name, *self._turns[name]), name=name, daemon=True).start()
 
     def wake(self, names: Iterable[str]) -> None:
-        """Any thread may call it."""
+        """End the pause of these nodes' threads. Any thread may call it."""
         for _, news in filter(None, map(self._turns.get, names)):
             news.set()
 

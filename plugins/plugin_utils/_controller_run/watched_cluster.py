@@ -98,7 +98,7 @@ class WatchedCluster:
         return stored
 
     def put_back_ledger(self) -> None:
-        """One that had to be rebuilt, so that what only this process remembers outlives it."""
+        """Store a ledger that had to be rebuilt, so that what only this process remembers outlives it."""
         ledger, version = self.ledger()
         if not version and ledger != Ledger() and not self.store.swap(ledger, version):
             self.store.stored()
@@ -114,7 +114,7 @@ class WatchedCluster:
         return [one for cache in self._policies.values() for _, one in sorted(cache.copy().items())]
 
     def job_on(self, node: str) -> NodeJob | None:
-        """The oldest whose answer nobody has taken."""
+        """The node's oldest Job whose answer nobody has taken."""
         jobs = (job for job in self.jobs.copy().values() if job.order.node == node)
         return min(jobs, key=lambda job: job.created, default=None)
 

@@ -10,14 +10,13 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Protocol
 
 from .._rules.decision import Decision, Step
-from .._rules.ledger.model import Ledger
 from .._rules.objects.pods import Evictions, Pod
 from .._rules.planner.progress import DryRan, Event, Evicted, Saved, apply, of_waiting
 from .._rules.policy.validation_checks import Check
 from .._rules.snapshot import Progress, Snapshot
 
-Swap = Callable[[Ledger], bool]
-"""Stores a ledger, unless the stored one is no longer that from which it was derived."""
+WriteLedger = Callable[[], bool]
+"""Stores the decision's ledger. False if the stored one has changed so that the decision no longer holds."""
 
 
 class Memory:
@@ -51,10 +50,10 @@ class PodChecker(Protocol):
 
 class NodeDriver:
     def __init__(self, publisher: Publisher, evictor: Evictor | None, pod_checker: PodChecker | None) -> None:
-        """The last two need a cluster."""
+        """Without a cluster there is no `evictor` and no `pod_checker`."""
         self._publisher, self._evictor, self._pod_checker = publisher, evictor, pod_checker
 
-    def carry_out(self, memory: Memory, snapshot: Snapshot, decision: Decision, swap: Swap) -> bool:
+    def carry_out(self, memory: Memory, snapshot: Snapshot, decision: Decision, write_ledger: WriteLedger) -> bool:
         """Publish the decision and make its writes.
 
         Returns False if the node or the ledger has changed since the snapshot.
@@ -62,7 +61,7 @@ class NodeDriver:
         if not self._publisher.publish(snapshot, decision):
             return False
         if decision.ledger is not None:
-            return self.save(memory, decision, swap)
+            return self.save(memory, decision, write_ledger)
         memory.note(*of_waiting(snapshot, decision))
         if decision.step is Step.DRY_RUN and self._evictor:
             memory.note(DryRan(self._evictor.dry_run(decision.evict, snapshot.now)))
@@ -74,9 +73,9 @@ class NodeDriver:
             self._pod_checker.stop(snapshot)
         return True
 
-    def save(self, memory: Memory, decision: Decision, swap: Swap) -> bool:
+    def save(self, memory: Memory, decision: Decision, write_ledger: WriteLedger) -> bool:
         """Write the decision's ledger. False if the stored one has changed."""
-        if decision.ledger is not None and not swap(decision.ledger):
+        if not write_ledger():
             return False
         memory.note(Saved(decision.step))
         return True

@@ -70,7 +70,7 @@ class HostSteps:
         return orders.NONE
 
     def acquire(self, facts: Facts | None, *, drained: bool | None = None, lockstep: bool = False) -> Json:
-        """Asked again in mid-turn, it confirms that the slot is still ours and the node still empty."""
+        """Take a slot and drain the node. In mid-turn, confirm that the slot is still ours and the node empty."""
         if self._entry.stage is Stage.FINISHED:
             return orders.NONE
         self._entry.in_lockstep |= lockstep
@@ -121,7 +121,8 @@ class HostSteps:
             entry.note(Rebooted())
         ended = [policy.revision for policy in entry.orders[:count]]
         entry.note(Activated(ended))
-        entry.standby = {revision: one for revision, one in entry.standby.items() if revision not in ended}
+        if entry.standby and entry.standby.revision in ended:
+            entry.standby = None
         if facts and not failure:
             entry.note(Reported(facts, self._session.store.now()))
         elif ended or entry.rebooting:
@@ -143,8 +144,9 @@ class HostSteps:
         elif decision.step is Step.ACTIVATE:
             drains = bool(Drain.for_work(snapshot, decision.policies)) and not entry.progress.hooks_ended
             work = orders.for_policies(entry.orders, self._session.setup, decision.inputs)
-            for policy in (one for one in entry.orders if entry.standby.get(one.revision)):
-                work[policy.kind.name]["process"] = entry.standby[policy.revision]
+            for policy in entry.orders:
+                if entry.standby and entry.standby.revision == policy.revision:
+                    work[policy.kind.name]["process"] = entry.standby.process
             result = {**result, **work, "granted": True, "drain": drains, "rebooted": entry.progress.rebooted}
         elif _is_waiting(decision) and (snapshot.owns_slot or decision.soaking):
             result = {**result, "waiting": True, "drain": decision.step is Step.RUN_HOOKS}

@@ -32,7 +32,7 @@ from .host_access import HostAccess
 from .peer_view import PeerView
 from .read_cache import ReadCache
 from .session import Session
-from .workspace import Entry, Stage
+from .workspace import Entry, Stage, Standby
 
 _OUTAGE_SECONDS = 600
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.05, 2.0
@@ -168,7 +168,7 @@ class Turn:
         return own is not None and own.priority != (before.priority if before else Priority.ORDINARY)
 
     def publish(self, snapshot: Snapshot, decision: Decision) -> bool:
-        """On the node, in its policies' status and on the console. False if the node has changed since the snapshot."""
+        """Show the status on the node, in its policies and on the console. False if the node has changed meanwhile."""
         node, reports = snapshot.node, reports_of(snapshot, decision)
         if self._writer and node.in_cluster and not (decision.foreign or node.deleted):
             shared = [] if snapshot.run.maintenance else reports
@@ -198,9 +198,8 @@ class Turn:
         step = decision.step
         self._hold_ticket(self._in_line or decision.waits_for_group)
         self._record_on_host(snapshot, decision)
-        if not self._driver.carry_out(
-            self.entry, snapshot, decision, partial(self._session.store.swap, version=version)
-        ):
+        write_ledger = partial(self._session.store.swap, decision.ledger or snapshot.ledger, version)
+        if not self._driver.carry_out(self.entry, snapshot, decision, write_ledger):
             self._read_cache.forget()
             return
         if step is Step.OBSERVE:
@@ -223,7 +222,7 @@ class Turn:
             self._sleep(heard if not in_drain else None)
 
     def _record_on_host(self, snapshot: Snapshot, decision: Decision) -> None:
-        """A host outside the cluster has no annotation for its history. A failure here must not strand it."""
+        """Store the history of a host outside the cluster, which has no annotation. A failure must not strand it."""
         if snapshot.node.in_cluster or snapshot.progress.obstacle or not self._session.setup.reads_hosts:
             return
         try:
@@ -291,17 +290,17 @@ class Turn:
             time.sleep(2)
 
     def _read_host(self, snapshot: Snapshot, *, is_first: bool) -> Facts:
-        """The first reading of a turn also starts the process for the work that follows the drain."""
+        """Read the host. The first reading of a turn also starts the process for the work that follows the drain."""
         served = barrier.serving(snapshot, snapshot.slot) if snapshot.slot and snapshot.owns_slot and is_first else []
         policy = next((one for one in served if one.component.standby_module), None)
         if policy is None or not self._session.setup.reads_hosts:
             return self._host.read()
         facts, process = self._host.stand_by(policy)
-        self.entry.standby = {policy.revision: process}
+        self.entry.standby = Standby(policy.revision, process) if process else None
         return facts
 
     def _sleep(self, heard: str | None) -> None:
-        """Waiting for a slot, the bell brings news of this run; only other runs and pods need polling."""
+        """Wait for the bell to differ from `heard`, which is news of this run. With None, poll ever more slowly."""
         self._read_cache.forget()
         if heard is None:
             time.sleep(self._pause)

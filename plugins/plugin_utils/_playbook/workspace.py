@@ -15,7 +15,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ...module_utils._errors import InputError
 from ...module_utils._files import is_locked, locked, write_atomically
@@ -44,7 +44,7 @@ class Setup:
     run: Run
     pid: int
     connection: Mapping[str, Any]
-    """Empty if there is no cluster."""
+    """How to reach the cluster. Empty if there is none."""
     state_dir: str
     from_file: tuple[Policy, ...] | None
     reconnect_timeout: float = 60
@@ -79,7 +79,7 @@ class Setup:
     references: dict[str, tuple[str, str]] = field(default_factory=dict)
     """Likewise, `Policy.digest` and `Policy.certificate`."""
     results: tuple[Result, ...] | None = None
-    """Once the run has been closed."""
+    """What became of each host, once the run has been closed."""
     stats: Mapping[str, Any] = field(default_factory=dict)
     """What check mode has to hand on."""
 
@@ -90,6 +90,13 @@ class Stage(Enum):
     DROPPED = auto()
     """It held a slot when Ansible stopped running tasks for it."""
     FINISHED = auto()
+
+
+class Standby(NamedTuple):
+    """The process that waits on a host to do the work of one policy revision."""
+
+    revision: str
+    process: Json
 
 
 @dataclass
@@ -105,15 +112,14 @@ class Entry(Memory):
     candidate: Candidate | None = None
     member: MemberState | None = None
     unit: str = ""
-    """The same for the hosts that take their turn together."""
+    """A name that the hosts share which take their turn together."""
     wide: bool = False
-    """They are more than the forks, and so cannot all wait for each other at once."""
+    """Its unit has more hosts than there are forks, so they cannot all wait for each other at once."""
     in_lockstep: bool = False
     """Its play is linear, so it must never block for another member."""
     orders: tuple[Policy, ...] = ()
     """The work last handed to the playbook."""
-    standby: dict[str, Json] = field(default_factory=dict)
-    """The process that waits on the host to do a policy's work, by that policy's revision."""
+    standby: Standby | None = None
     rebooting: bool = False
     selected: bool = False
     """Some policy owns the host and is free to change it."""
@@ -124,7 +130,7 @@ class Entry(Memory):
     history: str = ""
     """Like `programs`, only if the setup looks for it."""
     records: dict[Kind, Record] = field(default_factory=dict)
-    """As on a node, but of this run alone, and also for a host outside any cluster."""
+    """The status records that a Node would carry, for this run alone, and also for a host outside any cluster."""
 
     def remember(self, reports: Iterable[Report], now: float) -> None:
         for report in reports:
@@ -149,29 +155,28 @@ class Workspace:
         self.folder.mkdir(mode=0o700, parents=True)
 
     def setup(self) -> Setup:
-        setup: Setup | None = self._load(self.folder / "setup")
-        if setup is None:
-            raise InputError("no rollout is under way: run the step load first")
+        try:
+            setup: Setup = pickle.loads((self.folder / "setup").read_bytes())
+        except FileNotFoundError:
+            raise InputError("no rollout is under way: run the step load first") from None
         return setup
 
     def save_setup(self, setup: Setup) -> None:
         self._save(self.folder / "setup", setup)
 
     def entry(self, host: str) -> Entry:
-        entry: Entry | None = self._load(self._entry_path(host))
-        if entry is None:
-            raise InputError(f"{host} is not part of the rollout: run the step observe for it before the step plan")
+        entry: Entry = pickle.loads(self._stored_entry(host))
         return entry
 
     def other_entry(self, host: str) -> Entry:
-        """Another worker's, which must not be changed. It is asked for at every step, and seldom differs."""
-        stored = self._entry_path(host).read_bytes()
+        """Another worker's entry, which must not be changed. It is asked for at every step, so a copy is kept."""
+        stored = self._stored_entry(host)
         if self._others.get(host, (b"",))[0] != stored:
             self._others[host] = stored, pickle.loads(stored)
         return self._others[host][1]
 
     def entries(self) -> list[Entry]:
-        entries = [self._load(path) for path in self.folder.glob("hosts/[!.]*")]
+        entries = [pickle.loads(path.read_bytes()) for path in self.folder.glob("hosts/[!.]*")]
         return sorted(entries, key=lambda entry: entry.host.name)
 
     def save(self, entry: Entry) -> None:
@@ -211,11 +216,12 @@ class Workspace:
     def _entry_path(self, host: str) -> Path:
         return self.folder / "hosts" / hashlib.sha256(host.encode()).hexdigest()
 
-    def _load(self, path: Path) -> Any:
+    def _stored_entry(self, host: str) -> bytes:
         try:
-            return pickle.loads(path.read_bytes())
+            return self._entry_path(host).read_bytes()
         except FileNotFoundError:
-            return None
+            advice = "run the step observe for it before the step plan"
+            raise InputError(f"{host} is not part of the rollout: {advice}") from None
 
     def _save(self, path: Path, value: object) -> None:
         write_atomically(path, pickle.dumps(value), mode=0o600, durable=False)
