@@ -159,7 +159,7 @@ class ActionModule(FleetAction):
         return {"ansible_facts": {"ttfleet_turn": orders.NONE, "ttfleet": self.learnt.get("ttfleet", {})}}
 
     def _signing_certificate(self) -> str:
-        """Its identity. Empty if it cannot be read, which the prepare half then says of the hosts that need it."""
+        """The signing certificate's identity. Empty if it cannot be read; preparing then says so where it matters."""
         path = str(self.variable("ttfleet_signing_cert") or "")
         if path and self._flag("ttfleet_signing_on_host"):
             return str(self.run_module("host_facts", {"certificate": path}).get("certificate", ""))
@@ -199,7 +199,7 @@ class ActionModule(FleetAction):
         return {"plan": plan}
 
     def _leave_out_unobserved(self, session: Session) -> None:
-        """In a playbook of the user's, a host may have failed since the step load."""
+        """Count the hosts that were not observed as outside the run. One may have failed since the step load."""
         observed = {entry.host.name for entry in session.workspace.entries()}
         missing = (name for name in self.variable("ansible_play_hosts_all") if name not in observed)
         known = {name: node for name, node in session.setup.left_out.items() if name not in observed}
@@ -282,7 +282,7 @@ class ActionModule(FleetAction):
 
 
 def _has_hooks(host: str, variables: Json, declared: bool | None, setup: Setup) -> bool:
-    """Only a playbook that says so runs the hooks, and the plan must list none that would not run."""
+    """Whether the host has hooks that this playbook runs. The plan must list none that would not run."""
     for name in ("ttfleet_drain_tasks", "ttfleet_resume_tasks"):
         if name in variables and is_empty(variables[name]):
             raise InputError(f"host {host}: {name} is empty: name a file of tasks, or leave it out")
@@ -305,13 +305,13 @@ def _accepted_chips(host: str, given: object) -> tuple[str, ...]:
 
 
 def _service_names(given: object) -> tuple[str, ...]:
-    """Anything that is no list of names is refused by the module `services`, before the drain."""
+    """The names in ttfleet_services. The module `services` refuses anything else, before the drain."""
     names = check_type_list(given) if isinstance(given, str | list) else ()
     return tuple(str(name).strip().removesuffix(".service") for name in names)
 
 
 def _left_out(session: Session, variables: PlayVariables, names: Iterable[str]) -> dict[str, Node]:
-    """Their labels matter only to groups, so otherwise a slip in them is no reason to refuse the other hosts."""
+    """The hosts outside the run, as nodes. Only groups need their labels, so only then is a slip an error."""
     nodes = {}
     for name in names:
         try:
@@ -338,10 +338,10 @@ def _inventory_host(variables: Json) -> InventoryHost:
 
 
 def _login() -> str:
-    """From the command line and the settings, which all slices have in common. AWX's key is in an ssh-agent."""
+    """Ansible's ssh flags, from the command line and the settings, which all slices of a job have in common."""
     given = (("-l", context.CLIARGS.get("remote_user")), ("-i", context.CLIARGS.get("private_key_file")))
     words = [word for flag, value in given if value for word in (flag, str(value))]
-    return shlex.join(words + ["-oStrictHostKeyChecking=no"] * (not constants.HOST_KEY_CHECKING))
+    return shlex.join(words if constants.HOST_KEY_CHECKING else [*words, "-oStrictHostKeyChecking=no"])
 
 
 def _to_approve(session: Session, survey: Survey) -> Json:

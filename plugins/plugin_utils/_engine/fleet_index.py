@@ -95,8 +95,9 @@ class FleetIndex:
         matched, unlabelled = self.matched[policy.key], sorted(self._unlabelled[policy.key])
         missed = [name for name in unlabelled if has_device(name)]
         if missed or (unlabelled and not matched):
+            seen = ", though a device was seen" if missed else ""
             return (
-                f"left out for lack of the label {PRESENCE_LABEL}=true{', though a device was seen' * bool(missed)}:"
+                f"left out for lack of the label {PRESENCE_LABEL}=true{seen}:"
                 f" {listing(missed or unlabelled)}; run Node Feature Discovery, set the label by hand, or set"
                 " controller.requireTenstorrentLabel to false"
             )

@@ -88,7 +88,7 @@ def _problem(gate: Gate, client: Client | None, namespace: str) -> str:
             return "it is about an object of a cluster, and there is no cluster"
         return gate.judge_objects(objects.find(client, gate.spec["object"]))
     except ApiError as error:
-        advice = "; grant get and list on that kind, in the chart with healthGates.rules" * (error.status == 403)
+        advice = "; grant get and list on that kind, in the chart with healthGates.rules" if error.status == 403 else ""
         return f"it cannot be read: {error}{advice}"
     except FleetError as error:
         return str(error)
@@ -107,7 +107,7 @@ def _credentials(gate: Gate, client: Client | None, namespace: str) -> tuple[str
         data = json.loads(answer.data).get("data") or {}
         token, authority = (base64.b64decode(data.get(key, "")).decode().strip() for key in ("token", "ca.crt"))
     except ApiError as error:
-        advice = "; grant get on it" * (error.status == 403)
+        advice = "; grant get on it" if error.status == 403 else ""
         raise FleetError(
             f"{secret} {'does not exist' if error.status == 404 else f'cannot be read: {error}{advice}'}"
         ) from None

@@ -56,7 +56,7 @@ def as_recorded(snapshot: Snapshot, unknown: Status) -> list[Report]:
 
 
 def _marks_node(snapshot: Snapshot, policy: Policy) -> bool:
-    """A policy that cannot work does not even label a node, unless it had it before."""
+    """Whether the policy labels the node. One that cannot work does so only if it had the node before."""
     is_owner = any(policy is owner for owner in snapshot.claims.owners)
     return is_owner and (not policy.defect or is_incumbent(policy, snapshot.node))
 
@@ -66,7 +66,7 @@ def _last_job(node: Node, policy: Policy) -> str:
 
 
 class StatusWriter:
-    """A status or an Event that the cluster refuses is a warning: it must never strand a node."""
+    """Writes marks, status and Events. A status or an Event that is refused is only a warning, to strand no node."""
 
     def __init__(self, cluster: Cluster, warn: Callable[[str], None]) -> None:
         self._cluster = cluster

@@ -29,10 +29,10 @@ class Approval:
     changes: Mapping[str, Mapping[str, str]]
     """For each node, the policies that would change it, with the version that it ran."""
     hosts: Mapping[str, Node]
-    """Those outside a cluster, of which a slice would otherwise know only its own."""
+    """The hosts outside a cluster, of which a slice would otherwise know only its own."""
 
     def dumps(self) -> str:
-        """One string, since on its way through AWX's YAML a label "true" or a version "2.10" would change its type."""
+        """The record as one string: in AWX's YAML, a label "true" or a version "2.10" would change its type."""
         hosts = {name: {"labels": node.labels, "ready": node.ready} for name, node in self.hosts.items()}
         changes = {name: due for name, due in self.changes.items() if due}
         return json.dumps({"format": FORMAT, **vars(self), "changes": changes, "hosts": hosts})
@@ -57,13 +57,13 @@ class Approval:
             raise InputError("ttfleet_approval must be the artifact of a plan's job, unchanged") from None
 
     def restricted(self, policy: Policy) -> Policy:
-        """One in the cluster may be edited, or added, in the middle of the run."""
+        """The policy, made invalid if it was edited or added in the cluster since the approval."""
         if policy.defect or not policy.served or self.policies.get(policy.key) == fingerprint(policy):
             return policy
         return policy.invalid(f"it is not the policy that was approved; {APPROVE_AGAIN}")
 
     def differences(self, now: Approval, begun: Iterable[str]) -> Iterator[str]:
-        """There may be less to do than was approved, and a node whose turn has `begun` may be half way."""
+        """How `now` departs from this plan. It may have less to do, and a node that has `begun` may be half way."""
         if now.project != self.project:
             yield f"the project has moved from revision {self.project[:12]} to {now.project[:12]}"
         if keys := sorted({key for key, _ in self.policies.items() ^ now.policies.items()}):
@@ -86,6 +86,6 @@ class Approval:
 
 
 def fingerprint(policy: Policy) -> str:
-    """A pause is no edit: it only holds back."""
+    """A digest of the spec. It leaves out the pause, which only holds back."""
     spec = {name: value for name, value in policy.spec.items() if name != "paused"}
     return hashlib.sha256(json.dumps(spec, sort_keys=True).encode()).hexdigest()

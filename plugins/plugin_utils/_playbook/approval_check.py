@@ -47,12 +47,12 @@ def unapproved_nodes(approved: Approval, session: Session, survey: Survey) -> li
 
 
 def _behind(snapshot: Snapshot) -> list[Policy]:
-    """Whether or not something holds the node back now: the plan shows its steps all the same."""
+    """The policies that have work for the node, even if something holds it back now, as the plan shows them."""
     return [one for one in snapshot.claims.owners if not one.defect and need_of(snapshot, one) in _WORK]
 
 
 def _digest(session: Session, policy: Policy) -> str:
-    """A download that fails ends the job: what came of a later try would be checked by nothing."""
+    """The digest of the policy's download. A failure ends the job, since nothing would check a later try."""
     try:
         return sha256_of(artifacts.fetch_for(policy, session.workspace.folder / "downloads"))
     except InputError as error:

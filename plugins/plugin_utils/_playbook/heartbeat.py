@@ -97,7 +97,7 @@ def _keep(session: Session) -> None:
 
 
 def _keep_cordons(session: Session, cluster: Cluster) -> None:
-    """A worker that sits in a flash cannot."""
+    """Put back the cordons that another tool has lifted, which a worker that sits in a flash cannot."""
     run = session.setup.run
     for name, slot in session.store.read()[0].slots.items():
         node = cluster.node(name) if slot.run == run.id and slot.in_cluster and slot.touched else None

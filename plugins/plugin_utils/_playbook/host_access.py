@@ -31,7 +31,7 @@ _MOST_LOSSES = 2
 
 @dataclass(frozen=True)
 class HostAccess:
-    """Both raise HostError if the host does not answer."""
+    """One host, over the task's connection. `read` and `run_module` raise HostError if it does not answer."""
 
     read: Callable[[], Facts]
     run_module: Callable[[str, Json], Json]
@@ -44,7 +44,7 @@ class HostAccess:
         return Facts.from_dict(plain(result["ansible_facts"]["ttfleet"])), plain(result["process"])
 
     def look_for_programs(self, programs: Sequence[str]) -> Iterator[Event]:
-        """A failure if the host lacks one of them."""
+        """Yields a failure if the host lacks one of the programs."""
         if programs and (result := self.run_module("validate", {"programs": programs})).get("failed"):
             yield Failed(Fault(str(result.get("msg")), reason=Reason.VALIDATION_FAILED))
 

@@ -15,7 +15,7 @@ from .workspace import Entry
 
 
 def write_report(session: Session, hosts: Iterable[tuple[Entry, Snapshot, tuple[Verdict, ...]]]) -> None:
-    """Each host comes with its last verdicts. A report that cannot be written fails no rollout."""
+    """Write the report of the hosts and their last verdicts. If that fails, the rollout does not."""
     setup, now, stories = session.setup, session.store.now(), []
     for entry, snapshot, verdicts in hosts:
         entry.remember(reports_of(snapshot, Decision(Step.IDLE, verdicts)), now)

@@ -29,7 +29,7 @@ class Outbox:
         return sorted(self._folder.glob("[0-9]*"))
 
     def close(self) -> int:
-        """Waits briefly, since a container ends with its playbook. Returns how many have not been delivered."""
+        """Wait briefly for delivery, since a container ends with its playbook. Returns how many notices are left."""
         write_atomically(self._end, b"", durable=False)
         deadline = time.monotonic() + _PARTING_SECONDS
         while (self.waiting() or self._end.exists()) and time.monotonic() < deadline:

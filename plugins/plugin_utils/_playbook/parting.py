@@ -42,7 +42,7 @@ class _Stderr:
 
 
 def arrange(workspace: Workspace) -> None:
-    """Does nothing in a worker, or for the second time."""
+    """Have the main process speak when it ends. It does nothing in a worker, or for the second time."""
     if multiprocessing.parent_process() is None and threading.current_thread() is threading.main_thread():
         _arrange(workspace.folder)
 
@@ -117,6 +117,7 @@ def _lines(workspace: Workspace) -> Iterator[str]:
 def _state(entry: Entry, slot: Slot) -> str:
     if slot.parked:
         return f"it stays out because {slot.parked}"
-    left = ["be cordoned"] * entry.node.in_cluster
-    left += ["have its services stopped"] * (slot.drained and entry.progress.options.has_hooks)
+    left = ["be cordoned"] if entry.node.in_cluster else []
+    if slot.drained and entry.progress.options.has_hooks:
+        left.append("have its services stopped")
     return "in mid-turn" + (f", so it may {' and '.join(left)}" if left else "")

@@ -51,7 +51,7 @@ def result_stats(results: Sequence[Result], job: str) -> Json:
         "failed": [one.host for one in results if one.is_error],
         "hosts": [asdict(one) for one in results],
     }
-    return dict.fromkeys(["ttfleet_result", *[f"ttfleet_result_{job}"] * job.isdecimal()], result)
+    return {"ttfleet_result": result} | ({f"ttfleet_result_{job}": result} if job.isdecimal() else {})
 
 
 def _announce(session: Session, survey: Survey, snapshots: list[Snapshot]) -> None:
@@ -59,11 +59,11 @@ def _announce(session: Session, survey: Survey, snapshots: list[Snapshot]) -> No
         return
     verdicts = [(one.node.name, policy, status) for one in snapshots for policy, status in _verdicts(one)]
     for policy in survey.served:
-        own = ((name, status) for name, about, status in verdicts if about is policy)
+        own = [(name, status) for name, about, status in verdicts if about is policy]
         entries = [{"name": name, **vars(status)} for name, status in own]
         unseen = len(survey.index.matched[policy.key].difference(survey.entries))
         ending = notices.outcome(policy, entries, has_started=policy.key in session.setup.started, unseen=unseen)
-        if left := [one["name"] for one in entries if one["message"] == _UNREACHED.message]:
+        if left := [name for name, status in own if status == _UNREACHED]:
             ending = ending or notices.stalled(policy, left, notices.RUN_ENDED, _UNREACHED.message)
         session.outbox.post(ending)
     heartbeat.start(session.workspace)
