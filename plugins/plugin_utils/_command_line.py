@@ -48,13 +48,18 @@ class Launcher:
 
     def command(self, name: str, ansible_args: Sequence[str], hosts: Sequence[str] = ()) -> str:
         limit = ",".join(hosts) or self.limit
-        words = [name, *self.options, *(("--limit", limit) if limit else ())]
-        words += ("--forks", str(self.forks)) if self.forks and name == "rollout" else ()
-        return f"{self.program} {shlex.join([*words, '--', *ansible_args] if ansible_args else words)}"
+        words = [name, *self.options]
+        if limit:
+            words += ["--limit", limit]
+        if self.forks and name == "rollout":
+            words += ["--forks", str(self.forks)]
+        if ansible_args:
+            words += ["--", *ansible_args]
+        return f"{self.program} {shlex.join(words)}"
 
 
 def is_empty_pattern(pattern: object) -> bool:
-    """Ansible takes a host pattern with nothing in it for all hosts."""
+    """Whether a host pattern has nothing in it, which Ansible takes for all hosts."""
     parts = pattern if isinstance(pattern, list) else [pattern]
     return not any(part is not None and str(part).strip(" \t\r\n,:") for part in parts)
 
@@ -77,7 +82,7 @@ def refuse_stepping(options: Options) -> None:
 
 
 def refuse_partial_run(options: Options) -> None:
-    """In a playbook with other plays or with tags of its own, these options choose among those, and are let pass."""
+    """Refuse options that skip tasks, unless the playbook has other plays or tags of its own to choose among."""
     if options.get("listtasks") or options.get("listtags") or not all(map(_is_all_ours, options.get("args") or ())):
         return
     refuse_stepping(options)
@@ -149,11 +154,13 @@ def without_secrets(
     stand_ins |= {options[name]: _HIDDEN for name in flags}
 
     def shown(word: str) -> str:
-        """A value ends its word, whether that is `VALUE`, `-eVALUE` or `--extra-vars=VALUE`."""
-        value = max((one for one in stand_ins if word.endswith(one)), key=len, default="")
+        """The word with a stand-in for its value, which ends it: `VALUE`, `-eVALUE` or `--extra-vars=VALUE`."""
+        value = max((secret for secret in stand_ins if word.endswith(secret)), key=len, default="")
         return word.removesuffix(value) + stand_ins[value] if value else word
 
-    command = [*map(shown, words), *["-e", _HIDDEN] * has_no_gap]
+    command = [shown(word) for word in words]
+    if has_no_gap:
+        command += ["-e", _HIDDEN]
     return command, [*dict.fromkeys(variables), *(f"--{name.replace('_', '-')}" for name in flags)]
 
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 import zipfile
-from collections.abc import Iterator
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -30,7 +29,7 @@ def write_exporter(path: Path, settings: Json) -> None:
     if not (client and client.origin):
         raise InputError("the control node needs the Python package prometheus-client")
     library = _files("prometheus_client", Path(client.origin).parent, ("*.py", "openmetrics/*.py"))
-    _write(path, "_telemetry.standalone", {**settings, "version": _version()}, dict(library), python=(3, 10))
+    _write(path, "_telemetry.standalone", {**settings, "version": _version()}, library, python=(3, 10))
 
 
 def write_slurm_checks(path: Path, settings: Json) -> None:
@@ -38,12 +37,12 @@ def write_slurm_checks(path: Path, settings: Json) -> None:
 
 
 def _write(path: Path, module: str, settings: Json, library: dict[str, bytes], *, python: tuple[int, int]) -> None:
-    """`python` is the oldest that runs it. The same sources and settings give the same bytes."""
+    """Write the archive, for `python` or later. The same sources and settings give the same bytes."""
     members = {
         "__main__.py": _MAIN.format(module=module, python=python).encode(),
         "ttfleet/__init__.py": b"",
         "ttfleet/settings.json": json.dumps(settings, sort_keys=True).encode(),
-        **dict(_files("ttfleet", _COLLECTION / "plugins/module_utils", _PARTS)),
+        **_files("ttfleet", _COLLECTION / "plugins/module_utils", _PARTS),
         **library,
     }
     with zipfile.ZipFile(path, "w") as archive:
@@ -51,9 +50,9 @@ def _write(path: Path, module: str, settings: Json, library: dict[str, bytes], *
             archive.writestr(zipfile.ZipInfo(name), content, zipfile.ZIP_DEFLATED)
 
 
-def _files(package: str, folder: Path, patterns: tuple[str, ...]) -> Iterator[tuple[str, bytes]]:
-    for file in (file for pattern in patterns for file in folder.glob(pattern)):
-        yield f"{package}/{file.relative_to(folder)}", file.read_bytes()
+def _files(package: str, folder: Path, patterns: tuple[str, ...]) -> dict[str, bytes]:
+    paths = (path for pattern in patterns for path in folder.glob(pattern))
+    return {f"{package}/{path.relative_to(folder)}": path.read_bytes() for path in paths}
 
 
 def _version() -> str:

@@ -21,15 +21,16 @@ _VAULT_HEADER = b"$ANSIBLE_VAULT"
 
 
 def read_policy_file(name: str, vault_ids: Sequence[str] = ()) -> tuple[Policy, ...]:
-    """`name` is a file, a folder or -. Outside a playbook, `vault_ids` are as for Ansible's --vault-id."""
+    """The policies in a file, a folder or -. Outside a playbook, `vault_ids` are as for Ansible's --vault-id."""
     if not name:
         raise InputError("policy is empty: give a file, or leave it out to use the cluster's policies")
-    vault, origin = Vault(vault_ids), STANDARD_INPUT if name in ("-", "/dev/stdin") else name
+    vault = Vault(vault_ids)
+    origin = STANDARD_INPUT if name in ("-", "/dev/stdin") else name
     return tuple(read_policy_set(_contents(_files(origin), origin, vault), origin, vault.decrypt_text))
 
 
 def _files(name: str) -> list[str]:
-    """Of a folder, those that kubectl would take: by their suffix, and not from the folders in it."""
+    """The files to read. Of a folder, those that kubectl would take: by their suffix, and not from subfolders."""
     if name == STANDARD_INPUT:
         return [name]
     path = os.path.expanduser(name)
@@ -38,12 +39,12 @@ def _files(name: str) -> list[str]:
     if not os.path.isdir(path):
         return [name]
     try:
-        found = [one.name for one in Path(path).iterdir() if one.name.endswith(_SUFFIXES) and not one.is_dir()]
+        found = [file.name for file in Path(path).iterdir() if file.name.endswith(_SUFFIXES) and not file.is_dir()]
     except OSError as error:
         raise InputError(f"{name}: cannot read the folder: {error.strerror}") from None
     if not found:
         raise InputError(f"{name}: the folder has no file whose name ends in {', '.join(_SUFFIXES)}")
-    return [os.path.join(name, one) for one in sorted(found)]
+    return [os.path.join(name, file) for file in sorted(found)]
 
 
 def _contents(files: Sequence[str], origin: str, vault: Vault) -> Iterator[tuple[str, bytes]]:

@@ -9,13 +9,13 @@ from pathlib import Path
 
 
 def identity(pid: int) -> str:
-    """Empty where there is no /proc, as on macOS."""
+    """A name for the process that no other ever has. Empty if it has ended, or with no /proc, as on macOS."""
     fields = _stat(pid)
     return f"{_machine()}/{pid}/{fields[19]}" if fields and _machine() else ""
 
 
 def is_known_dead(process: str) -> bool:
-    """False for a process elsewhere, of which only its heartbeat can tell."""
+    """Whether the process with this identity has ended. False for one elsewhere: only its heartbeat can tell."""
     machine, _, rest = process.partition("/")
     return bool(machine) and machine == _machine() and identity(int(rest.partition("/")[0])) != process
 
@@ -44,9 +44,10 @@ def cpu_ticks(pid: int) -> int:
 
 @cache
 def _machine() -> str:
-    """Pids compare only within one boot, one PID namespace and, where /proc hides other users, one user.
+    """A name for the scope in which pids and start times compare; empty if there is no telling.
 
-    Start times compare only within one time namespace. A host name says nothing: containers share theirs.
+    Pids compare only within one boot, one PID namespace and, where /proc hides other users, one user. Start times
+    compare only within one time namespace. A host name says nothing: containers share theirs.
     """
     with suppress(OSError):
         boot = Path("/proc/sys/kernel/random/boot_id").read_text().strip()

@@ -19,7 +19,7 @@ _GATE_SECONDS = 600
 
 
 def run_settings(options: Mapping[str, Any], run_id: str = "", process: str = "") -> Run:
-    """What is not given comes from the variables that the vendor's operator reads, and then from its defaults."""
+    """A run's settings: as given, or else from the variables that the vendor's operator reads, or its defaults."""
     presence, gates = options.get("require_presence_label"), options.get("deploy_gates")
     if gates is None:
         gates = os.environ.get("DRIVER_DEPLOY_GATES", ",".join(DEFAULT_GATES)).split(",")
@@ -46,8 +46,10 @@ def _given_namespace(options: Mapping[str, Any]) -> str:
 
 
 def operator_namespace(options: Mapping[str, Any], client: Client) -> str:
-    """As given, or else where the chart's pods are, or else the vendor's."""
-    found = [given] if (given := _given_namespace(options)) else installation.namespaces(client)
+    """ttfleet's namespace: as given, or else where the chart's pods are, or else the vendor's."""
+    if given := _given_namespace(options):
+        return given
+    found = installation.namespaces(client)
     if len(found) > 1:
         raise InputError(_in_several(found))
     return found[0] if found else DEFAULT_NAMESPACE
@@ -58,7 +60,10 @@ def _in_several(namespaces: list[str]) -> str:
 
 
 def connection_for(options: Mapping[str, Any], *, cluster: bool | None) -> dict[str, Any]:
-    """With `cluster` unset, a cluster that is configured must answer: its nodes must never pass for bare hosts."""
+    """The connection options; empty for no cluster.
+
+    With `cluster` unset, a cluster that is configured must answer: its nodes must never pass for bare hosts.
+    """
     resolved = {} if cluster is False else connection.resolve(options)
     if cluster and not resolved:
         raise InputError("no cluster is configured: set KUBECONFIG")

@@ -2,22 +2,28 @@
 
 from __future__ import annotations
 
+import base64
 import json
 import re
 from collections.abc import Callable, Sequence
 from datetime import UTC, datetime
 from typing import Any
 
-# Also what reverses the direction of text, and half a character, which cannot be encoded.
+Json = dict[str, Any]
+
+# Control characters, what reverses the direction of text, and half a character, which cannot be encoded.
 _CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
 def printable(text: str) -> str:
-    """A host's output must not be able to steer the terminal."""
+    """The text with spaces for control characters, so that a host's output cannot steer the terminal."""
     return _CONTROL.sub(" ", text)
 
 
-Json = dict[str, Any]
+def basic_authorization(user: str, password: str) -> str:
+    """The value of an Authorization header."""
+    login = f"{user}:{password}".encode(errors="replace")
+    return f"Basic {base64.b64encode(login).decode()}"
 
 
 def timestamp(seconds: float) -> str:
@@ -39,7 +45,7 @@ def listing(items: list[str], most: int = 5) -> str:
 def table(
     header: Sequence[str], rows: Sequence[tuple[Sequence[str], Sequence[str]]], paint: Callable[[str], str] = str
 ) -> str:
-    """Each row has cells, and notes that go on lines of their own under it. `paint` may colour a cell."""
+    """Aligned columns. A row is its cells, and notes for lines of their own under it. `paint` may colour a cell."""
     widths = [max(map(len, column)) for column in zip(header, *(cells for cells, _ in rows), strict=True)]
     lines = []
     for cells, notes in [(header, ()), *rows]:
@@ -53,14 +59,15 @@ def table(
 
 
 def progress_bar(done: int, busy: int, failed: int, *, total: int, size: int, is_utf8: bool) -> str:
-    """Full only when all are done; and one busy or failed node shows, even among thousands."""
-    is_anyone_left, glyphs = done + busy + failed < total, "█▒x·" if is_utf8 else "#>x."
-    busy, failed = (count and max(1, size * count // total) for count in (busy, failed))
+    """A bar of `size` characters, full only when all are done. One busy or failed node shows among thousands."""
+    glyphs = "█▒x·" if is_utf8 else "#>x."
+    is_anyone_left = done + busy + failed < total
+    busy, failed = (max(1, size * count // total) if count else 0 for count in (busy, failed))
     room = max(size - busy - failed, 0)
     done = min(size * done // (total or 1), room) if is_anyone_left or not done else room
     return (glyphs[0] * done + glyphs[1] * busy + glyphs[2] * failed).ljust(size, glyphs[3])[:size]
 
 
 def plain(value: Any) -> Any:
-    """Without Ansible's subclasses of str and dict, and so without any trust in templates."""
+    """A copy without Ansible's subclasses of str and dict, and so without any trust in templates."""
     return json.loads(json.dumps(value, default=str))

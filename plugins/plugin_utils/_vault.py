@@ -22,7 +22,7 @@ class Vault:
         self._identities = identities
 
     def decrypt(self, content: bytes) -> bytes:
-        """An error's message goes after the name of what was encrypted."""
+        """The plain content. An error's message is worded to follow the name of what was encrypted."""
         if not self._secrets:
             raise InputError(
                 "is encrypted by ansible-vault; give --vault-password-file, --vault-id or --ask-vault-pass"
@@ -39,12 +39,11 @@ class Vault:
     def _secrets(self) -> list[tuple[str, Any]]:
         if context := vault.VaultSecretsContext.current(optional=True):
             return list(context.secrets)
-        configured = [constants.DEFAULT_VAULT_PASSWORD_FILE, PROMPT * bool(constants.DEFAULT_ASK_VAULT_PASS)]
-        identities = [
-            *constants.DEFAULT_VAULT_IDENTITY_LIST,
-            *self._identities,
-            *(f"@{one}" for one in configured if one),
-        ]
+        identities = [*constants.DEFAULT_VAULT_IDENTITY_LIST, *self._identities]
+        if constants.DEFAULT_VAULT_PASSWORD_FILE:
+            identities.append(f"@{constants.DEFAULT_VAULT_PASSWORD_FILE}")
+        if constants.DEFAULT_ASK_VAULT_PASS:
+            identities.append(f"@{PROMPT}")
         return [_load(identity) for identity in dict.fromkeys(identities)]
 
 

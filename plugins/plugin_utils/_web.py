@@ -6,7 +6,6 @@ one thread's request can go out under another's authority.
 
 from __future__ import annotations
 
-import base64
 import http.client
 import netrc
 import os
@@ -21,6 +20,7 @@ from ansible.module_utils.urls import make_context
 
 from ..module_utils import _urls
 from ..module_utils._errors import FleetError
+from ._text import basic_authorization
 
 _REDIRECTS = (301, 302, 303, 307, 308)
 _MOST_REDIRECTS = 10
@@ -28,7 +28,7 @@ _MOST_ERROR_BYTES = 1 << 16
 
 
 class WebError(FleetError):
-    """`status` is 0 if no server refused. `may_pass` if another try could end otherwise."""
+    """A request that failed. `status` is 0 if no server refused; with `may_pass`, another try could succeed."""
 
     def __init__(self, cause: str, *, status: int = 0, body: bytes = b"", may_pass: bool = False) -> None:
         super().__init__(cause)
@@ -57,12 +57,16 @@ def opened(
     if cause := _urls.flaw(url):
         raise WebError(f"it {cause}")
     first, login = _urls.split_login(url)
-    authorization = f"Bearer {token}" if token else _basic(login or _netrc_login(first))
+    authorization = ""
+    if token:
+        authorization = f"Bearer {token}"
+    elif login := login or _netrc_login(first):
+        authorization = basic_authorization(*login)
     try:
         url = first
         for _ in range(_MOST_REDIRECTS + 1):
             is_own = urlsplit(url)[:2] == urlsplit(first)[:2]
-            with _send(url, post, authorization * is_own, authority, timeout) as response:
+            with _send(url, post, authorization if is_own else "", authority, timeout) as response:
                 if response.status < 300:
                     yield response
                     return
@@ -81,19 +85,20 @@ def _send(url: str, post: str | None, authorization: str, authority: str, timeou
     opener.add_handler(request.HTTPHandler())
     if parts.scheme == "https" or request.getproxies().get("http", "").startswith("https:"):
         opener.add_handler(request.HTTPSHandler(context=_trusting(authority)))
-    headers = {"User-Agent": "ttfleet", "Authorization": authorization, "Content-Type": "application/json" * bool(post)}
+    headers = {"User-Agent": "ttfleet"}
+    if authorization:
+        headers["Authorization"] = authorization
+    if post:
+        headers["Content-Type"] = "application/json"
     path, query = (quote(part, safe="%/:=&?~+!$,;'@()*[]|") for part in (parts.path, parts.query))
-    asked = request.Request(
-        parts._replace(path=path, query=query, fragment="").geturl(),
-        None if post is None else post.encode(),
-        {name: value for name, value in headers.items() if value},
-    )
+    quoted = parts._replace(path=path, query=query, fragment="").geturl()
+    asked = request.Request(quoted, None if post is None else post.encode(), headers)
     response: http.client.HTTPResponse = opener.open(asked, timeout=timeout)
     return response
 
 
 def _proxies(url: str) -> dict[str, str]:
-    """A request to loopback never leaves this machine: it is trusted for that reason."""
+    """The URL's proxy, by scheme. A request to loopback is trusted, so it must never leave this machine."""
     scheme = urlsplit(url).scheme
     if not (proxy := request.getproxies().get(scheme)):
         return {}
@@ -131,12 +136,8 @@ def _netrc_login(url: str) -> tuple[str, str] | None:
     return None
 
 
-def _basic(login: tuple[str, str] | None) -> str:
-    return f"Basic {base64.b64encode(':'.join(login).encode(errors='replace')).decode()}" if login else ""
-
-
 def _refusal(response: http.client.HTTPResponse) -> WebError:
-    """The server's own reason phrase may repeat the request."""
+    """The error for a refusal, in the standard words: the server's own reason phrase may repeat the request."""
     status, body = response.status, b""
     with suppress(OSError, http.client.HTTPException):
         body = response.read(_MOST_ERROR_BYTES)

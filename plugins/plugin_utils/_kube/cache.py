@@ -19,7 +19,7 @@ def _name(item: Json) -> str:
 
 
 class Cache(Generic[_Value]):
-    """Only what `parse` makes of an object is kept; None leaves it out.
+    """The objects under `path`, each as `parse` makes it. One that it makes None is left out.
 
     `on_change` gets the value before and after, on the watch's thread. A deleted object's last state comes as a
     change of its own. With `optional`, a resource that the cluster does not know has no objects.
@@ -48,7 +48,7 @@ class Cache(Generic[_Value]):
         """Why there is a problem: the first list has yet to end, or the server has no such resource."""
 
     def start(self, on_problem: Callable[[], None]) -> None:
-        """`on_problem` is called when `problem` changes."""
+        """Start the watch's thread, which calls `on_problem` whenever `problem` changes."""
         threading.Thread(target=self._follow, args=(on_problem,), name=f"watch {self.path}", daemon=True).start()
 
     def get(self, key: str) -> _Value | None:
@@ -62,7 +62,7 @@ class Cache(Generic[_Value]):
             return dict(self._values)
 
     def put(self, item: Json, *, deleted: bool = False) -> None:
-        """Also for the answer to a write, which then shows at once, and which no late event can undo."""
+        """Take in an object unless a newer one is known. A write's answer thus shows at once, and stays."""
         key, version = self._key(item), int(item["metadata"]["resourceVersion"])
         with self._lock:
             known = self._versions.get(key, 0)

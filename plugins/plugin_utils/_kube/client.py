@@ -30,7 +30,7 @@ _LONGEST_QUIET_SECONDS = 30
 
 
 class ApiError(FleetError):
-    """`status` is 0 if there was no answer."""
+    """A call that failed. `status` is the HTTP status, or 0 if there was no answer."""
 
     def __init__(self, message: str, status: int = 0, body: Json | None = None) -> None:
         super().__init__(message)
@@ -71,7 +71,7 @@ class Client:
         self._timeout = timeout
         self._connection = Connection(options, scratch, shared=shared)
         self.server = _urls.shown(self._connection.url)
-        """As a message may name it."""
+        """The server's URL, as a message may show it."""
         self._clock_offset = self._quiet_until = 0.0
         self.on_answer: Callable[[Json], None] = lambda _: None
         self.waiting: Callable[[], AbstractContextManager[None]] = nullcontext
@@ -99,7 +99,8 @@ class Client:
         query |= {"watch": "true", "timeoutSeconds": str(WATCH_SECONDS)}
         if version != "0":  # with both, Kubernetes 1.34 streams a list, which it refuses over an old etcd
             query["allowWatchBookmarks"] = "true"
-        response, pending = self.open("GET", f"{path}?{urlencode(query)}&resourceVersion={version}", stream=True), b""
+        response = self.open("GET", f"{path}?{urlencode(query)}&resourceVersion={version}", stream=True)
+        pending = b""
         try:
             for chunk in response.stream(None):
                 *lines, pending = (pending + chunk).split(b"\n")
@@ -122,7 +123,7 @@ class Client:
                 return
 
     def call(self, method: str, path: str, body: Json | None = None, *, attempts: int = _ATTEMPTS) -> Json:
-        """Repeating a write is safe here, because each one carries a precondition or a name."""
+        """The server's answer, as JSON. Even a write may be retried, as each carries a precondition or a name."""
         with self.waiting():
             response = self.open(method, path, body, attempts=attempts)
         try:

@@ -42,7 +42,7 @@ class Cluster:
         return Node.from_object(node) if node else None
 
     def patch_node(self, node: Node, patch: Patch) -> bool:
-        """False if the node has changed since it was read; nothing is written then."""
+        """Write the patch. False, with nothing written, if the node has changed since it was read."""
         body: Json = {
             "metadata": {
                 "resourceVersion": node.resource_version,
@@ -52,8 +52,11 @@ class Cluster:
         }
         path = f"/api/v1/nodes/{node.name}"
         if patch.changes_spec:  # the conditions go with the next write
-            spec: Json = {} if patch.taints is None else {"taints": list(patch.taints)}
-            spec |= {} if patch.unschedulable is None else {"unschedulable": patch.unschedulable or None}
+            spec: Json = {}
+            if patch.taints is not None:
+                spec["taints"] = list(patch.taints)
+            if patch.unschedulable is not None:
+                spec["unschedulable"] = patch.unschedulable or None
             return self._unless_changed("PATCH", path, {**body, "spec": spec})
         if patch.conditions and self._may_set_conditions:
             # The status takes labels and annotations too, so they cost no call of their own.
@@ -61,7 +64,9 @@ class Cluster:
             with tolerating(403):
                 return self._unless_changed("PATCH", f"{path}/status", StrategicPatch(body, status=status))
             self._may_set_conditions = False
-        return not (patch.labels or patch.annotations) or self._unless_changed("PATCH", path, body)
+        if not (patch.labels or patch.annotations):
+            return True
+        return self._unless_changed("PATCH", path, body)
 
     def _condition(self, name: str, message: str | None) -> Json:
         if message is None:
@@ -70,7 +75,7 @@ class Cluster:
         return {"type": name, "status": TRUE, "reason": other_tools.OUR_REASON, "message": message, **times}
 
     def taken_by_requests(self) -> dict[str, str]:
-        """The nodes that a NodeMaintenance has taken out. None where there is no such kind, or no right to ask."""
+        """The nodes that a NodeMaintenance has taken out. Empty where there is no such kind, or no right to ask."""
         requests: list[Json] = []
         for api in other_tools.NODE_MAINTENANCES:
             with tolerating(403, 404):
@@ -84,7 +89,7 @@ class Cluster:
         """The agents' reports by node. Empty where there is no agent, or no right to ask."""
         with tolerating(403, 404):
             stored = self.client.items(node_report.PATH)
-            return {one["metadata"]["name"]: NodeReport.from_object(one, 0) for one in stored}
+            return {report["metadata"]["name"]: NodeReport.from_object(report, 0) for report in stored}
         return {}
 
     def with_links(self, snapshot: Snapshot) -> Snapshot:
@@ -134,7 +139,7 @@ class Cluster:
         self._unless_changed("POST", "/api/v1/namespaces/default/events", event)
 
     def secret(self, namespace: str, name: str) -> dict[str, bytes]:
-        """Empty if there is none."""
+        """A Secret's decoded data. Empty if there is no such Secret."""
         secret = self.client.get(f"/api/v1/namespaces/{quote(namespace, safe='')}/secrets/{quote(name, safe='')}") or {}
         return {key: base64.b64decode(value) for key, value in secret.get("data", {}).items()}
 
@@ -142,7 +147,8 @@ class Cluster:
         return self.client.call_unless((404, 409), method, path, body) is not None
 
     def _manifests(self, kind: Kind) -> Iterator[Json]:
-        with tolerating(404, *[403] * (not kind.is_the_vendors())):  # a policy file needs no CRD in the cluster
+        harmless = (404,) if kind.is_the_vendors() else (403, 404)  # a policy file needs no CRD in the cluster
+        with tolerating(*harmless):
             for manifest in self.client.items(f"/apis/{kind.api_version}/{kind.plural}"):
                 if "deletionTimestamp" not in manifest["metadata"]:
                     yield manifest

@@ -40,7 +40,7 @@ _NEVER_EMPTY = ("kubeconfig", "context", "host", "impersonate_user")  # the defa
 _FILES = {"ca_cert": "certificate-authority", "client_cert": "client-certificate", "client_key": "client-key"}
 _LOGINS = ("token", "tokenFile", "username", "password", "exec", "auth-provider")
 _IMPERSONATION = ("as", "as-uid", "as-groups", "as-user-extra")
-_TURN_SECONDS = 330  # a little longer than a credential plugin may take
+_RENEWAL_SECONDS = 330  # a little longer than a credential plugin may take
 _DEFAULT_KUBECONFIG = "~/.kube/config"
 
 
@@ -80,11 +80,11 @@ class Connection:
         self._options, self._scratch, self._lock = options, scratch, threading.Lock()
         self._store = Path(scratch, "connection") if shared else None
         self._credential = Credential(expires=0)
-        if not self._read_cache():
+        if not self._read_shared():
             self._context = _context(options, options.get("context"))
             if not credentials.needs_plugin(self._context.user):  # so that a missing file counts as bad input
                 self._credential = credentials.issue(self._context)
-            self._remember()
+            self._write_shared()
         self.url = self._context.cluster["server"]
         self._proxy = transport.proxy_for(self.url, self._context, options)
         self._impersonation = list(_impersonation(self._context))
@@ -92,23 +92,24 @@ class Connection:
         self.pool(self._credential)
 
     def credential(self, refused: Credential | None = None) -> Credential:
-        """Raises FleetError if there is none to be had."""
+        """The credential, renewed if it has expired or is the `refused` one. FleetError if there is none to be had."""
 
         def is_stale() -> bool:
             return self._credential == refused or time.time() >= self._credential.expires
 
         if is_stale():
-            with self._turn():
-                self._read_cache()
+            with self._renewal_lock():
+                self._read_shared()
                 if is_stale():
                     self._renew()
         return self._credential
 
     def headers(self, credential: Credential) -> list[tuple[str, str]]:
-        return [*[("Authorization", credential.authorization)] * bool(credential.authorization), *self._impersonation]
+        authorization = [("Authorization", credential.authorization)] if credential.authorization else []
+        return [*authorization, *self._impersonation]
 
     def pool(self, credential: Credential) -> Any:
-        """A new certificate needs new connections."""
+        """The connections for a credential. A new certificate needs new ones."""
         known = self._pool
         if known is None or known[0] != credential.certificate:
             pool = transport.pool(self._context, self._proxy, credential.certificate, self._scratch)
@@ -116,34 +117,34 @@ class Connection:
         return known[1]
 
     def _renew(self) -> None:
-        """A new login may have changed the kubeconfig. Its credential is taken only if it is for the same server."""
+        """Issue a new credential. A new login in the kubeconfig is taken only if it is for the same server."""
         with suppress(InputError):
             fresh = _context(self._options, self._context.name)
             # A provider's refreshed token is in our copy only.
             if fresh.cluster["server"] == self.url and "auth-provider" not in fresh.user:
                 self._context = replace(self._context, user=fresh.user)
         self._credential = credentials.issue(self._context)
-        self._remember()
+        self._write_shared()
 
-    def _turn(self) -> AbstractContextManager[object]:
-        """The lock under which the credential is renewed: among processes if they share it, or else among threads."""
-        return locked(self._store.with_suffix(".lock"), timeout=_TURN_SECONDS) if self._store else self._lock
+    def _renewal_lock(self) -> AbstractContextManager[object]:
+        """A lock among processes if they share the credential, or else among threads."""
+        return locked(self._store.with_suffix(".lock"), timeout=_RENEWAL_SECONDS) if self._store else self._lock
 
-    def _read_cache(self) -> bool:
+    def _read_shared(self) -> bool:
         if self._store is None or not self._store.exists():
             return False
         context, credential = json.loads(self._store.read_bytes())
         self._context, self._credential = Context(**context), Credential(**credential)
         return True
 
-    def _remember(self) -> None:
+    def _write_shared(self) -> None:
         if self._store:
             content = json.dumps([asdict(self._context), asdict(self._credential)]).encode()
             write_atomically(self._store, content, mode=0o600, durable=False)
 
 
 def _context(options: Mapping[str, Any], name: str | None) -> Context:
-    """The kubeconfig's, with the options laid over it."""
+    """The kubeconfig's context, with the options laid over it."""
     if options.get("kubeconfig"):
         base = kubeconfig.load(options["kubeconfig"], name)
     else:
@@ -172,7 +173,7 @@ def _context(options: Mapping[str, Any], name: str | None) -> Context:
 
 
 def _server(options: Mapping[str, Any], base: Context) -> tuple[str, tuple[str, str] | None]:
-    """Its URL, and the login that was in it."""
+    """The server's URL, and the login that was in it."""
     if "host" in options:
         name, scheme, given = "host", "https", str(options["host"])
     else:

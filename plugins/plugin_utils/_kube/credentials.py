@@ -14,7 +14,7 @@ from datetime import datetime
 
 from ...module_utils import _urls
 from ...module_utils._errors import FleetError, InputError
-from .._text import Json
+from .._text import Json, basic_authorization
 from .kubeconfig import Context
 
 _FILE_SECONDS = 60  # then a token or a certificate is read again, as it may have been rotated
@@ -36,30 +36,26 @@ class Credential:
 
 
 def needs_plugin(user: Json) -> bool:
-    """As for kubectl, an exec plugin gives way to any other credential."""
+    """Whether a plugin gives the credential. As for kubectl, an exec plugin gives way to any other credential."""
     others = {"token", "tokenFile", "username", "client-certificate", "client-certificate-data"}
     return "auth-provider" in user or ("exec" in user and not user.keys() & others)
 
 
 def issue(context: Context) -> Credential:
     user = context.user
-    if needs_plugin(user) and "auth-provider" not in user:
-        return _from_plugin(context)
     if "auth-provider" in user:
         authorization = _from_provider(context)
+    elif needs_plugin(user):
+        return _from_plugin(context)
     elif "tokenFile" in user and ("token" not in user or os.path.isfile(user["tokenFile"])):
         authorization = _bearer(context.file(user, "tokenFile"), context)
     elif "token" in user:
         authorization = _bearer(user["token"], context)
     else:
-        authorization = basic(user["username"], user.get("password", "")) if "username" in user else ""
+        authorization = basic_authorization(user["username"], user.get("password", "")) if "username" in user else ""
     certificate = context.pem(user, "client-certificate")
     pair = f"{certificate}\n{context.pem(user, 'client-key')}" if certificate else ""
     return Credential(authorization, pair, time.time() + _FILE_SECONDS)
-
-
-def basic(user: str, password: str) -> str:
-    return f"Basic {base64.b64encode(f'{user}:{password}'.encode(errors='replace')).decode()}"
 
 
 def _bearer(token: str, context: Context) -> str:
@@ -89,13 +85,12 @@ def _run(context: Context, name: str) -> bytes:
     is_interactive = plugin.get("interactiveMode") != "Never" and os.isatty(0)
     if plugin.get("interactiveMode") == "Always" and not is_interactive:
         raise PluginError(f"{name} needs a terminal")
-    spec = {
-        "interactive": is_interactive,
-        **({"cluster": _cluster(context)} if plugin.get("provideClusterInfo") else {}),
-    }
+    spec: Json = {"interactive": is_interactive}
+    if plugin.get("provideClusterInfo"):
+        spec["cluster"] = _cluster(context)
     asked = json.dumps({"apiVersion": plugin["apiVersion"], "kind": "ExecCredential", "spec": spec})
-    arguments = [str(one) for one in plugin.get("args") or ()]
-    variables = {str(one["name"]): str(one["value"]) for one in plugin.get("env") or ()}
+    arguments = [str(argument) for argument in plugin.get("args") or ()]
+    variables = {str(entry["name"]): str(entry["value"]) for entry in plugin.get("env") or ()}
     try:
         done = subprocess.run(
             [plugin["command"], *arguments],
@@ -112,9 +107,10 @@ def _run(context: Context, name: str) -> bytes:
     except subprocess.TimeoutExpired:
         raise PluginError(f"{name} has not answered in {_PLUGIN_SECONDS} s") from None
     if done.returncode:
-        given = [*variables.values(), *(one.partition("=")[2] or one for one in arguments)]
+        given = [*variables.values(), *(word.partition("=")[2] or word for word in arguments)]
         said = _urls.scrubbed(" ".join((done.stderr or b"").decode(errors="replace").split()), given)[-300:]
-        raise PluginError(f"{name} ended with exit code {done.returncode}" + f": {said}" * bool(said))
+        ended = f"{name} ended with exit code {done.returncode}"
+        raise PluginError(f"{ended}: {said}" if said else ended)
     return done.stdout
 
 
@@ -130,7 +126,7 @@ def _cluster(context: Context) -> Json:
 
 
 def _from_provider(context: Context) -> str:
-    """The older auth-provider, which the kubernetes package knows how to refresh."""
+    """The authorization from the older auth-provider, which the kubernetes package knows how to refresh."""
     import certifi
     from kubernetes import client, config  # late, as it is slow to load
 

@@ -7,7 +7,7 @@ from .client import Client
 
 
 def namespaces(client: Client) -> list[str]:
-    """Those of the controller's pods or, while it has none, of the chart's other pods. Usually one, or none."""
+    """The namespaces of the controller's pods or, while it has none, of the chart's other pods. Usually one."""
     for selector in (f"{COMPONENT}=controller", COMPONENT):
         # From the API server's cache: etcd has no index by label.
         pods = client.items("/api/v1/pods", labelSelector=selector, resourceVersion="0")

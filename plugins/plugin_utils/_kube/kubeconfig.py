@@ -29,7 +29,7 @@ _LONGEST_NAME = 255
 
 @dataclass(frozen=True)
 class Context:
-    """The fields are the kubeconfig's own, with absolute paths and without the empty ones."""
+    """A cluster and a user, in the kubeconfig's own fields, with absolute paths and without empty fields."""
 
     origin: str
     """How a message names it."""
@@ -54,7 +54,7 @@ class Context:
 
 
 def load(source: object, name: str | None) -> Context:
-    """`source` is a kubeconfig's content, or paths as in KUBECONFIG. With no `name`, the current context."""
+    """The named context, or else the current one. `source` is a kubeconfig's content, or paths as in KUBECONFIG."""
     if not isinstance(source, str | Mapping):
         raise InputError("kubeconfig must be a path, or its content as a dictionary")
     origin = f"kubeconfig {_named(source) if isinstance(source, str) else 'given'}"
@@ -85,7 +85,7 @@ def in_cluster() -> Context:
 
 
 def _parts(source: str | Mapping[str, Any], origin: str) -> Iterator[tuple[Any, str]]:
-    """Each with the folder that its relative paths start from."""
+    """Each kubeconfig in `source`, with the folder that its relative paths start from."""
     if not isinstance(source, str):
         yield source, os.getcwd()
         return
@@ -105,8 +105,8 @@ def _parts(source: str | Mapping[str, Any], origin: str) -> Iterator[tuple[Any, 
 
 
 def _tidied(fields: Mapping[str, Any], folder: str) -> Json:
-    """Raises TypeError for a field of the wrong shape."""
-    tidy: Json = json.loads(json.dumps({key: one for key, one in fields.items() if one}, default=str))
+    """An entry's fields, as a Context holds them. Raises TypeError for a field of the wrong shape."""
+    tidy: Json = json.loads(json.dumps({key: value for key, value in fields.items() if value}, default=str))
     for key, value in tidy.items():
         if not isinstance(value, _SHAPES.get(key, str | int if key in _TEXTS else object)):
             raise TypeError(key)
@@ -118,6 +118,6 @@ def _tidied(fields: Mapping[str, Any], folder: str) -> Json:
 
 
 def _named(path: str) -> str:
-    """People also put a file's content, plain or in base64, where its name belongs."""
+    """A path as a message may show it. People also put a file's content, plain or in base64, in its place."""
     is_content = re.search(r"[\n{]|[A-Za-z0-9+=]{60}", path) or any(len(one) > _LONGEST_NAME for one in path.split(":"))
     return _urls.HIDDEN if is_content or _urls.is_web(path) else path

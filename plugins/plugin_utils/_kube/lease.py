@@ -37,12 +37,12 @@ class Lease:
     def __init__(
         self, client: Client, namespace: str, holder: str, process: str, is_dead: Callable[[str], bool]
     ) -> None:
-        """`is_dead` tells from a holder's `process` that it has ended, which saves waiting for its lease to."""
+        """`is_dead` tells from a holder's `process` that it has ended, so that its lease need not run out first."""
         self._client, self._holder, self.process, self._is_dead = client, holder, process, is_dead
         self._folder = _FOLDER.format(namespace)
         self._seen, self._seen_at = "", 0.0
         self.valid_until = 0.0
-        """On the monotonic clock."""
+        """Until when the holder may act, on the monotonic clock."""
         self.seized_at = float("-inf")
         """When it was last taken from a holder that may not have noticed."""
         self.leader = ""
@@ -52,7 +52,7 @@ class Lease:
         return time.monotonic() < self.valid_until
 
     def renew(self, *, force: bool = False, seconds: int = SECONDS) -> None:
-        """Take it if it is free, or with `force` in any case."""
+        """Renew the Lease, or take it if it is free. With `force`, take it in any case."""
         asked = time.monotonic()
         stored = self._read() or {"metadata": {"name": NAME}}
         spec = stored.get("spec", {})
@@ -71,7 +71,8 @@ class Lease:
     def release(self) -> None:
         if self.leader != self._holder:
             return
-        self.valid_until, stored = 0, self._read()
+        self.valid_until = 0
+        stored = self._read()
         if stored and stored["spec"].get("holderIdentity") == self._holder:
             self._write(stored, {**stored["spec"], "holderIdentity": ""})
         self.leader = ""
@@ -90,9 +91,9 @@ class Lease:
 
     def _write(self, stored: Json, spec: Json) -> bool:
         metadata = {**stored["metadata"], "annotations": {PROCESS: self.process}}
-        target = ("PUT", f"{self._folder}/{NAME}") if "resourceVersion" in metadata else ("POST", self._folder)
+        method, path = ("PUT", f"{self._folder}/{NAME}") if "resourceVersion" in metadata else ("POST", self._folder)
         with tolerating(409):
-            self._client.call(*target, {"metadata": metadata, "spec": spec}, attempts=1)
+            self._client.call(method, path, {"metadata": metadata, "spec": spec}, attempts=1)
             return True
         return False
 

@@ -14,17 +14,18 @@ MOST_OBJECTS = 10_000
 
 
 def find(client: Client, target: Json) -> list[Json]:
-    """`target` has apiVersion and kind, a name or a selector, and perhaps a namespace."""
+    """The objects that `target` names: by apiVersion and kind, a name or a selector, and perhaps a namespace."""
     version, kind, name = target["apiVersion"], target["kind"], target.get("name")
     root = f"/apis/{version}" if "/" in version else f"/api/{version}"
     served = (client.get(root, attempts=1) or {}).get("resources", ())
-    resource = next((one for one in served if one["kind"] == kind and "/" not in one["name"]), None)
+    resource = next((entry for entry in served if entry["kind"] == kind and "/" not in entry["name"]), None)
     if resource is None:
         raise FleetError(f"the cluster has no kind {kind} in {version}")
     namespace = target.get("namespace") if resource["namespaced"] else None
     path = f"{root}/namespaces/{namespace}/{resource['name']}" if namespace else f"{root}/{resource['name']}"
     if name and (namespace or not resource["namespaced"]):
-        return list(filter(None, [client.get(f"{path}/{quote(name, safe='')}", attempts=1)]))
+        stored = client.get(f"{path}/{quote(name, safe='')}", attempts=1)
+        return [stored] if stored else []
     if name:
         items = client.items(path, fieldSelector=f"metadata.name={name}")
     else:

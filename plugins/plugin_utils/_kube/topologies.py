@@ -25,7 +25,7 @@ class TopologyPart:
         return self._stored
 
     def send(self, part: Json) -> bool:
-        """Returns whether that was anything new."""
+        """Write the part if it differs from the stored one, and return whether it did."""
         if part == self.stored():
             return False
         body = {"spec": {self._key: part}}

@@ -14,7 +14,7 @@ from urllib.parse import urlsplit
 
 from ...module_utils import _urls
 from ...module_utils._errors import InputError
-from .credentials import basic
+from .._text import basic_authorization
 from .kubeconfig import Context
 
 try:
@@ -27,7 +27,7 @@ _CONNECTIONS = 64
 
 
 def proxy_for(server: str, context: Context, options: Mapping[str, Any]) -> str:
-    """Empty for none. NO_PROXY does not apply to a kubeconfig's own proxy."""
+    """The URL of the server's proxy, or empty. NO_PROXY does not apply to a kubeconfig's own proxy."""
     exempt = options.get("no_proxy", _variable("no_proxy"))
     if "proxy" in options:
         name, proxy = "proxy", "" if _is_exempt(server, exempt) else options["proxy"]
@@ -38,7 +38,8 @@ def proxy_for(server: str, context: Context, options: Mapping[str, Any]) -> str:
     else:
         name = f"{urlsplit(server).scheme}_proxy".upper()
         proxy = _variable(name)
-    proxy = proxy if "://" in proxy or not proxy else f"http://{proxy}"
+    if proxy and "://" not in proxy:
+        proxy = f"http://{proxy}"
     if proxy and (cause := _urls.address_flaw(proxy.replace("socks5h:", "socks5:", 1), _PROXY_SCHEMES)):
         raise InputError(f"{name}: {cause}")
     return str(proxy)
@@ -70,7 +71,7 @@ def _through(proxy: str, context: Context, settings: dict[str, Any]) -> Any:
     if parts.scheme == "https":
         settings["proxy_ssl_context"] = _trusting(context)
         settings["proxy_ssl_context"].load_default_certs()
-    headers = {"Proxy-Authorization": basic(*login)} if login else {}
+    headers = {"Proxy-Authorization": basic_authorization(*login)} if login else {}
     return urllib3.ProxyManager(f"{parts.scheme}://{parts.netloc}", proxy_headers=headers, **settings)
 
 

@@ -42,12 +42,13 @@ class ValidationJobs:
             return CheckRuns(running)  # first, so that a call whose answer is lost is repeated under the same name
         node, namespace = snapshot.node.name, snapshot.run.namespace
         name, selector = validation_manifest.job_name(node, check, running.began), validation_manifest.selector(node)
-        jobs = {one["metadata"]["name"]: one for one in self._client.items(_jobs(namespace), labelSelector=selector)}
+        jobs = {job["metadata"]["name"]: job for job in self._client.items(_jobs(namespace), labelSelector=selector)}
         pods = list(self._client.items(f"/api/v1/namespaces/{namespace}/pods", labelSelector=selector))
         alive = [pod for pod in pods if pod["status"].get("phase") not in ("Succeeded", "Failed")]
         job, log = jobs.pop(name, None), f"kubectl logs -n {namespace} job/{name}"
-        for other in (other for other, one in jobs.items() if not _ending(one)):  # of a run that was cut off
-            self._delete(namespace, other)
+        for other_name, other in jobs.items():
+            if not _ending(other):  # of a run that was cut off
+                self._delete(namespace, other_name)
 
         ending = _ending(job) if job else {}
         if ending.get("type") == "Complete":
@@ -65,7 +66,7 @@ class ValidationJobs:
                 if error.is_transient:
                     raise
                 return _failed(f"its Job was refused: {_message(error)}")
-        if ending or any("deletionTimestamp" in pod["metadata"] for pod in alive if job):
+        if ending or (job and any("deletionTimestamp" in pod["metadata"] for pod in alive)):
             return CheckRuns(running)
         return CheckRuns(replace(running, delay=_delay(job, alive)))
 
@@ -111,10 +112,11 @@ def _delay(job: Json | None, alive: list[Json]) -> str:
     if not (alive or job.get("status", {}).get("active") or job.get("status", {}).get("conditions")):
         return "its Job has no pod yet, as when a namespace forbids privileged ones"
     for status in (pod["status"] for pod in alive):
-        waiting = [one.get("state", {}).get("waiting", {}) for one in _containers(status)]
+        waiting = [container.get("state", {}).get("waiting", {}) for container in _containers(status)]
         unplaced = [one for one in status.get("conditions", ()) if (one["type"], one["status"]) == _UNSCHEDULED]
-        for cause in (one for one in (*waiting, *unplaced) if one.get("message")):
-            return _shown(f"its pod waits: {cause.get('reason', '')}: {cause['message']}")
+        for cause in (*waiting, *unplaced):
+            if cause.get("message"):
+                return _shown(f"its pod waits: {cause.get('reason', '')}: {cause['message']}")
     return ""
 
 

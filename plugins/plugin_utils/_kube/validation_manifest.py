@@ -21,18 +21,18 @@ _DEVICE_PATHS = {
 
 
 def selector(node: str) -> str:
-    """Of the node's validation Jobs, and of their pods."""
+    """The label selector of the node's validation Jobs, and of their pods."""
     return f"{SELECTOR},{_NODE}={label_value(node)}"
 
 
 def job_name(node: str, check: Check, began: float) -> str:
-    """Each try has a name of its own, so that no earlier result is taken for its."""
+    """The name of one try's Job. Each try has its own, so that no earlier result is taken for this one's."""
     digest = hashlib.sha256(f"{node}/{check.id}/{began}".encode()).hexdigest()[:8]
     return f"{f'ttfleet-validate-{node}'[:54].rstrip('-.')}-{digest}"
 
 
 def manifest(name: str, node: str, check: Check) -> Json:
-    """The Job ends by itself at the check's timeout, also if the run that made it is gone."""
+    """The check's Job. It ends by itself at the check's timeout, also if the run that made it is gone."""
     metadata, spec = check.pod_template.get("metadata") or {}, check.pod_template["spec"]
     labels = {COMPONENT: VALIDATION_COMPONENT, _NODE: label_value(node)}
     # By affinity, since only the scheduler allocates a claim.
@@ -61,12 +61,12 @@ def _asks_for_devices(spec: Json) -> bool:
 
 
 def _with_all_devices(spec: Json) -> Json:
-    """The host's own folders need no device plugin, but only a privileged container may open what is in them."""
+    """The spec with the host's device folders mounted. That needs no device plugin, but privileged containers."""
 
     def with_mounts(container: Json) -> Json:
         own = container.get("volumeMounts") or []
         taken = {mount.get("mountPath") for mount in own}
-        added = [{"name": name, "mountPath": one["path"]} for name, one in _DEVICE_PATHS.items()]
+        added = [{"name": name, "mountPath": source["path"]} for name, source in _DEVICE_PATHS.items()]
         return {
             **container,
             "volumeMounts": [*own, *(mount for mount in added if mount["mountPath"] not in taken)],

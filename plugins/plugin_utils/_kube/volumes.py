@@ -22,7 +22,7 @@ class Attachment:
 
 
 def idle(client: Client, node: str, pods: Iterable[Pod]) -> list[Attachment]:
-    """Those on the node whose volume none of its pods uses."""
+    """The node's attachments whose volume none of its pods uses."""
     attachments = [
         Attachment(
             one["metadata"]["name"], one["metadata"]["uid"], one["spec"]["source"].get("persistentVolumeName", "")
@@ -30,11 +30,13 @@ def idle(client: Client, node: str, pods: Iterable[Pod]) -> list[Attachment]:
         for one in client.items(PATH)
         if one["spec"]["nodeName"] == node
     ]
-    claims = {(pod.namespace, claim) for pod in pods if attachments and not pod.finished for claim in pod.volume_claims}
+    if not attachments:
+        return []
+    claims = {(pod.namespace, claim) for pod in pods if not pod.finished for claim in pod.volume_claims}
     stored = (client.get(f"/api/v1/namespaces/{namespace}/persistentvolumeclaims/{name}") for namespace, name in claims)
     used = {claim["spec"].get("volumeName") for claim in stored if claim}
     # Nothing says which pod an inline volume belongs to, so it counts as used.
-    return [one for one in attachments if one.volume and one.volume not in used]
+    return [attachment for attachment in attachments if attachment.volume and attachment.volume not in used]
 
 
 def force_detach(client: Client, attachment: Attachment) -> None:

@@ -43,7 +43,7 @@ class Workloads:
         return list(self.client.items(_BUDGETS))
 
     def added_to(self, snapshot: Snapshot) -> Snapshot:
-        """With the node's pods, and its idle volumes if a reboot may follow.
+        """The snapshot with the node's pods, and its idle volumes if a reboot may follow.
 
         The pods come from the API server's cache, which has an index by node: etcd would read every pod in the cluster.
         That can lag, so the list counts as current only if it is newer than what the cluster held after the cordon.
@@ -53,22 +53,22 @@ class Workloads:
             fence = self._fence(snapshot)
             cached = self.client.call("GET", f"/api/v1/pods?resourceVersion=0&fieldSelector=spec.nodeName%3D{name}")
             is_current = int(cached["metadata"]["resourceVersion"]) >= fence
-            return self._with(snapshot, self._parse_pods(cached.get("items") or ()), is_current)
+            return self._with_pods(snapshot, self._parse_pods(cached.get("items") or ()), is_current=is_current)
         except ApiError as error:
             return _without_pods(snapshot, error)
 
     def decided(self, snapshot: Snapshot, decide: Callable[[Snapshot], Decision]) -> tuple[Snapshot, Decision]:
-        """Nothing is unloaded, flashed or rebooted on the word of a list that may lag."""
+        """Decide, and again over a current list of pods if the step needs one: no host work trusts a lagging list."""
         decision = decide(snapshot)
         if snapshot.pods_are_current or not decision.needs_current_pods:
             return snapshot, decision
         try:
-            snapshot = self._with(snapshot, self.pods(snapshot.node.name), True)
+            snapshot = self._with_pods(snapshot, self.pods(snapshot.node.name), is_current=True)
         except ApiError as error:
             snapshot = _without_pods(snapshot, error)
         return snapshot, decide(snapshot)
 
-    def _with(self, snapshot: Snapshot, pods: tuple[Pod, ...], is_current: bool) -> Snapshot:
+    def _with_pods(self, snapshot: Snapshot, pods: tuple[Pod, ...], *, is_current: bool) -> Snapshot:
         idle = volumes.idle(self.client, snapshot.node.name, pods) if needs_volumes(snapshot) else []
         return replace(snapshot, pods=pods, pods_are_current=is_current, volumes=tuple(map(str, idle)))
 
@@ -121,10 +121,10 @@ class Workloads:
             "kind": "Eviction",
             "metadata": {"name": pod.name, "namespace": pod.namespace},
             # A StatefulSet's next pod has the same name, and may be on another node.
-            "deleteOptions": {"preconditions": {"uid": pod.uid}, "dryRun": ["All"] * dry},
+            "deleteOptions": {"preconditions": {"uid": pod.uid}, "dryRun": ["All"] if dry else []},
         }
         # Admission webhooks are told of a dry run only by the query, and some act on what they take for an eviction.
-        path = f"/api/v1/namespaces/{pod.namespace}/pods/{pod.name}/eviction{'?dryRun=All' * dry}"
+        path = f"/api/v1/namespaces/{pod.namespace}/pods/{pod.name}/eviction{'?dryRun=All' if dry else ''}"
         try:
             self.client.call("POST", path, eviction, attempts=1)
         except ApiError as error:
@@ -136,7 +136,7 @@ class Workloads:
         return ""
 
     def _gates(self, pod: Json) -> frozenset[str] | None:
-        """None if its DaemonSet is gone."""
+        """The deploy gates of the pod's DaemonSet. None if that is gone."""
         metadata, owner = pod["metadata"], controller_of(pod)
         if (owner.get("apiVersion"), owner.get("kind")) != ("apps/v1", "DaemonSet"):
             return frozenset()
@@ -147,8 +147,10 @@ class Workloads:
 
     def _has_device_claim(self, pod: Json) -> bool:
         metadata, status = pod["metadata"], pod.get("status", {})
+        claims = list(pod["spec"].get("resourceClaims", ()))
         # For an extended resource that DRA serves, the scheduler makes a claim which only the status names.
-        claims = [*pod["spec"].get("resourceClaims", ()), *filter(None, [status.get("extendedResourceClaimStatus")])]
+        if extended := status.get("extendedResourceClaimStatus"):
+            claims.append(extended)
         if not claims:
             return False
         if metadata["uid"] not in self._claims_device:
@@ -159,7 +161,7 @@ class Workloads:
         return self._claims_device[metadata["uid"]]
 
     def _is_device_claim(self, namespace: str, name: str) -> bool:
-        """A claim that cannot be read counts: evicting a pod needlessly is safer than flashing under it."""
+        """Whether a claim is for a device. An unreadable one is: better to evict a pod than to flash under it."""
         paths = (f"/apis/resource.k8s.io/{v}/namespaces/{namespace}/resourceclaims/{name}" for v in _CLAIM_VERSIONS)
         try:
             claim = next(filter(None, map(self.client.get, paths)), {})

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from .._kube.client import ApiError, Client
+from .._kube.client import Client
 from .._rules.ledger.model import Ledger
 from .._rules.marks import ledger_copy
 from .._rules.objects.node import Node
@@ -33,7 +33,7 @@ class ClusterLedgerStore:
         return self._client.get(f"{FOLDER}/{NAME}")
 
     def read(self) -> tuple[Ledger, str]:
-        """One that does not exist may have been deleted, so the nodes are asked."""
+        """The ledger and its version. A missing one may have been deleted, so it is rebuilt from the nodes."""
         stored = self.stored()
         return unpack(stored) if stored else (self.rebuilt(), "")
 
@@ -46,10 +46,6 @@ class ClusterLedgerStore:
 
     def swap(self, ledger: Ledger, version: str) -> bool:
         body = {"metadata": {"name": NAME, "resourceVersion": version}, "data": {_KEY: ledger.dumps()}}
-        try:
-            self._client.call(*(("PUT", f"{FOLDER}/{NAME}") if version else ("POST", FOLDER)), body)
-        except ApiError as error:
-            if error.status == 409 or (version and error.status == 404):
-                return False
-            raise
-        return True
+        if version:
+            return self._client.call_unless((404, 409), "PUT", f"{FOLDER}/{NAME}", body) is not None
+        return self._client.call_unless((409,), "POST", FOLDER, body) is not None

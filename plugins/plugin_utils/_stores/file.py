@@ -16,7 +16,7 @@ def default_state_dir() -> str:
 
 
 class FileLedgerStore:
-    """A version is the file's whole text."""
+    """The ledger in slots.json. Its version is the file's whole text."""
 
     def __init__(self, folder: str) -> None:
         self._path = Path(folder, "slots.json")

@@ -14,11 +14,11 @@ from .base import LedgerStore
 
 
 class RememberingStore:
-    """A store that keeps a copy. It adds to the nodes' own the bare hosts, and the slots that no node shows yet."""
+    """A store that keeps a copy, for what no node's record has: bare hosts, and slots that no node shows yet."""
 
     def __init__(self, store: LedgerStore, folder: Path, run_id: str) -> None:
         self._store, self._folder, self._run_id = store, folder, run_id
-        self._holds: Mapping[str, float] = {}
+        self._pauses: Mapping[str, float] = {}
 
     def now(self) -> float:
         return self._store.now()
@@ -26,12 +26,12 @@ class RememberingStore:
     def read(self) -> tuple[Ledger, str]:
         asked = time.monotonic_ns()
         ledger, version = self._store.read()
-        if version and ledger.pauses != self._holds:  # a person's, which may be the only change for a long time
+        if version and ledger.pauses != self._pauses:  # a person's, which may be the only change for a long time
             self._remember(ledger, asked)
         if version or not (last := self._last()):
             return ledger, version
         # Another run's nodes have moved on since, and say so themselves.
-        slots = {name: one for name, one in last.slots.items() if one.run == self._run_id or not one.in_cluster}
+        slots = {name: slot for name, slot in last.slots.items() if slot.run == self._run_id or not slot.in_cluster}
         return ledger_copy.merged(ledger, last.with_slots(slots)), version
 
     def swap(self, ledger: Ledger, version: str) -> bool:
@@ -42,7 +42,7 @@ class RememberingStore:
         return is_written
 
     def _remember(self, ledger: Ledger, asked: int) -> None:
-        self._holds = ledger.pauses
+        self._pauses = ledger.pauses
         write_atomically(self._folder / f"{asked:020}", ledger.dumps().encode(), durable=False)
         for older in self._copies()[:-1]:
             older.unlink(missing_ok=True)

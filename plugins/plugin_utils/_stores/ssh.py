@@ -56,7 +56,7 @@ class CoordinationHost:
 
     @classmethod
     def at(cls, address: str, ssh_args: str = "") -> CoordinationHost:
-        """The folder is never relative to a home, which would give each user a budget of their own."""
+        """Parse an address. The folder is never relative to a home, which would give each user their own budget."""
         found = _ADDRESS.fullmatch(address.strip())
         if not found:
             form = "[USER@]HOST[:PORT][/FOLDER], such as ops@bastion.example.com/srv/ttfleet"
@@ -75,7 +75,7 @@ class CoordinationHost:
 
 
 class HostLedgerStore:
-    """An outage is an ApiError, so that a run waits it out as it would a cluster's."""
+    """The ledger over SSH. An outage is an ApiError, so that a run waits it out as it would a cluster's."""
 
     def __init__(self, host: CoordinationHost, scratch: Path | None = None, clock_offset: float = 0) -> None:
         """The processes that have the same `scratch` share one connection."""
@@ -105,7 +105,7 @@ class HostLedgerStore:
         return bool(self._ask(text=ledger.dumps(), version=version or _NO_FILE)["swapped"])
 
     def close(self) -> str:
-        """Returns what ssh had to say."""
+        """End the session, and return the last line of ssh's errors."""
         session, self._session = self._session, None
         return session.close() if session else ""
 
@@ -123,7 +123,8 @@ class HostLedgerStore:
         if abs(answer["now"] - self.now()) > _JITTER_SECONDS:
             self._clock_offset = answer["now"] - time.time()
         if "error" in answer:
-            raise (ApiError if answer["transient"] else FleetError)(f"{self._host}: {answer['error']}")
+            message = f"{self._host}: {answer['error']}"
+            raise ApiError(message) if answer["transient"] else FleetError(message)
         return answer
 
     def _command(self) -> list[str]:
