@@ -86,8 +86,10 @@ class CallbackModule(DefaultCallback):
         with self._lock:
             self._draw()
             self._print(self._view.ending(errors, sum(stats.changed.values())))
-            self._print([Line("This was a check: nothing was changed.")] if context.CLIARGS.get("check") else ())
-            self._print([Line(f"Full log: {constants.DEFAULT_LOG_PATH}")] if constants.DEFAULT_LOG_PATH else ())
+            if context.CLIARGS.get("check"):
+                self._print([Line("This was a check: nothing was changed.")])
+            if constants.DEFAULT_LOG_PATH:
+                self._print([Line(f"Full log: {constants.DEFAULT_LOG_PATH}")])
             self._is_terminal = False
 
     def _log(self, msg: str, color: str | None = None, *args: Any, **options: Any) -> None:

@@ -87,12 +87,14 @@ class InventoryModule(BaseInventoryPlugin, Constructable):
             self._add(name, variables)
 
     def _refuse_unknown(self, given: Json) -> None:
-        """A misspelt or blank selector or context would otherwise give hosts that nobody meant."""
+        """Refuse a misspelt option or a blank one, which would give hosts that nobody meant."""
         known = [*self.get_options(), *(name for one in connection.OPTIONS.values() for name in one.get("aliases", ()))]
-        for name in (str(name) for name in given if name not in known):
-            raise InputError(f"{_urls.shown(name)}: {schema.unknown_field((), name, known).cause}")
-        for name in (name for name in _NARROWING if name in given and given[name] is None):
-            raise InputError(f"{name}: has no value; give it one, or remove the line")
+        for name in map(str, given):
+            if name not in known:
+                raise InputError(f"{_urls.shown(name)}: {schema.unknown_field((), name, known).cause}")
+        for name in _NARROWING:
+            if name in given and given[name] is None:
+                raise InputError(f"{name}: has no value; give it one, or remove the line")
 
     def _hosts(self, options: Json) -> Iterator[tuple[str, Json]]:
         try:

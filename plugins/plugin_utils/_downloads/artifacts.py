@@ -41,7 +41,7 @@ class UnverifiedError(InputError):
     def __init__(self, location: str, how: str) -> None:
         risk = "so anyone on the way could replace what is then run as root"
         super().__init__(
-            f"{redacted(location)} {how} plain http and has no checksum, {risk}; give its SHA-256, or use https"
+            f"{_urls.shown(location)} {how} plain http and has no checksum, {risk}; give its SHA-256, or use https"
         )
 
 
@@ -71,11 +71,11 @@ class Mirror:
                 raise
             content = b""
             write_atomically(_cached(location, folder), content, durable=False)
-        return cls(root, Index.loads(content, redacted(location)))
+        return cls(root, Index.loads(content, _urls.shown(location)))
 
     def source(self, name: str) -> Source:
         if self.index.complete and name not in self.index.sums:
-            raise InputError(f"the mirror {redacted(self.root)} has no {name}; add it with `ttfleet mirror`")
+            raise InputError(f"the mirror {_urls.shown(self.root)} has no {name}; add it with `ttfleet mirror`")
         return Source(_join(self.root, name), self.index.sums.get(name, ""))
 
     def release(self, kind: Kind, version: str) -> str:
@@ -115,7 +115,7 @@ class Source:
 
 
 def locate(kind: Kind, version: str, url: str, folder: Path) -> Source:
-    """A policy's own `url` gives way to the mirror only if that holds a copy of it, and it is no file at hand."""
+    """Where to fetch a release. A policy's own `url` gives way to the mirror's copy, unless it is a local file."""
     _check(url, "the URL")
     if is_at_hand(url):
         return Source(url)
@@ -125,8 +125,10 @@ def locate(kind: Kind, version: str, url: str, folder: Path) -> Source:
         if not url:
             raise
         mirror = None
-    if mirror and (name := mirror.copy_of(kind, version, url) if url else mirror.release(kind, version)):
-        return mirror.source(name)
+    if mirror:
+        name = mirror.copy_of(kind, version, url) if url else mirror.release(kind, version)
+        if name:
+            return mirror.source(name)
     return Source(url or default_location(kind, version), is_own=bool(url))
 
 
@@ -164,7 +166,7 @@ def fetch(location: str, sha256: str | None, folder: Path) -> Path:
             if not path.exists():
                 write_atomically(path, _download(location, is_checked=bool(sha256)), durable=False)
     elif not os.path.isfile(path := local_path(location)):
-        raise InputError(f"cannot read {redacted(location)}: no such file")
+        raise InputError(f"cannot read {_urls.shown(location)}: no such file")
     _verify(path, sha256, location)
     return path
 
@@ -176,13 +178,15 @@ def fetch_for(policy: Policy, folder: Path, source: Source | None = None) -> Pat
         source = source or locate(policy.kind, policy.version, policy.url, folder)
         path = source.fetch(policy.sha256, folder)
     except InputError as error:
-        field = policy.kind.sha256_field if type(error) is ChecksumError else field
+        if type(error) is ChecksumError:  # a DamageError is the mirror's fault, and not the checksum's
+            field = policy.kind.sha256_field
         raise InputError(f"spec.{field}: {error}") from None
     try:
         policy.component.check_download(path)
     except InputError as error:
-        field = "readbackVersion" if policy.spec.get("readbackVersion") and isinstance(error, ReadbackError) else field
-        raise InputError(f"spec.{field}: {redacted(source.location)}: {error}") from None
+        if isinstance(error, ReadbackError) and policy.spec.get("readbackVersion"):
+            field = "readbackVersion"
+        raise InputError(f"spec.{field}: {_urls.shown(source.location)}: {error}") from None
     return path
 
 
@@ -203,7 +207,7 @@ def _check(location: str, name: str) -> None:
 
 def _verify(path: Path, sha256: str | None, location: str) -> None:
     if sha256 and (actual := sha256_of(path)) != sha256.lower():
-        raise ChecksumError(f"wrong checksum: the SHA-256 of {redacted(location)} is {actual}, not {sha256}")
+        raise ChecksumError(f"wrong checksum: the SHA-256 of {_urls.shown(location)} is {actual}, not {sha256}")
 
 
 def _cached(url: str, folder: Path) -> Path:
@@ -224,7 +228,7 @@ def _download(url: str, *, is_checked: bool) -> bytes:
         except _web.DowngradeError:
             raise UnverifiedError(url, "redirects to") from None
         except _web.WebError as error:
-            failure = DownloadError(f"cannot download {redacted(url)}: {error}", error.status)
+            failure = DownloadError(f"cannot download {_urls.shown(url)}: {error}", error.status)
             if not error.may_pass or attempt == _ATTEMPTS:
                 break
         time.sleep(attempt)
@@ -237,7 +241,9 @@ def _read(url: str, *, is_checked: bool) -> bytes:
         while block := response.read1(1 << 20):
             content += block
             if len(content) > MAX_BYTES or time.monotonic() > deadline:
-                raise InputError(f"{redacted(url)} is over {MAX_BYTES >> 20} MiB or takes over {_DOWNLOAD_SECONDS} s")
+                raise InputError(
+                    f"{_urls.shown(url)} is over {MAX_BYTES >> 20} MiB or takes over {_DOWNLOAD_SECONDS} s"
+                )
         if response.length:
             raise http.client.IncompleteRead(b"", response.length)
     return bytes(content)

@@ -21,7 +21,7 @@ _LINE = re.compile(r"([0-9a-fA-F]{64}) [ *]?(?:\./)?(.+)")
 class Index:
     sums: dict[str, str] = field(default_factory=dict)
     complete: bool = False
-    """`ttfleet mirror` lists every file. A mirror that was filled by hand may list some, or none."""
+    """Whether it lists every file, as `ttfleet mirror` does. A mirror filled by hand may list some, or none."""
 
     @classmethod
     def loads(cls, content: bytes, name: str) -> Index:
@@ -45,7 +45,10 @@ class Index:
 
 
 def artifact_name(kind: Kind, version: str, url: str) -> str:
-    """A policy's own URL may give other bytes than the release, so its file is kept apart. No login is in the name."""
+    """A download's name in the mirror.
+
+    A policy's own URL may give other bytes than the release, so its file is kept apart. No login is in the name.
+    """
     if not url:
         return kind.file_names(version)[0]
     try:
@@ -57,10 +60,10 @@ def artifact_name(kind: Kind, version: str, url: str) -> str:
 
 
 def wheel_list_name(tool: str, version: str, python: str, arch: str) -> str:
-    """Of the file that names the wheels of one tool for one kind of host."""
+    """The name of the file that lists the wheels of one tool for one kind of host."""
     return f"{WHEELS}/{tool}-{version}-python{python}-{arch}.txt"
 
 
 def entries(text: str) -> list[str]:
-    """Of any of the mirror's lists."""
+    """The lines of one of the mirror's lists, without blanks and comments."""
     return [line for line in map(str.strip, text.splitlines()) if line and not line.startswith("#")]

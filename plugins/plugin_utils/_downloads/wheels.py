@@ -7,24 +7,26 @@ import tarfile
 from collections.abc import Mapping
 from pathlib import Path
 
+from ...module_utils import _urls
 from ...module_utils._errors import InputError
 from ...module_utils._files import locked
 from ...module_utils._host.tools import why_no_wheels
-from .artifacts import Mirror, redacted
+from .artifacts import Mirror
 from .mirror_index import WHEELS, entries, wheel_list_name
 
 _SECONDS = 1800
 
 
 def pack(mirror: Mirror, folder: Path, *, tools: Mapping[str, str], python: str, arch: str) -> Path:
-    """`tools` maps names to versions. Hosts that are alike share the file."""
+    """An archive of the wheels for `tools`, which maps names to versions. Hosts that are alike share it."""
     lists = {tool: wheel_list_name(tool, version, python, arch) for tool, version in tools.items()}
     if lacking := [tool for tool, name in lists.items() if name not in mirror.index.sums]:
         flags = " ".join(f"--{tool} {tools[tool]}" for tool in lacking)
         known = why_no_wheels("tt-smi" if "tt-smi" in lacking else lacking[0], python, arch)
+        caveat = f". But {known}" if known else ""
         raise InputError(
-            f"the mirror {redacted(mirror.root)} has no wheels of {' or '.join(lacking)} for this host; "
-            f"run `ttfleet mirror` again with {flags} --python {python} --arch {arch}" + f". But {known}" * bool(known)
+            f"the mirror {_urls.shown(mirror.root)} has no wheels of {' or '.join(lacking)} for this host; "
+            f"run `ttfleet mirror` again with {flags} --python {python} --arch {arch}{caveat}"
         )
     path = folder / f"{hashlib.sha256(repr(sorted(lists.values())).encode()).hexdigest()}.tar.gz"
     with locked(path.with_suffix(".lock"), timeout=_SECONDS):

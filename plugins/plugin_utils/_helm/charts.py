@@ -47,7 +47,7 @@ UPSTREAM = {chart.name: chart for chart in (NFD, JOBSET)}
 
 
 def own_chart() -> Path:
-    """Galaxy's copy of the collection has none."""
+    """The folder of ttfleet's chart. Galaxy's copy of the collection has none."""
     bundled = _COLLECTION / "charts/ttfleet"
     if not bundled.is_dir():
         raise InputError("this copy of the collection has no chart: give one with ttfleet_chart")

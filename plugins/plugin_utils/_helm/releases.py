@@ -9,6 +9,7 @@ import re
 import time
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 
 from ansible.utils.vars import merge_hash
@@ -35,10 +36,10 @@ class Release:
 
     @property
     def digest(self) -> str:
-        """Of all that it is made from. A chart in a registry may have changed under its name."""
+        """A digest of the chart and the values. Random for a chart in a registry, which may change under its name."""
         path = Path(self.chart)
-        files = sorted(one for one in (path, *path.rglob("*")) if one.is_file())
-        content = b"".join(one.read_bytes() for one in files) if files else os.urandom(16)
+        files = sorted(file for file in (path, *path.rglob("*")) if file.is_file())
+        content = b"".join(file.read_bytes() for file in files) if files else os.urandom(16)
         return f"ttfleet {hashlib.sha256(content + json.dumps(self.values, sort_keys=True).encode()).hexdigest()[:16]}"
 
 
@@ -52,9 +53,7 @@ class Installer:
         """Where another's copy runs. Its CRDs would not tell, since they outlive it."""
         if chart.name in self._releases:
             return "" if chart.name in self._ours else "a release that this did not install"
-        for workload in (
-            one for kind in ("deployments", "daemonsets") for one in self._client.items(f"{_APPS}/{kind}")
-        ):
+        for workload in chain(self._client.items(f"{_APPS}/deployments"), self._client.items(f"{_APPS}/daemonsets")):
             images = (one["image"].rpartition("/")[2] for one in workload["spec"]["template"]["spec"]["containers"])
             if any(re.match(rf"(.*-)?{chart.name}(-rhel\d+)?([:@]|$)", image) for image in images):
                 return "{namespace}/{name}".format_map(workload["metadata"])
@@ -66,19 +65,20 @@ class Installer:
         if found and _PRIVILEGED.items() <= found["metadata"].get("labels", {}).items():
             return False
         if not self._dry:
-            self._client.call(*(("PATCH", path) if found else ("POST", "/api/v1/namespaces")), {"metadata": metadata})
+            method, target = ("PATCH", path) if found else ("POST", "/api/v1/namespaces")
+            self._client.call(method, target, {"metadata": metadata})
         return True
 
     def check(self, release: Release) -> None:
-        """Values that the chart refuses."""
+        """Raise if the chart refuses the values."""
         self._upgrade(release, "--dry-run=client")
 
     def install(self, release: Release, timeout: int) -> str:
-        """Returns what that came to."""
-        digest, outcome = release.digest, "upgraded" if release.name in self._releases else "installed"
+        """Bring the release up to date, and return "installed", "upgraded" or "unchanged"."""
+        digest, outcome = release.digest, "installed"
         if release.name in self._releases:
             info = json.loads(self._helm("status", release.name, "--output=json"))["info"]
-            outcome = "unchanged" if (info["status"], info.get("description")) == ("deployed", digest) else outcome
+            outcome = "unchanged" if (info["status"], info.get("description")) == ("deployed", digest) else "upgraded"
         if self._dry:
             return outcome
         if outcome != "unchanged":
@@ -104,7 +104,7 @@ class Installer:
             raise type(error)(_urls.scrubbed(said)) from None
 
     def _await_deployments(self, release: Release, timeout: int) -> None:
-        """Helm's own wait would also want each DaemonSet's pod, even on a node that is down."""
+        """Wait for the Deployments alone. Helm would also wait for a DaemonSet's pod on a node that is down."""
         deadline, path = time.monotonic() + timeout, f"{_APPS}/namespaces/{self._namespace}/deployments"
         while late := [one["metadata"]["name"] for one in self._client.items(path) if _is_late(one, release)]:
             if time.monotonic() > deadline:
@@ -114,14 +114,14 @@ class Installer:
 
     def _listed(self, *options: str) -> set[str]:
         found = json.loads(self._helm("list", "--deployed", "--failed", "--pending", "--output=json", *options))
-        return {one["name"] for one in found}
+        return {release["name"] for release in found}
 
     def _helm(self, verb: str, *args: str, stdin: str = "") -> str:
         return helm(verb, f"--namespace={self._namespace}", *args, stdin=stdin, environment=self._environment)
 
 
 def read_values(given: object) -> Json:
-    """A mapping, or the name of a file with one."""
+    """The stack's values, from a mapping or from the name of a file with one."""
     if isinstance(given, str):
         try:
             with Path(given).expanduser().open("rb") as stream:
@@ -147,7 +147,7 @@ def wanted(values: Json, switches: Mapping[Upstream, bool | None]) -> Iterator[U
 
 
 def values_for(chart: Upstream, values: Json) -> Json:
-    """With a mirror, its image comes from where ttfleet's do."""
+    """An upstream chart's values. With a mirror, its image comes from where ttfleet's do."""
     own = {key: value for key, value in (values.get(chart.name) or {}).items() if key not in ("enabled", "alwaysLabel")}
     defaults: Json = dict(_NFD_VALUES) if chart == NFD else {}
     if os.environ.get(MIRROR_VARIABLE) and values.get("registry"):

@@ -10,7 +10,7 @@ from ...module_utils._files import write_atomically
 
 
 def checked(name: str, option: str) -> str:
-    """So that a slip is found before a rollout, not after it. No name passes too."""
+    """The name, if it is empty or can be written. A slip is thus found before a rollout, not after it."""
     path = Path(name)
     if name and path.is_dir():
         raise InputError(f"{option}: {name} is a folder; name the file to write")

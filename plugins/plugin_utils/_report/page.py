@@ -17,6 +17,7 @@ from .._text import Json, printable
 
 _MOST_TICKS = 5
 _TICK_SECONDS = (1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 10800, 21600, 43200, 86400)
+_TICK_FORMS = ((60, "%H:%M:%S"), (21600, "%H:%M"), (86400, "%a %H:%M"), (math.inf, "%d %b"))  # for steps below that
 _MOST_FAILURES = 50
 _PHASES = {
     State.CORDONING: "drain",
@@ -44,7 +45,7 @@ class _Axis:
 
     @classmethod
     def of(cls, chronicle: Timeline) -> _Axis:
-        """A long wait before the first turn, as for a window, must not squeeze the turns."""
+        """The time that the page shows. A long wait before the first turn is cut, so as not to squeeze the turns."""
         first_turn = min((story.left_at for story in chronicle.stories), default=math.inf)
         lead_in = first_turn - (chronicle.end - first_turn) / 2 if first_turn < chronicle.end else 0
         start = max(chronicle.start, lead_in)
@@ -61,7 +62,7 @@ class _Axis:
     def ticks(self) -> list[tuple[float, str]]:
         least = (self.end - self.start) / _MOST_TICKS
         step = next((size for size in _TICK_SECONDS if size >= least), math.ceil(least / 86400) * 86400)
-        form = "%H:%M:%S" if step < 60 else "%H:%M" if step < 21600 else "%a %H:%M" if step < 86400 else "%d %b"
+        form = next(form for below, form in _TICK_FORMS if step < below)
         moments = range(math.ceil(self.start / step) * step, math.ceil(self.end), step)
         return [(self.percent(moment), _clock(moment, form)) for moment in moments]
 
@@ -124,7 +125,11 @@ def _verdict(chronicle: Timeline) -> tuple[str, str]:
 
 
 def _tone(state: str) -> str:
-    return "bad" if state in FAILED else "good" if state in UP_TO_DATE else "busy" if state in IN_PROGRESS else "idle"
+    if state in FAILED:
+        return "bad"
+    if state in UP_TO_DATE:
+        return "good"
+    return "busy" if state in IN_PROGRESS else "idle"
 
 
 def _phase(span: Span) -> str:
@@ -134,7 +139,11 @@ def _phase(span: Span) -> str:
         return "done"
     if span.reason == Reason.CANARY_SOAKING:
         return "soak"
-    return _PHASES.get(State(span.state)) or ("drain" if span.out else "held" if span.reason else "wait")
+    if phase := _PHASES.get(State(span.state)):
+        return phase
+    if span.out:
+        return "drain"
+    return "held" if span.reason else "wait"
 
 
 def _clock(seconds: float, form: str = "%H:%M:%S") -> str:

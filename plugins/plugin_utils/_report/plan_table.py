@@ -13,13 +13,13 @@ def plan_table(plan_entries: Sequence[PlanEntry], *, wide: bool = False) -> str:
     if not plan_entries:
         return "No node is selected."
     header = ("WAVE", "NODE", "TURN", "POLICIES", "STEPS") if wide else ("WAVE", "NODE", "STEPS")
-    rows = [(_cells(one, wide), _notes(one)) for one in plan_entries]
+    rows = [(_cells(entry, wide), _notes(entry)) for entry in plan_entries]
     return f"{table(header, rows)}\n\n{plan_summary(plan_entries)}"
 
 
 def plan_summary(plan_entries: Sequence[PlanEntry]) -> str:
-    going = sum(one.wave is not None for one in plan_entries)
-    blocked = sum(bool(one.blocked_by) for one in plan_entries)
+    going = sum(entry.wave is not None for entry in plan_entries)
+    blocked = sum(bool(entry.blocked_by) for entry in plan_entries)
     summary = f"{going} of {len(plan_entries)} nodes to work on; {blocked} blocked."
     if total := estimate(plan_entries):
         basis = "going by earlier turns" if total.measured else "a guess until a turn has been measured"

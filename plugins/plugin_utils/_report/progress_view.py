@@ -18,7 +18,12 @@ from .result_table import SKIPPED, Result, result_table
 
 _FEW_HOSTS = 8  # with more, their turns are counted and not named
 _MOST_LINES = {"news": 7, "warnings": 4, "failures": 4}
-_PLAN_ROWS, _TROUBLED_ROWS, _MESSAGE_LINES, _ERRORS, _BAD_INPUT_LINES, _LINE_LENGTH = 3, 5, 3, 2, 20, 220
+_PLAN_ROWS = 3
+_TROUBLED_ROWS = 5
+_MESSAGE_LINES = 3
+_ERRORS = 2
+_BAD_INPUT_LINES = 20
+_LINE_LENGTH = 220
 _LONG_WAITS = (Reason.WAITING_FOR_COMPLETION, Reason.CANARY_SOAKING, Reason.HEALTH_GATE_SETTLING, Reason.REBOOTING)
 GOOD, BAD, NOTABLE = "good", "bad", "notable"
 
@@ -30,7 +35,7 @@ class Line:
 
 
 class ProgressView:
-    """It takes the journal's entries, and gives the lines to print for each."""
+    """Turns the journal's entries into the lines to print."""
 
     def __init__(self, doctor: str, again: str, remarks: Sequence[str] = ()) -> None:
         """The command that looks into a failure, the one that repeats this run, and any remark on them."""
@@ -54,13 +59,13 @@ class ProgressView:
             case "status":
                 return self._status(content, now)
             case "results":
-                return list(self._results([Result(**one) for one in content]))
+                return list(self._results([Result(**result) for result in content]))
             case "warning":
                 return self._limited("warnings", Line(f"warning: {' '.join(printable(content).split())}", NOTABLE))
         return self._limited("news", Line(_one_line(content)))
 
     def status_line(self, seconds: float, *, is_utf8: bool) -> str:
-        """For a terminal, where it is drawn over and over. Empty once the results are out."""
+        """The line that a terminal draws over and over. Empty once the results are out."""
         if self._explained is not None:
             return ""
         if not self._due:
@@ -71,7 +76,7 @@ class ProgressView:
         return printable(f"{bar}  {self._count}  {duration(seconds)}  {busy or 'preparing, or waiting for a slot'}")
 
     def ending(self, errors: Mapping[str, str], changed: int) -> Iterator[Line]:
-        """`errors` has each host that Ansible counts as failed. Those that the results explain are left out."""
+        """The last lines. `errors` has each host that Ansible counts as failed; those already explained are skipped."""
         causes = _grouped((message, host) for host, message in errors.items() if host not in (self._explained or ()))
         for message, hosts in list(causes.items())[:_ERRORS]:
             first, *rest = printable(message).splitlines() or [""]
@@ -91,14 +96,18 @@ class ProgressView:
 
     def _plan(self, plan: Json) -> Iterator[Line]:
         nodes = plan["nodes"]
-        self._due, self._explained = {one["host"] for one in nodes if one["wave"] is not None}, None
-        going = _grouped((", ".join(one["steps"]), one["host"]) for one in nodes if one["host"] in self._due)
-        blocked = _grouped((f"blocked by {one['blockedBy'][0]}", one["host"]) for one in nodes if one["blockedBy"])
+        self._due = {node["host"] for node in nodes if node["wave"] is not None}
+        self._explained = None
+        going = _grouped((", ".join(node["steps"]), node["host"]) for node in nodes if node["host"] in self._due)
+        blocked = _grouped((f"blocked by {node['blockedBy'][0]}", node["host"]) for node in nodes if node["blockedBy"])
         yield from map(Line, plan["summary"].splitlines())
         for groups, tone in ((going, ""), (blocked, NOTABLE)):
             rows = [Line(f"  {listing(hosts, 4)}: {_one_line(text)}", tone) for text, hosts in groups.items()]
-            yield from _first(rows, _PLAN_ROWS, "  and {} more; `ttfleet plan` shows all")
-        yield from [Line("")] if self._due else ()
+            if len(rows) > _PLAN_ROWS + 1:
+                rows[_PLAN_ROWS:] = [Line(f"  and {len(rows) - _PLAN_ROWS} more; `ttfleet plan` shows all")]
+            yield from rows
+        if self._due:
+            yield Line("")
 
     def _status(self, news: Json, now: float) -> list[Line]:
         host, status = news["host"], Status(State(news["state"]), news["reason"], news["message"])
@@ -116,7 +125,8 @@ class ProgressView:
         lines = []
         if host in self._busy and host not in self._left_at:
             self._left_at[host] = now
-            lines += [self._news(now, f"{host}: out of service")] if len(self._due) <= _FEW_HOSTS else []
+            if len(self._due) <= _FEW_HOSTS:
+                lines.append(self._news(now, f"{host}: out of service"))
         if status.is_warning or status.reason in _LONG_WAITS:
             lines += self._limited("news", self._news(now, f"{host}: {status}", NOTABLE))
         if host not in self._done and UP_TO_DATE.issuperset(one.state for one in own.values()):
@@ -146,8 +156,8 @@ class ProgressView:
         return [line] if self._shown[sort] < _MOST_LINES[sort] else []
 
     def _results(self, results: Sequence[Result]) -> Iterator[Line]:
-        self._explained = {one.host for one in results if one.is_error}
-        settled = [one for one in results if one.is_settled]
+        self._explained = {result.host for result in results if result.is_error}
+        settled = [result for result in results if result.is_settled]
         troubled = sorted((one for one in results if not one.is_settled), key=lambda one: not one.is_error)
         shown = [*(settled if len(results) <= _FEW_HOSTS else ()), *troubled[:_TROUBLED_ROWS]]
         yield Line("")
@@ -165,7 +175,7 @@ class ProgressView:
 
 
 def _brief(result: Result) -> Result:
-    """With no message if it is settled, and else with its first line and its last ones, where a tool's error is."""
+    """The result with no message if it is settled, else with the first line and the last, where a tool's error is."""
     lines = [] if result.is_settled else result.message.splitlines(keepends=True)
     return replace(result, message="".join([*lines[:1], *lines[1:][1 - _MESSAGE_LINES :]]))
 
@@ -175,10 +185,6 @@ def _grouped(pairs: Iterable[tuple[str, str]]) -> dict[str, list[str]]:
     for key, value in pairs:
         groups.setdefault(key, []).append(value)
     return groups
-
-
-def _first(lines: Sequence[Line], most: int, remark: str) -> Sequence[Line]:
-    return lines if len(lines) <= most + 1 else [*lines[:most], Line(remark.format(len(lines) - most))]
 
 
 def _one_line(text: str) -> str:

@@ -41,9 +41,10 @@ class _Reader:
         exits = tuple(self._links("ethernet_connections_to_remote_devices", "remote_chip_id"))
         chips = list(self._chips(links))
         lost = sorted(self._archs.keys() - {chip.id for chip in chips})
-        problems = tuple(f"{self._name}: chip {one} has no local chip on its board" for one in lost)
+        problems = tuple(f"{self._name}: chip {chip} has no local chip on its board" for chip in lost)
         links = tuple(link for link in links if link.chip not in lost and link.peer not in lost)
-        return Topology(placed(chips, ""), links, tuple(one for one in exits if one.chip not in lost), source, problems)
+        exits = tuple(link for link in exits if link.chip not in lost)
+        return Topology(placed(chips, ""), links, exits, source, problems)
 
     def _chips(self, links: tuple[Link, ...]) -> Iterator[Chip]:
         numbers, boards, addresses = self._numbers(), self._boards(), self._addresses()
@@ -94,7 +95,7 @@ class _Reader:
         return boards
 
     def _addresses(self) -> dict[int, str]:
-        """From the text as written: YAML takes 0000:41:00.0 for a number in base 60."""
+        """Each chip's PCI address, from the text as written: YAML takes 0000:41:00.0 for a number in base 60."""
         addresses = {}
         for chip in self._by_chip("chip_pci_bdfs"):
             _, node = self._document.locate(("chip_pci_bdfs", str(chip)))
@@ -127,17 +128,23 @@ class _Reader:
         return (((key, index), one) for index, one in enumerate(self._list((key,), self._document.value.get(key))))
 
     def _mapping(self, path: _Path, value: Any) -> dict[Any, Any]:
-        return value if isinstance(value, dict) else {} if value is None else self._refuse(path, "must be a mapping")
+        if not isinstance(value, dict | None):
+            self._refuse(path, "must be a mapping")
+        return value or {}
 
     def _list(self, path: _Path, value: Any) -> list[Any]:
-        return value if isinstance(value, list) else [] if value is None else self._refuse(path, "must be a list")
+        if not isinstance(value, list | None):
+            self._refuse(path, "must be a list")
+        return value or []
 
     def _chip(self, path: _Path, value: Any) -> int:
         chip = self._integer(path, value, 16)
-        return chip if chip in self._archs else self._refuse(path, f"names chip {chip}, which is not under arch")
+        if chip not in self._archs:
+            self._refuse(path, f"names chip {chip}, which is not under arch")
+        return chip
 
     def _integer(self, path: _Path, value: Any, bits: int) -> int:
-        """Also from text, as in a bus id, or in a key of a file that was saved as JSON."""
+        """A whole number of at most `bits` bits. It may be text, as a bus id is, or a key in a file saved as JSON."""
         with suppress(ValueError):
             number = int(value, 0) if isinstance(value, str) else value
             if type(number) is int and 0 <= number < 1 << bits:
@@ -152,5 +159,5 @@ class _Reader:
 
 
 def _neighbours(chip: int, links: tuple[Link, ...]) -> set[int]:
-    """Old descriptors list no boards."""
+    """A linked chip and its peers, which stand in for its board: old descriptors list no boards."""
     return {end for link in links if chip in (link.chip, link.peer) for end in (link.chip, link.peer)}

@@ -36,7 +36,7 @@ class Factory:
     problems: tuple[str, ...] = ()
 
     def name_of(self, node: str) -> str:
-        """A node's name may have a domain that the descriptor's lacks, or the other way round."""
+        """The descriptor's name for a node, or empty. Either name may have a domain that the other lacks."""
         if node in self.sites:
             return node
         short = node.partition(".")[0]
@@ -81,7 +81,7 @@ def parse(content: bytes, name: str) -> Factory:
 
 
 def load(path: Path) -> Factory:
-    """A file, or each *.textproto in a folder. One that cannot be read is a problem, and the others still count."""
+    """Read a file, or each *.textproto in a folder. One that cannot be read is a problem; the others still count."""
     sites: dict[str, Mapping[str, str]] = {}
     motherboards: dict[str, str] = {}
     cables: list[tuple[End, End]] = []
@@ -90,18 +90,18 @@ def load(path: Path) -> Factory:
     for file in files:
         try:
             with file.open("rb") as stream:
-                one = parse(stream.read(MAX_BYTES + 1), str(file))
+                part = parse(stream.read(MAX_BYTES + 1), str(file))
         except (InputError, OSError) as error:
             problems.append(f"{file}: {error.strerror}" if isinstance(error, OSError) else str(error))
             continue
-        sites |= one.sites
-        motherboards |= one.motherboards
-        cables += one.cables
+        sites |= part.sites
+        motherboards |= part.motherboards
+        cables += part.cables
     return Factory(sites, tuple(dict.fromkeys(cables)), motherboards, tuple(problems))
 
 
 def stamp(path: Path) -> object:
-    """Changes when `load` would give something else."""
+    """A value that changes when `load` would give something else."""
     try:
         return [(file, file.stat().st_mtime_ns, file.stat().st_size) for file in _files(path)]
     except OSError:

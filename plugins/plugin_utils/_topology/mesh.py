@@ -17,14 +17,14 @@ class Fault:
     kind: str
     host: str
     peer: str
-    """Empty if no host reports that chip."""
+    """The host at the other end. Empty if no host reports that chip."""
     message: str
 
 
 @dataclass(frozen=True)
 class Mesh:
     cables: tuple[Cable, ...]
-    """Between hosts."""
+    """Only those between two hosts."""
     faults: tuple[Fault, ...]
     groups: Mapping[str, tuple[str, ...]]
     """For each host, all the hosts of its group in order of name."""

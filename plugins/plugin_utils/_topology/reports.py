@@ -117,7 +117,7 @@ STATUS = Format(Struct(StatusPart, {"group": TEXT, "faults": Many(_FAULT)}), ski
 
 @dataclass(frozen=True)
 class Report:
-    """A part that is absent, damaged or of a newer format is None."""
+    """What a node has reported. A part that is absent, damaged or of a newer format is None."""
 
     cards: tuple[tuple[str, str], ...] | None = None
     """The family and the board of each PCI function."""
@@ -127,14 +127,14 @@ class Report:
     def from_object(cls, stored: Json) -> Report:
         spec, cards, topology = stored.get("spec", {}), None, None
         with suppress(*_UNREADABLE):
-            cards = tuple((one.family, one.board) for one in CARDS.from_dict(spec.get("cards"), RESOURCE).devices)
+            cards = tuple((card.family, card.board) for card in CARDS.from_dict(spec.get("cards"), RESOURCE).devices)
         with suppress(*_UNREADABLE):
             topology = _topology(FABRIC.from_dict(spec.get("fabric"), RESOURCE))
         return cls(cards, topology)
 
 
 def links_of(stored: Json) -> Links | None:
-    """A chip goes by its place, which a reset does not change."""
+    """The linked channels of each chip. A chip goes by its place, which a reset does not change."""
     topology = Report.from_object(stored).topology
     if topology is None:
         return None
@@ -148,17 +148,17 @@ def links_of(stored: Json) -> Links | None:
 
 
 def cards_part(devices: Sequence[Device | PciCard]) -> Json:
-    cards = tuple(Card(one.address, one.architecture, one.board or "unknown") for one in devices)
+    cards = tuple(Card(device.address, device.architecture, device.board or "unknown") for device in devices)
     return CARDS.to_dict(CardsPart(len(cards), cards))
 
 
 def fabric_part(topology: Topology, answers: str = "") -> Json:
-    found = topology.source, topology.problems, topology.chips, topology.links, topology.exits
-    return FABRIC.to_dict(FabricPart(*found, answers))
+    part = FabricPart(topology.source, topology.problems, topology.chips, topology.links, topology.exits, answers)
+    return FABRIC.to_dict(part)
 
 
 def _topology(part: FabricPart) -> Topology:
-    ends = {*(one.chip for one in (*part.links, *part.exits)), *(one.peer for one in part.links)}
+    ends = {*(link.chip for link in (*part.links, *part.exits)), *(link.peer for link in part.links)}
     if not {chip.id for chip in part.chips} >= ends:
         raise ValueError("a link has no chip")
     return Topology(part.chips, part.links, part.exits, part.source, part.problems)

@@ -13,7 +13,7 @@ COMPILED = Path(__file__).with_name("protos") / "compiled.binpb"
 
 @cache
 def pool() -> Any:
-    """The default one, where gRPC's health and reflection have their own."""
+    """The descriptor pool, with our files added. It is the default one, which gRPC's health and reflection use."""
     default = descriptor_pool.Default()
     for file in descriptor_pb2.FileDescriptorSet.FromString(COMPILED.read_bytes()).file:
         default.AddSerializedFile(file.SerializeToString())
