@@ -23,7 +23,7 @@ class Agents:
         self._boots = {node: node.boot_id for node in nodes}
 
     def report(self, node: Machine) -> None:
-        if node.fault("unreachable") is not None:
+        if node.has_fault("unreachable"):
             if node in self._reporters:  # a real one's pod would show that, and the lab's has none
                 self._reporters[node].sign_off()
             return
@@ -36,7 +36,7 @@ class Agents:
             self._reporters[node].send(spec)
 
     def _follow_maintenance(self) -> None:
-        """The chart's DaemonSet also has a pod on each node that a MaintenancePolicy owns."""
+        """Start an agent on each node that a MaintenancePolicy owns, as the chart's DaemonSet does."""
         if lacking := {node.name: node for node in self._boots if node not in self._reporters}:
             owned = self._client.items("/api/v1/nodes", labelSelector=f"{MAINTENANCE.owner_label},!{PRESENCE_LABEL}")
             for node in filter(None, (lacking.get(one["metadata"]["name"]) for one in owned)):

@@ -50,7 +50,7 @@ class Container:
         self._spec, metadata = own_container(pod["spec"]), pod["metadata"]
         self._folder = log_of(lab, metadata["namespace"], metadata["name"]).parent
         self._path = f"/api/v1/namespaces/{metadata['namespace']}/pods/{metadata['name']}"
-        self._sidecars = [one for one in pod["spec"]["containers"] if one["name"] != self._spec["name"]]
+        self._sidecars = [other for other in pod["spec"]["containers"] if other["name"] != self._spec["name"]]
         self._kill_at: float | None = None
         self._changed, self._lock = threading.Event(), threading.Lock()
         self._thread = threading.Thread(target=self._live, daemon=True)
@@ -65,7 +65,7 @@ class Container:
         self._changed.set()
 
     def update(self, pod: Json) -> None:
-        """A kubelet shows a changed annotation in the pod's downward API volumes."""
+        """Show changed annotations in the pod's downward API volumes, as a kubelet does."""
         if pod["metadata"].get("annotations") != self._pod["metadata"].get("annotations"):
             self._pod = pod
             self._project()
@@ -89,14 +89,14 @@ class Container:
         self._report("Failed" if end["exitCode"] else "Succeeded", state)
 
     def _pull(self) -> bool:
-        """False if the pod was deleted first."""
+        """Wait until the image can be pulled. False if the pod was deleted first."""
         image, told = self._spec["image"], False
         while self._kill_at is None:
-            lacking = ".invalid/" in image or self._machine.fault("no-image") is not None
+            lacking = ".invalid/" in image or self._machine.has_fault("no-image")
             if lacking and not told:
                 self._report("Pending", {"waiting": {"reason": "ErrImagePull", "message": f"{image}: not found"}})
                 told = True
-            if not lacking and self._machine.fault("unreachable") is None:
+            if not lacking and not self._machine.has_fault("unreachable"):
                 return True
             time.sleep(_POLL_SECONDS)
         return False
@@ -134,7 +134,7 @@ class Container:
                     write_atomically(path, value.encode(), durable=False)
 
     def _probed_file(self) -> Path | None:
-        """The only probe that the lab knows is `test -e FILE`, on a volume."""
+        """The file that the readiness probe tests. The lab knows only `test -e FILE`, on a volume."""
         probed = Path(self._spec.get("readinessProbe", {}).get("exec", {}).get("command", [""])[-1])
         return next((folder / probed.name for mount, folder in self._mounts() if mount == str(probed.parent)), None)
 
@@ -168,7 +168,7 @@ class Container:
         return process.returncode if process.returncode >= 0 else 128 - process.returncode
 
     def _environment(self) -> dict[str, str]:
-        """There are no mounts here, so a path under one is replaced by where its files really are."""
+        """The container's variables. Nothing is mounted, so a path under a mount becomes where its files really are."""
         given: dict[str, str] = {}
         for entry in self._spec.get("env", ()):
             text = re.sub(
@@ -186,7 +186,7 @@ class Container:
         inherited = {name: os.environ[name] for name in _INHERITED if name in os.environ}
         return {
             **inherited,
-            **{name: mounted.sub(lambda hit: str(places[hit[1]]), one) for name, one in given.items()},
+            **{name: mounted.sub(lambda hit: str(places[hit[1]]), value) for name, value in given.items()},
             **image,
         }
 
@@ -215,14 +215,11 @@ class Container:
         return {key: base64.b64decode(value) for key, value in secret.get("data", {}).items()}
 
     def _credentials(self) -> dict[str, str]:
-        """Of its service account, so that the chart's RBAC counts."""
-        account = (
-            f"namespaces/{self._pod['metadata']['namespace']}/serviceaccounts/{self._pod['spec']['serviceAccountName']}"
-        )
+        """A KUBECONFIG for the pod's service account, so that the chart's RBAC counts."""
+        namespace, account = self._pod["metadata"]["namespace"], self._pod["spec"]["serviceAccountName"]
         config = yaml.safe_load(self._lab.kubeconfig.read_text())
-        config["users"][0]["user"]["token"] = self._client.call("POST", f"/api/v1/{account}/token", {})["status"][
-            "token"
-        ]
+        issued = self._client.call("POST", f"/api/v1/namespaces/{namespace}/serviceaccounts/{account}/token", {})
+        config["users"][0]["user"]["token"] = issued["status"]["token"]
         write_atomically(self._folder / "kubeconfig", yaml.safe_dump(config).encode(), mode=0o600, durable=False)
         return {"KUBECONFIG": str(self._folder / "kubeconfig")}
 

@@ -154,9 +154,8 @@ class ControlPlane:
     def _install(self) -> None:
         client = self._lab.client()
         for path in sorted(CRD_FOLDER.glob("*.yaml")):
-            client.call(
-                "POST", "/apis/apiextensions.k8s.io/v1/customresourcedefinitions", yaml.safe_load(path.read_text())
-            )
+            crd = yaml.safe_load(path.read_text())
+            client.call("POST", "/apis/apiextensions.k8s.io/v1/customresourcedefinitions", crd)
         client.call("POST", "/api/v1/namespaces", {"metadata": {"name": DEFAULT_NAMESPACE}})
         paths = [f"/apis/{kind.api_version}/{kind.plural}" for kind in KINDS]
         paths += [f"/api/v1/namespaces/{name}/serviceaccounts/default" for name in ("default", DEFAULT_NAMESPACE)]
@@ -164,7 +163,10 @@ class ControlPlane:
 
 
 def _progress_flag(etcd: Path) -> dict[str, str]:
-    """The API server cannot ask an old etcd, such as conda-forge's, how far it is; a new watch would then time out."""
+    """The flag that makes an old etcd, such as conda-forge's, say how far it is.
+
+    The API server cannot ask it, and a new watch would time out.
+    """
     version = subprocess.run([etcd, "--version"], capture_output=True, text=True).stdout
     return {"experimental-watch-progress-notify-interval": "500ms"} if "Version: 3.4." in version else {}
 

@@ -27,7 +27,7 @@ _DKMS_RULES = 'KERNEL=="tenstorrent*", MODE="0666"'
 
 
 def create(lab: Lab, name: str, *, in_cluster: bool, kmd: str | None, firmware: str | None, board: str) -> None:
-    """With no `firmware` the host has no device."""
+    """Make a simulated host, and boot it. With no `firmware` it has no device."""
     machine = Machine(lab.folder, name)
     machine.hardware.mkdir(parents=True)
     machine.write("/proc/sys/kernel/hostname", name)
@@ -41,8 +41,9 @@ def create(lab: Lab, name: str, *, in_cluster: bool, kmd: str | None, firmware: 
     machine.link("/var/run", "/run")
     if in_cluster:
         machine.path("/var/lib/kubelet/pods").mkdir(parents=True)
-    for number in range(_CHIPS if firmware else 0):
-        Chip(machine, number).manufacture(readback_of(firmware or ""))
+    if firmware:
+        for number in range(_CHIPS):
+            Chip(machine, number).manufacture(readback_of(firmware))
     if kmd:
         machine.write(f"{kmod.TREE}/{FOLDER}/tenstorrent.ko", kmod.module_file(kmd))
         for path, text in kmd_boot.BOOT_FILES.items():
@@ -99,7 +100,8 @@ def set_fault(machine: Machine, text: str, *, clear: bool) -> None:
         raise InputError(f"{machine.name} has no card")
     with machine.lock():
         if kind in _HANGS:
-            _note_firmware(machine.chips[0])
+            chip = machine.chips[0]
+            chip.note_running(chip.running)  # before sysfs stops telling it
         if kind == "load-fails":
             value = machine.driver or "none"
         elif kind == "burn-in-fails":
@@ -139,7 +141,7 @@ def _cut_flash(machine: Machine) -> None:
 
 
 def _apply(machine: Machine, kind: str, *, clear: bool) -> None:
-    """The faults that show before any command runs."""
+    """Set or clear what a fault shows before any command runs."""
     if kind == "no-headers":
         machine.remove(f"{kmod.TREE}/build")
         if clear:
@@ -148,7 +150,7 @@ def _apply(machine: Machine, kind: str, *, clear: bool) -> None:
         holders.end(machine, kind)
         holders.end(machine, f"{kind}.opener")
     elif kind in ("device-held", "device-inherited"):
-        holders.hold(machine, kind, "train-model", opener="bystander" * (kind == "device-inherited"))
+        holders.hold(machine, kind, "train-model", opener="bystander" if kind == "device-inherited" else "")
     elif kind == "link-narrow":
         machine.chips[0].train_link()
     elif kind == "dkms":
@@ -167,18 +169,13 @@ def _apply(machine: Machine, kind: str, *, clear: bool) -> None:
 
 
 def _files_of(machine: Machine, kind: str) -> dict[str, str]:
-    """Of the faults that are no more than files."""
+    """The files that make up a fault, by path."""
     return {
         "blacklisted": {"/etc/modprobe.d/blacklist-tenstorrent.conf": "blacklist tenstorrent"},
         "vendor-hugepages": dict.fromkeys(system.VENDOR_HUGEPAGE_FILES, "# from tenstorrent-tools"),
         "reboot-required": {system.REBOOT_REQUIRED: "*** System restart required ***"},
         "iommu": {f"{chip.pci}/iommu_group/type": "DMA-FQ" for chip in machine.chips},
     }.get(kind, {})
-
-
-def _note_firmware(chip: Chip) -> None:
-    """Before sysfs stops telling it."""
-    chip.note_running(chip.running)
 
 
 def _apply_to_chip(chip: Chip, kind: str, *, clear: bool) -> None:

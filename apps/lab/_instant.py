@@ -49,7 +49,9 @@ class _InProcess(Host):
         self.machine = machine
 
     def run(self, *command: str, timeout: float = 0) -> Outcome:
-        return Outcome(0, TT_FLASH) if command[0] == "tt-flash" else Outcome(*commands.dispatch(self.machine, *command))
+        if command[0] == "tt-flash":
+            return Outcome(0, TT_FLASH)
+        return Outcome(*commands.dispatch(self.machine, *command))
 
 
 def carry_out(machine: Machine, order: Order, scratch: Path) -> Answer:
@@ -59,9 +61,8 @@ def carry_out(machine: Machine, order: Order, scratch: Path) -> Answer:
             _work(host, order, scratch)
         except (FleetError, OSError) as error:
             fault = Fault(str(error), reason=getattr(error, "reason", ""))
-        (scratch / "log").write_text(
-            f"[lab] {order.work} {order.kind}, instantly: {fault.message if fault else 'done'}\n"
-        )
+        outcome = fault.message if fault else "done"
+        (scratch / "log").write_text(f"[lab] {order.work} {order.kind}, instantly: {outcome}\n")
         return Answer(Reading(gather(host), uptime()), fault)
 
 
@@ -99,7 +100,7 @@ def _work(host: _InProcess, order: Order, scratch: Path) -> None:
 
 
 def _validate(host: _InProcess, inputs: Json) -> None:
-    """As `validation.run`, which forks."""
+    """Do what `validation.run` does, without its fork."""
     with host.device_lock(user_command.LOCK_SECONDS):
         require_idle(host)
         if host.machine.has_fault("burn-in-hangs"):
@@ -110,7 +111,7 @@ def _validate(host: _InProcess, inputs: Json) -> None:
 
 
 def _maintain(host: _InProcess, order: Order) -> None:
-    """As `maintenance.run`, which forks."""
+    """Do what `maintenance.run` does, without its fork."""
     wanted = maintenance.Maintenance.from_options(order.inputs)
     maintenance.check(host, wanted)
     if order.work is Work.PREPARE:
@@ -152,7 +153,7 @@ def _flash(host: _InProcess, flash: firmware.Flash) -> None:
         if not flash_record.is_due(remote_chips.every_chip(host), last, written, flash.rules, flash.token):
             return
         machine.dawdle("slow-flash")
-        if machine.fault("flash-fails") is not None or machine.fault("flash-skips") is not None:
+        if machine.has_fault("flash-fails") or machine.has_fault("flash-skips"):
             raise HostError("nothing was flashed")
         with machine.lock():
             for chip in machine.live_chips:

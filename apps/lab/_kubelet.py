@@ -53,7 +53,7 @@ def register(client: Client, machine: Machine, port: int) -> None:
 
 
 def lease_seconds(nodes: int) -> int:
-    """At a kubelet's rate, thousands of Leases would take a whole core from the lab."""
+    """How often a node's Lease is renewed. At a kubelet's rate, thousands would take a whole core from the lab."""
     return max(_LEASE_SECONDS, nodes // 10)
 
 
@@ -106,7 +106,7 @@ class _Kubelet:
         return container is not None and container.is_alive
 
     def _watch_pods(self) -> None:
-        """It only queues: a watch that waits for each write falls behind, and must list thousands of pods again."""
+        """Queue each change of a pod. A watch that waited for each write would fall behind, and list all pods again."""
         while True:
             try:
                 for page in self._client.pages(_PODS):
@@ -151,14 +151,12 @@ class _Kubelet:
                 if ending:
                     holders.end(machine, uid)
                 elif starting:
-                    holders.hold(
-                        machine, uid, "python3", pod=f"{metadata['namespace']}/{metadata['name']}", pod_uid=uid
-                    )
+                    name = f"{metadata['namespace']}/{metadata['name']}"
+                    holders.hold(machine, uid, "python3", pod=name, pod_uid=uid)
         try:
             if starting:
-                self._client.call(
-                    "PATCH", f"{path}/status", {"metadata": {"uid": uid}, "status": _started(machine, pod)}
-                )
+                patch = {"metadata": {"uid": uid}, "status": _started(machine, pod)}
+                self._client.call("PATCH", f"{path}/status", patch)
             elif ending and not gone and metadata.get("deletionGracePeriodSeconds"):
                 self._client.call("DELETE", path, {"gracePeriodSeconds": 0, "preconditions": {"uid": uid}})
         except ApiError as error:
@@ -166,7 +164,7 @@ class _Kubelet:
                 raise
 
     def _tend_job(self, machine: Machine, pod: Json, *, starting: bool, gone: bool) -> bool:
-        """False once it has ended, and is to be deleted like any other pod."""
+        """Start, update or stop a Job's container. False once it has ended, and is deleted like any other pod."""
         metadata = pod["metadata"]
         key = metadata["namespace"], metadata["name"]
         if starting and key not in self._containers:

@@ -23,6 +23,7 @@ from ._sim.machine import Machine
 
 GUEST = "guest"
 _OWN_FOLDERS = ("bin", "control-plane", GUEST, "hosts", "mirror", "sim", "slurm", "state")
+_OWN_FILES = ("env", "kubeconfig", "inventory.yml")
 
 
 @dataclass(frozen=True)
@@ -63,7 +64,7 @@ class Lab:
 
     @property
     def guest(self) -> Path:
-        """Its disk and its console, in a lab that has one."""
+        """The folder of the guest's disk and console, in a lab that has a guest."""
         return self.folder / GUEST
 
     @property
@@ -72,7 +73,7 @@ class Lab:
 
     @property
     def tt_smi(self) -> Path:
-        """As the node image carries it."""
+        """The folder of tt-smi, as the node image carries it."""
         return self.folder / "sim/image/tt-smi-6.8.0"
 
     @property
@@ -86,16 +87,15 @@ class Lab:
     def check_free(self) -> None:
         if self.running():
             raise InputError(f"a lab is already running in {self.folder}; stop it with: ttfleet lab down {self.folder}")
-        taken = [
-            name for name in (*_OWN_FOLDERS, "env", "kubeconfig", "inventory.yml") if (self.folder / name).exists()
-        ]
+        taken = [name for name in (*_OWN_FOLDERS, *_OWN_FILES) if (self.folder / name).exists()]
         if taken and not self.marker.exists():
             raise InputError(f"{self.folder} is not a lab, and a lab would overwrite its {', '.join(taken)}")
 
     def clear(self, mark: str) -> None:
         """Delete an earlier lab here, and mark the folder as a new one's."""
-        for name in _OWN_FOLDERS if self.marker.exists() else ():
-            shutil.rmtree(self.folder / name, ignore_errors=True)
+        if self.marker.exists():
+            for name in _OWN_FOLDERS:
+                shutil.rmtree(self.folder / name, ignore_errors=True)
         self.folder.mkdir(parents=True, exist_ok=True)
         self.marker.write_text(mark)
 
@@ -143,7 +143,7 @@ class Lab:
 
 
 def kill(programs: Sequence[tuple[int, str]]) -> None:
-    """Nothing in a lab is worth a clean shutdown."""
+    """Kill the programs, and wait until they are gone. Nothing in a lab is worth a clean shutdown."""
     for pid, process in programs:
         with suppress(ProcessLookupError):
             if _processes.is_alive(pid, process):

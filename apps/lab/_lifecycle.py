@@ -64,7 +64,7 @@ def _start_kubelet(lab: Lab) -> None:
 
 
 def make_hosts(lab: Lab, fleet: LabSize) -> None:
-    """All of a lab but its cluster."""
+    """Make all of a lab but its cluster."""
     flasher = _programs.flasher_python(fleet.tt_flash)
     lab.clear("instant" if fleet.instant else "")
     _mirror.fill(lab.mirror)

@@ -25,7 +25,7 @@ _INSTALL_SECONDS = 1800
 
 
 def find_programs() -> dict[str, Path]:
-    """Each from PATH, else from conda-forge, else from its project's release."""
+    """The control plane's programs by name, each from PATH, else from conda-forge, else from its project's release."""
     on_path = {name: Path(found).resolve() for name in PROGRAMS if (found := shutil.which(name))}
     cache = cache_folder()
     conda, releases = cache / f"conda-{KUBERNETES}", cache / f"releases-{KUBERNETES}"
@@ -39,7 +39,7 @@ def find_programs() -> dict[str, Path]:
 
 
 def flasher_python(version: str = TT_FLASH) -> Path:
-    """tt-flash pins its dependencies exactly, so it gets an environment of its own, as on a real host."""
+    """The Python of tt-flash. That pins its dependencies, so it gets an environment of its own, as on a real host."""
     folder = cache_folder() / f"tt-flash-{version}"
     python = folder / "bin/python"
     with locked(cache_folder() / "flasher.lock", timeout=_INSTALL_SECONDS):

@@ -69,8 +69,8 @@ def up(lab: Lab, machines: Sequence[Machine]) -> None:
     (lab.slurm / "run").symlink_to(run)
     port, *ports = _free_ports(len(machines) + 1)
     nodes = "\n".join(
-        f"NodeName={one.name} NodeHostname={one.name} NodeAddr=127.0.0.1 Port={own} CPUs=4"
-        for one, own in zip(machines, ports, strict=True)
+        f"NodeName={machine.name} NodeHostname={machine.name} NodeAddr=127.0.0.1 Port={node_port} CPUs=4"
+        for machine, node_port in zip(machines, ports, strict=True)
     )
     conf(lab).write_text(_CONF.format(port=port, run=run, plugins=plugins, user=getpass.getuser(), nodes=nodes))
     _write_hooks(lab, run)
@@ -104,7 +104,7 @@ def down(lab: Lab) -> None:
 
 
 def _write_hooks(lab: Lab, run: Path) -> None:
-    """Each job holds a device. ttfleet's checks run on the hosts that have been given them."""
+    """Write the hooks by which each job holds a device, and ttfleet's checks run on the hosts that have them."""
     on_host = f'{shlex.quote(str(lab.bin / "on-host"))} "$SLURMD_NODENAME" slurm-job'
     own = f'{shlex.quote(str(lab.folder / "hosts"))}/"$SLURMD_NODENAME"{slurm_checks.FOLDER}'
     path = f"export PATH={shlex.quote(os.defpath)}"  # Slurm gives them none
@@ -115,14 +115,14 @@ def _write_hooks(lab: Lab, run: Path) -> None:
 
 
 def _free_ports(count: int) -> list[int]:
-    """Below the range of outgoing connections, one of which could take a port while its host reboots."""
+    """Free ports below the range of outgoing connections, one of which could take a port while its host reboots."""
     ports: list[int] = []
     with ExitStack() as stack:
         while len(ports) < count:
             with suppress(OSError):
-                ports.append(
-                    stack.enter_context(socket.create_server(("127.0.0.1", randrange(10000, 32000)))).getsockname()[1]
-                )
+                port = randrange(10000, 32000)
+                stack.enter_context(socket.create_server(("127.0.0.1", port)))
+                ports.append(port)
     return ports
 
 

@@ -30,7 +30,7 @@ class Firmware(ABC):
 
     device_id: int
     bars: dict[int, int]
-    """The size of each, by its number."""
+    """The size of each BAR, by its number."""
 
     def __init__(self, asic: Asic) -> None:
         self.asic = asic
@@ -48,11 +48,11 @@ class Firmware(ABC):
         """Tell the host where the telemetry is."""
 
     def notice_read(self, bar: int, offset: int) -> None:
-        """One that a hung chip answers with all ones."""
+        """Take note of a read that a hung chip answers with all ones."""
         return
 
     def answer(self, request: Sequence[int]) -> Sequence[int]:
-        """To a message in a queue. No words mean success."""
+        """The words that answer a message in a queue. No words mean success."""
         return ()
 
     def start(self) -> None:

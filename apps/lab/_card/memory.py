@@ -8,7 +8,7 @@ _PAGE = 0x1000
 
 
 class Memory:
-    """An access is a little-endian number of `size` bytes."""
+    """Sparse memory. `load` and `store` move bytes; `read` and `write`, a little-endian number of `size` bytes."""
 
     def __init__(self) -> None:
         self._pages: defaultdict[int, bytearray] = defaultdict(lambda: bytearray(_PAGE))

@@ -15,7 +15,7 @@ _CONFIG_SIZE = 0x100
 
 
 class Card:
-    """Every value is a little-endian number of `size` bytes."""
+    """What the host's bus reads and writes. Every value is a little-endian number of `size` bytes."""
 
     def __init__(self, asic: Asic) -> None:
         self._chip = Blackhole(asic) if asic.is_blackhole else Wormhole(asic)
@@ -40,7 +40,8 @@ class Card:
         return self._config.read(offset, size) if offset < _CONFIG_SIZE else 0
 
     def write_config(self, offset: int, value: int, size: int) -> None:
-        self._is_let_go |= offset == _COMMAND and not value & _BUS_MASTER and self._chip.asic.is_off_bus
+        if offset == _COMMAND and not value & _BUS_MASTER and self._chip.asic.is_off_bus:
+            self._is_let_go = True
         writable = self._writable.read(offset, size)
         self._config.write(offset, self._config.read(offset, size) & ~writable | value & writable, size)
         # A Blackhole is reset through a register beyond a conventional PCI bus. The marker is set just before.

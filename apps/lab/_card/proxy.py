@@ -19,7 +19,7 @@ _REPLY, _CONFIG_WRITE, _CONFIG_READ, _BAR_WRITE, _BAR_READ, _RESET = 1, 2, 3, 4,
 
 
 def serve(card: Card, connection: socket.socket) -> None:
-    """Until QEMU ends."""
+    """Answer QEMU's commands until it ends."""
     with suppress(ConnectionError):
         while len(header := connection.recv(_HEADER.size, socket.MSG_WAITALL)) == _HEADER.size:
             command, length = _HEADER.unpack(header)

@@ -44,12 +44,12 @@ def tags(asic: Asic, heartbeat: int) -> dict[int, int]:
 
 
 def table(values: dict[int, int]) -> list[int]:
-    """Its words. The values follow at once, which is where pyluwen looks for them."""
+    """The words of the tag table. The values follow at once, which is where pyluwen looks for them."""
     return [_TABLE_VERSION, len(values), *(index << 16 | tag for index, tag in enumerate(values))]
 
 
 def old_block(asic: Asic, heartbeat: int) -> dict[int, int]:
-    """By the number of the word. Many hold a limit in their high half."""
+    """The older block's words, by number. Many hold a limit in their high half."""
     return {
         4: asic.board_id >> 32,
         5: asic.board_id,

@@ -49,7 +49,7 @@ def cached(name: str, recipe: bytes, make: Callable[[Path], None]) -> Path:
 
 
 def root(release: str) -> Path:
-    """With the headers of two kernels, which its file `kernels` names. Each kernel is unpacked in `kernel-NAME`."""
+    """Debian's root, with the headers of the two kernels named in `kernels`. Each is unpacked in `kernel-NAME`."""
     suite, series = RELEASES[release]
     hook = Path(__file__).with_name("install-kernels.sh")
     options = [

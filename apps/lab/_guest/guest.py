@@ -44,7 +44,7 @@ class Guest:
 
     @property
     def inventory(self) -> dict[str, object]:
-        """Ansible logs in as an ordinary user, who has sudo."""
+        """The guest's inventory. Ansible logs in as an ordinary user, who has sudo."""
         variables = {
             "ansible_host": "127.0.0.1",
             "ansible_port": self.port,
@@ -57,7 +57,7 @@ class Guest:
         return {"all": {"hosts": {GUEST: variables}}}
 
     def choose_kernel(self, kernel: str) -> None:
-        """For the next start."""
+        """Choose the kernel of the next start."""
         self.kernel = kernel
         self.loader = emulator.direct_boot(*(self.image.folder / f"{name}-{kernel}" for name in ("vmlinuz", "initrd")))
 
@@ -79,7 +79,7 @@ class Guest:
         self.wait(_IS_UP)
 
     def stop(self) -> None:
-        """The cards end with it."""
+        """Kill QEMU. The cards end with it."""
         self._process.kill()
         self._process.wait()
 
@@ -107,7 +107,7 @@ class Guest:
 
 
 def boot_and_save(image: Image) -> None:
-    """So that every guest starts in seconds."""
+    """Boot the image once and save its state, so that every guest starts in seconds."""
     with tempfile.TemporaryDirectory(dir=image.folder) as folder:
         guest = Guest(Lab.at(folder), image)
         disk = shutil.copy(image.disk, guest.lab.guest)

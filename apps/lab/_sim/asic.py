@@ -39,12 +39,12 @@ class Asic:
 
     @property
     def has_only_old_telemetry(self) -> bool:
-        """Drivers from 2.2.0 on show nothing of such a Wormhole."""
+        """Whether its firmware has no table of tags. Drivers from 2.2.0 on show nothing of such a Wormhole."""
         return self.predates((18, 4))
 
     @property
     def is_hung(self) -> bool:
-        """It reads all ones."""
+        """Whether it reads all ones."""
         return self._has("chip-hung") or self._has("chip-dead")
 
     @property
@@ -56,7 +56,7 @@ class Asic:
         return self._has("no-heartbeat")
 
     def predates(self, firmware: tuple[int, int]) -> bool:
-        """80.17 came before 18.2. A chip that reads zeros runs no firmware, old or new."""
+        """Whether it runs older firmware than that. 80.17 came before 18.2, and a chip that reads zeros runs none."""
         return (0, 0) < tuple(map(int, self.running.removeprefix("80.").split(".")[:2])) < firmware
 
     def manufacture(self, firmware: str) -> None:
@@ -100,7 +100,7 @@ class Asic:
             self.host.set_fault("chip-off-bus", None)
 
     def _has(self, fault: str) -> bool:
-        """These faults strike the first chip."""
+        """Whether it has a fault of the kind that strikes only the first chip."""
         return not self.number and self.host.has_fault(fault)
 
     def _write(self, address: int, data: bytes) -> None:

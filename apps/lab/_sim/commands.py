@@ -92,7 +92,7 @@ def _false(machine: Machine, args: Sequence[str]) -> str:
 
 
 def _shell(machine: Machine, args: Sequence[str]) -> str:
-    """It only says whether a command exists, runs one a line, and tells the kernel to rescan or to let a chip go."""
+    """A shell that only finds a command, runs one a line, and tells the kernel to rescan or to let a chip go."""
     if len(args) == 2 and args[0] == "-ec":
         for words in filter(None, map(shlex.split, args[1].splitlines())):
             code, output = (0, "") if words[0] == "export" else dispatch(machine, *words)
@@ -103,8 +103,9 @@ def _shell(machine: Machine, args: Sequence[str]) -> str:
         with machine.lock():
             if args[3] == "/sys/bus/pci/rescan":
                 machine.rescan()
-            for chip in (one for one in machine.chips if args[3].endswith(f"/{one.address}/remove")):
-                chip.unplug()
+            for chip in machine.chips:
+                if args[3].endswith(f"/{chip.address}/remove"):
+                    chip.unplug()
         return ""
     if len(args) != 4 or not args[1].startswith("command -v") or args[3].rpartition("/")[2] not in _COMMANDS:
         raise CommandError("")

@@ -19,7 +19,7 @@ def enter(machine: Machine, uid: str) -> dict[str, str]:
 
 
 def terminate(machine: Machine, uid: str) -> None:
-    """As systemd does at a shutdown: it signals every process of a container, and not only the first."""
+    """Send SIGTERM to every process of a container, and not only the first, as systemd does at a shutdown."""
     for pid in _members(machine.hardware / "containers" / uid):
         with suppress(ProcessLookupError):
             os.kill(pid, signal.SIGTERM)
@@ -45,5 +45,6 @@ def _members(marker: Path) -> list[int]:
     mark, pids = f"{VARIABLE}={marker}\0".encode(), []
     for name in filter(str.isdigit, os.listdir("/proc")):
         with suppress(OSError):
-            pids += [int(name)] if mark in Path(f"/proc/{name}/environ").read_bytes() else []
+            if mark in Path(f"/proc/{name}/environ").read_bytes():
+                pids.append(int(name))
     return pids

@@ -60,11 +60,11 @@ FAULTS = {
 OF_CARDS = (
     *("chip-hung", "chip-dead", "chip-off-bus", "no-heartbeat", "late-attributes", "flash-corrupts", "needs-reboot"),
 )
-"""Those that the guest's emulated cards have too."""
+"""The faults that the guest's emulated cards have too."""
 
 
 def parse_fault(text: str, *, clear: bool) -> tuple[str, str]:
-    """Its name and its value."""
+    """A fault's name and its value."""
     kind, equals, value = text.partition("=")
     if f"{kind}=SECONDS" not in FAULTS:
         if kind not in FAULTS or equals:

@@ -54,7 +54,7 @@ def blackhole_version(read: Reader) -> str:
 
 
 def _padded(message: bytes) -> bytes:
-    """To whole words. The last byte says how many more were added."""
+    """The message, padded to whole words. The last byte says how many more were added."""
     return message + bytes(range(4 - len(message) % 4))
 
 

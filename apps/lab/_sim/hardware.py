@@ -23,7 +23,7 @@ class Hardware:
         return len(list(self.hardware.glob("chip*.flash")))
 
     def fault(self, name: str) -> str | None:
-        """Its value, which may be empty, or None if it is not set."""
+        """A fault's value, which may be empty, or None if it is not set."""
         try:
             return (self.hardware / "faults" / name).read_text()
         except FileNotFoundError:
@@ -42,13 +42,13 @@ class Hardware:
         time.sleep(float(self.fault(fault) or 0))
 
     def log(self, event: str, **details: object) -> None:
-        """What happened to the host, for tests and for the curious."""
+        """Record what happened to the host, for tests and for the curious."""
         with (self.hardware / "events.jsonl").open("a") as stream:
             stream.write(json.dumps({"time": time.time(), "event": event, **details}) + "\n")
 
 
 def replace_file(path: Path, text: str) -> None:
-    """As with sysfs, a reader never sees half a value."""
+    """Write a file so that, as with sysfs, a reader never sees half a value."""
     path.parent.mkdir(parents=True, exist_ok=True)
     temporary = path.with_name(f".{path.name}.{os.getpid()}")
     temporary.write_text(text)

@@ -33,7 +33,7 @@ def hold(machine: Machine, owner: str, command: str, *, pod: str = "", pod_uid: 
 
 
 def _start(machine: Machine, owner: str, command: str, listed_as: int | None) -> int:
-    """The driver lists it by its own pid, by another, or with 0 not at all."""
+    """Start a process, and return its pid. The driver lists `listed_as`: with None that pid, and with 0 none."""
     # It ends by itself once the lab is deleted.
     pid = spawn(["sh", "-c", 'while [ -d "$0" ]; do sleep 2; done', str(machine.hardware)])
     record = {"pid": pid, "process": _processes.identity(pid), "listed_as": pid if listed_as is None else listed_as}
@@ -65,7 +65,8 @@ def refresh(machine: Machine, ended: str = "") -> None:
     pids = []
     for owner, holder in listed(machine).items():
         if owner != ended and _processes.is_alive(holder["pid"], holder["process"]):
-            pids += [str(holder["listed_as"])] * bool(holder["listed_as"])
+            if holder["listed_as"]:
+                pids.append(str(holder["listed_as"]))
         else:
             (machine.hardware / "holders" / owner).unlink()
             machine.remove(f"/proc/{holder['pid']}")

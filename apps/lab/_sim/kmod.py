@@ -21,7 +21,8 @@ class CommandError(Exception):
 
 def module_file(version: str, kernel: str = KERNEL, srcversion: str = "") -> str:
     fields = {"name": "tenstorrent", "version": version, "depends": "", "vermagic": f"{kernel} SMP preempt mod_unload"}
-    fields |= {"srcversion": srcversion} if srcversion else {}
+    if srcversion:
+        fields["srcversion"] = srcversion
     return "".join(f"{key}={value}\0" for key, value in {**fields, "parm": "power_policy:int"}.items())
 
 
@@ -55,7 +56,7 @@ def make(machine: Machine, args: Sequence[str]) -> str:
 
 
 def _srcversion(machine: Machine, source: str) -> str:
-    """As with the real one, other sources give another module."""
+    """A digest of the sources, so that other sources give another module, as in a real build."""
     from hashlib import sha256  # late: each simulated command is a new Python
 
     files = sorted(path for path in machine.path(source).rglob("*") if path.is_file() and path.suffix != ".ko")
@@ -63,7 +64,7 @@ def _srcversion(machine: Machine, source: str) -> str:
 
 
 def sign_file(machine: Machine, args: Sequence[str]) -> str:
-    """A certificate is enrolled if the host's /sys/firmware/efi/mok holds the same bytes."""
+    """Sign a module. A certificate is enrolled if the host's /sys/firmware/efi/mok holds the same bytes."""
     _, key, certificate, module = args
     if not machine.read(key):
         raise CommandError(f"sign-file: {key}: No such file or directory")

@@ -84,7 +84,7 @@ class Machine(Hardware):
 
     @property
     def live_chips(self) -> list[Chip]:
-        """Those that the driver can bind."""
+        """The chips that the driver can bind."""
         return [chip for chip in self.chips if self.path(chip.pci).exists() and not chip.is_taken]
 
     def load_driver(self, version: str) -> None:
@@ -110,7 +110,7 @@ class Machine(Hardware):
                 chip.plug()
 
     def reset_chips(self, *, power: bool = False) -> None:
-        """Each chip starts what its flash holds."""
+        """Reset the chips, so that each starts what its flash holds."""
         self.log("reset", holders=self.use_count)
         chips = [chip for chip in self.chips if not chip.is_taken]
         goes_stale = self.has_fault("stale-attributes") and () < numbers(self.driver) < (2, 9)
@@ -137,7 +137,7 @@ class Chip(Asic):
         self.minor = 1 - number if (machine.hardware / "reversed").exists() else number
         self.entry = f"{self.pci}/tenstorrent/tenstorrent!{self.minor}"
         self.heartbeat = f"{self.entry}/tt_heartbeat"
-        """There only when it stands still, since a plain file cannot count."""
+        """The heartbeat's file. It is there only while that stands still, since a plain file cannot count."""
         self.stale = self.flash.with_suffix(".stale")
         """What sysfs goes on showing, though the chip runs something else."""
         self.remote_flash = machine.hardware / f"remote{number}.stored"
@@ -149,7 +149,7 @@ class Chip(Asic):
 
     @property
     def is_taken(self) -> bool:
-        """By another driver, now or from its next bind."""
+        """Whether another driver has it, now or from its next bind."""
         override = self.machine.read(f"{self.pci}/driver_override") or "(null)"
         is_promised = override not in ("(null)", "tenstorrent") and not self.machine.path(self.entry).exists()
         return is_promised or self.machine.path(f"{self.pci}/driver").resolve().name not in ("driver", "tenstorrent")
@@ -185,7 +185,7 @@ class Chip(Asic):
             self.bind()
 
     def train_link(self) -> None:
-        """The root's folder stands for the bridge."""
+        """Show the PCIe link's width. The root's folder stands for the bridge."""
         self.machine.write(f"{self.pci}/current_link_width", "4" if self._has("link-narrow") else "16")
         for end in (self.pci, f"{self.pci}/.."):
             self.machine.write(f"{end}/max_link_width", "16")
@@ -225,7 +225,7 @@ class Chip(Asic):
         machine.write(f"/proc/driver/tenstorrent/{self.minor}/pids", "")
 
     def hang(self) -> None:
-        """Its files stay, and show what the driver makes of all ones."""
+        """Make its files show what the driver makes of all ones."""
         if self.machine.path(self.entry).exists():
             for name, value in _ALL_ONES.items():
                 self.machine.write(f"{self.entry}/{name}", value)
@@ -250,7 +250,7 @@ def numbers(version: str | None) -> tuple[int, ...]:
 
 
 def spawn(command: list[str], folder: Path | None = None) -> int:
-    """A process of the host's own."""
+    """Start a process of the host's own, and return its pid."""
     from subprocess import DEVNULL, Popen  # late: each simulated command is a new Python, and few need this
 
     return Popen(

@@ -40,7 +40,7 @@ def run_client(machine: Machine, args: Sequence[str]) -> str:
 
 
 def job(machine: Machine, args: Sequence[str]) -> str:
-    """The lab's own prolog and epilog call it, with `begins` or `ends` and the job's id."""
+    """Hold or free a job's device. The lab's prolog and epilog call it, with `begins` or `ends` and the job's id."""
     with machine.lock():
         if args[0] == "begins":
             holders.hold(machine, f"job-{args[1]}", "train-model")
@@ -78,7 +78,7 @@ def _record(machine: Machine) -> Path:
 
 
 def _steps(machine: Machine) -> Iterator[int]:
-    """Each slurmstepd has left its slurmd, and listens on a socket in the node's spool."""
+    """The pids of the host's jobs. Each slurmstepd has left its slurmd, and listens on a socket in the spool."""
     import socket
     import struct
 

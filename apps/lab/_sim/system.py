@@ -34,7 +34,7 @@ def boot(machine: Machine) -> None:
 
 
 def _provide_hugepages(machine: Machine) -> None:
-    """A boot has only what is enabled."""
+    """Set up hugepages as a boot does: only what is enabled."""
     machine.write("/proc/1/mounts", _MOUNTED if machine.read(f"{_WANTED}/{_HUGEPAGES}") is not None else "")
     machine.write(PAGES, str(4 * len(machine.chips) if machine.read(f"{_WANTED}/{_VENDOR_PAGES}") is not None else 0))
     for path in machine.path("/etc/tmpfiles.d").glob("*.conf"):
@@ -43,7 +43,7 @@ def _provide_hugepages(machine: Machine) -> None:
 
 
 def restart(machine: Machine) -> None:
-    """Into the newest kernel, as a boot loader would."""
+    """Reboot into the newest kernel, as a boot loader would."""
     slurm.stop(machine)
     with machine.lock():
         holders.end_all(machine)
@@ -60,7 +60,7 @@ def restart(machine: Machine) -> None:
 
 
 def systemctl(machine: Machine, args: Sequence[str]) -> str:
-    """Each host has one service, which holds a device while it runs."""
+    """Simulated systemctl. Each host has one service, which holds a device while it runs."""
     verb, *units = (arg.removesuffix(".service") for arg in args if not arg.startswith("-"))
     if verb == "reboot":
         if not machine.has_fault("reboot-ignored"):
@@ -102,7 +102,7 @@ def ipmitool(machine: Machine, args: Sequence[str]) -> str:
 
 
 def _exporter(machine: Machine, verb: str) -> str:
-    """It is only called running."""
+    """systemctl for the telemetry exporter, which is marked as running but never started."""
     if verb == "restart":
         machine.write(_EXPORTER_RUNS, "")
     elif verb == "disable":
@@ -113,7 +113,7 @@ def _exporter(machine: Machine, verb: str) -> str:
 
 
 def apt_get(machine: Machine, args: Sequence[str]) -> str:
-    """An upgrade asks for a reboot. A kernel's package does not, as on a plain Debian."""
+    """Simulated apt-get. An upgrade asks for a reboot. A kernel's package does not, as on a plain Debian."""
     machine.dawdle("slow-patch")
     if any(word.endswith("upgrade") for word in args):
         if machine.has_fault("patch-fails"):
@@ -123,10 +123,12 @@ def apt_get(machine: Machine, args: Sequence[str]) -> str:
         if package == COMPILER:
             machine.set_fault("no-compiler", None)
         elif package.startswith("linux-headers-"):
-            kmod.add_headers(machine, kernel := package.removeprefix("linux-headers-"))
+            kernel = package.removeprefix("linux-headers-")
+            kmod.add_headers(machine, kernel)
             kmod.run_kernel_hook(machine, kernel)
         elif package.startswith("linux-image-"):
-            machine.write(f"/lib/modules/{(kernel := package.removeprefix('linux-image-'))}/modules.order", "")
+            kernel = package.removeprefix("linux-image-")
+            machine.write(f"/lib/modules/{kernel}/modules.order", "")
             kmod.run_kernel_hook(machine, kernel)
         elif not package.startswith("-"):
             raise CommandError(f"E: Unable to locate package {package}", 100)

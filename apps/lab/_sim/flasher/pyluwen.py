@@ -15,7 +15,7 @@ _VERSION_MESSAGE, _COPY_MESSAGE = 0xB9, 0x50
 
 
 class Telemetry:
-    """tt-flash resets a board by itself only from board firmware 5.5 on."""
+    """Firmware versions. tt-flash resets a board by itself only from board firmware 5.5 on."""
 
     m3_app_fw_version = 0x05040000 if MACHINE.has_fault("needs-reboot") else 0x050C0000
     arc0_fw_version = arc1_fw_version = 0x02200000
