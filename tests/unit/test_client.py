@@ -30,7 +30,9 @@ def api():
         server.shutdown()
 
 
-@pytest.mark.parametrize(("path", "waits"), [("/nodes", [7]), ("/pods/a/eviction", [])])
+@pytest.mark.parametrize(
+    ("path", "waits"), [("/nodes", [7]), ("/pods/a/eviction", []), ("/pods/a/eviction?dryRun=All", [])]
+)
 def test_retry_after_holds_back_the_next_call_too(api, tmp_path, monkeypatch, path, waits):
     slept, asking = [], client.Client({"host": api.url}, str(tmp_path))
     monkeypatch.setattr(client.time, "sleep", slept.append)

@@ -157,7 +157,7 @@ class Client:
                 failure = self._error(method, path, response)
                 wait = response.headers.get("Retry-After", "")
                 # It holds for every call, unless it may be only a disruption budget that asks for time.
-                if wait.isdigit() and not path.endswith("/eviction"):
+                if wait.isdigit() and not path.partition("?")[0].endswith("/eviction"):
                     self._quiet_until = time.monotonic() + min(int(wait), _LONGEST_QUIET_SECONDS)
             if attempt == attempts or not failure.is_transient:
                 break
