@@ -75,7 +75,7 @@ def _names(action: argparse.Action, args: argparse.Namespace) -> Iterator[str]:
     options = connection.resolve(vars(args))
     if action.metavar == "CONTEXT":
         try:
-            yield from (one["name"] for one in config.list_kube_config_contexts(options.get("kubeconfig"))[0])
+            yield from (context["name"] for context in config.list_kube_config_contexts(options.get("kubeconfig"))[0])
         except (config.ConfigException, OSError):
             return
     elif options:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import argparse
 import os
 from contextlib import AbstractContextManager, suppress
+from typing import Any
 
 from ...plugins.plugin_utils._kube import installation, lease
 from ...plugins.plugin_utils._kube.client import ApiError, Client, temporary_client
@@ -16,7 +17,12 @@ def connected(args: argparse.Namespace) -> AbstractContextManager[Client]:
     return temporary_client(connection_for(vars(args), cluster=True))
 
 
-def operator_namespace(client: Client, given: str | None = None) -> str:
+def optional_connection(args: argparse.Namespace) -> dict[str, Any]:
+    """The connection of a command that can do without a cluster. Empty if there is none, or with --no-cluster."""
+    return connection_for(vars(args), cluster=False if args.no_cluster else None)
+
+
+def operator_namespace(client: Client, given: str | None) -> str:
     """Where the controller runs: as given, or else where its Lease was last renewed, or where its pods are."""
     if named := given or os.environ.get("TT_OPERATOR_NAMESPACE") or os.environ.get("OPERATOR_NAMESPACE"):
         return named

@@ -37,7 +37,8 @@ def _install(client: Client, crd: Json) -> str:
         if numbers(theirs) > numbers(ours):  # an older schema would drop fields from the stored policies
             return f"is left as release {theirs} installed it"
         body = {**crd, "metadata": {**metadata, "annotations": {**metadata.get("annotations", {}), _RELEASE: ours}}}
-        if written := client.call_unless((409,), *(("PUT", path) if stored else ("POST", _PATH)), body):
+        method, target = ("PUT", path) if stored else ("POST", _PATH)
+        if written := client.call_unless((409,), method, target, body):
             break
     if not wait_until(lambda: _is_established(client.get(path) or {}), _SECONDS):
         raise FleetError(f"{metadata['name']} is not established after {_SECONDS} s")
@@ -48,4 +49,4 @@ def _install(client: Client, crd: Json) -> str:
 
 def _is_established(crd: Json) -> bool:
     conditions = crd.get("status", {}).get("conditions") or ()
-    return any((one["type"], one["status"]) == ("Established", "True") for one in conditions)
+    return any((condition["type"], condition["status"]) == ("Established", "True") for condition in conditions)

@@ -73,14 +73,19 @@ class Feed:
         now, controller = self._client.now(), _if_allowed(self._controller)
         in_turn = any(now - slot.heartbeat < SILENCE_SECONDS for slot in ledger.slots.values() if not slot.parked)
         policies = [pair for found in by_kind for pair in found.values()]
-        board = Board(now, standings(policies, members, ledger, now), controller, controller != "" or in_turn)
         said = {name: member.node.health for name, member in sorted(members.items())}
-        unhealthy = {name: health for name, health in said.items() if health and health.is_sick}
-        objection = standing_down(status for _, status in policies)
-        return replace(board, problem=problem, standing_down=objection, unhealthy=unhealthy)
+        return Board(
+            now,
+            standings(policies, members, ledger, now),
+            controller,
+            is_attended=controller != "" or in_turn,
+            problem=problem,
+            standing_down=standing_down(status for _, status in policies),
+            unhealthy={name: health for name, health in said.items() if health and health.is_sick},
+        )
 
     def follow(self) -> Iterator[Board]:
-        """Without end. The first must be readable; in a later outage the last one is repeated, with its problem."""
+        """Boards without end. The first must be readable; in a later outage the last is repeated, with its problem."""
         # An API server that is starting up denies rights and kinds that it has, so no later error is believed.
         self._optional = {path for path in self._optional if self._client.get(f"{path}?limit=1") is None}
         pause = _SECONDS if self._watch() else _POLL_SECONDS
@@ -95,7 +100,7 @@ class Feed:
                 board = replace(board, now=self._client.now(), problem=str(error))
 
     def _watch(self) -> bool:
-        """False if we have no right to, and must list instead."""
+        """Start the watches. Returns False if we have no right to, and must list instead."""
         rights = [rbac.Right("watch", "nodes"), *(_right("watch", kind) for kind in self._kinds)]
         if rbac.missing(self._client, rights):
             return False
@@ -127,8 +132,8 @@ class Feed:
 
 
 def standing_down(statuses: Iterable[Json]) -> str:
-    conditions = (one for status in statuses for one in status.get("conditions", ()))
-    return next((one.get("message", "") for one in conditions if one["type"] == "StandingDown"), "")
+    conditions = (condition for status in statuses for condition in status.get("conditions", ()))
+    return next((condition.get("message", "") for condition in conditions if condition["type"] == "StandingDown"), "")
 
 
 def _right(verb: str, kind: Kind) -> rbac.Right:

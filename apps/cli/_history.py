@@ -7,7 +7,7 @@ import math
 from collections.abc import Iterable, Mapping, Sequence
 
 from ...plugins.module_utils._codec import UnreadableError
-from ...plugins.module_utils._errors import FleetError, InputError
+from ...plugins.module_utils._errors import FleetError
 from ...plugins.module_utils._turns import STORED, Software, Turn
 from ...plugins.plugin_utils._playbook.survey import Survey
 from ...plugins.plugin_utils._rules.components.registry import MAINTENANCE, REPAIR, versioned_kinds
@@ -16,9 +16,9 @@ from ...plugins.plugin_utils._rules.planner import turn_record
 from ...plugins.plugin_utils._rules.reporting.inventory import why_unknown
 from ...plugins.plugin_utils._rules.reporting.way_back import way_back
 from ...plugins.plugin_utils._rules.snapshot import Snapshot
-from ...plugins.plugin_utils._text import Json, listing, table, timestamp
+from ...plugins.plugin_utils._text import Json, table, timestamp
 from ._output import show, show_policies
-from ._survey import Stderr, chosen, read_fleet
+from ._survey import Stderr, chosen, node_names, read_fleet
 
 
 def history(args: argparse.Namespace) -> None:
@@ -27,7 +27,7 @@ def history(args: argparse.Namespace) -> None:
     if args.node and args.node not in survey.snapshots:
         survey = read_fleet(args, "history")
     snapshots = _named(survey, chosen(args, survey) if survey.entries else survey.snapshots.values(), args.node)
-    turns = [(one.node.name, turn) for one in snapshots for turn in _turns(survey, one)]
+    turns = [(snapshot.node.name, turn) for snapshot in snapshots for turn in _turns(survey, snapshot)]
     turns.sort(key=lambda pair: (pair[1].began, pair[0]))
     show(args.output, {"turns": [_as_data(*pair) for pair in turns]}, lambda: _as_text(turns))
 
@@ -40,7 +40,8 @@ def rollback(args: argparse.Namespace) -> None:
         turns = [
             one for one in _turns(survey, snapshot) if _may_have_upgraded(one) and (one.ended or math.inf) > earliest
         ]
-        last |= {snapshot.node.name: turns[-1]} if turns else {}
+        if turns:
+            last[snapshot.node.name] = turns[-1]
     generated = way_back(list(survey.snapshots.values()), last, is_whole_fleet=not args.limit)
     if not generated.manifests:
         raise FleetError("; ".join(generated.lines()) or "there is no turn to undo; see `ttfleet history`")
@@ -48,18 +49,15 @@ def rollback(args: argparse.Namespace) -> None:
 
 
 def _may_have_upgraded(turn: Turn) -> bool:
-    """A later repair or maintenance must not hide the upgrade that is to be undone."""
+    """Whether it was more than a repair or a maintenance, which must not hide the upgrade that is to be undone."""
     kinds = {key.partition("/")[0] for key in turn.policies}
     return not (turn.maintenance or (kinds and kinds <= {REPAIR.name, MAINTENANCE.name}))
 
 
 def _named(survey: Survey, snapshots: Iterable[Snapshot], *names: str | None) -> list[Snapshot]:
-    """Those that the names stand for, each a node's or an inventory host's. All, if there is no name."""
-    aliases = {entry.host.name: node for node, entry in survey.entries.items()}
-    wanted = {aliases.get(name, name) for name in names if name}
-    if unknown := sorted(wanted.difference(survey.snapshots)):
-        raise InputError(f"there is no node or host named {listing(unknown)}")
-    return [one for one in snapshots if one.node.name in wanted or not wanted]
+    """The snapshots that the names stand for. All, if there is no name."""
+    wanted = node_names(survey, filter(None, names))
+    return [snapshot for snapshot in snapshots if snapshot.node.name in wanted or not wanted]
 
 
 def _turns(survey: Survey, snapshot: Snapshot) -> list[Turn]:
@@ -73,7 +71,7 @@ def _turns(survey: Survey, snapshot: Snapshot) -> list[Turn]:
     if not node.in_cluster and snapshot.progress.facts is None:
         Stderr().warn(f"{node.name} keeps its history itself, and {why_unknown(snapshot)}")
     latest = turn_record.under_way(snapshot)
-    return [*stored, latest] if latest and all(one.began != latest.began for one in stored) else list(stored)
+    return [*stored, latest] if latest and all(turn.began != latest.began for turn in stored) else list(stored)
 
 
 def _as_data(node: str, turn: Turn) -> Json:
@@ -92,7 +90,7 @@ def _as_data(node: str, turn: Turn) -> Json:
 
 
 def _maintenance_id(turn: Turn) -> str:
-    before, after = (one.versions.get(MAINTENANCE.name, "") for one in (turn.before, turn.after))
+    before, after = (software.versions.get(MAINTENANCE.name, "") for software in (turn.before, turn.after))
     return after if after != before else ""
 
 
@@ -108,7 +106,7 @@ def _as_text(turns: Sequence[tuple[str, Turn]]) -> str:
     def cells(node: str, turn: Turn) -> list[str]:
         seconds = f"{turn.ended - turn.began:.0f}" if turn.ended else "-"
         is_maintained = any(key.startswith(f"{MAINTENANCE.name}/") for key in turn.policies)
-        maintenance = f"maintenance {_maintenance_id(turn)}".strip() * is_maintained
+        maintenance = f"maintenance {_maintenance_id(turn)}".strip() if is_maintained else ""
         remark = turn.reason or ("your tasks" if turn.maintenance else maintenance)
         result = f"{turn.result} ({remark})" if remark else turn.result
         return [

@@ -55,7 +55,7 @@ def _described(content: bytes, name: str) -> tuple[Json, str]:
 def _cluster_descriptor(content: bytes, name: str) -> tuple[Json, str]:
     found = descriptor.parse(content, name)
     devices = [{"name": f"tt-{one[0].id}", "chipCount": len(one), "path": one[0].path} for one in found.bundles()]
-    rows = [(tuple(map(str, one.values())), ()) for one in devices]
+    rows = [(tuple(map(str, device.values())), ()) for device in devices]
     text = "\n\n".join([chip_table(found), table(("DEVICE", "CHIPS", "PATH"), rows), *map(printable, found.problems)])
     return {"chips": [{**chip_data(chip), "firmware": None} for chip in found.chips], "devices": devices}, text
 

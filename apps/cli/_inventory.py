@@ -33,7 +33,7 @@ def _as_text(entries: Sequence[InventoryEntry], hidden: int, *, wide: bool) -> s
     if not entries:
         return "\n".join(lines) or "There is no node."
     if wide:
-        return "\n".join([table(("NODE", *_COLUMNS), [_row(one, [one.name], []) for one in entries]), *lines])
+        return "\n".join([table(("NODE", *_COLUMNS), [_row(entry, [entry.name], []) for entry in entries]), *lines])
     rows = [_row(entry, [str(len(names))], [listing(names, 3)]) for entry, names in folded(entries)]
     return "\n".join([table(("COUNT", *_COLUMNS, "NODES"), rows), *lines])
 
@@ -57,6 +57,6 @@ def _write_csv(entries: Sequence[InventoryEntry]) -> None:
 
 
 def _as_plain_text(cell: str) -> str:
-    """A spreadsheet would run a cell that begins like a formula. A leading apostrophe makes it text."""
+    """The cell, with a leading apostrophe if it begins like a formula, which a spreadsheet would run."""
     text = printable(cell).replace("\n", " ")
     return f"'{text}" if text.lstrip().startswith(_FORMULA_SIGNS) else text

@@ -38,27 +38,27 @@ class WorkPod:
 
     @classmethod
     def from_object(cls, pod: Json) -> WorkPod | None:
-        """By its order, since not every kind of work has a label for its policy."""
+        """None if the pod has no order. The order is read, since not every kind of work has a label for its policy."""
         container, status, metadata = own_container(pod["spec"]), pod.get("status", {}), pod["metadata"]
-        variables = {one["name"]: one.get("value", "") for one in container.get("env", ())}
+        variables = {variable["name"]: variable.get("value", "") for variable in container.get("env", ())}
         try:
             order = Order.loads(variables.get(ORDER_VARIABLE, ""))
         except InputError:
             return None
-        restarts = sum(one.get("restartCount", 0) for one in status.get("containerStatuses", ()))
+        restarts = sum(container.get("restartCount", 0) for container in status.get("containerStatuses", ()))
         phase, created = status.get("phase", "Pending"), seconds_of(metadata["creationTimestamp"])
         return cls(metadata["name"], container["name"], order.node, order.kind, order.policy, phase, restarts, created)
 
 
 def pods(client: Client, namespace: str, kind: Kind, node: str | None = None) -> list[WorkPod]:
-    """The newest first."""
+    """The pods that do one kind of work, the newest first."""
     selector = job_manifest.SELECTOR + (f",ttfleet.io/node={label_value(node)}" if node else "")
     found = map(WorkPod.from_object, client.items(f"/api/v1/namespaces/{namespace}/pods", labelSelector=selector))
     return sorted((pod for pod in found if pod and pod.kind == kind.name), key=lambda pod: -pod.created)
 
 
 def follow(client: Client, namespace: str, pods: Sequence[WorkPod]) -> int:
-    """Those that have ended one after the other, oldest first; then the others together, until they end."""
+    """Print the logs: of ended pods in turn, oldest first, and of running ones together. Returns the exit code."""
     chosen = sorted(pods, key=lambda pod: (pod.phase != "Running", pod.phase != "Failed"))[:_MOST_STREAMS]
     if len(pods) > len(chosen):
         print(f"Showing {len(chosen)} of {len(pods)} pods; name a node to see its own.", file=sys.stderr)

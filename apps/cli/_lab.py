@@ -32,7 +32,9 @@ def lab(args: argparse.Namespace) -> None:
 
 
 def _size(args: argparse.Namespace) -> _lifecycle.LabSize:
-    bare_hosts = _SLURM_HOSTS * bool(args.slurm) if args.bare_hosts is None else args.bare_hosts
+    bare_hosts = args.bare_hosts
+    if bare_hosts is None:
+        bare_hosts = _SLURM_HOSTS if args.slurm else 0
     size = _lifecycle.LabSize(
         args.nodes, args.plain_nodes, bare_hosts, args.kmd, args.firmware, args.board, args.instant
     )

@@ -31,12 +31,12 @@ class Colour(IntEnum):
 
 
 def show(output: str, data: Json, text: Callable[[], str]) -> None:
-    """`output` is the value of -o. `text` answers for its own control characters, as `table` and `paint` do."""
+    """Print `data` or `text()`, as -o says. `text` answers for its own control characters, as `table` does."""
     print(serialised(output, data) if output in FOR_PROGRAMS else text(), flush=True)
 
 
 def serialised(output: str, data: Json) -> str:
-    """Both forms escape all that is not printable ASCII."""
+    """`data` as JSON or YAML. Both escape all that is not printable ASCII."""
     if output == "json":
         return json.dumps(data, indent=2)
     plain = json.loads(json.dumps(data))  # with no enums or tuples, and nothing shared that would get an anchor
@@ -57,7 +57,7 @@ def is_terminal() -> bool:
 
 
 def paint(text: str, colour: Colour | None) -> str:
-    """Printable, and in that colour if a terminal is to show it and NO_COLOR does not object."""
+    """The text made printable, and in that colour if a terminal is to show it and NO_COLOR does not object."""
     text = printable(text)
     if colour and text and is_terminal() and not os.environ.get("NO_COLOR"):
         return f"\x1b[{colour}m{text}\x1b[0m"
@@ -65,6 +65,6 @@ def paint(text: str, colour: Colour | None) -> str:
 
 
 def clipped(line: str, width: int) -> str:
-    """A line that is too long loses its colours, and ends in a sign that it was cut."""
+    """The line cut to `width`. One that is too long loses its colours, and ends in a sign that it was cut."""
     plain = re.sub(_COLOUR_CODE, "", line)
     return line if len(plain) <= width else f"{plain[: width - 1]}>"

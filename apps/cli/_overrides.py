@@ -36,9 +36,11 @@ def pause(args: argparse.Namespace) -> None:
 
 
 def _back_up(cluster: Cluster, ledger: Ledger) -> None:
-    """On a node, so that the pause outlives the slot record even if no run sees it first."""
+    """Copy the pause to a node, so that it outlives the slot record even if no run sees it first."""
     with suppress(ApiError):  # the right to pause does not include the right to write a node
-        for node in (node for node in cluster.nodes() if PRESENCE_LABEL in node.labels):
+        for node in cluster.nodes():
+            if PRESENCE_LABEL not in node.labels:
+                continue
             if cluster.patch_node(node, ledger_copy.patch(node, ledger_copy.part_of(ledger, node.name))):
                 return
 
@@ -71,7 +73,8 @@ def retry(args: argparse.Namespace) -> None:
         return args.nodes or failed
 
     with opened(args) as (store, _, where):
-        names = chosen(update_ledger(store, lambda ledger: overrides.retried(ledger, chosen(ledger)))[0])
+        before, _ = update_ledger(store, lambda ledger: overrides.retried(ledger, chosen(ledger)))
+    names = chosen(before)
     print(f"{listing(names)} will be tried again." if names else f"No node has failed {where}.")
 
 

@@ -61,7 +61,8 @@ def _rings(hosts: Mapping[str, Topology], mesh: Mesh) -> Iterator[_Ring]:
     for first in sorted(links):
         group, wrong = mesh.groups[first], faults[first].total()
         title = f"{first}: {len(group)} hosts" if len(group) > 1 else f"{first}: chips as tray.location"
-        title += f", links wrong: {wrong}" * bool(wrong)
+        if wrong:
+            title += f", links wrong: {wrong}"
         if len(group) > 1:
             yield _Ring(title, list(group), links[first], faults[first])
             continue
@@ -76,15 +77,14 @@ def _draw(ring: _Ring) -> Iterator[str]:
     at = {name: (ring.radius * math.sin(angle), -ring.radius * math.cos(angle)) for name, angle in angles.items()}
     yield _text(0, _TITLE - ring.size / 2, ring.title, "title")
     for pair in sorted((pair for pair in ring.links + ring.faults if len(pair) == 2), key=sorted):
-        (x1, y1), (x2, y2), wrong = *(at[name] for name in sorted(pair)), ring.faults[pair]
-        yield f'<line x1="{x1:.0f}" y1="{y1:.0f}" x2="{x2:.0f}" y2="{y2:.0f}" class="{"bad" * bool(wrong)}"/>'
+        (x1, y1), (x2, y2) = (at[name] for name in sorted(pair))
+        links, wrong = ring.links[pair], ring.faults[pair]
+        yield f'<line x1="{x1:.0f}" y1="{y1:.0f}" x2="{x2:.0f}" y2="{y2:.0f}" class="{"bad" if wrong else ""}"/>'
         if wrong or len(ring.names) <= 8:
-            yield _text(
-                0.6 * x1 + 0.4 * x2, 0.6 * y1 + 0.4 * y2, f"{ring.links[pair]}" + f", {wrong} wrong" * bool(wrong)
-            )
+            yield _text(0.6 * x1 + 0.4 * x2, 0.6 * y1 + 0.4 * y2, f"{links}, {wrong} wrong" if wrong else str(links))
     troubled = frozenset().union(*ring.faults)
     for name, (x, y) in at.items():
-        yield f'<circle cx="{x:.0f}" cy="{y:.0f}" r="18" class="{"bad" * (name in troubled)}"/>'
+        yield f'<circle cx="{x:.0f}" cy="{y:.0f}" r="18" class="{"bad" if name in troubled else ""}"/>'
         yield _text(x, y, name)
 
 

@@ -44,8 +44,8 @@ def plan(args: argparse.Namespace) -> None:
 
 
 def _refuse_downloads(session: Session, survey: Survey) -> bool:
-    """As a rollout will, where no download is needed to tell. Returns whether a cluster's policy is now blocked."""
-    due = {policy.revision: policy for one in survey.snapshots.values() for policy in triage(one).due}
+    """Refuse what a rollout would, if no download is needed to tell. Returns whether a cluster's policy is blocked."""
+    due = {policy.revision: policy for snapshot in survey.snapshots.values() for policy in triage(snapshot).due}
     for revision, policy in due.items():
         if policy.has_download and (why := artifacts.refusal(policy, session.workspace.folder / "downloads")):
             if policy.file:

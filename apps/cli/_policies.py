@@ -14,7 +14,7 @@ from ._arguments.common import add_vault
 
 
 def read_named(args: argparse.Namespace, name: str) -> tuple[Policy, ...]:
-    """Each name is read once for a command: a pipe cannot be read again, and a password is asked for once."""
+    """The policies in a file, read once for a command: a pipe cannot be read again, nor a password asked twice."""
     known: dict[str, tuple[Policy, ...]] = vars(args).setdefault("policies_read", {})
     if name not in known:
         known[name] = read_policy_file(name, [*args.vault_ids, *_vault_ids_among(getattr(args, "ansible_args", ()))])
@@ -25,12 +25,12 @@ def write_copy(policies: Sequence[Policy], path: Path) -> str:
     """A private, plain file of the same policies, for a playbook that the command starts. Returns its name."""
     manifests = [
         {
-            "apiVersion": one.kind.api_version,
-            "kind": one.kind.resource,
-            "metadata": {"name": one.name},
-            "spec": one.spec,
+            "apiVersion": policy.kind.api_version,
+            "kind": policy.kind.resource,
+            "metadata": {"name": policy.name},
+            "spec": policy.spec,
         }
-        for one in policies
+        for policy in policies
     ]
     write_atomically(path, json.dumps(manifests, ensure_ascii=False).encode(), mode=0o600, durable=False)
     return str(path)

@@ -34,8 +34,8 @@ def rebuild(args: argparse.Namespace) -> None:
             while cluster and (node := cluster.node(name)) and (patch := cordon.mended(node, gates)):
                 cluster.patch_node(node, patch)
             print(f"Rebuilt the annotation {cordon.RECEIPT} of {name}.")
-        if record and not store.swap(ledger_copy.rebuilt(cluster.nodes() if cluster else (), store.now()), record[1]):
-            raise FleetError("the slot record has changed meanwhile; run this again")
         if record:
+            if not store.swap(ledger_copy.rebuilt(cluster.nodes() if cluster else (), store.now()), record[1]):
+                raise FleetError("the slot record has changed meanwhile; run this again")
             source = "the nodes' marks" if cluster else "nothing: the next run adds what the hosts' own files say"
             print(f"Rebuilt the slot record {where} from {source}.")

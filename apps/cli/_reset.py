@@ -24,11 +24,10 @@ from ...plugins.plugin_utils._rules.reporting import by_hand
 from ...plugins.plugin_utils._rules.reporting.inventory import has_device
 from ...plugins.plugin_utils._rules.snapshot import Snapshot
 from ...plugins.plugin_utils._rules.states import BY_HAND, UP_TO_DATE
-from ...plugins.plugin_utils._settings import connection_for
 from ...plugins.plugin_utils._text import listing, printable
-from ._connect import operator_namespace
+from ._connect import operator_namespace, optional_connection
 from ._policies import write_copy
-from ._survey import Stderr, error_in, inventories_of, opened, results_in, run_playbook
+from ._survey import Stderr, error_in, inventories_of, node_names, opened, results_in, run_playbook
 
 _POLICIES = f"/apis/{REPAIR.api_version}/{REPAIR.plural}"
 _HOSTNAME = "kubernetes.io/hostname"
@@ -41,7 +40,7 @@ def reset(args: argparse.Namespace) -> int:
     if not (inventories or is_for_controller):
         raise InputError("no controller could reset that, so give the inventory that has its host with -i")
     with _surveyed(args, inventories) as (session, survey, targets):
-        names, now = [one.node.name for one in targets], session.store.now()
+        names, now = [target.node.name for target in targets], session.store.now()
         if along := [name for name in names if name not in args.nodes and _host_of(survey, name) not in args.nodes]:
             Stderr().say(f"{listing(along)} must be drained and reset too, being in the same group.")
         session.update_ledger(lambda ledger: overrides.reset_asked(ledger, names, now, now + args.timeout))
@@ -66,7 +65,7 @@ def reset(args: argparse.Namespace) -> int:
 
 def _is_for_controller(args: argparse.Namespace) -> bool:
     """Whether a controller leads, and has all the nodes. It needs no SSH, so it is asked unless -i or -f is given."""
-    connection = connection_for(vars(args), cluster=False if args.no_cluster else None)
+    connection = optional_connection(args)
     if args.inventory or args.filename or not connection:
         return False
     with temporary_client(connection) as client:
@@ -93,15 +92,12 @@ def _surveyed(args: argparse.Namespace, inventories: list[str]) -> Iterator[tupl
 
 
 def _targets(given: Sequence[str], survey: Survey, *, by_playbook: bool) -> list[Snapshot]:
-    aliases = {entry.host.name: node for node, entry in survey.entries.items()}
-    named = {aliases.get(name, name) for name in given}
-    if unknown := sorted(named.difference(survey.snapshots)):
-        raise InputError(f"there is no node or host named {listing(unknown)}")
-    names = sorted({name for one in named for name in by_hand.going_with(survey.snapshots[one])})
+    named = node_names(survey, given)
+    names = sorted({name for node in named for name in by_hand.going_with(survey.snapshots[node])})
     if by_playbook and (lacking := [name for name in names if name not in survey.entries]):
         raise InputError(f"{listing(lacking)} must be reset, and is not in the inventory")
     targets = [survey.snapshots[name] for name in names]
-    if empty := [one.node.name for one in targets if not has_device(one)]:
+    if empty := [target.node.name for target in targets if not has_device(target)]:
         raise InputError(f"{listing(empty)} has no Tenstorrent device")
     if released := [name for name in names if name in survey.ledger.released]:
         raise InputError(f"{listing(released)} was given up on; take it back first with `ttfleet retry`")
@@ -113,10 +109,10 @@ def _host_of(survey: Survey, node: str) -> str:
 
 
 def _by_controller(session: Session, cluster: Cluster, targets: Sequence[Snapshot], deadline: float) -> _WhyNotBegun:
-    names, said = [one.node.name for one in targets], dict[str, str]()
+    names, said = [target.node.name for target in targets], dict[str, str]()
     supplied = {policy.name for one in targets if (policy := one.repair_policy) and policy.name.startswith(BY_HAND)}
-    if lacking := [one for one in targets if not one.repair_policy]:
-        values = sorted({one.node.labels.get(_HOSTNAME, "") for one in lacking})
+    if lacking := [target for target in targets if not target.repair_policy]:
+        values = sorted({target.node.labels.get(_HOSTNAME, "") for target in lacking})
         manifest = by_hand.policy_for(
             lacking, {"matchExpressions": [{"key": _HOSTNAME, "operator": "In", "values": values}]}
         )
@@ -138,27 +134,27 @@ def _by_controller(session: Session, cluster: Cluster, targets: Sequence[Snapsho
             time.sleep(1)
     finally:
         # It stays for a node that is out of service, to say why, and to see its turn through.
-        for name in supplied if session.store.read()[0].slots.keys().isdisjoint(names) else ():
-            cluster.client.call_unless((404,), "DELETE", f"{_POLICIES}/{name}")
+        if session.store.read()[0].slots.keys().isdisjoint(names):
+            for name in supplied:
+                cluster.client.call_unless((404,), "DELETE", f"{_POLICIES}/{name}")
 
 
 def _by_playbook(
     args: argparse.Namespace, inventories: list[str], session: Session, survey: Survey, targets: Sequence[Snapshot]
 ) -> _WhyNotBegun:
-    """The rollout playbook, with no policy that could upgrade anything."""
+    """Run the rollout playbook, with no policy that could upgrade anything."""
     policies = [policy for policy in survey.policies if policy.component.repairs and not policy.defect]
-    lacking = [one for one in targets if not one.repair_policy]
+    lacking = [target for target in targets if not target.repair_policy]
     supplied = [Policy.from_manifest(REPAIR, by_hand.policy_for(lacking, {}), file="-")] if lacking else []
-    args.limit = ",".join(_host_of(survey, one.node.name) for one in targets)
-    Stderr().say(f"Resetting {listing([one.node.name for one in targets])} by playbook.")
+    args.limit = ",".join(_host_of(survey, target.node.name) for target in targets)
+    Stderr().say(f"Resetting {listing([target.node.name for target in targets])} by playbook.")
     with tempfile.TemporaryDirectory(prefix="ttfleet-") as folder:
-        file = write_copy(
-            list({one.key: one for one in (*policies, *supplied)}.values()), Path(folder, "policies.json")
-        )
+        by_key = {policy.key: policy for policy in (*policies, *supplied)}
+        file = write_copy(list(by_key.values()), Path(folder, "policies.json"))
         variables = {"policy": file, "ttfleet_retry_failed": False, "ttfleet_operator_namespace": args.namespace}
         workspace = Workspace(Path(folder, "run"))
         done = run_playbook(args, inventories, "rollout.yml", variables, workspace)
-        messages = {one.host: one.message for one in results_in(workspace) or ()}
+        messages = {result.host: result.message for result in results_in(workspace) or ()}
     if session.cluster and supplied:
         _forget(session, session.cluster, supplied[0], lacking)
     return lambda name: messages.get(_host_of(survey, name)) or error_in(done.stdout + done.stderr)
@@ -167,6 +163,6 @@ def _by_playbook(
 def _forget(session: Session, cluster: Cluster, policy: Policy, targets: Sequence[Snapshot]) -> None:
     """Take the supplied policy's marks off the nodes that are back in service."""
     slots = session.store.read()[0].slots
-    for name in (one.node.name for one in targets if one.node.in_cluster and one.node.name not in slots):
+    for name in (target.node.name for target in targets if target.node.in_cluster and target.node.name not in slots):
         while (node := cluster.node(name)) and (patch := node_status.without(node, policy)):
             cluster.patch_node(node, patch)

@@ -39,12 +39,13 @@ def rollout(args: argparse.Namespace) -> int:
         )
         environment |= launcher.environment()
         environment |= {"ANSIBLE_STDOUT_CALLBACK": "ttfleet.tenstorrent.progress", "ANSIBLE_LOG_PATH": _log(args.log)}
-        code = _run([*command, *([f"--forks={args.forks}"] if args.forks else ())], environment)
-        return _exit_code(code, workspace)
+        if args.forks:
+            command.append(f"--forks={args.forks}")
+        return _exit_code(_run(command, environment), workspace)
 
 
 def _policy_file(args: argparse.Namespace, folder: Path) -> str | None:
-    """The user's own where the playbook can read that too, so that its messages name it. A pipe is copied."""
+    """The playbook's policy file: the user's own, so that messages name it, or else a copy of a pipe."""
     name: str | None = args.filename
     return write_copy(read_named(args, name), folder / "policies.json") if name and _is_pipe(name) else name
 
@@ -54,17 +55,18 @@ def _is_pipe(name: str) -> bool:
 
 
 def _options(args: argparse.Namespace) -> Iterator[str]:
-    """Those that name the fleet, for `ttfleet doctor` as for another rollout."""
+    """The options that name the fleet, for `ttfleet doctor` as for another rollout."""
     policies = "FILE" if args.filename and _is_pipe(args.filename) else args.filename
     given = [("-f", policies), *(("-i", source) for source in args.inventory or ()), ("-n", args.namespace)]
     given += [("--kubeconfig", args.kubeconfig), ("--context", args.context)]
     given += [("--vault-id", identity) for identity in args.vault_ids]
     yield from (word for flag, value in given if value for word in (flag, value))
-    yield from ["--no-cluster"] if args.no_cluster else ()
+    if args.no_cluster:
+        yield "--no-cluster"
 
 
 def _log(given: str | None) -> str:
-    """A new file is for its owner alone. A log that the site has set up for Ansible is not taken from it."""
+    """The path of the log: as given, or the one that the site has set up for Ansible, or a new private file."""
     name = given or constants.DEFAULT_LOG_PATH
     folder = Path(default_state_dir(), "logs").expanduser()
     path = Path(name) if name else folder / f"rollout-{time.strftime('%Y%m%dT%H%M%SZ', time.gmtime())}.log"
@@ -101,12 +103,17 @@ def _is_in_foreground() -> bool:
 
 
 def _exit_code(code: int, workspace: Workspace) -> int:
-    if code < 0 or code == _INTERRUPTED:
-        return 128 + (-code if code < 0 else signal.SIGINT)
+    if code < 0:
+        return 128 - code
+    if code == _INTERRUPTED:
+        return 128 + signal.SIGINT
     if (results := results_in(workspace)) is not None:
-        has_failed = code or any(one.is_error for one in results)
-        return FAILED if has_failed else 0 if all(one.is_settled for one in results) else UNFINISHED
+        if code or any(result.is_error for result in results):
+            return FAILED
+        return 0 if all(result.is_settled for result in results) else UNFINISHED
+    if not code:
+        return 0
     with suppress(InputError):
         if workspace.setup().rounds:
-            return code and FAILED
-    return code and BAD_INPUT
+            return FAILED
+    return BAD_INPUT

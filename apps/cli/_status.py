@@ -8,6 +8,7 @@ import sys
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
+from ...plugins.plugin_utils._rules.reporting.overview import PolicyProgress
 from ...plugins.plugin_utils._text import Json, timestamp
 from ._connect import connected
 from ._feed import Board, Feed
@@ -37,11 +38,11 @@ def status(args: argparse.Namespace) -> None:
 
 
 def _chosen(boards: Iterable[Board], names: list[str]) -> Iterator[Board]:
-    """The names must mean something at first. A policy may then go and come back."""
+    """The boards with only the named policies. These must exist at first; they may then go and come back."""
     keys = None
     for board in boards:
-        keys = keys or policies_named(names, {one.key for one in board.standings})
-        yield replace(board, standings=[one for one in board.standings if one.key in keys or not names])
+        keys = keys or policies_named(names, {standing.key for standing in board.standings})
+        yield replace(board, standings=[standing for standing in board.standings if standing.key in keys or not names])
 
 
 def _as_data(board: Board) -> Json:
@@ -53,13 +54,13 @@ def _as_data(board: Board) -> Json:
             {"name": name, "reason": health.reason, "message": health.message, "since": timestamp(health.since)}
             for name, health in board.unhealthy.items()
         ],
-        "policies": [one.to_dict() for one in board.standings],
-        "nodes": [entry for one in board.standings for entry in one.entries(board.now)],
+        "policies": [standing.to_dict() for standing in board.standings],
+        "nodes": [entry for standing in board.standings for entry in standing.entries(board.now)],
     }
 
 
 def _redraw(boards: Iterable[Board], server: str, wide: bool) -> None:
-    """In place and in one write, so that an end at any moment leaves the terminal as it should be."""
+    """Draw each board in place and in one write, so that an end at any moment leaves the terminal as it should be."""
     start = _CLEAR
     for board in boards:
         columns, rows = shutil.get_terminal_size()
@@ -92,7 +93,7 @@ def _changes(boards: Iterable[Board]) -> Iterator[tuple[Board, Json]]:
 
 def _stream(boards: Iterable[Board], output: str) -> None:
     for _, data in _changes(boards):
-        print("---\n" * (output == "yaml") + serialised(output, data), flush=True)
+        print(("---\n" if output == "yaml" else "") + serialised(output, data), flush=True)
 
 
 def _log(boards: Iterable[Board], wide: bool) -> None:
@@ -105,21 +106,24 @@ def _log(boards: Iterable[Board], wide: bool) -> None:
         nodes = data["nodes"] if wide else data["nodes"][:_MOST_CHANGES]
         lines = [
             *alerts(board),
-            *(f"{one['name']} is unhealthy: {one['message']}" for one in data["unhealthy"] if one not in sick),
+            *(f"{node['name']} is unhealthy: {node['message']}" for node in data["unhealthy"] if node not in sick),
             *(_node_news(node) for node in nodes),
-            *[f"and {len(data['nodes']) - len(nodes)} more changes"] * (len(nodes) < len(data["nodes"])),
-            *(
-                f"{one.key}: {one.counts['upToDate']} of {len(one.lines)} done, {one.counts['inProgress']} busy,"
-                f" {one.counts['failed']} failed" + f"; {time_left(one)}" * bool(one.left or one.held_by)
-                for one in board.standings
-                if one.key in moved
-            ),
         ]
+        if left_out := len(data["nodes"]) - len(nodes):
+            lines.append(f"and {left_out} more changes")
+        lines += [_policy_news(standing) for standing in board.standings if standing.key in moved]
         sick = data["unhealthy"]
         for line in lines:
             print(timestamp(board.now), paint(" ".join(line.splitlines()), None), flush=True)
 
 
+def _policy_news(standing: PolicyProgress) -> str:
+    done, busy, failed = (standing.counts[key] for key in ("upToDate", "inProgress", "failed"))
+    left = f"; {time_left(standing)}" if standing.left or standing.held_by else ""
+    return f"{standing.key}: {done} of {len(standing.lines)} done, {busy} busy, {failed} failed{left}"
+
+
 def _node_news(node: Json) -> str:
     reason = f" ({node['reason']})" if node["reason"] not in ("", node["state"]) else ""
-    return f"{node['name']} {node['policy']} {node['state']}{reason}" + f": {node['message']}" * bool(node["message"])
+    message = f": {node['message']}" if node["message"] else ""
+    return f"{node['name']} {node['policy']} {node['state']}{reason}{message}"

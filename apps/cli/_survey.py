@@ -8,7 +8,7 @@ import re
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -23,7 +23,7 @@ from ...plugins.plugin_utils._playbook.survey import Survey
 from ...plugins.plugin_utils._playbook.workspace import Workspace
 from ...plugins.plugin_utils._report.result_table import Result
 from ...plugins.plugin_utils._rules.snapshot import Snapshot
-from ...plugins.plugin_utils._text import printable
+from ...plugins.plugin_utils._text import listing, printable
 from .._own_ansible import COLLECTION, playbook_command
 from ._policies import read_named, write_copy
 
@@ -104,7 +104,16 @@ def read_fleet(args: argparse.Namespace, look_for: str, *, reads_hosts: bool = T
 
 def chosen(args: argparse.Namespace, survey: Survey) -> list[Snapshot]:
     """The survey's nodes, less those that --limit leaves out."""
-    return [one for name, one in survey.snapshots.items() if name in survey.entries or not args.limit]
+    return [snapshot for name, snapshot in survey.snapshots.items() if name in survey.entries or not args.limit]
+
+
+def node_names(survey: Survey, given: Iterable[str]) -> set[str]:
+    """The nodes that the user means, each given by its own name or by its inventory host's."""
+    aliases = {entry.host.name: node for node, entry in survey.entries.items()}
+    names = {aliases.get(name, name) for name in given}
+    if unknown := sorted(names.difference(survey.snapshots)):
+        raise InputError(f"there is no node or host named {listing(unknown)}")
+    return names
 
 
 def _connection(args: argparse.Namespace) -> dict[str, object]:
@@ -128,11 +137,13 @@ def run_playbook(
 def invocation(
     args: argparse.Namespace, inventories: list[str], name: str, variables: Mapping[str, object], workspace: Workspace
 ) -> tuple[list[str], dict[str, str]]:
-    """The command and the environment for such a run."""
+    """The command and the environment that run one of the collection's playbooks on the fleet."""
     variables = {**variables, **{f"ttfleet_{option}": value for option, value in _connection(args).items()}}
     given = {variable: value for variable, value in variables.items() if value is not None}
     command = playbook_command(name, given, workspace.folder.parent)
-    command += [f"--inventory={source}" for source in inventories] + [f"--limit={args.limit}"] * bool(args.limit)
+    command += [f"--inventory={source}" for source in inventories]
+    if args.limit:
+        command.append(f"--limit={args.limit}")
     command += [*(f"--vault-id={identity}" for identity in args.vault_ids), *args.ansible_args]
     environment = {
         **os.environ,

@@ -29,7 +29,8 @@ def topology(args: argparse.Namespace) -> None:
     else:
         hosts, statuses = _from_cluster(args)
         joined = mesh.join(hosts, planned)
-        joined = joined if args.factory else _with_the_labellers_plan(joined, statuses)
+        if not args.factory:
+            joined = _with_the_labellers_plan(joined, statuses)
     if args.output == "svg":
         print(picture(hosts, joined))
     else:
@@ -65,7 +66,7 @@ def _from_cluster(args: argparse.Namespace) -> tuple[dict[str, Topology], dict[s
 
 
 def _with_the_labellers_plan(joined: mesh.Mesh, statuses: Mapping[str, Json]) -> mesh.Mesh:
-    """Only it has the cluster's factory descriptor."""
+    """The mesh with the labeller's groups and missing links. Only the labeller has the factory descriptor."""
     if not all(status.get("format") == reports.FORMAT and status.get("group") for status in statuses.values()):
         return joined
     members: dict[str, list[str]] = {}
@@ -107,6 +108,6 @@ def _as_text(hosts: Mapping[str, Topology], joined: mesh.Mesh, *, wide: bool) ->
         connected_to = listing(sorted(peers[host])) or "-"
         cells = (host, joined.groups[host][0], boards, len(found.chips), *counts, found.source, connected_to)
         rows.append((tuple(map(str, cells)), [*found.problems, *(chip_table(found).splitlines() if wide else ())]))
-    lines = [table(("HOST", "GROUP", "BOARDS", "CHIPS", "LINKS", "EXITS", "SOURCE", "CONNECTED TO"), rows)]
+    text = table(("HOST", "GROUP", "BOARDS", "CHIPS", "LINKS", "EXITS", "SOURCE", "CONNECTED TO"), rows)
     faults = [f"{paint(fault.kind, Colour.RED)}  {paint(fault.message, None)}" for fault in joined.faults]
-    return "\n".join([*lines, *[""] * bool(faults), *faults])
+    return "\n".join([text, "", *faults]) if faults else text

@@ -42,7 +42,7 @@ _FIRMWARE_COLUMNS = ("NODE", "STATE", "CURRENT", "AGE", "JOB / MESSAGE")
 def status(args: argparse.Namespace) -> None:
     with connected(args) as client:
         board = Feed(client, args.namespace).read()
-        standings, now = [one for one in board.standings if one.kind == args.kind], board.now
+        standings, now = [standing for standing in board.standings if standing.kind == args.kind], board.now
         asks = args.kind == DRIVER and standings and args.output == "text"
         pods = _job_logs.pods(client, operator_namespace(client, args.namespace), DRIVER) if asks else []
     newest = {(pod.policy, pod.node): pod for pod in reversed(pods)}
@@ -50,8 +50,8 @@ def status(args: argparse.Namespace) -> None:
         _driver_block(one, newest, now) if args.kind == DRIVER else _firmware_block(one, now) for one in standings
     )
     data = {
-        "policies": [one.to_dict() for one in standings],
-        "nodes": [entry for one in standings for entry in one.entries(now)],
+        "policies": [standing.to_dict() for standing in standings],
+        "nodes": [entry for standing in standings for entry in standing.entries(now)],
     }
     show(args.output, data, lambda: "\n\n".join(blocks) or f"The cluster has no {args.kind.resource}.")
 
@@ -62,7 +62,7 @@ def logs(args: argparse.Namespace) -> int:
         pods = [pod for pod in _job_logs.pods(client, namespace, args.kind, args.node) if pod.policy == args.policy]
         if not pods:
             _require(client, args.kind, args.policy)
-            where = f"{args.kind.name} policy {args.policy}" + f" on {args.node}" * bool(args.node)
+            where = f"{args.kind.name} policy {args.policy}" + (f" on {args.node}" if args.node else "")
             raise FleetError(f"{namespace} has no pod of {where}: a Job is kept for a day, and a playbook starts none")
         return _job_logs.follow(client, namespace, pods)
 
@@ -71,11 +71,12 @@ def retry(args: argparse.Namespace) -> None:
     """`driver restart` for all of a policy's failed nodes, and `fw retry` for one."""
 
     def failed(ledger: Ledger) -> list[str]:
-        own = {one.node for one in ledger.failures if one.policy == f"{args.kind.name}/{args.policy}"}
+        own = {failure.node for failure in ledger.failures if failure.policy == f"{args.kind.name}/{args.policy}"}
         return sorted(own & {args.node} if args.node else own.difference(ledger.released))
 
     with connected(args) as client:
-        names = failed(update_ledger(ClusterLedgerStore(client), lambda now: overrides.retried(now, failed(now)))[0])
+        before, _ = update_ledger(ClusterLedgerStore(client), lambda ledger: overrides.retried(ledger, failed(ledger)))
+        names = failed(before)
         if not names:
             _require(client, args.kind, args.policy)
     if args.node and not names:
@@ -113,13 +114,15 @@ def _block(
     header: Sequence[str],
     cells: Callable[[NodeProgress], Sequence[str]],
 ) -> str:
-    title = paint(f"POLICY: {standing.name}", Colour.BOLD) + paint(" [PAUSED]" * standing.paused, Colour.YELLOW)
+    title = paint(f"POLICY: {standing.name}", Colour.BOLD)
+    if standing.paused:
+        title += paint(" [PAUSED]", Colour.YELLOW)
     summary = [paint(f"  {key + ':':12}{value}", None) for key, value in {"version": standing.version, **keys}.items()]
     return "\n".join([title, *summary, "", table(header, [(cells(line), ()) for line in standing.lines], by_state)])
 
 
 def _driver_block(standing: PolicyProgress, pods: Mapping[tuple[str, str], WorkPod], now: float) -> str:
-    """There is no installer DaemonSet. A node's pod is that of its last Job, and it is ready when the node is done."""
+    """A driver policy's status. With no DaemonSet, a node's pod is its last Job's, and is ready once it is done."""
 
     def cells(line: NodeProgress) -> Sequence[str]:
         pod, ready = pods.get((standing.name, line.node)), str(line.status.state in UP_TO_DATE).lower()
@@ -130,10 +133,12 @@ def _driver_block(standing: PolicyProgress, pods: Mapping[tuple[str, str], WorkP
     counts, manages = standing.counts, not (standing.policy and standing.policy.component.removes_driver)
     keys = {
         "matched": counts["matched"],
-        "scheduled": counts["matched"] * manages,
-        "ready": counts["upToDate"] * manages,
+        "scheduled": counts["matched"] if manages else 0,
+        "ready": counts["upToDate"] if manages else 0,
+        "failed": counts["failed"],
+        "ds": "<none>",
     }
-    return _block(standing, {**keys, "failed": counts["failed"], "ds": "<none>"}, _DRIVER_COLUMNS, cells)
+    return _block(standing, keys, _DRIVER_COLUMNS, cells)
 
 
 def _firmware_block(standing: PolicyProgress, now: float) -> str:

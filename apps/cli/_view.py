@@ -40,18 +40,18 @@ class _Row:
 
 
 def by_state(cell: str) -> str:
-    """For `table`."""
+    """A table's cell, in colour if it names a state."""
     return paint(cell, _COLOURS[State(cell)]) if cell in _COLOURS else cell
 
 
 def overview(board: Board, *, wide: bool = False, width: int | None = None) -> str:
-    """With `width`, messages are wrapped and cut short. `wide` gives every node a line."""
+    """The whole board. With `width`, messages are wrapped and cut short. `wide` gives every node a line."""
     if not board.standings:
         return "\n".join(
             [*alerts(board), *_sick(board), "The cluster has no policy, and no playbook has left a record on a node."]
         )
-    nodes = _node_table(board, wide, width)
-    parts = ["\n".join([*alerts(board, width), *_sick(board, width)]), _policy_table(board.standings, width), nodes]
+    warnings = "\n".join([*alerts(board, width), *_sick(board, width)])
+    parts = [warnings, _policy_table(board.standings, width), _node_table(board, wide, width)]
     return "\n\n".join(filter(None, parts))
 
 
@@ -77,22 +77,26 @@ def time_left(standing: PolicyProgress) -> str:
         return f"held: {standing.held_by}"
     if standing.left is None:
         return "-"
-    return f"about {roughly(standing.left.seconds)}" + " (a guess)" * (not standing.left.measured)
+    return f"about {roughly(standing.left.seconds)}" + ("" if standing.left.measured else " (a guess)")
 
 
 def _policy_table(standings: Sequence[PolicyProgress], width: int | None) -> str:
-    def row(one: PolicyProgress) -> tuple[Sequence[str], Sequence[str]]:
-        counts = one.counts
-        origin = " (deleted)" if one.is_deleted else " (file)" * (one.policy is None)
-        name = one.key + origin + " [PAUSED]" * one.paused
+    def row(standing: PolicyProgress) -> tuple[Sequence[str], Sequence[str]]:
+        counts, name = standing.counts, standing.key
+        if standing.is_deleted:
+            name += " (deleted)"
+        elif standing.policy is None:
+            name += " (file)"
+        if standing.paused:
+            name += " [PAUSED]"
         done, busy, failed = f"{counts['upToDate']}/{counts['matched']}", counts["inProgress"], counts["failed"]
-        note = one.note or "its last change has not been seen yet" * (not one.is_current)
+        note = standing.note or ("" if standing.is_current else "its last change has not been seen yet")
         bar = _bar(counts, _BAR if width is None or width >= _NARROW else _BAR // 2)
-        cells = (name, one.version or "-", bar, done, str(busy), str(failed), time_left(one))
+        cells = (name, standing.version or "-", bar, done, str(busy), str(failed), time_left(standing))
         return cells, _wrapped(note, width and width - 20)
 
     header = ("POLICY", "VERSION", "PROGRESS", "DONE", "BUSY", "FAILED", "TIME LEFT")
-    return table(header, [row(one) for one in standings])
+    return table(header, [row(standing) for standing in standings])
 
 
 def _bar(counts: dict[str, int], size: int) -> str:
@@ -114,20 +118,27 @@ def _node_table(board: Board, wide: bool, width: int | None) -> str:
         return _Row(lead, tuple(versions), ",".join(standing.key for standing, _ in pairs))
 
     rows = sorted(map(row, lines.values()), key=lambda one: (urgency(one.lead.status), one.lead.node))
-    groups = [[one] for one in rows] if wide else list(_grouped(rows))
-    names = [group[0].lead.node + f" +{len(group) - 1}" * (len(group) > 1) for group in groups]
+    groups = [[row] for row in rows] if wide else list(_grouped(rows))
+    names = [group[0].lead.node + (f" +{len(group) - 1}" if len(group) > 1 else "") for group in groups]
     room = width and width - max(map(len, ["NODE", *names])) - 4
-    header = ("NODE", *(kind.name.upper() for kind in kinds), "STATE", "FOR")
     is_narrow = width is not None and width < _NARROW
+    header = ["NODE", *(kind.name.upper() for kind in kinds), "STATE", "FOR"]
+    if not is_narrow:
+        header.append("REASON")
+    if wide:
+        header += ["CORDONED", "DOWNTIME", "POLICIES"]
 
     def shown(name: str, group: list[_Row]) -> tuple[Sequence[str], Sequence[str]]:
         status = group[0].lead.status
         reason = status.reason if status.reason != status.state else ""
         note = f"{reason}: {status.message}" if is_narrow and reason and status.message else status.message
-        more = [reason or "-"] * (not is_narrow) + (_wide_cells(group[0], board.now) if wide else [])
-        return [name, *_cells(group, board.now), *more], _wrapped(note, room)
+        cells = [name, *_cells(group, board.now)]
+        if not is_narrow:
+            cells.append(reason or "-")
+        if wide:
+            cells += _wide_cells(group[0], board.now)
+        return cells, _wrapped(note, room)
 
-    header += ("REASON",) * (not is_narrow) + ("CORDONED", "DOWNTIME", "POLICIES") * wide
     return table(header, [*map(shown, names, groups)], by_state) if rows else ""
 
 
@@ -144,7 +155,7 @@ def _wide_cells(row: _Row, now: float) -> list[str]:
 
 
 def _grouped(rows: Sequence[_Row]) -> Iterator[list[_Row]]:
-    """Idle nodes that say the same share a line. Past a limit, so do all the rest with one state and reason."""
+    """The rows that share each line: idle nodes that say the same and, past a limit, all with one state and reason."""
     sorts: dict[Status, dict[object, list[_Row]]] = {}
     for row in rows:
         status = row.lead.status
@@ -152,7 +163,7 @@ def _grouped(rows: Sequence[_Row]) -> Iterator[list[_Row]]:
         sorts.setdefault(Status(status.state, status.reason), {}).setdefault(likeness, []).append(row)
     for alike in sorts.values():
         groups = [
-            part for same in alike.values() for part in ([same] if len(same) > _MOST_ALIKE else [[one] for one in same])
+            part for same in alike.values() for part in ([same] if len(same) > _MOST_ALIKE else [[row] for row in same])
         ]
         yield from groups[:_MOST_ROWS]
         if rest := [row for group in groups[_MOST_ROWS:] for row in group]:

@@ -29,7 +29,7 @@ def wait(args: argparse.Namespace) -> int:
     began, keys, news = time.monotonic(), None, _News()
     with connected(args) as client:
         for board in Feed(client, args.namespace).follow():
-            standings = {one.key: one for one in board.standings if one.policy}
+            standings = {standing.key: standing for standing in board.standings if standing.policy}
             if keys is None:
                 keys = _awaited(args.policies, from_file, standings)
             verdicts = judge(keys, from_file, standings)
@@ -40,13 +40,14 @@ def wait(args: argparse.Namespace) -> int:
     result, code = _ENDINGS[outcome]
     policies = [{"policy": key, "result": own, "message": why} for key, (own, why) in verdicts.items()]
     lines = [*alerts(board), *(printable(f"{key}: {own}: {why}") for key, (own, why) in verdicts.items())]
-    lines += [f"Timed out after {duration(args.timeout)}."] * (outcome is Outcome.WAITING)
+    if outcome is Outcome.WAITING:
+        lines.append(f"Timed out after {duration(args.timeout)}.")
     show(args.output, {"result": result, "policies": policies}, lambda: "\n".join(lines))
     return code
 
 
 def judge(keys: Sequence[str], from_file: Sequence[Policy], standings: dict[str, PolicyProgress]) -> _Verdicts:
-    """A policy of the file counts only once the cluster has it, as when a GitOps tool has yet to apply it."""
+    """Each policy's outcome, and why. One from the file waits until the cluster has it, as from a GitOps tool."""
     specs = {policy.key: policy.spec for policy in from_file}
 
     def verdict(key: str) -> tuple[Outcome, str]:
@@ -80,14 +81,14 @@ class _News:
         self._quiet_until = 0.0
 
     def tell(self, board: Board, keys: Sequence[str]) -> None:
-        standings = [one for one in board.standings if one.key in keys]
+        standings = [standing for standing in board.standings if standing.key in keys]
         cluster = (bool(board.problem), board.is_attended, board.standing_down)
-        gist = [cluster, *((one.counts, one.held_by) for one in standings)]
+        gist = [cluster, *((standing.counts, standing.held_by) for standing in standings)]
         if gist == self._told or time.monotonic() < self._quiet_until:
             return
         self._told, self._quiet_until = gist, time.monotonic() + _NEWS_SECONDS
         for line in alerts(board):
             print(line, file=sys.stderr)
-        for one in standings:
-            left = f"; time left: {time_left(one)}" * bool(one.left)
-            print(printable(f"{one.key}: {one.outcome[1]}{left}"), file=sys.stderr)
+        for standing in standings:
+            left = f"; time left: {time_left(standing)}" if standing.left else ""
+            print(printable(f"{standing.key}: {standing.outcome[1]}{left}"), file=sys.stderr)

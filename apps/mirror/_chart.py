@@ -19,7 +19,7 @@ def metadata() -> Json:
 
 
 def package() -> bytes:
-    """The same chart always gives the same checksum."""
+    """The chart as a .tgz. The same chart always gives the same checksum."""
     buffer = io.BytesIO()
     with tarfile.open(fileobj=buffer, mode="w") as tar:
         for path in sorted(path for path in _CHART.rglob("*") if path.is_file()):

@@ -39,7 +39,7 @@ class Folder:
             yield folder
 
     def has(self, name: str) -> bool:
-        """Listed, there, and undamaged."""
+        """Whether the file is listed, there, and undamaged."""
         path = self.path / name
         return name in self.index.sums and path.is_file() and sha256_of(path) == self.index.sums[name]
 
@@ -47,7 +47,7 @@ class Folder:
         return (self.path / name).read_text() if self.has(name) else ""
 
     def put(self, name: str, content: bytes) -> str:
-        """Returns what that came to, as a word for the user."""
+        """Store and list a file. Returns what that came to, as a word for the user."""
         if self.has(name) and (self.path / name).read_bytes() == content:
             return "kept"
         word = "replaced" if name in self.index.sums else "added"
@@ -68,7 +68,7 @@ class Folder:
         os.replace(self.scratch / "next", self.path / name)
 
     def _list_strays(self) -> None:
-        """Releases that were put there by hand, which a complete index would otherwise shut out."""
+        """List the releases that were put there by hand, which a complete index would otherwise shut out."""
         for pattern in RELEASE_PATTERNS:
             for path in sorted(self.path.glob(pattern)):
                 if path.name not in self.index.sums and path.is_file() and path.name.isprintable():

@@ -17,7 +17,7 @@ def images(policies: Iterable[Policy], tag: str) -> set[str]:
 
 
 def packages(kernels: Iterable[str], gcc_majors: Iterable[int]) -> dict[str, set[str]]:
-    """By the name of the list. Each family of distributions gets the headers of the kernels that are its own."""
+    """The packages, by the name of their list. Each family of distributions gets the headers of its own kernels."""
     lists = {}
     for family in FAMILIES:
         own = [kernel for kernel in kernels if _family_of(kernel) is family] or [ANY_KERNEL]
@@ -31,7 +31,7 @@ def packages(kernels: Iterable[str], gcc_majors: Iterable[int]) -> dict[str, set
 
 
 def merged(old: Iterable[str], new: Iterable[str]) -> bytes:
-    """A list only grows, as the mirror does, but a named kernel replaces the stand-in."""
+    """The file with both lists. It only grows, as the mirror does, but a named kernel replaces the stand-in."""
     names = {*old, *new}
     starts = {name.removesuffix(ANY_KERNEL) for name in names if name.endswith(ANY_KERNEL)}
     for start in starts:

@@ -102,7 +102,7 @@ def _steps(
 
 
 def _artifact(folder: Folder, policy: Policy, settled: set[str]) -> tuple[str, str]:
-    """What is `settled` serves an earlier policy of this run, so a later one must take it as it is."""
+    """Collect a policy's download. What is `settled` serves an earlier policy of this run, so it must stay as it is."""
     if policy.defect:
         raise InputError(policy.defect.message)
     name = artifact_name(policy.kind, policy.version, policy.url)

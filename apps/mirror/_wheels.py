@@ -58,7 +58,7 @@ class Target:
 
 
 def collect(folder: Folder, tool: str, version: str, target: Target) -> tuple[str, str]:
-    """Returns the name of the list of wheels, and what became of it."""
+    """Collect a tool's wheels. Returns the name of their list, and what became of it."""
     name, heading = wheel_list_name(tool, version, target.python, target.arch), f"# {tool} {version} for {target}\n"
     listed = folder.read(name)
     is_resolved = listed.startswith(heading)
@@ -66,7 +66,7 @@ def collect(folder: Folder, tool: str, version: str, target: Target) -> tuple[st
         wheels = entries(listed) if is_resolved else _resolve(f"{tool}=={version}", target, folder.scratch)
     except FleetError as error:
         known = why_no_wheels(tool, target.python, target.arch)
-        raise FleetError(f"{error}" + f". On such a host, {known}" * bool(known)) from None
+        raise FleetError(f"{error}. On such a host, {known}" if known else str(error)) from None
     lacking = [wheel for wheel in wheels if not folder.has(f"{WHEELS}/{wheel}")]
     if lacking:
         _download(folder, lacking, target)
@@ -75,7 +75,10 @@ def collect(folder: Folder, tool: str, version: str, target: Target) -> tuple[st
 
 
 def _resolve(root: str, target: Target, scratch: Path) -> list[str]:
-    """pip reads markers such as python_version<"3.11" for its own Python, so what it passes over is asked for too."""
+    """The file names of the wheels that `root` needs on the target.
+
+    pip reads markers such as python_version<"3.11" for its own Python, so what it passes over is asked for too.
+    """
     wanted, report = {root}, scratch / "report.json"
     while True:
         how = ["--dry-run", "--ignore-installed", f"--target={scratch / 'target'}", f"--report={report}"]
@@ -90,7 +93,7 @@ def _resolve(root: str, target: Target, scratch: Path) -> list[str]:
 
 def _follow(root: str, chosen: Iterable[Json], target: Target) -> tuple[set[str], set[str]]:
     """The wheels that the target needs of those that pip chose, and the requirements that none of them meets."""
-    by_name = {canonicalize_name(one["metadata"]["name"]): one for one in chosen}
+    by_name = {canonicalize_name(package["metadata"]["name"]): package for package in chosen}
     wheels, unmet, seen, todo = set(), set(), set(), [Requirement(root)]
     while todo:
         need = todo.pop()

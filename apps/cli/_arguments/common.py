@@ -15,11 +15,9 @@ Commands: TypeAlias = "argparse._SubParsersAction[argparse.ArgumentParser]"
 _NAMESPACE_HELP = "the controller's (default: TT_OPERATOR_NAMESPACE, or else where its Lease is)"
 
 
-def add_command(
-    commands: Commands, name: str, run: str, about: str, more: str = "", **options: Any
-) -> argparse.ArgumentParser:
-    """`run` is `module:function`, with the module relative to the `apps` package."""
-    command = commands.add_parser(name, help=about, description=f"{about} {more}".strip(), **options)
+def add_command(commands: Commands, name: str, run: str, about: str, more: str = "") -> argparse.ArgumentParser:
+    """Add a command, which `run` carries out. That is `module:function`, relative to the `apps` package."""
+    command = commands.add_parser(name, help=about, description=f"{about} {more}".strip())
     command.set_defaults(run=run, about=about)
     return command
 
@@ -43,8 +41,9 @@ def add_cluster(parser: argparse.ArgumentParser, *, uses_namespace: bool = True)
 
 
 def add_output(parser: argparse.ArgumentParser, *, wide: bool = False, default: str = "text") -> None:
-    """For `_output.show`."""
-    parser.add_argument("-o", "--output", choices=["text", *["wide"] * wide, "json", "yaml"], default=default)
+    """The option -o, for `_output.show`."""
+    for_people = ["text", "wide"] if wide else ["text"]
+    parser.add_argument("-o", "--output", choices=[*for_people, "json", "yaml"], default=default)
 
 
 def add_fleet(
@@ -72,8 +71,8 @@ def add_fleet(
 
 
 def add_policy_file(parser: argparse.ArgumentParser, about: str, *, repeats: bool = False) -> None:
-    """For `_policies.read_named`."""
-    text = f"{about}: a file, a folder, or - for standard input" + "; repeat for more" * repeats
+    """The option -f and the vault's options, for `_policies.read_named`."""
+    text = f"{about}: a file, a folder, or - for standard input" + ("; repeat for more" if repeats else "")
     parser.add_argument("-f", "--filename", action="append" if repeats else _Once, metavar="FILE", help=text)
     add_vault(parser)
 
@@ -95,14 +94,14 @@ def add_policies(parser: argparse.ArgumentParser) -> None:
 
 
 def add_help(parser: argparse.ArgumentParser, commands: Commands) -> None:
-    """After the other commands."""
+    """The command `help`. It knows only the commands that were added before it."""
     command = add_command(commands, "help", "cli._main:show_help", "Show this help, or that of a command.")
     command.add_argument("topic", nargs="?", choices=list(commands.choices), metavar="COMMAND")
     command.set_defaults(topics={None: parser, **commands.choices})
 
 
 def duration(text: str) -> float:
-    """As kubectl takes it, or in plain seconds."""
+    """The seconds in a length of time, written as for kubectl or as a plain number."""
     sizes, part = {"d": 86400, "h": 3600, "m": 60, "s": 1}, r"([0-9]{1,9}(?:\.[0-9]+)?)([dhms]|$)"
     if not re.fullmatch(f"(?:{part})+", text):
         raise argparse.ArgumentTypeError(f"{text!r} is not a length of time, such as 90s, 45m or 1h30m")
@@ -123,7 +122,7 @@ def seconds(text: str) -> float:
 
 
 class _Once(argparse.Action):
-    """kubectl reads every -f, so one that is dropped in silence would mislead."""
+    """Refuses a second use of an option. kubectl reads every -f, so one that is dropped in silence would mislead."""
 
     def __call__(
         self,

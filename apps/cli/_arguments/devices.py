@@ -68,7 +68,7 @@ def _add_pmix(commands: Commands) -> None:
     pmix.add_argument("--name", required=True, help="of its Service and its MutatingWebhookConfiguration")
     pmix.add_argument("--namespace", required=True, metavar="NAME", help="of its Service and its Secret")
     for flag, default in (("", ":3333"), ("webhook-", ":8443"), ("health-probe-", "0")):
-        text = f"default: {default}" + ", which is off" * (default == "0")
+        text = f"default: {default}" + (", which is off" if default == "0" else "")
         pmix.add_argument(f"--{flag}bind-address", metavar="ADDRESS", default=default, help=text)
     pmix.add_argument("--advertise-address", metavar="IP:PORT", help="where ranks find it (default: its Service)")
     text = "one that another keeps (default: it fills NAME-certificate itself)"

@@ -46,7 +46,7 @@ def add(commands: Commands) -> None:
 
 
 def _like(pattern: str, example: str) -> Callable[[str], str]:
-    """The value is the pattern's first group."""
+    """The type of an argument that must match `pattern`. Its value is the pattern's first group."""
 
     def check(text: str) -> str:
         if not (found := re.fullmatch(pattern, text)):

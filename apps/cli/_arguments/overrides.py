@@ -8,12 +8,7 @@ from .common import Commands, add_cluster, add_command, add_connection, add_poli
 
 
 def add(commands: Commands) -> None:
-    _add_overrides(commands)
-    _add_repairs(commands)
-
-
-def _add_overrides(commands: Commands) -> None:
-    def add(name: str, about: str, module: str = "_overrides") -> argparse.ArgumentParser:
+    def override(name: str, about: str, module: str = "_overrides") -> argparse.ArgumentParser:
         command = add_command(commands, name, f"cli.{module}:{name}", about, "It changes no policy.")
         add_cluster(command, uses_namespace=False)
         command.add_argument("--no-cluster", action="store_true", help="ignore any kubeconfig")
@@ -22,13 +17,15 @@ def _add_overrides(commands: Commands) -> None:
         place.add_argument("--coordination-host", metavar="ADDRESS", help=text.format("coordination_host"))
         return command
 
-    for name, about in (("pause", "Let no more nodes begin."), ("resume", "Undo `ttfleet pause`.")):
-        add_policies(add(name, about))
-    retry = add("retry", "Try failed nodes again, or take back a released one.")
+    add_policies(override("pause", "Let no more nodes begin."))
+    add_policies(override("resume", "Undo `ttfleet pause`."))
+    retry = override("retry", "Try failed nodes again, or take back a released one.")
     retry.add_argument("nodes", nargs="*", metavar="NODE", help="default: all that have failed")
-    release = add("release", "Give up on a node: free its slot and lift the halt, but keep its cordon.")
+    release = override("release", "Give up on a node: free its slot and lift the halt, but keep its cordon.")
     release.add_argument("nodes", nargs="+", metavar="NODE")
-    add("rebuild", "Make a damaged slot record or cordon annotation anew, from the nodes' other marks.", "_rebuild")
+    about = "Make a damaged slot record or cordon annotation anew, from the nodes' other marks."
+    override("rebuild", about, "_rebuild")
+    _add_repairs(commands)
 
 
 def _add_repairs(commands: Commands) -> None:

@@ -11,11 +11,6 @@ _ZAP_FLAGS = ("devel", "encoder", "stacktrace-level", "time-encoding")
 
 
 def add(commands: Commands) -> None:
-    _add_controller(commands)
-    _add_pod_programs(commands)
-
-
-def _add_controller(commands: Commands) -> None:
     about = "Keep a cluster at its policies."
     controller = add_command(commands, "controller", "controller._main:controller", about)
     for name, port in (("metrics", 8080), ("health-probe", 8081)):
@@ -38,8 +33,6 @@ def _add_controller(commands: Commands) -> None:
         command.add_argument("--log-level", "--zap-log-level", type=_level, choices=LEVELS, default="info")
         add_connection(command)
 
-
-def _add_pod_programs(commands: Commands) -> None:
     about = "Install or update the CRDs. `helm install` and `helm upgrade` run it."
     add_connection(add_command(commands, "install-crds", "cli._crds:install_crds", about))
     add_command(commands, "agent", "agent._reporter:agent", "Report what a node runs, from its DaemonSet.")
@@ -47,5 +40,5 @@ def _add_pod_programs(commands: Commands) -> None:
 
 
 def _level(text: str) -> str:
-    """The vendor's logger also takes a verbosity."""
+    """Our name for a log level. The vendor's logger has other names, and also takes a verbosity."""
     return "debug" if text.isdecimal() else {"warn": "warning", "panic": "error"}.get(text, text)

@@ -16,13 +16,6 @@ from .common import (
 
 
 def add(commands: Commands) -> None:
-    _add_status(commands)
-    _add_wait(commands)
-    _add_report(commands)
-    _add_plan_and_inspect(commands)
-
-
-def _add_status(commands: Commands) -> None:
     about = "Show each policy's progress and time left, and what each node waits for."
     status = add_command(commands, "status", "cli._status:status", about)
     add_policies(status)
@@ -30,8 +23,6 @@ def _add_status(commands: Commands) -> None:
     add_output(status, wide=True)
     add_cluster(status)
 
-
-def _add_wait(commands: Commands) -> None:
     about, more = "Wait until the cluster's policies are met.", "Exit 0 if so, 3 on a failure, and 4 at the timeout."
     wait = add_command(commands, "wait", "cli._wait:wait", about, more)
     add_policies(wait)
@@ -41,8 +32,6 @@ def _add_wait(commands: Commands) -> None:
     add_output(wait)
     add_cluster(wait)
 
-
-def _add_report(commands: Commands) -> None:
     about = "Write the last rollout as one HTML page."
     more = "Without a cluster, give the playbook ttfleet_report=FILE."
     report = add_command(commands, "report", "cli._report:report", about, more)
@@ -55,8 +44,6 @@ def _add_report(commands: Commands) -> None:
     report.add_argument("-o", "--output", choices=["html", "json", "yaml"], default="html")
     add_cluster(report, uses_namespace=False)
 
-
-def _add_plan_and_inspect(commands: Commands) -> None:
     about = "Show what a rollout would do. Changes nothing."
     plan = add_command(commands, "plan", "cli._plan:plan", about)
     add_output(plan, wide=True)

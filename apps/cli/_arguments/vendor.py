@@ -31,16 +31,16 @@ def add(commands: Commands) -> None:
         add_help(group, actions)
 
 
-def _add_action(actions: Commands, name: str, function: str, about: str, *names: str) -> argparse.ArgumentParser:
+def _add_action(actions: Commands, name: str, function: str, about: str, *arguments: str) -> argparse.ArgumentParser:
     action = add_command(actions, name, f"cli._vendor:{function}", about)
     add_cluster(action)
-    for one in names:
-        action.add_argument(one, type=object_name, metavar=one.upper())
+    for argument in arguments:
+        action.add_argument(argument, type=object_name, metavar=argument.upper())
     return action
 
 
 def _exits_with_one(parser: argparse.ArgumentParser) -> object:
-    """As the vendor's plugins do for an unknown sub-command."""
+    """A `parser.error` that exits 1, as the vendor's plugins do for an unknown sub-command."""
 
     def error(message: str) -> NoReturn:
         parser.print_usage(sys.stderr)
