@@ -23,7 +23,7 @@ _FOLDER = "ttfleet-must-gather"
 
 @contextmanager
 def private_file(path: Path) -> Iterator[BinaryIO]:
-    """Never in place of another, and gone again unless it is written to its end."""
+    """A new file for its owner alone. It never replaces another, and is deleted unless it is written to its end."""
     try:
         descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
     except OSError as error:
@@ -37,7 +37,7 @@ def private_file(path: Path) -> Iterator[BinaryIO]:
 
 
 class Archive:
-    """It is held in memory until the end, because a later part can show that a word in an earlier one is a secret."""
+    """The parts, held in memory until the end: a later part can show that a word in an earlier one is a secret."""
 
     def __init__(self, redactor: Redactor) -> None:
         self._redactor = redactor
@@ -51,7 +51,7 @@ class Archive:
         self._parts[name] = self._redactor.text(text)
 
     def add_list(self, name: str, items: Iterable[Json]) -> None:
-        """What was read before an error is kept."""
+        """Add objects up to the size limit. What was read before an error is kept."""
         kept: list[Json] = []
         size = 0
         for item in items:
@@ -69,9 +69,8 @@ class Archive:
         with tarfile.open("", "w:gz", stream, compresslevel=6) as archive:
             for name, part in sorted(self._parts.items()):
                 clean = self._redactor.again(part)
-                content = (clean if isinstance(clean, str) else json.dumps(clean, indent=1) + "\n").encode(
-                    errors="replace"
-                )
+                text = clean if isinstance(clean, str) else json.dumps(clean, indent=1) + "\n"
+                content = text.encode(errors="replace")
                 member = tarfile.TarInfo(f"{_FOLDER}/{name}")
                 member.size, member.mode, member.mtime = len(content), 0o600, int(time.time())
                 archive.addfile(member, io.BytesIO(content))

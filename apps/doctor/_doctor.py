@@ -11,9 +11,9 @@ from dataclasses import replace
 from ...plugins.module_utils._errors import InputError
 from ...plugins.plugin_utils._kube.client import ApiError
 from ...plugins.plugin_utils._playbook.workspace import Setup
-from ...plugins.plugin_utils._settings import connection_for
 from ...plugins.plugin_utils._stores.file import default_state_dir
 from ...plugins.plugin_utils._text import Json, listing
+from ..cli._connect import optional_connection
 from ..cli._output import Colour, paint, show
 from ..cli._survey import Stderr, inventories_of, opened
 from ._evidence import Evidence
@@ -26,7 +26,7 @@ from ._shell import Shell
 
 def doctor(args: argparse.Namespace) -> int:
     fleet, redactor = examined(args, download=args.try_downloads), Redactor()
-    findings = [replace(one, message=redactor.text(one.message)) for one in diagnose(fleet)]
+    findings = [replace(finding, message=redactor.text(finding.message)) for finding in diagnose(fleet)]
     if unseen := [name for name, case in fleet.cases.items() if case.has_device and not (case.facts or case.host)]:
         Stderr().warn(f"no agent reports on {listing(unseen)}, so give an inventory to have their hosts checked")
     show(args.output, as_data(findings), lambda: as_text(findings, fleet))
@@ -34,9 +34,9 @@ def doctor(args: argparse.Namespace) -> int:
 
 
 def examined(args: argparse.Namespace, *, download: bool = False, repeat_args: bool = True) -> Evidence:
-    """Every error is bad input here, because exit code 1 means findings."""
+    """The evidence on the fleet that the options name. Every error is bad input, since exit code 1 means findings."""
     inventories = inventories_of(args)
-    if not inventories and not connection_for(vars(args), cluster=False if args.no_cluster else None):
+    if not inventories and not optional_connection(args):
         raise InputError("there is nothing to look at: give an inventory, or set KUBECONFIG")
     try:
         with opened(args, inventories, Stderr(), diagnose=True) as session:
@@ -66,7 +66,7 @@ def as_data(findings: Sequence[Finding]) -> Json:
 
 
 def as_text(findings: Sequence[Finding], fleet: Evidence) -> str:
-    """Nodes with the very same finding share an entry. A fix is never wrapped, so that it can be pasted."""
+    """The report, with one entry for nodes with the same finding. A fix is never wrapped, so it can be pasted."""
     alike: defaultdict[tuple[str, str, str], list[str]] = defaultdict(list)
     for finding in findings:
         alike[finding.code, finding.message, finding.fix].append(finding.node)

@@ -44,7 +44,7 @@ class Case:
     host: InventoryHost | None = None
     programs: Programs | None = None
     volumes: tuple[str, ...] = ()
-    """Attached, though none of its pods uses them."""
+    """The volumes that are attached, though none of its pods uses them."""
 
     @property
     def name(self) -> str:
@@ -52,7 +52,7 @@ class Case:
 
     @property
     def facts(self) -> Facts | None:
-        """None unless the host or its agent has spoken: facts that are guessed from labels name no kernel."""
+        """What the host or its agent has said, or None. Facts that are guessed from labels name no kernel."""
         facts = self.snapshot.progress.facts
         return facts if facts and facts.kernel else None
 
@@ -127,7 +127,7 @@ class Objects:
     manifests: Mapping[str, Json] = field(default_factory=dict)
     """The policies, by key."""
     reports: Mapping[str, Json] = field(default_factory=dict)
-    """By node."""
+    """The NodeReports, by node."""
     # Ours
     deployments: Sequence[Json] = ()
     agents: Sequence[Json] = ()
@@ -135,12 +135,12 @@ class Objects:
     own_pods: Sequence[Json] = ()
     # Other people's
     pods: Mapping[str, Json] = field(default_factory=dict)
-    """By UID: those that a fix may have to name the owner of."""
+    """The pods whose owner a fix may have to name, by UID."""
     device_services: Sequence[Json] = ()
     """The pods of DaemonSets that use devices, and are not ready."""
     budgets: Sequence[Json] = ()
     needed_services: Mapping[tuple[str, str], tuple[str, frozenset[str]]] = field(default_factory=dict)
-    """By namespace and name: what a rollout needs it for, and the UIDs of its ready pods."""
+    """For each Service, by namespace and name: what a rollout needs it for, and the UIDs of its ready pods."""
     forbidden: Mapping[str, str] = field(default_factory=dict)
     """The API server's refusal, for each resource that could not be listed."""
 
@@ -174,7 +174,8 @@ class Evidence:
 
     def start(self) -> str:
         """The command that gets someone to work on the cluster's policies."""
-        for deployment in self.objects.deployments:
+        if self.objects.deployments:
+            deployment = self.objects.deployments[0]
             where = (deployment["metadata"]["name"], "-n", deployment["metadata"]["namespace"])
             if has_flag(deployment, "--observe-only"):
                 return self.shell.helm_upgrade(*self.release, "observeOnly=false")
@@ -186,7 +187,8 @@ class Evidence:
     @property
     def release(self) -> tuple[str, str]:
         """Helm's name for the installation, and its namespace."""
-        for metadata in (deployment["metadata"] for deployment in self.objects.deployments):
+        if self.objects.deployments:
+            metadata = self.objects.deployments[0]["metadata"]
             return metadata["labels"].get("app.kubernetes.io/instance", "ttfleet"), metadata["namespace"]
         return "ttfleet", self.leader.namespace if self.leader else DEFAULT_NAMESPACE
 
@@ -199,10 +201,10 @@ class Evidence:
             return True
         # What a controller wrote says nothing once it is gone.
         oldest = max(
-            [self.now - _PREPARING_SECONDS - policy.soak_seconds, *(it.renewed + 3 for it in self.objects.leases)]
+            [self.now - _PREPARING_SECONDS - policy.soak_seconds, *(lease.renewed + 3 for lease in self.objects.leases)]
         )
         own = (case.records.get(policy.kind) for case in self.cases.values())
-        recent = (one for one in own if one and one.is_about(policy) and one.since_seconds > oldest)
+        recent = (record for record in own if record and record.is_about(policy) and record.since_seconds > oldest)
         return any(
             one.state == State.PENDING and one.reason in _ATTENDED and one.status != UNOBSERVED for one in recent
         )
@@ -220,17 +222,17 @@ class Evidence:
         ]
 
     def condition(self, policy: Policy, name: str) -> Json:
-        """Empty if the status is about an earlier edit."""
+        """A condition of the policy's status. Empty if it is about an earlier edit."""
         status = {} if policy.file else self.objects.manifests.get(policy.key, {}).get("status", {})
-        found = (one for one in status.get("conditions", ()) if one["type"] == name)
+        found = (condition for condition in status.get("conditions", ()) if condition["type"] == name)
         return next((one for one in found if one.get("observedGeneration") in (None, policy.generation)), {})
 
     def git_advice(self, policy: Policy) -> str:
-        """To end the message of a finding whose fix edits the policy."""
+        """A sentence on the policy's GitOps tool, if it has one. It ends a finding whose fix edits the policy."""
         metadata = {} if policy.file else self.objects.manifests.get(policy.key, {}).get("metadata", {})
         marks = " ".join([*metadata.get("labels", ()), *metadata.get("annotations", ())])
         tool = next((tool for mark, tool in _GITOPS_MARKS.items() if mark in marks), "")
-        return tool and f". {tool} manages the policy and would revert an edit, so make the same change in git"
+        return f". {tool} manages the policy and would revert an edit, so make the same change in git" if tool else ""
 
     def is_new(self, item: Json) -> bool:
         return self.now < seconds_of(item["metadata"].get("creationTimestamp")) + SETTLING_SECONDS

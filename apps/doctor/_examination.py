@@ -55,19 +55,21 @@ def examine(session: Session, shell: Shell, *, download: bool = False) -> Eviden
 
 
 def _controllers_settings(objects: Objects) -> dict[str, str]:
-    containers = (one["spec"]["template"]["spec"]["containers"][0] for one in objects.deployments[:1])
-    return {one["name"]: one.get("value", "") for container in containers for one in container.get("env", ())}
+    if not objects.deployments:
+        return {}
+    container = objects.deployments[0]["spec"]["template"]["spec"]["containers"][0]
+    return {variable["name"]: variable.get("value", "") for variable in container.get("env", ())}
 
 
 def _as_the_controller(run: Run, objects: Objects, settings: Mapping[str, str]) -> Run:
-    """Its settings decide which nodes count and which pods stay, not those of this shell."""
-    for lease in sorted(objects.leases, key=lambda one: one.renewed):
-        run = replace(run, namespace=lease.namespace)
-    for deployment in objects.deployments[:1]:
+    """`run` with the controller's settings: they decide which nodes count and which pods stay, not this shell's."""
+    if leases := sorted(objects.leases, key=lambda lease: lease.renewed):
+        run = replace(run, namespace=leases[-1].namespace)
+    if objects.deployments:
         gates = settings.get("DRIVER_DEPLOY_GATES", ",".join(run.deploy_gates)).split(",")
         run = replace(
             run,
-            namespace=deployment["metadata"]["namespace"],
+            namespace=objects.deployments[0]["metadata"]["namespace"],
             require_presence=settings.get("REQUIRE_TT_PCI_LABEL") != "false",
             deploy_gates=tuple(filter(None, map(str.strip, gates))),
         )
@@ -75,21 +77,18 @@ def _as_the_controller(run: Run, objects: Objects, settings: Mapping[str, str]) 
 
 
 def _lasting_gates(session: Session, survey: Survey) -> dict[str, GateReading]:
-    """A gate that is closed is read once more, so that a blip is no finding."""
+    """The health gates' readings. A gate that is closed is read once more, so that a blip is no finding."""
     first = health_gate_reader.load(session.workspace.folder)
     if not any(reading.problem for reading in first.values()):
         return first
     time.sleep(_BLIP_SECONDS)
     session.gate_watch().read_now(survey.served)
-    return {
-        key: one
-        for key, one in health_gate_reader.load(session.workspace.folder).items()
-        if first.get(key, one).problem
-    }
+    second = health_gate_reader.load(session.workspace.folder)
+    return {key: reading for key, reading in second.items() if first.get(key, reading).problem}
 
 
 def _case(session: Session, survey: Survey, planned: Snapshot, shell: Shell) -> Case:
-    """A playbook would try failed nodes again and adopt dead slots. The doctor is there to say that it must."""
+    """A node's case, as if no run retried it or adopted its slot: the doctor is there to say that one must."""
     snapshot = replace(
         planned,
         run=replace(planned.run, retry=False, started=planned.now),
@@ -105,13 +104,14 @@ def _case(session: Session, survey: Survey, planned: Snapshot, shell: Shell) -> 
 
 
 def _stand_ins(case: Case) -> Iterator[Policy]:
-    """For a policy file that was not given, but has left the node in trouble. Only its version is known."""
+    """Policies in place of a file that was not given, but has left the node in trouble. Only versions are known."""
     for kind, record in case.records.items():
         is_halted = record.reason == Reason.ROLLOUT_HALTED  # which hides what else the node waits for
         is_troubled = record.status.is_warning or record.state == State.HOST_MANAGED or is_halted
         if record.from_file and is_troubled and not case.owner(kind):
             spec = {"version": ".".join(record.target.split(".")[:3]), "nodeAffinity": {}}
-            spec |= {} if kind == DRIVER else {"readbackVersion": record.target}
+            if kind != DRIVER:
+                spec["readbackVersion"] = record.target
             yield Policy.from_manifest(kind, {"metadata": {"name": record.policy}, "spec": spec}, file=UNSEEN_FILE)
 
 
@@ -135,14 +135,14 @@ def _with_workloads(reader: Reader, fleet: Evidence, mirror: str, namespace: str
 
 
 def _with_volumes(reader: Reader, fleet: Evidence) -> Evidence:
-    """Only a reboot waits for them."""
+    """The evidence with the idle volumes of nodes that may reboot. Only a reboot waits for them."""
 
     def may_reboot(case: Case) -> bool:
         policies: Sequence[Policy] = case.snapshot.claims.owners if case.snapshot.slot else case.behind
         return case.snapshot.pods is not None and any(policy.upgrade("allowReboot") for policy in policies)
 
     cases = {name: case for name, case in fleet.cases.items() if may_reboot(case)}
-    attached = {one["spec"]["nodeName"] for one in reader.items(volumes.PATH)} if cases else set()
+    attached = {attachment["spec"]["nodeName"] for attachment in reader.items(volumes.PATH)} if cases else set()
     idle = {
         name: volumes.idle(reader.client, name, cases[name].snapshot.pods or ()) for name in attached & cases.keys()
     }
@@ -151,7 +151,7 @@ def _with_volumes(reader: Reader, fleet: Evidence) -> Evidence:
 
 
 def _downloads(fleet: Evidence, *, everywhere: bool) -> Iterator[tuple[str, str]]:
-    """Unasked, only files on this machine, and only if it is where a playbook would read them."""
+    """Each due download's policy key and error. Unless `everywhere`, only files that a playbook would read here."""
     for policy in fleet.policies:
         is_ours = bool(fleet.shell.inventories) and (policy.file or not fleet.has_controller)
         if policy.served and policy.has_download and fleet.waiting(policy):

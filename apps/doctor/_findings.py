@@ -12,7 +12,7 @@ NO_NODE = ""
 
 
 class Code(StrEnum):
-    """In the order of the report: a cause comes before what follows from it."""
+    """The kinds of finding, in the order of the report: a cause comes before what follows from it."""
 
     # The installation
     MISSING_RIGHTS = "MissingRights"

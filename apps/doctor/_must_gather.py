@@ -18,10 +18,9 @@ from ...plugins.plugin_utils._kube.client import ApiError, Client
 from ...plugins.plugin_utils._rules.components.registry import KINDS
 from ...plugins.plugin_utils._rules.objects import node_report
 from ...plugins.plugin_utils._rules.states import COMPONENT
-from ...plugins.plugin_utils._settings import connection_for
 from ...plugins.plugin_utils._stores.configmap import ClusterLedgerStore
 from ...plugins.plugin_utils._text import Json, listing, timestamp
-from ..cli._connect import connected, operator_namespace
+from ..cli._connect import connected, operator_namespace, optional_connection
 from ..cli._policies import read_named
 from ..cli._survey import Stderr, inventories_of
 from . import _pod_logs
@@ -45,7 +44,7 @@ _LISTS: dict[str, tuple[str, dict[str, str]]] = {
 
 
 def must_gather(args: argparse.Namespace) -> int:
-    has_cluster = bool(connection_for(vars(args), cluster=False if args.no_cluster else None))
+    has_cluster = bool(optional_connection(args))
     if not inventories_of(args) and not has_cluster:
         raise InputError("there is nothing to gather: give an inventory, or set KUBECONFIG")
     path = Path(args.output or time.strftime("ttfleet-must-gather-%Y%m%dT%H%M%SZ.tar.gz", time.gmtime()))
@@ -96,10 +95,11 @@ class _Gathering:
             with self._part(f"events/namespaces/{name}.json") as file:
                 self.archive.add_list(file, client.items(f"/api/v1/namespaces/{name}/events"))
         errors = _pod_logs.gather(client, self.archive, _pod_logs.logs_of(pods))
-        self.forbidden += ["logs"] * any(error.status == 403 for error in errors)
+        if any(error.status == 403 for error in errors):
+            self.forbidden.append("logs")
 
     def diagnosis(self, args: argparse.Namespace, *, is_all: bool) -> None:
-        """With `is_all`, there is no other part, so an error here leaves nothing to write."""
+        """Add the findings and the hosts' facts. With `is_all` there is no other part, so an error is fatal."""
         if args.filename is not None:
             policies = read_named(args, args.filename)
             manifests = ({"kind": one.kind.resource, "name": one.name, "spec": one.spec} for one in policies)
@@ -132,4 +132,5 @@ class _Gathering:
             if is_essential or status == 401:
                 raise
             self.archive.problems[name] = str(error)
-            self.forbidden += [name] * (status == 403 or "missing RBAC rights" in str(error))
+            if status == 403 or "missing RBAC rights" in str(error):
+                self.forbidden.append(name)

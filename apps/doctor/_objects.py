@@ -39,30 +39,31 @@ class Reader:
 
     def installation(self) -> Objects:
         manifests = {
-            f"{kind.name}/{one['metadata']['name']}": one
+            f"{kind.name}/{manifest['metadata']['name']}": manifest
             for kind in KINDS
-            for one in self.items(f"/apis/{kind.api_version}/{kind.plural}")
+            for manifest in self.items(f"/apis/{kind.api_version}/{kind.plural}")
         }
-        for kind in (kind for kind in KINDS if not kind.is_the_vendors()):  # a role from before they came is enough
-            self.forbidden.pop(f"{kind.plural}.{kind.api_group()}", None)
-        reports = {one["metadata"]["name"]: one for one in self.items(node_report.PATH)}
+        for kind in KINDS:
+            if not kind.is_the_vendors():  # a role from before they came is enough
+                self.forbidden.pop(f"{kind.plural}.{kind.api_group()}", None)
+        reports = {report["metadata"]["name"]: report for report in self.items(node_report.PATH)}
         daemon_sets = self.items("/apis/apps/v1/daemonsets")
         leases = self.items(lease.ALL_PATH, fieldSelector=lease.BY_NAME)
         return Objects(
             missing_crds=list(self._absent),
-            leases=[self._lease(one) for one in leases],
+            leases=[self._lease(stored) for stored in leases],
             manifests=manifests,
             reports=reports,
             deployments=self.items("/apis/apps/v1/deployments", labelSelector=f"{COMPONENT}=controller"),
             agents=[one for one in daemon_sets if one["metadata"].get("labels", {}).get(COMPONENT) == "agent"],
             jobs=self.items("/apis/batch/v1/jobs", labelSelector=f"{SELECTOR},!{READ}"),
             own_pods=self.items("/api/v1/pods", labelSelector=COMPONENT),
-            device_services=[pod for one in daemon_sets for pod in self._unready_device_pods(one)],
+            device_services=[pod for daemon_set in daemon_sets for pod in self._unready_device_pods(daemon_set)],
             forbidden=self.forbidden,
         )
 
     def with_pods(self, objects: Objects, pods: Iterable[Pod]) -> Objects:
-        """One list for each namespace, since a rollout's rights do not include getting a pod."""
+        """`objects` with these pods in full. They are listed, since a rollout's rights do not include getting a pod."""
         wanted = {pod.uid: pod.namespace for pod in pods}
         listed = (pod for name in set(wanted.values()) for pod in self.client.items(f"/api/v1/namespaces/{name}/pods"))
         return replace(objects, pods={uid: pod for pod in listed if (uid := pod["metadata"]["uid"]) in wanted})

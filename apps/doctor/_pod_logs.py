@@ -31,11 +31,11 @@ class Log:
 
     @property
     def name(self) -> str:
-        return f"logs/{self.namespace}/{self.pod}/{self.container}{'.previous' * self.previous}.log"
+        return f"logs/{self.namespace}/{self.pod}/{self.container}{'.previous' if self.previous else ''}.log"
 
 
 def logs_of(pods: Iterable[Json]) -> list[Log]:
-    """Those that say most come first: the controller's, then those of pods in trouble, and of each the newest."""
+    """The pods' logs, the most telling first: the controller's, then those of pods in trouble, and the newest."""
 
     def rank(pod: Json) -> tuple[bool, bool, float]:
         metadata, status = pod["metadata"], pod.get("status", {})
@@ -46,7 +46,7 @@ def logs_of(pods: Iterable[Json]) -> list[Log]:
 
 
 def gather(client: Client, archive: Archive, logs: list[Log]) -> list[ApiError]:
-    """Returns the errors, which the archive notes too."""
+    """Add the logs to the archive. Returns the errors, which the archive notes too."""
     deadline, room, errors = time.monotonic() + MOST_SECONDS, MOST_BYTES_IN_ALL, []
     with ThreadPoolExecutor(_AT_ONCE) as pool:
         for start in range(0, len(logs), _AT_ONCE):
@@ -54,7 +54,8 @@ def gather(client: Client, archive: Archive, logs: list[Log]) -> list[ApiError]:
                 limits = f"{MOST_BYTES_IN_ALL >> 20} MiB or {MOST_SECONDS} s"
                 archive.problems["logs"] = f"the last {len(logs) - start} were left out, at the limit of {limits}"
                 break
-            for log, reading in [(log, pool.submit(_tail, client, log, deadline)) for log in logs[start:][:_AT_ONCE]]:
+            readings = [(log, pool.submit(_tail, client, log, deadline)) for log in logs[start : start + _AT_ONCE]]
+            for log, reading in readings:
                 try:
                     text, is_cut = reading.result()
                 except ApiError as error:
@@ -62,7 +63,8 @@ def gather(client: Client, archive: Archive, logs: list[Log]) -> list[ApiError]:
                     errors.append(error)
                     continue
                 archive.add_text(log.name, printable(text))
-                archive.problems |= {log.name: "only its end is here"} if is_cut else {}
+                if is_cut:
+                    archive.problems[log.name] = "only its end is here"
                 room -= len(text)
     return errors
 
@@ -83,7 +85,7 @@ def _logs(pod: Json) -> Iterator[Log]:
 
 
 def _tail(client: Client, log: Log, deadline: float) -> tuple[str, bool]:
-    """The API's own limitBytes would keep the start, and the end is what matters."""
+    """The end of a log, and whether more came before it. The API's own limitBytes would keep the start."""
     query = {"container": log.container, "tailLines": MOST_LINES, **({"previous": "true"} if log.previous else {})}
     response = client.open(
         "GET", f"/api/v1/namespaces/{log.namespace}/pods/{log.pod}/log?{urlencode(query)}", stream=True

@@ -32,8 +32,9 @@ _PLAIN_VARIABLES = re.compile(
 )
 _PLACE_VARIABLES = re.compile(r"(?i)(?:https?|all)_proxy|TTFLEET_MIRROR")
 _PLAIN_ANNOTATIONS = re.compile(r"(?:ttfleet\.io|(?:driver|firmware)\.tenstorrent\.com|meta\.helm\.sh)/.*")
+_LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 # A Job's `reading` is compressed, and so cannot be checked. Its NodeReport has the same in plain.
-_LEFT_OUT = ("managedFields", "kubectl.kubernetes.io/last-applied-configuration", "reading", "images")
+_LEFT_OUT = ("managedFields", _LAST_APPLIED, "reading", "images")
 
 _URL = re.compile(r"""(?i)(?<![a-z0-9])([a-z][a-z0-9+]{1,15}):(?:\\?/){2}([^\s"<>]*[^\s"<>'.,:;)\]}\\])""")
 _HOST = re.compile(r"(?:[\w.-]*|\[[0-9a-fA-F:.]+\])(?::\d{1,5})?")
@@ -60,17 +61,16 @@ _SHAPES = [
 
 
 class Redactor:
-    """Pass everything through it once, so that it learns, and then pass the results through `again`."""
+    """Removes secrets. Pass everything through it once, so that it learns, and then the results through `again`."""
 
     def __init__(self) -> None:
         self._known: set[str] = set()
 
     def learn(self, value: str) -> None:
-        """With the forms that it takes in a URL, in JSON and in a Secret."""
+        """Remember a secret, with the forms that it takes in a URL, in JSON and in a Secret."""
         for plain in {value.strip(), unquote(value.strip()), *map(str.strip, value.splitlines())}:
             if len(plain) >= _SHORTEST and plain not in HIDDEN and not plain.startswith(("$(", "-----")):
-                encoded = base64.b64encode(plain.encode(errors="replace")).decode().rstrip("=")
-                self._known |= {plain, quote(plain, safe="", errors="replace"), json.dumps(plain)[1:-1], encoded}
+                self._known |= {plain, quote(plain, safe="", errors="replace"), json.dumps(plain)[1:-1], _base64(plain)}
 
     def learn_environment(self, variables: Mapping[str, str]) -> None:
         for name, value in variables.items():
@@ -85,7 +85,7 @@ class Redactor:
         return text
 
     def data(self, value: Any, key: str = "") -> Any:
-        """`key` is that under which `value` was found."""
+        """A JSON value without its secrets. `key` is that under which it was found."""
         if isinstance(value, Mapping):
             return self._mapping(value, key)
         if isinstance(value, list | tuple):
@@ -106,13 +106,13 @@ class Redactor:
         return self.text(value)
 
     def again(self, value: Any) -> Any:
-        """Without any of the values that have been learnt."""
+        """`value` without any of the secrets that have been learnt."""
         if isinstance(value, dict):
             return {key: self.again(item) for key, item in value.items()}
         if isinstance(value, list):
             return list(map(self.again, value))
         if isinstance(value, str) and len(value) >= _SHORTEST:
-            for secret in sorted((one for one in self._known if one in value), key=len, reverse=True):
+            for secret in sorted((known for known in self._known if known in value), key=len, reverse=True):
                 value = value.replace(secret, HIDDEN)
         return value
 
@@ -120,7 +120,7 @@ class Redactor:
         kept = {name: item for name, item in value.items() if name not in _LEFT_OUT}
         if key in ("env", "httpHeaders") and isinstance(kept.get("value"), str):
             return {**kept, "value": self._variable(str(kept.get("name")), kept["value"])}
-        self.text(str(value.get(_LEFT_OUT[1], "")))  # an earlier password may still be in a log
+        self.text(str(value.get(_LAST_APPLIED, "")))  # an earlier password may still be in a log
         if key in ("annotations", "volumeAttributes", "options"):
             return {
                 name: self.data(item, name) if _PLAIN_ANNOTATIONS.fullmatch(name) else self._unseen(item, name)
@@ -139,7 +139,7 @@ class Redactor:
         return self._unseen(value, "") if is_ordinary and not _SECRET_VARIABLE.search(name) else self._hide(value)
 
     def _without_login(self, address: str) -> str:
-        """The whole text is one address, so its login may hold any sign at all."""
+        """The address with its login hidden. The whole text is one address, so the login may hold any sign at all."""
         found = re.fullmatch(r"(?s)(\w+://)?(.*)@([^@]*)", address)
         if not found:
             return address
@@ -150,32 +150,44 @@ class Redactor:
     def _learn_login(self, user: str, password: str) -> None:
         self.learn(password if password or len(user) < 2 * _SHORTEST else user)
         if password:
-            login = unquote(f"{user}:{password}")
-            self._known.add(base64.b64encode(login.encode(errors="replace")).decode().rstrip("="))
+            self._known.add(_base64(unquote(f"{user}:{password}")))
 
     def _hide(self, value: str) -> str:
         self.learn(value)
         if _URL.match(value):  # a webhook's secret is in its path
             self.text(value)
             for part in re.split(r"[/?&=]", value)[3:]:
-                self.learn(part if len(part) >= 2 * _SHORTEST else "")
+                if len(part) >= 2 * _SHORTEST:
+                    self.learn(part)
         return HIDDEN
 
     def _url(self, found: re.Match[str]) -> str:
-        """Only the host stays, and the name of a source or a bundle: mirrors too may have a token in their path."""
+        """The URL cut down to its host and the name of a source or a bundle: a mirror's path may hold a token too."""
         scheme, rest = found[1], found[2]
-        if scheme == "file" or scheme in ("containerd", "docker", "cri-o"):
+        if scheme in ("file", "containerd", "docker"):
             return found[0]
         login, _, place = rest.rpartition("@")
         user, _, password = login.partition(":")
         self._learn_login(user, password)
         for name, value in re.findall(r"[?&]([\w-]+)=([^&#]+)", rest):
-            self.learn(value if re.search(rf"(?i)sig|key|auth|{_SECRET_WORDS}", name) else "")
+            if re.search(rf"(?i)sig|key|auth|{_SECRET_WORDS}", name):
+                self.learn(value)
         host, path, query = re.fullmatch(r"([^/?#\\]*)([^?#]*)(.*)", place).groups()  # type: ignore[union-attr]
         # With one of these before the @, there is no telling a password from a path.
         if re.search(r"[/?#]", login) or not _HOST.fullmatch(host):
             return f"{scheme}://{HIDDEN}"
         if path.strip("/") and path != f"/{HIDDEN}":
             name = _ARTIFACT.search(path)
-            path = (f"/{HIDDEN}" * bool(name.start()) + name[0]) if name else f"/{HIDDEN}"
-        return f"{scheme}://{f'{HIDDEN}@' * bool(login)}{host}{path}{f'?{HIDDEN}' * bool(query)}"
+            if not name:
+                path = f"/{HIDDEN}"
+            elif name.start():
+                path = f"/{HIDDEN}{name[0]}"
+            else:
+                path = name[0]
+        login = f"{HIDDEN}@" if login else ""
+        query = f"?{HIDDEN}" if query else ""
+        return f"{scheme}://{login}{host}{path}{query}"
+
+
+def _base64(text: str) -> str:
+    return base64.b64encode(text.encode(errors="replace")).decode().rstrip("=")

@@ -44,18 +44,19 @@ class Shell:
 
     def patch(self, kind: str, name: str, patch: Json, namespace: str = "") -> str:
         body = json.dumps(patch, separators=(",", ":"))
-        return self.kubectl("patch", kind, name, *("-n", namespace) * bool(namespace), "--type=merge", "-p", body)
+        return self.kubectl("patch", kind, name, *_option("-n", namespace), "--type=merge", "-p", body)
 
     def ttfleet(self, *words: str) -> str:
-        where = self.slots_at or ("--no-cluster",) * self.no_cluster
+        where = self.slots_at or (("--no-cluster",) if self.no_cluster else ())
         return command("ttfleet", *words, *(where or self._connection))
 
     def reset(self, node: str) -> str:
         given = [word for source in self.inventories for word in ("-i", source)]
-        given += ["-f", self.policy_file] * bool(self.policy_file) + ["--no-cluster"] * self.no_cluster
-        return command(
-            "ttfleet", "reset", node, *given, *self._connection, *["--", *self.ansible_args] * bool(self.ansible_args)
-        )
+        given += _option("-f", self.policy_file)
+        if self.no_cluster:
+            given.append("--no-cluster")
+        for_ansible = ["--", *self.ansible_args] if self.ansible_args else []
+        return command("ttfleet", "reset", node, *given, *self._connection, *for_ansible)
 
     def helm_upgrade(self, release: str, namespace: str, value: str) -> str:
         connection = [flag.replace("--context", "--kube-context", 1) for flag in self._connection]
@@ -65,7 +66,7 @@ class Shell:
         )
 
     def edit(self, policy: Policy, spec: Json | None = None) -> str:
-        """A file is the user's own to edit, so the finding's message must name the change too."""
+        """The command that changes a policy. A file is only opened, so the finding's message must name the change."""
         if policy.file:
             return command(Raw("${EDITOR:-vi}"), self.policy_file or asked("POLICY", "the policy file"))
         if spec is None:
@@ -73,26 +74,26 @@ class Shell:
         return self.patch(policy.kind.plural, policy.name, {"spec": spec})
 
     def rollout(self, *, from_file: bool = False, playbook: str = "rollout", host: str = "") -> str:
-        unknown = ("-e", asked("POLICY", "the policy file", "policy=")) * (from_file and not self.policy_file)
+        unknown = ("-e", asked("POLICY", "the policy file", "policy=")) if from_file and not self.policy_file else ()
         variables = {
             "policy": self.policy_file,
             "ttfleet_kubeconfig": self.kubeconfig,
             "ttfleet_context": self.context,
-            "ttfleet_cluster": "false" * self.no_cluster,
+            "ttfleet_cluster": "false" if self.no_cluster else "",
         }
         extra = [word for name, value in variables.items() if value for word in ("-e", _variable(name, value))]
-        limit = ("--limit", host or self.limit) * bool(host or self.limit)
+        limit = _option("--limit", host or self.limit)
         name = f"ttfleet.tenstorrent.{playbook}"
         return command("ansible-playbook", name, *self._inventory, *extra, *unknown, *limit, *self.ansible_args)
 
     def on_host(self, node: str, host: InventoryHost | None, *words: str) -> str:
-        """As root: over the inventory's own connection, or else over plain SSH."""
+        """The command that runs `words` as root: over the inventory's own connection, or else over plain SSH."""
         if host is None:
             return command("ssh", node, shlex.join(["sudo", *words]))
         return self.module(host, "command", shlex.join([*host.command_prefix, *words]))
 
     def module(self, host: InventoryHost, name: str, arguments: str = "") -> str:
-        task = ("-m", name, *("-a", arguments) * bool(arguments))
+        task = ("-m", name, *_option("-a", arguments))
         return command("ansible", host.name, *self._inventory, "--become", *task, *self.ansible_args)
 
     @property
@@ -105,6 +106,10 @@ class Shell:
         return [word for source in self.inventories or [asked("INVENTORY", "the hosts")] for word in ("-i", source)]
 
 
+def _option(flag: str, value: str) -> list[str]:
+    return [flag, value] if value else []
+
+
 def _variable(name: str, value: str) -> str:
-    """Ansible splits NAME=VALUE at spaces."""
+    """A variable for -e. It is JSON if need be, since Ansible splits NAME=VALUE at spaces."""
     return f"{name}={value}" if shlex.quote(value) == value else json.dumps({name: value})

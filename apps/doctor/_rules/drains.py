@@ -24,14 +24,15 @@ def check(fleet: Evidence, case: Case) -> Iterator[Finding]:
         return
     if cordon.is_foreign(snapshot.node, snapshot.cordon_owners) and not (snapshot.slot or snapshot.node.taken_by):
         policy, by = case.drain.policies[0], snapshot.node.cordon_manager
-        message = f"someone else{f' ({by})' * bool(by)} cordoned it, so {policy} waits"
+        who = f"someone else ({by})" if by else "someone else"
+        message = f"{who} cordoned it, so {policy} waits"
         message += "; uncordon it, or hand the cordon over, and ttfleet lifts it after the upgrade"
         handover = f"{policy.kind.key('cordoned-by')}={policy.name}"
         fix = fleet.shell.kubectl("annotate", "node", case.name, handover, "--overwrite")
         yield Finding(case.name, Code.EXTERNAL_CORDON, message, [fix])
     pods = case.drain.without_awaited(snapshot)
     for pod, why in pods.refused:
-        message = f"pod {pod}{' uses a device and' * pod.uses_device} may not be evicted: it {why}"
+        message = f"pod {pod}{' uses a device and' if pod.uses_device else ''} may not be evicted: it {why}"
         yield Finding(case.name, Code.POD_NOT_EVICTABLE, message, [workloads.delete(fleet, pod)])
     for rule in (_budgets, _returning, _terminating, _endpoints):
         yield from rule(fleet, case, pods)
@@ -60,9 +61,8 @@ def _budgets(fleet: Evidence, case: Case, pods: Evacuation) -> Iterator[Finding]
 
 
 def _has_lasted(fleet: Evidence, budget: Json) -> bool:
-    since = max(
-        (seconds_of(one.get("lastTransitionTime")) for one in budget["status"].get("conditions", ())), default=0
-    )
+    conditions = budget["status"].get("conditions", ())
+    since = max((seconds_of(condition.get("lastTransitionTime")) for condition in conditions), default=0)
     return fleet.now > since + SETTLING_SECONDS
 
 
@@ -76,7 +76,7 @@ def _returning(fleet: Evidence, case: Case, pods: Evacuation) -> Iterator[Findin
             fix = fleet.shell.patch(kind, name, {"spec": {"suspend": True}}, pod.namespace)
         elif kind:
             advice = f"take that toleration from {kind} {name}, which restarts its pods"
-            kept = [one for one in whole["spec"]["tolerations"] if not tolerates_cordon(one)]
+            kept = [toleration for toleration in whole["spec"]["tolerations"] if not tolerates_cordon(toleration)]
             fix = workloads.with_template(fleet, whole, {"tolerations": kept})
         else:
             advice, fix = f"take that toleration from its {pod.owner_kind}, and delete it", workloads.delete(fleet, pod)
@@ -88,7 +88,7 @@ def _terminating(fleet: Evidence, case: Case, pods: Evacuation) -> Iterator[Find
     for pod in pods.leaving:
         metadata = fleet.objects.pods.get(pod.uid, {}).get("metadata", {})
         due, finalizers = metadata.get("deletionTimestamp"), metadata.get("finalizers")
-        if not due or fleet.now < seconds_of(due) + _LATE_SECONDS * (not has_timed_out):
+        if not due or fleet.now < seconds_of(due) + (0 if has_timed_out else _LATE_SECONDS):
             continue
         if finalizers:
             cause = f"the finalizer {listing(finalizers)} keeps it; remove that if its controller is gone"

@@ -15,7 +15,7 @@ from .._findings import Code, Finding
 from .._shell import UNSEEN_FILE
 from . import hosts
 
-_BY_REASON = {
+_BY_REASON: dict[str, Code] = {
     Reason.DRAIN_TIMEOUT: Code.DRAIN_TIMEOUT,
     Reason.REBOOT_FAILED: Code.REBOOT_FAILED,
     Reason.HOOK_FAILED: Code.HOOK_FAILED,
@@ -75,7 +75,7 @@ def merged(fleet: Evidence, case: Case, foreseen: list[Finding]) -> list[Finding
     for failure in _standing(fleet, case):
         code = code_of(failure)
         kin = _BLOCKERS if code is Code.DRAIN_TIMEOUT else (code,)
-        found.append(_explained(fleet, case, failure, code, [one for one in foreseen if one.code in kin]))
+        found.append(_explained(fleet, case, failure, code, [finding for finding in foreseen if finding.code in kin]))
     codes = {finding.code for finding in found}
     return [*(finding for finding in foreseen if finding.code not in codes), *found]
 
@@ -83,14 +83,16 @@ def merged(fleet: Evidence, case: Case, foreseen: list[Finding]) -> list[Finding
 def code_of(failure: Failure) -> Code:
     if failure.reason == Reason.MAINTENANCE_FAILED:  # a user's command can say anything
         return Code.DEVICE_IN_USE if failure.message.startswith("the devices are in use") else Code.MAINTENANCE_FAILED
-    by_reason = (code for reason, code in _BY_REASON.items() if reason == failure.reason)
-    by_message = (code for pattern, code in _BY_MESSAGE.items() if re.search(pattern, failure.message))
-    otherwise = Code.FLASH_FAILED if failure.reason == Reason.FLASH_JOB_FAILED else Code.UPGRADE_FAILED
-    return next(by_reason, None) or next(by_message, otherwise)
+    if failure.reason in _BY_REASON:
+        return _BY_REASON[failure.reason]
+    for pattern, code in _BY_MESSAGE.items():
+        if re.search(pattern, failure.message):
+            return code
+    return Code.FLASH_FAILED if failure.reason == Reason.FLASH_JOB_FAILED else Code.UPGRADE_FAILED
 
 
 def _standing(fleet: Evidence, case: Case) -> Iterator[Failure]:
-    """Not one that the host or an edit has overtaken, or that is being tried again."""
+    """The node's failures, less those that the host or an edit has overtaken, or that are being tried again."""
     snapshot = case.snapshot
     if case.is_in_turn:
         return
@@ -111,7 +113,7 @@ def _explained(fleet: Evidence, case: Case, failure: Failure, code: Code, causes
     policy = case.policy_of(failure)
     retry = [fleet.carry_on(case.name, from_file=not policy or bool(policy.file))]
     if causes:
-        advice = "" if code is Code.DRAIN_TIMEOUT else f"Now: {'; '.join(one.message for one in causes)}"
+        advice = "" if code is Code.DRAIN_TIMEOUT else f"Now: {'; '.join(cause.message for cause in causes)}"
         steps = [step for cause in causes for step in cause.steps]
     elif case.facts and (code in _VISIBLE or (case.host and code in _VISIBLE_OVER_SSH)):
         advice, steps = "The host no longer shows that, so try again", []

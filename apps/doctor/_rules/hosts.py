@@ -58,8 +58,8 @@ def install(fleet: Evidence, case: Case, packages: Iterable[str]) -> str:
 
 
 def reboot(fleet: Evidence, case: Case) -> list[str]:
-    """The node is left cordoned. Our module refuses while a flash is half written, and waits for the host."""
-    drain = [fleet.shell.kubectl("drain", case.name, "--ignore-daemonsets")] * case.snapshot.node.in_cluster
+    """The commands that drain and reboot it, and leave it cordoned. Our module refuses in a half-written flash."""
+    drain = [fleet.shell.kubectl("drain", case.name, "--ignore-daemonsets")] if case.snapshot.node.in_cluster else []
     if case.host:
         return [*drain, fleet.shell.module(case.host, "ttfleet.tenstorrent.reboot")]
     return [*drain, fleet.on_host(case, "systemctl", "reboot")]
@@ -72,7 +72,7 @@ def reinstall_tools(fleet: Evidence, case: Case) -> str:
 
 
 def _family(case: Case) -> Family:
-    """By the kernel's release, which is all that an agent sees of the distribution."""
+    """The host's family of distributions, from the kernel's release, which is all that an agent sees of it."""
     distribution = "rhel" if re.search(r"\.(el|fc)\d", case.facts.kernel if case.facts else "") else "debian"
     return next(family for family in FAMILIES if distribution in family.ids)
 
@@ -81,7 +81,7 @@ def _reach(fleet: Evidence, case: Case) -> Iterator[Finding]:
     node, obstacle = case.snapshot.node, case.snapshot.progress.obstacle
     if case.is_in_turn or not case.is_of_concern:  # its turn may include a reboot
         return
-    recorded = [one.status for one in case.records.values() if one.reason == Reason.HOST_UNREACHABLE]
+    recorded = [record.status for record in case.records.values() if record.reason == Reason.HOST_UNREACHABLE]
     if not node.ready:
         message = "the node is not Ready, so no Job can run on it; start its kubelet, or power it on"
         yield Finding(case.name, Code.NODE_NOT_READY, message, [fleet.on_host(case, "systemctl", "restart", "kubelet")])
@@ -110,7 +110,7 @@ def _presence(fleet: Evidence, case: Case) -> Iterator[Finding]:
     signs = [f"the label {key}" for key in _DEVICE_LABELS if node.labels.get(key) == "true"]
     signs += [f"the label {key}" for key in (KMD_VERSION, FIRMWARE_VERSION) if key in node.labels]
     if facts:
-        signs = [f"a device at {listing([one.address for one in facts.devices])}"] * bool(facts.devices)
+        signs = [f"a device at {listing([device.address for device in facts.devices])}"] if facts.devices else []
     if signs and case.snapshot.run.require_presence:
         message = f"it has {signs[0]} but not {PRESENCE_LABEL}=true, so no policy selects it: {_why_unlabelled(case)}"
         steps = [fleet.shell.kubectl("label", "node", case.name, f"{PRESENCE_LABEL}=true", "--overwrite")]
@@ -129,14 +129,17 @@ def _why_unlabelled(case: Case) -> str:
     return "Node Feature Discovery does not run on it"
 
 
+def _may_want_our_driver(fleet: Evidence, case: Case) -> bool:
+    """Whether a policy is to install the driver there, or the fleet has no policy yet."""
+    policy = case.owner(DRIVER)
+    return not policy.component.removes_driver if policy else not fleet.policies
+
+
 def _dkms(fleet: Evidence, case: Case, facts: Facts) -> Iterator[Finding]:
     policy, driver = case.owner(DRIVER), facts.driver
-    is_meant = (
-        policy.component.removes_driver or need_of(case.snapshot, policy) is not Need.HOST_MANAGED
-        if policy
-        else fleet.policies
-    )
-    if not driver.dkms or is_meant:
+    if not driver.dkms or not _may_want_our_driver(fleet, case):
+        return
+    if policy and need_of(case.snapshot, policy) is not Need.HOST_MANAGED:
         return
     source = f"package {driver.package}" if driver.package else driver.dkms[0]
     message = f"DKMS owns the driver, {driver.loaded or 'not loaded'} ({source}), so ttfleet leaves it alone"
@@ -150,11 +153,7 @@ def _dkms(fleet: Evidence, case: Case, facts: Facts) -> Iterator[Finding]:
 
 def _build(fleet: Evidence, case: Case, facts: Facts) -> Iterator[Finding]:
     policy = case.owner(DRIVER)
-    if (
-        (policy.component.removes_driver or need_of(case.snapshot, policy) is Need.HOST_MANAGED)
-        if policy
-        else fleet.policies
-    ):
+    if not _may_want_our_driver(fleet, case) or (policy and need_of(case.snapshot, policy) is Need.HOST_MANAGED):
         return
     if facts.unsupported:
         if policy:
@@ -164,8 +163,8 @@ def _build(fleet: Evidence, case: Case, facts: Facts) -> Iterator[Finding]:
         return
     if case.snapshot.progress.options.install_packages:
         return
-    kernels = [facts.kernel] * (not facts.headers)
-    kernels += [one.release for one in facts.driver.newer_kernels if not (one.headers or one.driver)]
+    kernels = [] if facts.headers else [facts.kernel]
+    kernels += [kernel.release for kernel in facts.driver.newer_kernels if not (kernel.headers or kernel.driver)]
     if kernels:
         packages = [_family(case).headers.format(kernel=kernel) for kernel in kernels]
         message = (
@@ -192,10 +191,9 @@ def _setup(fleet: Evidence, case: Case, facts: Facts) -> Iterator[Finding]:
         yield Finding(case.name, Code.DRIVER_BLACKLISTED, facts.driver.ban, [fleet.on_host(case, "modprobe", "-c")])
     if facts.hugepages:
         again = fleet.shell.rollout(playbook="bringup", host=case.name)
+        message = f"workloads cannot count on hugepages: {facts.hugepages}"
         step = fleet.shell.module(case.host, "ttfleet.tenstorrent.hugepages") if case.host else again
-        yield Finding(
-            case.name, Code.HUGEPAGES_UNUSABLE, f"workloads cannot count on hugepages: {facts.hugepages}", [step]
-        )
+        yield Finding(case.name, Code.HUGEPAGES_UNUSABLE, message, [step])
     if facts.broker:
         message = (
             "tt-device-mcp's broker is installed. It resets chips and reboots the host by itself, with no drain and"
@@ -253,31 +251,38 @@ def _chips(fleet: Evidence, case: Case, facts: Facts) -> Iterator[Finding]:
             message = "no driver is loaded, so the chips cannot be read or flashed; load one, or apply a driver policy"
             yield Finding(case.name, Code.DRIVER_NOT_LOADED, message, [fleet.on_host(case, "modprobe", "tenstorrent")])
         return
-    known = [*(slot.bound if slot else ()), *(flash.owed_chips if flash else ()), *facts.firmware]
-    expected = still_ours(known, facts.other_cards)
-    told = {*facts.bound, *(symptom.address for symptom in facts.symptoms)}
-    lost = sorted(address for address in expected - told if not address.endswith(REMOTE))
-    troubles = [describe(facts)] * bool(facts.symptoms)
-    troubles += [f"chip {listing(lost)} is gone from the bus"] * bool(lost)
-    if flash and flash.hung and flash.boot_id == facts.boot_id:
-        troubles += ["a reset of its chips never returned"]
-    elif flash and flash.awaits_reboot(facts.boot_id) and not troubles and firmware in case.behind:
-        troubles += [f"its chips do not run the firmware that was written; see {flash_record.LOG}"] * (
-            any(version != flash.readback for version in facts.firmware.values())
-        )
+    troubles = _chip_troubles(case, facts)
     if len(troubles) == 1 and facts.symptoms and not slot:
         message = f"{troubles[0]}; reset it, and if that does not help, reboot the host or see to the board"
         yield Finding(case.name, Code.CHIP_UNHEALTHY, message, [fleet.shell.reset(case.name)])
     elif troubles:
-        then = " and uncordon it" * (case.snapshot.node.in_cluster and not slot)
+        then = " and uncordon it" if case.snapshot.node.in_cluster and not slot else ""
         message = f"{', and '.join(troubles)}; reboot the host{then}, and if that does not help, see to the board"
         yield Finding(case.name, Code.CHIP_UNHEALTHY, message, reboot(fleet, case))
 
 
+def _chip_troubles(case: Case, facts: Facts) -> list[str]:
+    slot, flash = case.snapshot.slot, facts.flash
+    known = [*(slot.bound if slot else ()), *(flash.owed_chips if flash else ()), *facts.firmware]
+    expected = still_ours(known, facts.other_cards)
+    told = {*facts.bound, *(symptom.address for symptom in facts.symptoms)}
+    troubles = [describe(facts)] if facts.symptoms else []
+    if lost := sorted(address for address in expected - told if not address.endswith(REMOTE)):
+        troubles.append(f"chip {listing(lost)} is gone from the bus")
+    if flash and flash.hung and flash.boot_id == facts.boot_id:
+        troubles.append("a reset of its chips never returned")
+    elif flash and flash.awaits_reboot(facts.boot_id) and not troubles and case.owner(FIRMWARE) in case.behind:
+        wrong = [version for version in facts.firmware.values() if version != flash.readback]
+        if wrong:
+            troubles.append(f"its chips do not run the firmware that was written; see {flash_record.LOG}")
+    return troubles
+
+
 def _firmware(fleet: Evidence, case: Case, facts: Facts) -> Iterator[Finding]:
-    if held := [one for one in case.work.settled if one[1].reason == Reason.INCOMPATIBLE_VERSIONS]:
-        yield Finding(case.name, Code.INCOMPATIBLE_VERSIONS, held[0][1].message, [fleet.shell.edit(held[0][0], None)])
-        return
+    for held, status in case.work.settled:
+        if status.reason == Reason.INCOMPATIBLE_VERSIONS:
+            yield Finding(case.name, Code.INCOMPATIBLE_VERSIONS, status.message, [fleet.shell.edit(held)])
+            return
     if unreadable(facts.devices):  # no field of a policy mends that
         return
     policy = case.owner(FIRMWARE)
@@ -298,7 +303,7 @@ def refused(fleet: Evidence, case: Case, refusal: str) -> Finding:
 
 
 def _labels(fleet: Evidence, case: Case, facts: Facts) -> Iterator[Finding]:
-    """Workloads are placed by them. A controller puts right those of its own nodes."""
+    """Version labels that are wrong. Workloads are placed by them; a controller puts right those of its own nodes."""
     firmware = set(facts.firmware.values())
     running = {DRIVER: facts.driver.loaded, FIRMWARE: next(iter(firmware)) if len(firmware) == 1 else None}
     for kind, key in ((DRIVER, KMD_VERSION), (FIRMWARE, FIRMWARE_VERSION)):

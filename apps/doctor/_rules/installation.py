@@ -36,7 +36,7 @@ def check(fleet: Evidence) -> Iterator[Finding]:
 
 
 def _rights(fleet: Evidence) -> Iterator[Finding]:
-    """What could not be looked at must not pass for healthy."""
+    """The lists that were forbidden. What could not be looked at must not pass for healthy."""
     resources = sorted(fleet.objects.forbidden)
     if not resources:
         return
@@ -54,7 +54,7 @@ def _rights(fleet: Evidence) -> Iterator[Finding]:
 
 
 def _crds(fleet: Evidence) -> Iterator[Finding]:
-    """A playbook needs none for a policy file, and only a controller reads reports."""
+    """The CRDs that are missing. A playbook needs none for a policy file, and only a controller reads reports."""
     missing = [
         name
         for name in fleet.objects.missing_crds
@@ -78,12 +78,12 @@ def _vendor(fleet: Evidence) -> Iterator[Finding]:
 
 
 def _leaders(fleet: Evidence) -> Iterator[Finding]:
-    """A Lease is in its controller's namespace, so two installations do not exclude each other."""
+    """Two controllers that lead. A Lease is in its controller's namespace, so they do not exclude each other."""
     live = {lease.namespace for lease in fleet.objects.leases if lease.is_live}
     if len(live) < 2:
         return
     ours = sorted((one["metadata"] for one in fleet.objects.deployments), key=lambda one: one["creationTimestamp"])
-    older = next((one["namespace"] for one in ours if one["namespace"] in live), min(live))
+    older = next((metadata["namespace"] for metadata in ours if metadata["namespace"] in live), min(live))
     fix = fleet.shell.kubectl("scale", "deployment", "-n", older, "-l", f"{COMPONENT}=controller", "--replicas=0")
     message = f"controllers lead in each of {listing(sorted(live))}, and neither sees the other's Jobs; stop one"
     yield Finding(NO_NODE, Code.TWO_CONTROLLERS, message, [fix])
@@ -111,15 +111,19 @@ def _own_pod(fleet: Evidence, pod: Json) -> Iterator[Finding]:
     unplaced = [
         one for one in status.get("conditions", ()) if (one["type"], one["status"]) == ("PodScheduled", "False")
     ]
-    troubles = [waiting] * (waiting.get("reason") not in _ON_ITS_WAY) + unplaced * (not fleet.is_new(pod))
-    for stuck in troubles[:1]:
-        cause = ": ".join(filter(None, (stuck.get("reason"), stuck.get("message"))))
-        fix = shell.kubectl("describe", "pod", *where)
-        yield Finding(node, Code.POD_NOT_STARTING, f"{subject} does not start ({cause})", [fix])
+    if waiting.get("reason") not in _ON_ITS_WAY:
+        stuck = waiting
+    elif unplaced and not fleet.is_new(pod):
+        stuck = unplaced[0]
+    else:
+        return
+    cause = ": ".join(filter(None, (stuck.get("reason"), stuck.get("message"))))
+    fix = shell.kubectl("describe", "pod", *where)
+    yield Finding(node, Code.POD_NOT_STARTING, f"{subject} does not start ({cause})", [fix])
 
 
 def is_crash_looping(container: Json) -> bool:
-    """Between two back-offs, it shows as running or terminated."""
+    """Whether it keeps crashing. Between two back-offs, it shows as running or terminated."""
     is_waiting = container.get("state", {}).get("waiting", {}).get("reason") == "CrashLoopBackOff"
     has_crashed = container.get("lastState", {}).get("terminated", {}).get("exitCode")
     return is_waiting or bool(has_crashed and container.get("restartCount", 0) >= 3 and not container.get("ready"))
@@ -134,18 +138,15 @@ def _doubled(pod: Json) -> str:
 def _agents(fleet: Evidence) -> Iterator[Finding]:
     objects = fleet.objects
     others_report = fleet.leader and any("spec" in report for report in objects.reports.values())
-    is_expected = others_report or not all(has_flag(one, "--agent-wait=0") for one in objects.deployments)
+    is_expected = others_report or not all(has_flag(deployment, "--agent-wait=0") for deployment in objects.deployments)
     is_blind = _REPORTS in objects.missing_crds or any(name.startswith(_REPORTS) for name in objects.forbidden)
-    if (
-        is_blind
-        or not (objects.agents or is_expected)
-        or any(map(fleet.is_new, (*objects.agents, *objects.deployments)))
-    ):
+    is_starting = any(map(fleet.is_new, (*objects.agents, *objects.deployments)))
+    if is_blind or is_starting or not (objects.agents or is_expected):
         return
     pods = {pod["spec"].get("nodeName"): pod for pod in fleet.own_pods("agent")}
     selectors = [
-        Selector.from_object({"matchLabels": one["spec"]["template"]["spec"].get("nodeSelector", {})})
-        for one in objects.agents
+        Selector.from_object({"matchLabels": agent["spec"]["template"]["spec"].get("nodeSelector", {})})
+        for agent in objects.agents
     ]
     for case in fleet.cases.values():
         node = case.snapshot.node
@@ -173,9 +174,8 @@ def _agent(fleet: Evidence, case: Case, pod: Json | None) -> Iterator[Finding]:
     if pod:
         fix = shell.kubectl("delete", "pod", pod["metadata"]["name"], "-n", pod["metadata"]["namespace"])
     elif agents:  # its Events say why, as when the namespace forbids host paths
-        fix = shell.kubectl(
-            "describe", "daemonset", agents[0]["metadata"]["name"], "-n", agents[0]["metadata"]["namespace"]
-        )
+        metadata = agents[0]["metadata"]
+        fix = shell.kubectl("describe", "daemonset", metadata["name"], "-n", metadata["namespace"])
     else:
         fix = shell.helm_upgrade(*fleet.release, "agent.enabled=true")
     yield Finding(case.name, Code.AGENT_MISSING, f"{cause}, so drift there goes unseen", [fix])

@@ -36,14 +36,14 @@ def _no_image(fleet: Evidence, job: NodeJob, pod: JobPod, whole: Json) -> Findin
     order, namespace = job.order, whole["metadata"]["namespace"]
     code = Code.FLASHER_IMAGE_PULL_FAILED if order.kind == FIRMWARE.name else Code.BUILDER_IMAGE_PULL_FAILED
     message = f"it cannot pull {job.image} ({pod.cause})"
-    policy = next((one for one in fleet.policies if one.key == f"{order.kind}/{order.policy}"), None)
+    policy = next((policy for policy in fleet.policies if policy.key == f"{order.kind}/{order.policy}"), None)
     if policy and policy.image == job.image:
         message += f"; without its own image, {policy} uses the chart's{fleet.git_advice(policy)}"
-        return Finding(
-            order.node, code, message, [fleet.shell.edit(policy, {policy.kind.image_block: {"image": None}})]
-        )
-    message += "; push it, or set the chart's registry or imagePullSecrets. Then this spares the kubelet's back-off"
-    return Finding(order.node, code, message, [fleet.shell.kubectl("delete", "job", "-n", namespace, job.name)])
+        fix = fleet.shell.edit(policy, {policy.kind.image_block: {"image": None}})
+    else:
+        message += "; push it, or set the chart's registry or imagePullSecrets. Then this spares the kubelet's back-off"
+        fix = fleet.shell.kubectl("delete", "job", "-n", namespace, job.name)
+    return Finding(order.node, code, message, [fix])
 
 
 def _not_started(fleet: Evidence, job: NodeJob, pod: JobPod | None, namespace: str) -> Finding:

@@ -20,7 +20,7 @@ def check(fleet: Evidence, case: Case) -> Iterator[Finding]:
 def _taken(fleet: Evidence, case: Case) -> Iterator[Finding]:
     snapshot = case.snapshot
     tool = snapshot.taken_by
-    held = [str(one) for one in snapshot.claims.owners if fleet.waiting(one) and not one.component.repairs]
+    held = [str(policy) for policy in snapshot.claims.owners if fleet.waiting(policy) and not policy.component.repairs]
     if tool and held:
         message = (
             f"it is {tool}, and counts toward the budget of {' and '.join(held)}; let that end, or raise the limit"
@@ -51,7 +51,7 @@ def _reboot(fleet: Evidence, case: Case) -> Iterator[Finding]:
 
 
 def _startup_taint(fleet: Evidence, case: Case) -> Iterator[Finding]:
-    """Not while a policy is at work on it: whatever holds that up is a finding of its own."""
+    """A start-up taint that stays. Not while a policy is at work: whatever holds that up is a finding of its own."""
     node = case.snapshot.node
     if (
         not startup_taint.is_set(node)

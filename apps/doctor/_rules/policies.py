@@ -32,7 +32,7 @@ def check(fleet: Evidence) -> Iterator[Finding]:
 
 
 def _defect(fleet: Evidence, policy: Policy) -> str:
-    """A bad download is known only to whoever tried it: this doctor, or else the last run."""
+    """Why the policy cannot be carried out, or nothing. Only this doctor or the last run knows of a bad download."""
     if policy.defect:
         return policy.defect.message
     if policy.key in fleet.downloads:
@@ -73,7 +73,7 @@ def _way_out(fleet: Evidence, policy: Policy, is_untrusted: bool) -> list[str]:
 
 
 def _no_match(fleet: Evidence, policy: Policy) -> Iterator[Finding]:
-    """Judged as if no presence label were missing, which is a finding of its own."""
+    """A policy that would select no node even with every presence label. A missing label is a finding of its own."""
     nodes = [
         case.snapshot.node for case in fleet.cases.values() if case.has_device or policy.component.selects_all_nodes
     ]

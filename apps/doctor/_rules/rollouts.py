@@ -43,7 +43,8 @@ def _slot(fleet: Evidence, name: str, slot: Slot) -> Iterator[Finding]:
     from_file = not slot.in_cluster or in_cluster.isdisjoint(slot.serves or slot.counts_for)
     if slot.parked:
         has_failed = any(failure.node == name for failure in fleet.ledger.failures)
-        message = f"it stays out of service{', and keeps its slot,' * (not slot.is_quarantine)} because {slot.parked}"
+        keeps_slot = "" if slot.is_quarantine else ", and keeps its slot,"
+        message = f"it stays out of service{keeps_slot} because {slot.parked}"
         advice = f"mend it and try again, or give up on it with `{fleet.shell.ttfleet('release', name)}`"
         again = fleet.carry_on(name, from_file=from_file) if has_failed else fleet.shell.rollout(from_file=from_file)
         yield Finding(name, Code.NODE_PARKED, f"{message}; {advice}", [again])
@@ -70,7 +71,7 @@ def _leftover(fleet: Evidence, case: Case) -> Iterator[Finding]:
     # A cordon may be newer than the slots as they were read.
     if held and not held.by_task and fleet.now > cordon.since(node) + SILENCE_SECONDS:
         message = f"ttfleet cordoned it at {timestamp(cordon.since(node))}, and its slot is gone"
-        from_file = not any(not policy.file for policy in case.snapshot.claims.owners)
+        from_file = all(policy.file for policy in case.snapshot.claims.owners)
         again = fleet.shell.rollout(from_file=True) if from_file else fleet.start()
         yield Finding(case.name, Code.CORDON_LEFT_BEHIND, f"{message}; the next run checks it and returns it", [again])
 
@@ -86,7 +87,8 @@ def _holds(fleet: Evidence, policy: Policy, waiting: Sequence[Case]) -> Iterator
         yield Finding(NO_NODE, Code.PAUSED, message, [shell.edit(policy, {"paused": False})])
     for key in (key for key in (EVERY_POLICY, policy.name, policy.key) if key in fleet.ledger.pauses):
         message = f"`ttfleet pause` has held {policy} since {timestamp(fleet.ledger.pauses[key])}, so {behind}"
-        yield Finding(NO_NODE, Code.PAUSED, message, [shell.ttfleet("resume", *[key] * (key != EVERY_POLICY))])
+        fix = shell.ttfleet("resume") if key == EVERY_POLICY else shell.ttfleet("resume", key)
+        yield Finding(NO_NODE, Code.PAUSED, message, [fix])
 
 
 def _halt(fleet: Evidence, policy: Policy, waiting: Sequence[Case]) -> Iterator[Finding]:
@@ -110,19 +112,23 @@ def _halt(fleet: Evidence, policy: Policy, waiting: Sequence[Case]) -> Iterator[
 def _canaries(fleet: Evidence, policy: Policy, waiting: Sequence[Case]) -> Iterator[Finding]:
     snapshot = waiting[0].snapshot
     lack = canary.blocker(snapshot, policy)
-    is_lost = lack and lack.status.reason == Reason.CANARY_NOT_WATCHED
-    if lack and is_lost and not (fleet.is_attended(policy) or halting_failures(snapshot, policy)):
+    if not lack:
+        return
+    is_lost = lack.status.reason == Reason.CANARY_NOT_WATCHED
+    if is_lost and not (fleet.is_attended(policy) or halting_failures(snapshot, policy)):
         again = fleet.shell.rollout() if policy.file else fleet.start()
         yield Finding(NO_NODE, Code.CANARY_NOT_WATCHED, f"{policy}: {lack.status.message}", [again])
-    if lack and lack.status.reason == Reason.NO_CANARY:
-        yield Finding(NO_NODE, Code.NO_CANARY, lack.status.message, [fleet.shell.edit(policy, None)])
+    if lack.status.reason == Reason.NO_CANARY:
+        yield Finding(NO_NODE, Code.NO_CANARY, lack.status.message, [fleet.shell.edit(policy)])
 
 
 def _unavailable(fleet: Evidence, policy: Policy, waiting: Sequence[Case]) -> Iterator[Finding]:
     up = [case.snapshot for case in waiting if not case.snapshot.node.is_down]
-    widest = max(up, key=lambda snapshot: len(snapshot.members), default=None)
-    for limit in budget.limits(widest, [policy]) if widest else ():
-        if widest and limit.name == f"maxUnavailable of {policy}" and limit.usable < limit.needed:
+    if not up:
+        return
+    widest = max(up, key=lambda snapshot: len(snapshot.members))
+    for limit in budget.limits(widest, [policy]):
+        if limit.name == f"maxUnavailable of {policy}" and limit.usable < limit.needed:
             down = listing([f"{name} ({why})" for name, why in sorted(limit.out.items()) if why])
             code, cause = Code.TOO_MANY_UNAVAILABLE, f"used up by {down}; bring them back, or"
             if limit.needed > limit.most:
@@ -135,7 +141,7 @@ def _unavailable(fleet: Evidence, policy: Policy, waiting: Sequence[Case]) -> It
 
 def _unhealthy(fleet: Evidence, policy: Policy, waiting: Sequence[Case]) -> Iterator[Finding]:
     said = (status for case in waiting for one, status in case.work.settled if one.key == policy.key)
-    for status in [status for status in said if status.reason == Reason.TOO_MANY_UNHEALTHY][:1]:
+    if status := next((status for status in said if status.reason == Reason.TOO_MANY_UNHEALTHY), None):
         message = f"{policy} has stopped: {status.message.partition('; ')[2]}"
         yield Finding(NO_NODE, Code.TOO_MANY_UNHEALTHY, message, [fleet.shell.ttfleet("inventory")])
 
@@ -178,14 +184,17 @@ def _gates(fleet: Evidence, policy: Policy, waiting: Sequence[Case]) -> Iterator
 
 
 def _look_at(fleet: Evidence, gate: Gate) -> str:
-    """What a gate watches is not ours to mend, and opening it by force is no fix."""
+    """The command that shows what a gate watches. That is not ours to mend, and opening it by force is no fix."""
     target = gate.spec.get("object")
     if not target:
         return command("promtool", "query", "instant", asked("PROMETHEUS", "its URL"), gate.spec["prometheus"]["query"])
     group = target["apiVersion"].rpartition("/")[0]
     which = [target["name"]] if target.get("name") else ["-l", Selector.from_either(target["selector"]).as_text()]
-    where = ["-n", target["namespace"]] if target.get("namespace") else ["--all-namespaces"] * (not target.get("name"))
-    return fleet.shell.kubectl("describe", ".".join(filter(None, (target["kind"].lower(), group))), *which, *where)
+    if target.get("namespace"):
+        which += ["-n", target["namespace"]]
+    elif not target.get("name"):
+        which.append("--all-namespaces")
+    return fleet.shell.kubectl("describe", ".".join(filter(None, (target["kind"].lower(), group))), *which)
 
 
 def _windows(fleet: Evidence, policy: Policy, waiting: Sequence[Case]) -> Iterator[Finding]:

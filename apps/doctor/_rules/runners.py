@@ -16,7 +16,7 @@ def check(fleet: Evidence) -> Iterator[Finding]:
         return
     due = _unattended(fleet)
     # One that only observes takes no Lease, and one that has just started has yet to.
-    is_expected = not all(has_flag(one, "--observe-only") for one in objects.deployments)
+    is_expected = not all(has_flag(deployment, "--observe-only") for deployment in objects.deployments)
     is_starting = any(map(fleet.is_new, fleet.own_pods("controller")))
     if (not due and not is_expected) or is_starting:
         return
@@ -26,7 +26,7 @@ def check(fleet: Evidence) -> Iterator[Finding]:
         yield Finding(NO_NODE, Code.STALE_LEASE, f"{message} {timestamp(stale.renewed)}{waits}", [fleet.start()])
     else:
         only = "the controller only observes" if objects.deployments and not is_expected else "no controller runs"
-        message = f"{only}{', no playbook is at work' * bool(due)}{waits}"
+        message = f"{only}{', no playbook is at work' if due else ''}{waits}"
         yield Finding(NO_NODE, Code.NO_CONTROLLER, message, [fleet.start()])
 
 

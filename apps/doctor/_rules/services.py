@@ -16,21 +16,22 @@ _Name = tuple[str, str]
 def needed(
     slices: Iterable[Json], webhooks: Iterable[Json], policies: Iterable[Policy], mirror: str, namespace: str
 ) -> dict[_Name, tuple[str, frozenset[str]]]:
-    """`namespace` is the controller's, where a name with no dot is looked up."""
+    """Each needed Service's use and ready pods. A name with no dot is looked up in `namespace`, the controller's."""
     uses = {**dict(_admitters(webhooks)), **dict(_addressed(policies, mirror, namespace))}
     found: dict[_Name, tuple[str, frozenset[str]]] = {}
-    for one in slices:
-        labels = one["metadata"].get("labels", {})
-        name = one["metadata"]["namespace"], labels.get("kubernetes.io/service-name", "")
+    for endpoint_slice in slices:
+        metadata, endpoints = endpoint_slice["metadata"], endpoint_slice.get("endpoints") or ()
+        labels = metadata.get("labels", {})
+        name = metadata["namespace"], labels.get("kubernetes.io/service-name", "")
         if use := "the cluster's DNS" if labels.get("k8s-app") == "kube-dns" else uses.get(name):
-            ready = (it for it in one.get("endpoints") or () if it.get("conditions", {}).get("ready", True))
+            ready = (endpoint for endpoint in endpoints if endpoint.get("conditions", {}).get("ready", True))
             earlier = found[name][1] if name in found else frozenset()
-            found[name] = use, earlier.union(it.get("targetRef", {}).get("uid", "") for it in ready)
+            found[name] = use, earlier.union(endpoint.get("targetRef", {}).get("uid", "") for endpoint in ready)
     return found
 
 
 def _admitters(configurations: Iterable[Json]) -> Iterator[tuple[_Name, str]]:
-    for hook in (hook for one in configurations for hook in one.get("webhooks", ())):
+    for hook in (hook for configuration in configurations for hook in configuration.get("webhooks", ())):
         service = hook["clientConfig"].get("service")
         resources = {resource for rule in hook.get("rules", ()) for resource in rule.get("resources", ())}
         if service and hook.get("failurePolicy") == "Fail" and resources & _WRITTEN:
@@ -42,7 +43,7 @@ def _addressed(policies: Iterable[Policy], mirror: str, namespace: str) -> Itera
     for policy in policies:
         urls[policy.url] = f"where {policy} downloads from"
         urls |= {
-            one.spec.get("prometheus", {}).get("url", ""): f"health gate {one.name}" for one in policy.health_gates
+            gate.spec.get("prometheus", {}).get("url", ""): f"health gate {gate.name}" for gate in policy.health_gates
         }
     for url, use in urls.items():
         with suppress(ValueError):

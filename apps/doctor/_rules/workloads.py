@@ -11,7 +11,7 @@ def owner_of(pod: Json) -> tuple[str, str]:
     """The kind and the name of what holds its template. Both are empty if nothing does."""
     metadata = pod.get("metadata", {})
     owners = sorted(metadata.get("ownerReferences", ()), key=lambda one: not one.get("controller"))
-    kind, name = next(((one["kind"], one["name"]) for one in owners), ("", ""))
+    kind, name = next(((owner["kind"], owner["name"]) for owner in owners), ("", ""))
     revision = metadata.get("labels", {}).get("pod-template-hash")
     if kind == "ReplicaSet" and revision:
         return "deployment", name.removesuffix(f"-{revision}")
