@@ -15,7 +15,7 @@ class FactoryWatch:
         self._factory, self._stamp = factory.Factory(), object()
 
     def current(self) -> factory.Factory:
-        """After an edit that leaves nothing readable, the last one that was."""
+        """The descriptor. After an edit that leaves nothing readable, it is the last readable one."""
         if self._path and (stamp := factory.stamp(self._path)) != self._stamp:
             self._stamp, loaded = stamp, factory.load(self._path)
             self._service.warn("factory", "; ".join(loaded.problems))

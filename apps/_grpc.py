@@ -16,7 +16,7 @@ THREADS = 16
 
 
 def new_server(services: Mapping[str, object]) -> grpc.Server:
-    """Each object has its service's methods, which take a request and a context and give the answer's fields."""
+    """A server for `services`, by full name. A method takes a request and a context, and gives the answer's fields."""
     server = grpc.server(ThreadPoolExecutor(THREADS), options=[("grpc.so_reuseport", 0)])
     for name, implementation in services.items():
         methods = wire.pool().FindServiceByName(name).methods
@@ -40,7 +40,7 @@ def listening(server: grpc.Server, addresses: Sequence[str]) -> Iterator[None]:
 
 
 def call(address: str, method: str, *, seconds: float, **fields: Any) -> Any:
-    """`method` is its full name. Raises grpc.RpcError."""
+    """Call a method by its full name, and return the answer. Raises grpc.RpcError."""
     found = wire.pool().FindMethodByName(method)
     asked, answered = (wire.message(one.full_name) for one in (found.input_type, found.output_type))
     with grpc.insecure_channel(address, options=[("grpc.enable_http_proxy", 0)]) as channel:

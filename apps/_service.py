@@ -31,17 +31,17 @@ class Service:
 
     @property
     def troubles(self) -> str:
-        """Those that were warned of, and last."""
+        """The troubles that were warned of and are not over, as one text."""
         return "; ".join(filter(None, self.log.troubles.copy().values()))
 
     def every(self, seconds: float) -> Iterator[None]:
-        """Until SIGTERM."""
+        """Yields at once, and then after each pause of `seconds`, until SIGTERM."""
         while not self.stopping.is_set():
             yield
             self.stopping.wait(seconds)
 
     def stop_if_state_is_stale(self) -> None:
-        """`clean` deletes the folder with the host's locks, and a container sees the new one only after a restart."""
+        """Stop if `clean` has deleted the folder with the host's locks: only a restart mounts the new one."""
         with suppress(PermissionError):
             if is_stale_mount(self.host.path(STATE)):
                 self.stopping.set()
@@ -61,5 +61,5 @@ class Service:
 
 
 def is_stale_mount(folder: Path) -> bool:
-    """A folder that was deleted on the host stays empty in a container, even after it is made again."""
+    """Whether the host has deleted a mounted folder. It then stays empty here, even after it is made again."""
     return folder.exists() and not folder.stat().st_nlink

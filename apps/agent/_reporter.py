@@ -47,7 +47,7 @@ class Reporter:
         self._known = KnownChips()
 
     def send(self, spec: Json) -> bool:
-        """Returns whether that was anything new."""
+        """Write the report if it says anything new. Returns whether it did."""
         path = f"{node_report.PATH}/{self._node}"
         if time.monotonic() >= self._recheck_at:
             self._sent = (self._client.get(path) or {}).get("spec")
@@ -72,16 +72,17 @@ class Reporter:
             self._sent = {**self._sent, "stopped": True}
 
     def _with_known_chips(self, spec: Json) -> Json:
-        """It may not write to the host, so its own last report is its memory across a restart."""
-        last, reading = (node_report.Reading.from_dict(one or {}) for one in (self._sent, spec))
-        for one in filter(None, (last, reading)):
-            self._known = self._known.updated(one.facts.known)
-        facts = {"facts": {**spec["facts"], "known": KNOWN.to_dict(self._known)}} if reading else {}
-        return {**spec, **facts, "stopped": None}
+        """`spec` with every chip seen so far. The agent may not write to the host, so its last report is its memory."""
+        if last := node_report.Reading.from_dict(self._sent or {}):
+            self._known = self._known.updated(last.facts.known)
+        if reading := node_report.Reading.from_dict(spec):
+            self._known = self._known.updated(reading.facts.known)
+            spec = {**spec, "facts": {**spec["facts"], "known": KNOWN.to_dict(self._known)}}
+        return {**spec, "stopped": None}
 
     def has_stale_mount(self) -> bool:
         with suppress(PermissionError):  # the report says so
-            return any(map(is_stale_mount, map(self._host.path, _REMOVABLE)))
+            return any(is_stale_mount(self._host.path(folder)) for folder in _REMOVABLE)
         return False
 
     def read(self) -> Json:
@@ -107,19 +108,17 @@ def agent(_: argparse.Namespace) -> int:
     service = Service()
     node, log, stop = service.node, service.log, service.stopping
     with own_cluster() as client:
-        reporter, trouble = Reporter(client, node, os.environ.get("TTFLEET_HOST_ROOT", HOST_MOUNT)), ""
+        reporter = Reporter(client, node, os.environ.get("TTFLEET_HOST_ROOT", HOST_MOUNT))
         while not (stop.is_set() or reporter.has_stale_mount()):
             try:
                 if reporter.send(spec := reporter.read()):
                     log("error" if spec["error"] else "info", spec["error"] or "reported the host", node=node)
-                trouble = ""
+                log.once("report", "error", "")
             except ApiError as error:
-                if str(error) != trouble:
-                    log("error", trouble := str(error), node=node)
+                log.once("report", "error", str(error), node=node)
             stop.wait(_INTERVAL_SECONDS)
         with suppress(ApiError):
             reporter.sign_off()
-    log(
-        "info", "stopping" if stop.is_set() else "a mounted folder was deleted on the host; restarting to mount it anew"
-    )
+    why = "stopping" if stop.is_set() else "a mounted folder was deleted on the host; restarting to mount it anew"
+    log("info", why)
     return 0

@@ -26,8 +26,9 @@ class Announcer:
             else:
                 tracker = (known or {}).get(policy.stamp) or Tracker()
             self._trackers[policy.stamp] = tracker
-            for notice in tracker.news(policy, entries, now) if is_current else ():
-                self._webhook.send(notice)
+            if is_current:
+                for notice in tracker.news(policy, entries, now):
+                    self._webhook.send(notice)
 
     def stand_by(self) -> None:
         self._trackers = None

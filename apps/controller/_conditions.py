@@ -36,7 +36,7 @@ class HealthConditions:
         watched.on_news = self._note
 
     def write(self) -> None:
-        """For the nodes that have news, the sick ones first."""
+        """Write the conditions of the nodes that have news, the sick ones first."""
         with self._lock:
             names, self._news = self._news | self._unseen_since.keys(), set()
         deadline = time.monotonic() + _WRITING_SECONDS
@@ -55,7 +55,7 @@ class HealthConditions:
             self._note(names)
 
     def remove_all(self) -> None:
-        """Nobody would keep them true."""
+        """Take the condition off every node, since nobody would keep it true."""
         for node in self._watched.nodes.copy().values():
             if node.health:
                 self._watched.cluster.set_health(node, None)
@@ -82,5 +82,5 @@ class HealthConditions:
 def _node_if_unready(pod: Json) -> str | None:
     """The node of an agent's pod that is not ready. One that is being deleted says so in its last report."""
     conditions = pod.get("status", {}).get("conditions", ())
-    is_ready = any((one["type"], one["status"]) == ("Ready", "True") for one in conditions)
+    is_ready = any((condition["type"], condition["status"]) == ("Ready", "True") for condition in conditions)
     return None if is_ready or "deletionTimestamp" in pod["metadata"] else pod["spec"].get("nodeName")

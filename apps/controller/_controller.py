@@ -80,12 +80,12 @@ class Controller:
         return f"the main loop has not moved for {_STUCK_SECONDS} s" if stuck else ""
 
     def wait(self) -> bool:
-        """For news, or a second. Returns whether the view can be trusted."""
+        """Wait for news, or a second at most. Returns whether the view can be trusted."""
         self.watched.wait(0.1 if self._run else 1 if self._batcher.is_flushed else 0.2)
         self._ticked_at, problem = time.monotonic(), self.watched.problem
         self.metrics.track_policies()
         self._gates.poll(
-            (one.policy for one in self.watched.policies()), PERIOD_SECONDS if self._run else _IDLE_GATE_SECONDS
+            (stored.policy for stored in self.watched.policies()), PERIOD_SECONDS if self._run else _IDLE_GATE_SECONDS
         )
         self.metrics.standing_down.set(bool(self.vendor.objection()))
         if not self.watched.is_starting:
@@ -210,13 +210,12 @@ class Controller:
                 self._due.add(name)
             # What the planner would say of a node in mid-turn depends on what only a run knows.
             in_turn = assessment.needs_run and (assessment.snapshot.slot or self.watched.job_on(name))
-            if not self._batcher.show(
-                assessment, replace(assessment.decision, verdicts=(), patch=None) if in_turn else None
-            ):
+            stand_in = replace(assessment.decision, verdicts=(), patch=None) if in_turn else None
+            if not self._batcher.show(assessment, stand_in):
                 self.watched.tell(name)
 
     def _stand_down(self, objection: str) -> None:
-        """Said once, in a condition of its own: the rest of the status may still be the vendor's to write."""
+        """Tell each policy once, in a condition of its own: the rest of the status may still be the vendor's."""
         news = Status(State.PENDING, Reason.VENDOR_OPERATOR_RUNNING, f"ttfleet stands down: {objection}")
         cluster, stored = self.watched.cluster, self.watched.policies()
         self._noticed &= {(one.policy.uid, objection) for one in stored}
@@ -229,8 +228,9 @@ class Controller:
                     continue
                 cluster.raise_event(policy, "", news)
             self._noticed.add((policy.uid, objection))
-        for name in self.vendor.remove_daemon_sets() if self.election.lease.owns_slot else ():
-            self._log("info", "removed the vendor's DaemonSet; its driver stays loaded", daemonSet=name)
+        if self.election.lease.owns_slot:
+            for name in self.vendor.remove_daemon_sets():
+                self._log("info", "removed the vendor's DaemonSet; its driver stays loaded", daemonSet=name)
 
     # A run
 
@@ -273,10 +273,12 @@ class Controller:
             self._abandon_slots(run.id)
 
     def _abandon_slots(self, run_id: str) -> None:
-        """So that the next run, wherever it is, need not wait out their silence."""
+        """Mark a run's slots as silent, so that the next run, wherever it is, need not wait for them."""
+        if self.watched.problem:
+            return
         store = ClusterLedgerStore(self._prompt)
         with suppress(FleetError):
-            for _ in range(0 if self.watched.problem else 3):
+            for _ in range(3):
                 ledger, version = store.read()
                 silent = ledger.with_heartbeat(run_id, 0)
                 if silent == ledger or store.swap(silent, version):

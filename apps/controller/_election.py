@@ -78,10 +78,9 @@ class Election:
                 lease.release()
             self.trouble = ""
         except ApiError as error:
-            advice = "; does OPERATOR_NAMESPACE exist?" * (error.status == 404)
-            if (trouble := f"cannot keep the Lease: {error}{advice}") != self.trouble:
-                self.trouble = trouble
-                self._log("error", trouble)
+            advice = "; does OPERATOR_NAMESPACE exist?" if error.status == 404 else ""
+            self.trouble = f"cannot keep the Lease: {error}{advice}"
+        self._log.once("lease", "error", self.trouble)
         if before != (lease.owns_slot, lease.leader):
             self._log("info", "leading" if lease.owns_slot else "standing by", leader=lease.leader)
             self._on_change()

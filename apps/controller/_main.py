@@ -43,18 +43,13 @@ def controller(args: argparse.Namespace) -> int:
     with _running(args, log) as running:
         observer = Observer(running, log) if args.observe_only else None
         pages = {"/metrics": lambda: (200, generate_latest(running.metrics.registry))}
-        _http.serve(
-            "--metrics-bind-address", args.metrics_bind_address, pages | ({"/plan": observer.page} if observer else {})
-        )
+        if observer:
+            pages["/plan"] = observer.page
+        _http.serve("--metrics-bind-address", args.metrics_bind_address, pages)
         probes = {"/healthz": _http.probe(running.unhealthy), "/readyz": _http.probe(lambda: running.watched.problem)}
         _http.serve("--health-probe-bind-address", args.health_probe_bind_address, probes)
-        log(
-            "info",
-            "started",
-            version=version("ttfleet"),
-            namespace=running.assessor.run.namespace,
-            observeOnly=bool(observer),
-        )
+        namespace = running.assessor.run.namespace
+        log("info", "started", version=version("ttfleet"), namespace=namespace, observeOnly=bool(observer))
         while not running.stopping:
             (observer or running).tick()
     log("info", "stopped")
@@ -73,7 +68,7 @@ def wind_down(args: argparse.Namespace) -> int:
 
 
 def stop_controller(args: argparse.Namespace) -> int:
-    """It runs before each upgrade of an observer too, which must write nothing and leave the vendor its Lease."""
+    """Wind down, but only if a controller acts: an observer's upgrade must write nothing, nor take the Lease."""
     log = Log(args.log_level)
     if not _has_been_acting(Settings.load(vars(args), version("ttfleet"))):
         log("info", "no controller of ttfleet acts here, and none has left a node in mid-turn")
@@ -103,7 +98,8 @@ def _finish_turns(running: Controller, log: Log) -> None:
     while not _has_wound_down(running):
         running.tick(winding_down=True)
         obstacle = running.watched.problem or running.election.trouble or running.stall.cause
-        able_at = able_at if obstacle else time.monotonic()
+        if not obstacle:
+            able_at = time.monotonic()
         if running.stopping or time.monotonic() > able_at + _BLIND_SECONDS:
             raise FleetError(f"nodes may still be cordoned: {obstacle or 'it was told to stop'}")
     for name, slot in running.watched.ledger()[0].slots.items():
@@ -128,7 +124,7 @@ def _running(args: argparse.Namespace, log: Log) -> Iterator[Controller]:
 
 
 def _has_wound_down(running: Controller) -> bool:
-    """Not before the controller that it deposed must have stopped."""
+    """Whether no turn is open, and the controller that it deposed must have stopped by now."""
     if not running.is_idle or time.monotonic() < running.election.lease.seized_at + lease.ACTING_SECONDS:
         return False
     return not _has_open_turns(running.watched.ledger()[0])
@@ -139,7 +135,7 @@ def _has_open_turns(ledger: Ledger) -> bool:
 
 
 def _tidy(watched: WatchedCluster) -> None:
-    """Nothing owns these, so Helm would leave them."""
+    """Delete the Jobs and the reports. Nothing owns them, so Helm would leave them."""
     for stored in watched.client.items(watched.node_jobs.path, labelSelector=job_manifest.SELECTOR):
         job = NodeJob.from_object(stored)
         if job and (not job.order.is_flash or watched.node_jobs.has_ended(job)):

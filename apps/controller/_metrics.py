@@ -47,7 +47,7 @@ class Metrics:
         self._known: set[str] = set()
         self._counters: list[Counter] = []
         self.reconciled_at = 0.0
-        """Zero in a controller that does not lead, whose gauges would count each node a second time."""
+        """When all was last in order. Zero without the Lease, since the gauges would count each node twice."""
         self.registry = registry = CollectorRegistry()
 
         def counter(name: str, about: str, *labels: str) -> Counter:
@@ -82,7 +82,7 @@ class Metrics:
         registry.register(self)
 
     def count(self, event: str, policy: str = "", **fields: Any) -> None:
-        """An error with no policy counts against them all."""
+        """Count an event of a policy. An error with no policy counts against them all."""
         with self._lock:
             for key in [policy] if policy else self._known:
                 if key in self._known:
@@ -162,13 +162,12 @@ class Metrics:
     def _waiting_gauges(self) -> Iterator[Metric]:
         now, stalls = self._watched.client.now(), {}
         for stored in self._watched.policies():
-            for one in (one for one in stored.status.get("conditions", ()) if one["type"] == "Stalled"):
-                seconds = max(now - seconds_of(one["lastTransitionTime"]), 1) if one["status"] == "True" else 0
-                stalls[stored.policy.kind.name, stored.policy.name, one["reason"]] = seconds
+            for stall in (one for one in stored.status.get("conditions", ()) if one["type"] == "Stalled"):
+                seconds = max(now - seconds_of(stall["lastTransitionTime"]), 1) if stall["status"] == "True" else 0
+                stalls[stored.policy.kind.name, stored.policy.name, stall["reason"]] = seconds
         labels = ["kind", "cr", "reason"]
-        yield _gauge(
-            "ttfleet_rollout_stalled", "Whether it needs a person", labels, {k: bool(v) for k, v in stalls.items()}
-        )
+        is_stalled = {key: bool(seconds) for key, seconds in stalls.items()}
+        yield _gauge("ttfleet_rollout_stalled", "Whether it needs a person", labels, is_stalled)
         yield _gauge("ttfleet_rollout_stalled_seconds", "For how long it has needed a person", labels, stalls)
         with suppress(FleetError):  # the log tells of a damaged ledger
             slots = self._watched.ledger()[0].slots.items()
@@ -200,9 +199,8 @@ class Metrics:
         if kind == FIRMWARE:
             jobs = (job for job in self._watched.jobs.copy().values() if job.order.is_flash and not job.finished)
             flying = Tally(job.order.policy for job in jobs)
-            yield _gauge(
-                "ttfw_flash_jobs_in_flight", "Unfinished flash Jobs", ["cr"], {(one,): flying[one] for one in names}
-            )
+            counts = {(name,): flying[name] for name in names}
+            yield _gauge("ttfw_flash_jobs_in_flight", "Unfinished flash Jobs", ["cr"], counts)
 
 
 def _gauge(name: str, about: str, labels: list[str], samples: dict[Any, Any]) -> Metric:

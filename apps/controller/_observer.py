@@ -25,7 +25,7 @@ class Observer:
     def page(self) -> tuple[int, bytes]:
         if self._plan_entries is None:
             return 503, b"the cluster has not been read yet\n"
-        notice = f"\nttfleet would stand down at present: {self._objection}\n" * bool(self._objection)
+        notice = f"\nttfleet would stand down at present: {self._objection}\n" if self._objection else ""
         return 200, f"{plan_table(list(self._plan_entries.values()))}\n{notice}".encode()
 
     def tick(self) -> None:
@@ -51,9 +51,8 @@ class Observer:
             self._snapshots.pop(name, None)
             if assessment := assessor.assess(name):
                 self._snapshots[name] = assessor.with_pods(assessment.snapshot)
-        plan_entries = forecast(
-            self._snapshots.values(), self._controller.watched.cluster.workloads.disruption_budgets()
-        )
+        budgets = self._controller.watched.cluster.workloads.disruption_budgets()
+        plan_entries = forecast(self._snapshots.values(), budgets)
         for entry in plan_entries:
             if entry != (self._plan_entries or {}).get(entry.name):
                 plan = entry.to_dict()

@@ -36,7 +36,7 @@ class PlaybookRun:
 
     @property
     def error(self) -> str:
-        """Once it has ended; empty if that was well. A run with no closing statistics was cut short."""
+        """Why a run that has ended failed; empty if it did not. One with no closing statistics was cut short."""
         return self._stopped_because or self._failure or ("" if self._has_stats else "ansible-playbook was cut short")
 
     def lateness(self) -> str:
@@ -48,7 +48,7 @@ class PlaybookRun:
         return f"it has hung for {_SILENCE_SECONDS} s" if silent else ""
 
     def stop(self, why: str) -> None:
-        """Killing is safe at any point: all progress is in the cluster or on the hosts, and Jobs go on."""
+        """Kill the run. That is safe at any point: all progress is in the cluster or on the hosts, and Jobs go on."""
         self._stopped_because = why
         self._kill_worker()
         self._thread.join()
@@ -86,14 +86,14 @@ class PlaybookRun:
         return True
 
     def _kill_worker(self) -> None:
-        """Ansible's worker has a session of its own, which ansible-runner's kill does not reach."""
+        """Kill Ansible's worker. It has a session of its own, which ansible-runner's kill does not reach."""
         if (pulse := self._run_files.pulse()) and _processes.is_alive(*pulse[1:]):
             with suppress(ProcessLookupError):
                 os.kill(pulse[1], signal.SIGKILL)
 
 
 def reap_orphans() -> None:
-    """As a container's first process. Only between runs, since ansible-runner must reap its own child."""
+    """Reap children, as a container's first process must. Only between runs: ansible-runner must reap its own."""
     with suppress(ChildProcessError):
         while os.getpid() == 1 and os.waitpid(-1, os.WNOHANG)[0]:
             pass

@@ -21,10 +21,12 @@ class Stall:
         self._reason = self.cause = ""
 
     def note(self, trouble: str) -> None:
-        """Once for each look, with what has spoilt it, or nothing."""
+        """Record what has spoilt a look, or nothing. It is called once for each look."""
         now = time.monotonic()
-        self._calm_at = self._calm_at if trouble else now
-        self._reason, self.cause = "ControllerBlocked", trouble if now > self._calm_at + _PATIENCE_SECONDS else ""
+        if not trouble:
+            self._calm_at = now
+        self._reason = "ControllerBlocked"
+        self.cause = trouble if now > self._calm_at + _PATIENCE_SECONDS else ""
         try:
             self._watched.ledger()
         except UnreadableError as error:
@@ -37,7 +39,7 @@ class Stall:
         return bool(self.cause) and time.monotonic() >= self._next
 
     def publish(self) -> None:
-        """Raises the first FleetError once all have been tried. The next status that is worked out replaces it."""
+        """Mark every policy as stalled, until its next status. Raises the first FleetError once all have been tried."""
         self._next, errors = time.monotonic() + _PERIOD_SECONDS, []
         cluster, message = self._watched.cluster, f"no node can be moved: {self.cause}"[:_LONGEST_MESSAGE]
         for stored in self._watched.policies():

@@ -19,7 +19,7 @@ _DEAD_NODE_SECONDS = 60  # how long past its grace a deleted pod is waited for
 
 
 class Vendor:
-    """Each cache holds the time until which an object counts."""
+    """Watches the vendor's objects. Each cache holds the time until which an object counts."""
 
     def __init__(self, client: Client, on_change: Callable[..., None]) -> None:
         def watch(path: str, label: str, parse: Callable[[Json], float | None]) -> Cache[float]:
@@ -52,7 +52,7 @@ class Vendor:
         return ""
 
     def remove_daemon_sets(self) -> list[str]:
-        """They outlive their controller, because the policies own them. The driver stays loaded."""
+        """Delete the DaemonSets that outlive their controller, because the policies own them. Returns their names."""
         names = [] if self.has_controller else self._live(self._daemon_sets)
         for key in names:
             namespace, name = key.split("/")
@@ -71,7 +71,7 @@ def _key(item: Json) -> str:
 
 def _is_manager(pod: Json) -> bool:
     labels = pod["metadata"].get("labels", {})
-    variables = {one["name"] for container in pod["spec"]["containers"] for one in container.get("env", ())}
+    variables = {variable["name"] for container in pod["spec"]["containers"] for variable in container.get("env", ())}
     is_set_up_so = "OPERATOR_NAMESPACE" in variables and not variables.isdisjoint(_ITS_VARIABLES)
     return COMPONENT not in labels and (_NAME in labels.get("app.kubernetes.io/name", "") or is_set_up_so)
 

@@ -47,8 +47,11 @@ def node(_: argparse.Namespace) -> int:
     except (FleetError, OSError) as error:
         answer = Answer(fault=Fault(str(error)))
     answer_file.write_text(answer.dumps())
-    _say(f"FAILED: {answer.fault.message}" if answer.fault else "done" if answer.reading else "ended with no result")
-    return 1 if answer.fault else 0
+    if answer.fault:
+        _say(f"FAILED: {answer.fault.message}")
+        return 1
+    _say("done" if answer.reading else "ended with no result")
+    return 0
 
 
 class _Job:
@@ -80,7 +83,7 @@ class _Job:
         return Answer(reading, fault, download_failed=bool(failure.get("artifact_needed")))
 
     def _work_directly(self) -> Json | None:
-        """Returns the failure, as `_play` does."""
+        """Do work that needs no Ansible. Returns the failure, as `_play` does."""
         order = self._order
         try:
             validation.require_programs(self._host, order.programs)
@@ -107,7 +110,7 @@ class _Job:
         return reading
 
     def _play(self) -> Json | None:
-        """Returns the result of the task that failed, if one did."""
+        """Run the node's playbook. Returns the result of the task that failed, if one did."""
         order = self._order
         key = order.inputs.get("signing_key") if order.work is Work.PREPARE else None
         if key and not (os.path.isfile(key) and os.path.isfile(order.inputs["signing_cert"])):

@@ -25,7 +25,7 @@ class Prompter:
         self.told: Cue | None = None
 
     def look(self) -> str:
-        """Returns what there is to tell."""
+        """Pass the cue on, once the module listens and the cue has come. Returns a line for the log, or nothing."""
         if self.told:
             return ""
         if self._descriptor is None:
