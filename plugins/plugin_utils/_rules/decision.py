@@ -86,18 +86,8 @@ class Decision:
 
 
 def fail(snapshot: Snapshot, due: Sequence[Policy], fault: Fault, links: tuple[str, ...] = ()) -> Decision:
-    owners, serves = snapshot.claims.owners, snapshot.slot.serves if snapshot.slot else ()
-    # A repair halts nothing, also where upgrades were to follow it in the same drain.
-    is_repair = snapshot.slot is not None and snapshot.slot.sick and bool(snapshot.slot.attempt or not due)
-    if is_repair and not any(policy.kind.name == fault.kind for policy in owners):
-        owners, due = tuple(policy for policy in owners if policy.component.repairs), ()
-    blamed = (
-        [policy for policy in owners if policy.kind.name == fault.kind]
-        or due
-        or [policy for policy in owners if policy.key in serves]
-        or [policy for policy in owners if not policy.component.repairs]
-        or owners
-    )
+    """The write that records the fault as a failure of each policy that is to blame."""
+    blamed = _blamed(snapshot, due, fault)
     node, at = snapshot.node, max(snapshot.now, snapshot.run.started)
     failures = [
         Failure(
@@ -114,9 +104,22 @@ def fail(snapshot: Snapshot, due: Sequence[Policy], fault: Fault, links: tuple[s
         for policy in blamed
     ]
     ledger = snapshot.ledger.with_failures(failures)
-    for policy in (one for one in blamed if one.component.repairs):
-        ledger = repair_attempts.with_failure(snapshot, policy, ledger, fault.message or fault.reason)
+    for policy in blamed:
+        if policy.component.repairs:
+            ledger = repair_attempts.with_failure(snapshot, policy, ledger, fault.message or fault.reason)
     return Decision(Step.FAIL, ledger=ledger)
+
+
+def _blamed(snapshot: Snapshot, due: Sequence[Policy], fault: Fault) -> Sequence[Policy]:
+    """The policies of the kind that the fault names, or else those that were most likely at work."""
+    owners, slot = snapshot.claims.owners, snapshot.slot
+    if named := [policy for policy in owners if policy.kind.name == fault.kind]:
+        return named
+    # A repair halts nothing, also where upgrades were to follow it in the same drain.
+    if slot and slot.sick and (slot.attempt or not due):
+        owners, due = tuple(policy for policy in owners if policy.component.repairs), ()
+    served = [policy for policy in owners if slot and policy.key in slot.serves]
+    return due or served or [policy for policy in owners if not policy.component.repairs] or owners
 
 
 def begin(snapshot: Snapshot, slot: Slot, policies: Sequence[Policy]) -> Decision:
@@ -125,3 +128,7 @@ def begin(snapshot: Snapshot, slot: Slot, policies: Sequence[Policy]) -> Decisio
     if slot.attempt and not (old and old.attempt):
         ledger = repair_attempts.with_attempt(snapshot, policies[0], slot.attempt, ledger)
     return Decision(Step.BEGIN, policies=tuple(policies), ledger=ledger)
+
+
+def save_slot(snapshot: Snapshot, slot: Slot) -> Decision:
+    return Decision(Step.SAVE, ledger=snapshot.ledger.with_slot(snapshot.node.name, slot))

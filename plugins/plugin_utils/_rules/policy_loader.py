@@ -16,7 +16,7 @@ from .policy.component import Kind
 from .policy.empty_fields import blank_problems
 from .policy.model import Policy
 from .policy.schema import FieldPath, NoMatch, NotText, Problem, UnknownField
-from .policy.spec_checks import spec_problems
+from .policy.spec_checks import NODE_SELECTORS, spec_problems
 from .policy.yaml_documents import Document, read_documents
 from .selectors import DNS_NAME
 
@@ -27,7 +27,6 @@ _METADATA_FIELDS = [
     *("deletionTimestamp", "deletionGracePeriodSeconds", "finalizers", "ownerReferences", "managedFields"),
     *("generateName", "selfLink"),
 ]
-_SELECTORS = ("nodeAffinity", "nodeSelector")
 _KUSTOMIZE = "kustomize.config.k8s.io"
 _OWN_GROUP, _OWN_RECORDS = "ttfleet.io", ("NodeReport", "NodeTopology")
 
@@ -63,7 +62,7 @@ def _add(policies: dict[str, Policy], manifest: dict[str, Any], name: str) -> li
     first = policies.setdefault(policy.key, policy)
     if first is policy:
         return []
-    where = f"; the first is in {first.file}" * (first.file != name)
+    where = f"; the first is in {first.file}" if first.file != name else ""
     return [Problem(("metadata", "name"), f"a second {policy.kind.resource} named {policy.name}{where}")]
 
 
@@ -121,10 +120,10 @@ def _problems(manifest: Any) -> Iterator[Problem]:
     spec = manifest.get("spec")
     if isinstance(spec, dict) and isinstance(spec.get("version"), str):
         spec["version"] = re.sub(r"^v(?=[0-9])", "", spec["version"])
-    in_schema = list(schema.problems(spec, schema.spec_schema(kind), ("spec",)))
-    yield from (
-        in_schema or list(blank_problems(spec or {}, schema.spec_schema(kind))) or spec_problems(kind, spec or {})
-    )
+    shape = schema.spec_schema(kind)
+    in_schema = list(schema.problems(spec, shape, ("spec",)))
+    # Each check relies on those before it.
+    yield from in_schema or list(blank_problems(spec or {}, shape)) or spec_problems(kind, spec or {})
 
 
 def _metadata_problems(metadata: Any) -> Iterator[Problem]:
@@ -156,9 +155,9 @@ def _cause(problem: Problem, spelt: str) -> str:
             return f'{spelt} is read as a number; write text with three parts, such as "2.8.0"'
         case NotText(), _:
             return f'must be text, and YAML reads {spelt} as a number or a boolean; write "{spelt}"'
-        case UnknownField(), ("spec", selector, str(key)) if selector in _SELECTORS and "DuringScheduling" in key:
+        case UnknownField(), ("spec", selector, str(key)) if selector in NODE_SELECTORS and "DuringScheduling" in key:
             return f"{selector} is a label selector, not a pod's affinity; use matchLabels or matchExpressions"
-        case UnknownField(), ("spec", selector, key) if selector in _SELECTORS and type(problem) is UnknownField:
+        case UnknownField(), ("spec", selector, key) if selector in NODE_SELECTORS and type(problem) is UnknownField:
             label = _urls.shown(str(key))
             return f"{selector} is a label selector, not a flat map; put {label} under {selector}.matchLabels"
         case NoMatch(), ("spec", "upgradePolicy", "maxParallel") | ("spec", "maxUnhealthy"):

@@ -307,6 +307,10 @@ class Snapshot:
     def rollout(self, policy: Policy) -> Rollout:
         return self.ledger.rollout(policy.failure_key, policy.stamp)
 
+    def matched(self, policy: Policy) -> Set[str]:
+        """The names of the policy's nodes."""
+        return self.peers.matched.get(policy.key, frozenset())
+
     @property
     def owns_slot(self) -> bool:
         """Whether this run drives the node."""

@@ -62,7 +62,9 @@ class Driver(Component):
     @classmethod
     def origin(cls, facts: Facts) -> str:
         driver = facts.driver
-        return DKMS if driver.dkms else driver.loaded_source if driver.custom_source else ""
+        if driver.dkms:
+            return DKMS
+        return driver.loaded_source if driver.custom_source else ""
 
     def need(self, facts: Facts, options: HostOptions) -> Need:
         policy = self.policy
@@ -103,7 +105,7 @@ class Driver(Component):
         return {
             **super().role_inputs(staging, turn),
             "state": "absent" if self.removes_driver else "present",
-            "force_unload": bool(policy.upgrade("forceUnload")),
+            "force_unload": self.works_beside_holders,
             "rollback": policy.upgrade("rollbackOnFailure"),
             "keep_previous": bool(policy.checks),
             "take_over": bool(policy.spec.get("takeOver")),

@@ -40,6 +40,8 @@ class Repair(Component):
     pull_failed = Status(State.REPAIRING, Reason.JOB_NOT_STARTED)
     prepares = False
     repairs = True
+    passes_stuck_nodes = True  # or an upgrade's halt would hold up every repair
+    keeps_deviceless_nodes = True  # that is just when a repair is needed
 
     @classmethod
     def current_version(cls, facts: Facts) -> str:

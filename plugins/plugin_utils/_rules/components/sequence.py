@@ -74,5 +74,5 @@ def _route(facts: Facts | None, policies: Sequence[Policy]) -> _Route:
     if not (why_not := conflict(names, old_driver, firmware)):
         return _Route(firmware_first=True)
     between = bridge(names, [firmware, *(version for _, version in old if version)])
-    advice = f"; roll out tt-kmd {between} first, which works with both" * bool(between)
+    advice = f"; roll out tt-kmd {between} first, which works with both" if between else ""
     return _Route(obstacle=f"neither can go first, since {why}, and {why_not}{advice}", held=(DRIVER, FIRMWARE))

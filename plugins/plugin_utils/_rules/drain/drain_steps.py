@@ -51,7 +51,8 @@ def _evicting_step(
         return None
     waited = snapshot.drains_with_group or snapshot.slurm is not None or any(rule.waits for rule in drain.rules)
     # The waits for completion and for the group have their own ends, and cordoned-at is rounded down.
-    deadline = max(since, cordon.since(node) + 1, (evictions.began or now) * waited) + drain.timeout
+    wait_ended = (evictions.began or now) if waited else 0
+    deadline = max(since, cordon.since(node) + 1, wait_ended) + drain.timeout
     if now > deadline and snapshot.pods is not None:  # an outage of the API is no failure of the node
         message = f"drain timeout after {drain.timeout}s: {listing(remaining, 20)}{advice}"
         return fail(snapshot, due, Fault(message, reason=Reason.DRAIN_TIMEOUT))

@@ -27,7 +27,9 @@ _LOOK_SECONDS, _JOB_LOOK_SECONDS = (2, 60), (5, 300)  # between two looks; each 
 def tell_slurm(snapshot: Snapshot, action: str, work: Triage | None = None) -> Decision:
     """The step in which the host drains itself, returns itself, or cancels its jobs."""
     facts = snapshot.progress.facts
-    sickness = describe(facts) or "no driver is loaded" * facts.lacks_driver if facts else ""
+    sickness = describe(facts) if facts else ""
+    if not sickness and facts and facts.lacks_driver:
+        sickness = "no driver is loaded"
     inputs = {"action": action, "now": snapshot.now, "sickness": sickness}
     verdicts = work.verdicts(Status(State.CORDONING, Reason.CORDONING)) if work else ()
     return Decision(Step.TELL_SLURM, verdicts, work.due if work else (), inputs=inputs)
@@ -61,11 +63,10 @@ def waiting(snapshot: Snapshot, drain: Drain) -> Status | None:
         return None
     ends, free_at = awaited[0][1], last_end(snapshot)
     then = "the jobs are cancelled" if snapshot.slurm and _cancels(drain) else "gives up"
-    remarks = [
-        f"waiting for {listing([str(one) for one, _ in awaited])} to finish",
-        *[f"the time limit is {timestamp(min(free_at, 2**33))}"] * (0 < free_at < math.inf),
-        "there is no timeout" if ends == math.inf else f"{then} at {timestamp(ends)}",
-    ]
+    remarks = [f"waiting for {listing([str(job) for job, _ in awaited])} to finish"]
+    if 0 < free_at < math.inf:
+        remarks.append(f"the time limit is {timestamp(min(free_at, 2**33))}")
+    remarks.append("there is no timeout" if ends == math.inf else f"{then} at {timestamp(ends)}")
     return Status(State.DRAINING, Reason.WAITING_FOR_COMPLETION, "; ".join(remarks))
 
 
@@ -89,9 +90,8 @@ def next_step(snapshot: Snapshot, work: Triage, due: Sequence[Policy], drain: Dr
         return Decision(Step.OBSERVE)
     if not _cancels(drain):
         advice = "raise waitForCompletion.timeoutSeconds, or set cancelSlurmJobs beside it"
-        return fail(
-            snapshot, due, Fault(f"{names} still ran after {patience} s; {advice}", reason=Reason.DRAIN_TIMEOUT)
-        )
+        message = f"{names} still ran after {patience} s; {advice}"
+        return fail(snapshot, due, Fault(message, reason=Reason.DRAIN_TIMEOUT))
     if not cancelled_at:
         cancelling = work.verdicts(Status(State.DRAINING, Reason.DRAINING, f"cancelling {names}"))
         return replace(tell_slurm(snapshot, slurm_drain.CANCEL), verdicts=cancelling)
@@ -133,7 +133,8 @@ def _later_deadline(snapshot: Snapshot, drain: Drain, slot: Slot) -> Decision | 
 
 def _look_or_wait(snapshot: Snapshot, work: Triage, due: Sequence[Policy], status: Status) -> Decision:
     """Only the host can tell. The longer the wait has lasted, the less often it is asked."""
-    progress, (least, most) = snapshot.progress, _JOB_LOOK_SECONDS if snapshot.run.has_reports else _LOOK_SECONDS
+    progress = snapshot.progress
+    least, most = _JOB_LOOK_SECONDS if snapshot.run.has_reports else _LOOK_SECONDS
     pause = min(max(least, (snapshot.now - max(_began(snapshot), progress.jobs_cancelled_at)) / 10), most)
     step = Step.OBSERVE if snapshot.now >= progress.read_at + pause else Step.WAIT
     return Decision(step, work.verdicts(status), tuple(due))

@@ -95,7 +95,7 @@ class Drain:
             return Status(State.PENDING, Reason.TRANSIENT_API_ERROR, "its pods cannot be listed; trying again")
         if taken := self.taken_by_another(snapshot):
             return taken
-        if cordon.is_foreign(snapshot.node, snapshot.cordon_owners) and not self._is_by_hand(snapshot):
+        if cordon.is_foreign(snapshot.node, snapshot.cordon_owners) and not self._is_only_for_reset(snapshot):
             handover = f"{self.policies[0].kind.key('cordoned-by')}={self.policies[0].name}"
             message = f"someone else cordoned the node; uncordon it, or hand it over with the annotation {handover}"
             return Status(State.PENDING, Reason.EXTERNAL_CORDON, message)
@@ -105,10 +105,10 @@ class Drain:
 
     def taken_by_another(self, snapshot: Snapshot) -> Status | None:
         """The part of `blocker` that also holds under our own cordon."""
-        return _taken_by_another(snapshot) if self and not self._is_by_hand(snapshot) else None
+        return _taken_by_another(snapshot) if self and not self._is_only_for_reset(snapshot) else None
 
-    def _is_by_hand(self, snapshot: Snapshot) -> bool:
-        """People cordon a node before they reset it. That cordon stays theirs."""
+    def _is_only_for_reset(self, snapshot: Snapshot) -> bool:
+        """Whether it serves `ttfleet reset` and no upgrade. It then works under the cordon that a person has set."""
         return all(policy.component.repairs for policy in self.policies) and repair_attempts.is_asked(snapshot)
 
 
@@ -121,7 +121,7 @@ def _taken_by_another(snapshot: Snapshot) -> Status | None:
         message = f"it cannot be drained in Slurm: {slurm.error}; it goes ahead once Slurm answers"
         return Status(State.PENDING, Reason.SLURM_UNREACHABLE, message)
     if slurm and slurm.is_anothers:
-        said = "+".join(slurm.state) + f" ({slurm.reason})" * bool(slurm.reason)
+        said = "+".join(slurm.state) + (f" ({slurm.reason})" if slurm.reason else "")
         advice = f"it goes ahead after `scontrol update NodeName={slurm.name} State=RESUME`"
         return Status(State.PENDING, Reason.EXTERNAL_CORDON, f"someone else has it as {said} in Slurm; {advice}")
     return None

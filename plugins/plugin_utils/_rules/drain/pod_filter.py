@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from ..objects.pods import Evacuation, Pod
 from ..policy.drain_rules import DrainRules
 from ..selectors import Selector
+from ..states import COMPONENT
 
 
 def evacuation(
@@ -17,13 +18,14 @@ def evacuation(
         if not rules or pod.finished or pod.owner_kind == "Node":
             continue
         if pod.owner_kind == "DaemonSet":
-            leaving += [pod] if not pod.gates.isdisjoint(gates) else []
+            if not pod.gates.isdisjoint(gates):
+                leaving.append(pod)
             continue
         # One that ignores the cordon would come back for ever, and only a device pod is worth failing for.
         came_back = pod.ignores_cordon and 0 < cordoned_at <= pod.created
         chosen_by = [rule for rule in rules if pod.uses_device or (not came_back and _selects(rule.others, pod.labels))]
         # Every MPI job would die with the PMIx service, which leaves only once they have ended.
-        must_leave = pod.labels.get("ttfleet.io/component") == "pmix" and any(rule.spares_none for rule in rules)
+        must_leave = pod.labels.get(COMPONENT) == "pmix" and any(rule.spares_none for rule in rules)
         if not chosen_by or (pod.namespace == namespace and not must_leave):
             continue
         objections = ["" if pod.namespace == namespace else _objection(pod, rule) for rule in chosen_by]

@@ -36,8 +36,7 @@ def exclusion(policy: Policy, node: Node, *, require_presence: bool) -> str | No
         return "the selector is invalid"
     if unmet := policy.selector.first_unmet(node.labels):
         return f"the selector asks for {unmet}"
-    # The presence label goes with the last card, which is just when a repair is needed.
-    had_device = policy.component.repairs and policy.kind.owner_label in node.labels
+    had_device = policy.component.keeps_deviceless_nodes and policy.kind.owner_label in node.labels
     needs_device = require_presence and not policy.component.selects_all_nodes
     if needs_device and node.labels.get(PRESENCE_LABEL) != "true" and not had_device:
         return f"the label {PRESENCE_LABEL}=true is missing" if node.in_cluster else "there is no Tenstorrent device"
@@ -109,9 +108,10 @@ def claims(policies: Sequence[Policy], node: Node, ledger: Ledger = _NO_LEDGER, 
             continue
         # A label counts only while its policy still selects the node, so ownership ends with the policy.
         # One that cannot work gains no node, but keeps those it has: a mirror's outage must not hand them to a rival.
-        owner = min(rivals, key=rank) if rivals[1:] else rivals[0]
+        owner = min(rivals, key=rank) if len(rivals) > 1 else rivals[0]
         message = f"{owner} from {owner.origin} owns the node; narrow a selector or delete one of the two"
-        owners += [owner] if owner.served else []
+        if owner.served:
+            owners.append(owner)
         conflicts += [
             (policy, Status(State.PENDING, Reason.NODE_CONFLICT, message))
             for policy in rivals

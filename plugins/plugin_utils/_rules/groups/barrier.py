@@ -38,7 +38,7 @@ def serving(snapshot: Snapshot, slot: Slot) -> list[Policy]:
 def along(work: Triage, slot: Slot) -> Triage:
     """A member that is up to date is out of service like the others, and says so."""
     idle = [policy for policy, status in work.settled if policy.key in slot.serves and status.state in UP_TO_DATE]
-    return Triage((*work.due, *idle), tuple(verdict for verdict in work.settled if verdict[0] not in idle))
+    return work.with_due([*work.due, *idle])
 
 
 def has_begun(snapshot: Snapshot) -> bool:
@@ -164,9 +164,8 @@ def _at_work(snapshot: Snapshot) -> list[str]:
         and slot.run != snapshot.run.id
         and snapshot.now < slot.deadline
     ]
-    return sorted(
-        {*orphans, *(name for name in _short_of(snapshot, Phase.WORKED) if name in slots and slots[name].works)}
-    )
+    working = [name for name in _short_of(snapshot, Phase.WORKED) if name in slots and slots[name].works]
+    return sorted({*orphans, *working})
 
 
 def _is_whole(snapshot: Snapshot, slot: Slot) -> bool:
@@ -194,8 +193,12 @@ def _end(snapshot: Snapshot, slot: Slot) -> Decision:
 
 
 def _wait(work: Triage, slot: Slot, names: list[str], phase: Phase) -> Decision:
-    state = State.UNCORDONING if phase > Phase.EMPTY else State.CORDONING if phase < Phase.SETTLED else State.DRAINING
-    status = Status(
-        state, Reason.WAITING_FOR_GROUP, f"waiting for {listing(names)} of group {slot.group} {_AWAITED[phase]}"
-    )
+    if phase < Phase.SETTLED:
+        state = State.CORDONING
+    elif phase <= Phase.EMPTY:
+        state = State.DRAINING
+    else:
+        state = State.UNCORDONING
+    message = f"waiting for {listing(names)} of group {slot.group} {_AWAITED[phase]}"
+    status = Status(state, Reason.WAITING_FOR_GROUP, message)
     return Decision(Step.WAIT, work.verdicts(status), work.due, waits_for_group=True)

@@ -58,10 +58,8 @@ def to_recheck(snapshot: Snapshot) -> list[tuple[Policy, Failure]]:
 
 def is_requested_again(snapshot: Snapshot) -> bool:
     """Whether any run has asked for lost links to be checked again. Another run must not withdraw that."""
-    asked, failures = (
-        seconds_of(snapshot.node.annotations.get(REQUEST)),
-        snapshot.ledger.failures_of(snapshot.node.name),
-    )
+    asked = seconds_of(snapshot.node.annotations.get(REQUEST))
+    failures = snapshot.ledger.failures_of(snapshot.node.name)
     return any(one.reason == Reason.LINKS_LOST and asked >= int(one.at) for one in failures)
 
 
@@ -71,12 +69,10 @@ def recheck(snapshot: Snapshot, work: Triage) -> Decision | None:
         return None
     policies, failures = zip(*pairs, strict=True)
     last = max(failures, key=lambda failure: failure.at)
-    again = Triage(policies, tuple(verdict for verdict in work.settled if verdict[0] not in policies))
     before = last.links or _named_in(last.message)
-    step = _check(snapshot, again, before, last.at, State.PENDING, "after it was tried again")
-    return replace(
-        step or Decision(Step.CLEAR_FAILURE, ledger=snapshot.ledger.without_failures(failures)), soaking=True
-    )
+    step = _check(snapshot, work.with_due(policies), before, last.at, State.PENDING, "after it was tried again")
+    step = step or Decision(Step.CLEAR_FAILURE, ledger=snapshot.ledger.without_failures(failures))
+    return replace(step, soaking=True)
 
 
 def _check(
@@ -112,13 +108,16 @@ def withdrawal(node: Node) -> Patch:
 
 
 def _missing(before: tuple[str, ...], after: tuple[str, ...]) -> list[str]:
-    old, new = (
-        {chip: int(mask, 16) for chip, mask in (word.split(":") for word in words)} for words in (before, after)
-    )
-    lost = {chip: mask & ~new.get(chip, 0) for chip, mask in old.items()}
+    now = _masks(after)
+    lost = {chip: mask & ~now.get(chip, 0) for chip, mask in _masks(before).items()}
     return [
         f"chip {chip} channel {number}"
         for chip, mask in lost.items()
         for number in range(mask.bit_length())
         if mask >> number & 1
     ]
+
+
+def _masks(words: tuple[str, ...]) -> dict[str, int]:
+    """Each chip's mask of channels, from the words that `current` writes."""
+    return {chip: int(mask, 16) for chip, mask in (word.split(":") for word in words)}

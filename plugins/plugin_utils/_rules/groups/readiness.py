@@ -14,7 +14,7 @@ from ..drain.plan import Drain
 from ..ledger.model import GroupTurn, Ledger, Slot
 from ..marks import node_status
 from ..policy.component import Need
-from ..policy.model import Policy
+from ..policy.model import Policy, includes_repair
 from ..scheduling import budget, canary, queue_order, start_conditions
 from ..scheduling.budget import Blocker
 from ..snapshot import MemberState, Snapshot
@@ -89,9 +89,11 @@ def blocker(snapshot: Snapshot, work: Triage, policies: Sequence[Policy]) -> Blo
     if snapshot.pending_group_turn or (own and not own.is_temporary):
         return own
     hindered = {name: member.hindrance for name, member in snapshot.member_states.items() if member.hindrance}
-    for name, why in hindered.items():
+    if hindered:
+        name, *others = hindered
+        why = hindered[name]
         reason = Reason.GROUP_MEMBER_FAILED if why.state in FAILED else Reason.GROUP_BLOCKED
-        more = f", as for {listing(list(hindered)[1:])}" * (len(hindered) > 1)
+        more = f", as for {listing(others)}" if others else ""
         message = f"group {snapshot.group} waits for {name} ({why}){more}; `ttfleet release {name}` leaves it out"
         return Blocker(Status(State.PENDING, reason, message), is_temporary=False)
     if not all(member.ready for member in snapshot.member_states.values()):
@@ -108,7 +110,7 @@ def cut_off(snapshot: Snapshot, turn: Sequence[Policy]) -> Status | None:
     name, cabled = snapshot.node.name, snapshot.peers.cabled
     key = next(filter(None, (policy.upgrade("groupBy") for policy in snapshot.claims.owners)), "")
     # A repair takes them along unasked, which says nothing for an upgrade.
-    together = snapshot.members if key or any(policy.component.repairs for policy in turn) else (name,)
+    together = snapshot.members if key or includes_repair(turn) else (name,)
     others = sorted(cabled.members(cabled.group(name)) - {*together, *snapshot.ledger.released})
     disrupts = snapshot.drains_with_group or any(need_of(snapshot, policy) is Need.DISRUPT for policy in turn)
     if not (others and disrupts) or key not in ("", FABRIC_GROUP_LABEL):
@@ -138,7 +140,7 @@ def _disruptive(snapshot: Snapshot, work: Triage) -> frozenset[str]:
 
 
 def _own_blocker(snapshot: Snapshot, work: Triage, policies: Sequence[Policy]) -> Blocker | None:
-    is_repair = any(policy.component.repairs for policy in policies)
+    is_repair = includes_repair(policies)
     said = (status for policy, status in work.settled if policy.component.repairs or not is_repair)
     stops = [status for status in said if status.state in FAILED or status.reason in _STOPPED]
     if not is_repair and snapshot.repair_policy in work.due:
@@ -153,7 +155,7 @@ def _own_blocker(snapshot: Snapshot, work: Triage, policies: Sequence[Policy]) -
     }
     if snapshot.pending_group_turn and any(slot.run == snapshot.run.id for slot in out.values()):
         return None
-    return min(filter(None, _blockers(snapshot, out, policies)), key=lambda lack: lack.is_temporary, default=None)
+    return budget.firmest(_blockers(snapshot, out, policies))
 
 
 def _blockers(snapshot: Snapshot, out: dict[str, Slot], policies: Sequence[Policy]) -> Iterator[Blocker | None]:

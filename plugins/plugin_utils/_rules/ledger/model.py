@@ -251,16 +251,12 @@ class Ledger:
     @property
     def cluster_nodes(self) -> set[str]:
         """The nodes, less bare hosts, that have a slot, a failure, a release or a sick canary."""
+        canaries = (pair for rollout in self.rollouts.values() for pair in rollout.canaries.items())
         return {
             *(name for name, slot in self.slots.items() if slot.in_cluster),
             *(name for name, release in self.released.items() if release.in_cluster),
             *(failure.node for failure in self.failures if failure.in_cluster),
-            *(
-                name
-                for one in self.rollouts.values()
-                for name, it in one.canaries.items()
-                if it.in_cluster and it.sick_since
-            ),
+            *(name for name, canary in canaries if canary.in_cluster and canary.sick_since),
         }
 
     @cached_property
@@ -413,14 +409,14 @@ _CANARY = Struct(
 )
 _ROLLOUT = Struct(Rollout, {"stamp": TEXT, "canaries": Named(_CANARY), "turns": Many(NUMBER), "returned_at": NUMBER})
 _RELEASE = Struct(Release, {"at": NUMBER, "in_cluster": FLAG, "slot": Maybe(_SLOT)})
-_MUSTER = Struct(GroupTurn, {"members": TEXTS, "serves": TEXTS, "canary_for": TEXTS, "joined": TEXTS, "over": FLAG})
+_GROUP_TURN = Struct(GroupTurn, {"members": TEXTS, "serves": TEXTS, "canary_for": TEXTS, "joined": TEXTS, "over": FLAG})
 _LEDGER = {
     "slots": Named(_SLOT),
     "failures": Many(_FAILURE),
     "rollouts": Named(_ROLLOUT),
     "holds": Named(NUMBER),
     "released": Named(_RELEASE),
-    "musters": Named(_MUSTER),
+    "musters": Named(_GROUP_TURN),
     "repairs": Named(REPAIRS),
     "quarantined": Named(_SLOT),
 }

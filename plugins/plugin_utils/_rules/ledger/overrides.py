@@ -43,15 +43,13 @@ def reset_asked(ledger: Ledger, nodes: Collection[str], now: float, until: float
         old = ledger.repairs.get(node) or Repairs()
         new = replace(old, asked_until=until, expires=max(old.expires, until), error="" if until else old.error)
         ledger = ledger.with_repairs(node, new, now)
-    return replace(
-        ledger, repairs={name: one for name, one in ledger.repairs.items() if until or one.last or one.asked_until}
-    )
+    kept = {name: record for name, record in ledger.repairs.items() if until or record.last or record.asked_until}
+    return replace(ledger, repairs=kept)
 
 
 def forgotten(ledger: Ledger, nodes: Collection[str]) -> Ledger:
     """`ledger` without the nodes' failures and attempts at repair, and with none of them given up on."""
     others = {name: release for name, release in ledger.released.items() if name not in nodes}
     repairs = {name: one for name, one in ledger.repairs.items() if name not in nodes}
-    return replace(ledger, released=others, repairs=repairs).without_failures(
-        one for one in ledger.failures if one.node in nodes
-    )
+    failures = tuple(failure for failure in ledger.failures if failure.node not in nodes)
+    return replace(ledger, released=others, repairs=repairs, failures=failures)

@@ -117,7 +117,8 @@ def lift(node: Node, owners: Sequence[Owner], gates: Collection[str] = ()) -> Pa
 
 def mended(node: Node, gates: Collection[str]) -> Patch:
     """A receipt made from the node's other marks, in place of a damaged one. Closed gates are taken for ours."""
-    if not isinstance(_read(node), UnreadableError) or isinstance(_read(node), NewerFormatError):
+    found = _read(node)
+    if not isinstance(found, UnreadableError) or isinstance(found, NewerFormatError):
         return Patch()
     closed = dict.fromkeys(gate for gate in gates if node.labels.get(gate) == "false")
     new = Receipt(dict(_signatures(node)), closed, node.cordon_manager or FIELD_MANAGER)

@@ -116,5 +116,6 @@ class History:
 
         least = min(range(1, len(marks) - 1), key=worth)
         # Never a return to service, or the gap that follows would count as time out of it.
-        least += marks[least - 1].out and not marks[least].out
+        if marks[least - 1].out and not marks[least].out:
+            least += 1
         return replace(self, marks=(*marks[:least], *marks[least + 1 :]), dropped=self.dropped + 1)

@@ -113,7 +113,7 @@ def _inferred(node: Node, now: float) -> Ledger:
         for key, record in own.items()
         if record.state in FAILED and record.reason not in (Reason.NONE, Reason.BUILDER_IMAGE_PULL_FAILED)
     )
-    holds = {
+    pauses = {
         key if "`ttfleet resume`" not in record.message else EVERY_POLICY: record.since_seconds
         for key, record in own.items()
         if record.reason == Reason.PAUSED and "`ttfleet resume" in record.message
@@ -129,5 +129,5 @@ def _inferred(node: Node, now: float) -> Ledger:
         slot = replace(slot, since=since, touched=touched, drained=is_cordoned, parked=parked)
         slot = replace(slot, unvalidated=tuple(key for key, record in own.items() if record.reason in _UNVALIDATED))
     if given_up := [record for record in own.values() if record.reason == Reason.RELEASED]:
-        return Ledger(pauses=holds, released={node.name: Release(given_up[0].since_seconds, True, slot)})
-    return Ledger({node.name: slot} if slot else {}, failures, pauses=holds)
+        return Ledger(pauses=pauses, released={node.name: Release(given_up[0].since_seconds, True, slot)})
+    return Ledger({node.name: slot} if slot else {}, failures, pauses=pauses)

@@ -97,7 +97,7 @@ def was_compared(node: Node, policy: Policy) -> bool:
 
 
 def last_observed(node: Node) -> float:
-    return max((record.observed_at for kind in KINDS if (record := read(node, kind))), default=0)
+    return max((record.observed_at for record in read_all(node).values()), default=0)
 
 
 def labelled_version(node: Node, kind: Kind) -> str:
@@ -140,10 +140,9 @@ def marks(node: Node, reports: Sequence[Report], *, observed_at: float, now: flo
 def disown(node: Node, policies: Sequence[Policy], owner_keys: frozenset[str], *, is_half_written: bool) -> Patch:
     """Clear the claim of a cluster policy that is gone, or of a policy here that no longer selects the node."""
     patch = Patch()
-    for kind in KINDS:
-        record = read(node, kind)
-        key = f"{kind.name}/{record.policy}" if record else ""
-        if record and key not in owner_keys and (not record.from_file or key in {policy.key for policy in policies}):
+    for kind, record in read_all(node).items():
+        key = f"{kind.name}/{record.policy}"
+        if key not in owner_keys and (not record.from_file or key in {policy.key for policy in policies}):
             may_reboot = kind.writes_flash and not is_half_written
             labels = filter(None, (kind.owner_label, kind.state_label, DO_NOT_REBOOT if may_reboot else ""))
             patch |= Patch(dict.fromkeys(labels), {_annotation(kind): None})

@@ -24,9 +24,10 @@ class Health:
 
     @classmethod
     def from_conditions(cls, conditions: Iterable[Json]) -> Health | None:
-        for one in (one for one in conditions if one["type"] == CONDITION):
-            since = seconds_of(one.get("lastTransitionTime"))
-            return cls(one["status"], one.get("reason", ""), one.get("message", ""), since)
+        for condition in conditions:
+            if condition["type"] == CONDITION:
+                since = seconds_of(condition.get("lastTransitionTime"))
+                return cls(condition["status"], condition.get("reason", ""), condition.get("message", ""), since)
         return None
 
     @classmethod

@@ -36,9 +36,8 @@ def patch(snapshot: Snapshot, decision: Decision, out: Slot | None) -> Patch:
     elif PLANNED in node.lifecycle and (decision.verdicts or not snapshot.claims.owners):
         wanted[PLANNED] = _is_pending_elsewhere(snapshot)
     ours = {name: is_true for name, is_true in wanted.items() if node.lifecycle.get(name, OUR_REASON) == OUR_REASON}
-    return Patch(conditions={name: _MESSAGES[name] if is_true else None for name, is_true in ours.items()}).against(
-        node
-    )
+    conditions = {name: _MESSAGES[name] if is_true else None for name, is_true in ours.items()}
+    return Patch(conditions=conditions).against(node)
 
 
 def _is_planned(snapshot: Snapshot, decision: Decision) -> bool:

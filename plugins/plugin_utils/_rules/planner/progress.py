@@ -8,7 +8,6 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import reduce
 
 from ....module_utils._host.facts import Facts
 from ....module_utils._host.slurm_drain import CANCEL
@@ -24,7 +23,9 @@ class Event(ABC):
 
 
 def apply(progress: Progress, *events: Event) -> Progress:
-    return reduce(lambda so_far, event: event.applied_to(so_far), events, progress)
+    for event in events:
+        progress = event.applied_to(progress)
+    return progress
 
 
 # Reading the host

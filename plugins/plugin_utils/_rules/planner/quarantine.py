@@ -54,7 +54,8 @@ def next_step(snapshot: Snapshot, otherwise: Decision) -> Decision | None:
     slot = Slot.ownerless(snapshot.now, (policy.key,), tuple(sorted(snapshot.claims.keys)), in_cluster=node.in_cluster)
     slot = replace(slot, parked=describe(facts), sick=True, drained=node.in_cluster and bool(policy.drain))
     ledger = snapshot.ledger.with_slot(node.name, slot)
-    if said.state is State.FAILED and not (failure and not failure.retried):
+    if said.state is State.FAILED and (failure is None or failure.retried):
         subject = node.name, node.in_cluster, policy.failure_key, policy.revision
-        ledger = ledger.with_failures([Failure(*subject, snapshot.now, said.reason, repair_holds.cause_of(said))])
+        cause = repair_holds.why_exhausted(snapshot, policy, facts) or said.message
+        ledger = ledger.with_failures([Failure(*subject, snapshot.now, said.reason, cause)])
     return Decision(Step.SAVE, ledger=ledger)

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from ....module_utils._host.facts import Facts
 from ..._text import listing, timestamp
-from ..decision import Decision, Step, begin, fail
+from ..decision import Decision, Step, begin, fail, save_slot
 from ..drain import drain_steps, host_jobs
 from ..drain.plan import Drain
 from ..groups import barrier
@@ -78,9 +78,8 @@ def await_kubelet(snapshot: Snapshot, work: Triage, slot: Slot) -> Decision | No
         message = f"the host is back from its reboot, but its node is not Ready after {_KUBELET_SECONDS} s"
         return fail(snapshot, served, Fault(message, reason=Reason.REBOOT_FAILED))
     message = f"waiting for the kubelet, after the reboot; gives up at {timestamp(deadline)}"
-    return Decision(
-        Step.WAIT, barrier.along(work, slot).verdicts(Status(State.UNCORDONING, Reason.UNCORDONING, message))
-    )
+    status = Status(State.UNCORDONING, Reason.UNCORDONING, message)
+    return Decision(Step.WAIT, barrier.along(work, slot).verdicts(status))
 
 
 def power_cycle(snapshot: Snapshot, work: Triage, slot: Slot, policy: Policy, facts: Facts) -> Decision | None:
@@ -112,8 +111,7 @@ def power_is_back(snapshot: Snapshot, slot: Slot, facts: Facts) -> Decision | No
     attempt = slot.attempt
     if not (attempt and attempt.power_domain) or attempt.cycled_from == facts.boot_id:
         return None
-    back = replace(slot, attempt=replace(attempt, power_domain=""))
-    return Decision(Step.SAVE, ledger=snapshot.ledger.with_slot(snapshot.node.name, back))
+    return save_slot(snapshot, replace(slot, attempt=replace(attempt, power_domain="")))
 
 
 def _is_cycling(slot: Slot, domain: str) -> bool:

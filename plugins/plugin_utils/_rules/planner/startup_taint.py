@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from ..._text import listing
+from ..objects.health import describe
 from ..objects.node import Node, Patch
 from ..snapshot import Snapshot
 from ..states import PRESENCE_LABEL, UP_TO_DATE, Reason
@@ -36,7 +37,7 @@ def why_kept(snapshot: Snapshot) -> str:
     if (facts.devices or facts.other_cards) and (label := _lacking_label(snapshot)):
         return f"it has a device but not yet the label {label}, so it is not known which policies select it"
     if facts.symptoms:
-        return listing(list(map(str, facts.symptoms)))
+        return describe(facts)
     # A run that was given files speaks for them alone.
     known = {policy.key for policy in (*claims.owners, *(policy for policy, _ in claims.conflicts))}
     if claims.keys - known or (not claims.owners and any(policy.file for policy in snapshot.policies)):

@@ -122,16 +122,10 @@ def _given_up(snapshot: Snapshot, work: Triage) -> Decision:
 def _rest(snapshot: Snapshot, verdicts: tuple[Verdict, ...], policies: tuple[Policy, ...] = ()) -> Decision:
     """Come to rest, after undoing what a turn left with no slot: its record is lost, or a cordon was handed over."""
     facts = snapshot.progress.facts
-    if (
-        facts
-        and (
-            facts.stopped_services
-            or (facts.slurm and facts.slurm.is_held)
-            or _has_idle_cordon(snapshot, verdicts, facts)
-        )
-        and not (snapshot.run.maintenance or snapshot.slot)
-    ):
-        return _take_slot(snapshot, (), Step.TAKE_SLOT, touched=True)
+    if facts and not (snapshot.run.maintenance or snapshot.slot):
+        is_held_in_slurm = facts.slurm and facts.slurm.is_held
+        if facts.stopped_services or is_held_in_slurm or _has_idle_cordon(snapshot, verdicts, facts):
+            return _take_slot(snapshot, (), Step.TAKE_SLOT, touched=True)
     return Decision(Step.IDLE, verdicts, policies)
 
 
@@ -160,7 +154,7 @@ def _take_slot(
     touched: bool = False,
     for_group: Sequence[Policy] = (),
 ) -> Decision:
-    now, run, old = snapshot.now, snapshot.run, snapshot.slot
+    now, run = snapshot.now, snapshot.run
     waits: list[float] = [policy.drain.timeout for policy in policies if policy.drain]
     awaited = Drain.for_work(snapshot, policies).awaited(snapshot)
     waits += [min(max((limit for _, limit in awaited), default=0), LONGEST_WAIT_SECONDS)]
@@ -171,39 +165,45 @@ def _take_slot(
         since=now,
         deadline=now + sum(waits) + with_slot.work_seconds(snapshot, policies),
         serves=tuple(policy.key for policy in policies),
-        counts_for=tuple(sorted(snapshot.claims.keys.union(old.counts_for if old else ()))),
+        counts_for=tuple(sorted(snapshot.claims.keys)),
         in_cluster=snapshot.node.in_cluster,
         maintenance=run.maintenance,
-        touched=touched or (old is not None and old.touched),
-        drained=old is not None and old.drained,
-        bound=old.bound if old else (),
-        readable=old.readable if old else (),
-        stalled=old.stalled if old else (),
-        boot_id=old.boot_id if old and not old.parked else "",
-        adopted=old is not None,
-        links=old.links if old else (),
-        sick=old is not None and old.sick,
-        attempt=old.attempt if old and not old.parked else None,
+        touched=touched,
     )
-    slot = _continued(slot, old) if old else slot
-    if old and old.group and not old.parked:  # short of the work, the node must be seen empty again
-        phase = old.phase if old.phase >= Phase.WORKING else Phase.JOINED
-        slot = replace(slot, group=old.group, phase=phase, works=old.works)
-    ledger = (
-        readiness.joined(snapshot, slot, for_group)
-        if for_group
-        else snapshot.ledger.with_slot(snapshot.node.name, slot)
-    )
+    if snapshot.slot:
+        slot = _continued(slot, snapshot.slot)
+    if for_group:
+        ledger = readiness.joined(snapshot, slot, for_group)
+    else:
+        ledger = snapshot.ledger.with_slot(snapshot.node.name, slot)
     return Decision(step, policies=tuple(policies), ledger=canary.enlisted(snapshot, policies, ledger))
 
 
 def _continued(slot: Slot, old: Slot) -> Slot:
-    """`slot` with the old one's start and validation. Leaving the parking is a turn of its own, with another try."""
-    slot = replace(slot, unvalidated=old.unvalidated, failed_check=old.failed_check)
-    if not old.parked:
-        return replace(slot, start=old.start, validation=old.validation)
-    state = Validation.DUE if old.validation is Validation.FAILED else old.validation
-    return replace(slot, start=old.start and replace(old.start, at=slot.since), validation=state)
+    """`slot` with what it inherits from the one that it replaces."""
+    slot = replace(
+        slot,
+        adopted=True,
+        counts_for=tuple(sorted({*slot.counts_for, *old.counts_for})),
+        touched=slot.touched or old.touched,
+        drained=old.drained,
+        bound=old.bound,
+        readable=old.readable,
+        stalled=old.stalled,
+        links=old.links,
+        sick=old.sick,
+        unvalidated=old.unvalidated,
+        failed_check=old.failed_check,
+    )
+    if old.parked:  # leaving the parking is a turn of its own, with another try
+        state = Validation.DUE if old.validation is Validation.FAILED else old.validation
+        return replace(slot, start=old.start and replace(old.start, at=slot.since), validation=state)
+    slot = replace(slot, start=old.start, validation=old.validation, boot_id=old.boot_id, attempt=old.attempt)
+    if not old.group:
+        return slot
+    # Short of the work, the node must be seen empty again.
+    phase = old.phase if old.phase >= Phase.WORKING else Phase.JOINED
+    return replace(slot, group=old.group, phase=phase, works=old.works)
 
 
 # A node whose slot is another run's, or parked
@@ -259,9 +259,8 @@ def _adopt(snapshot: Snapshot, work: Triage, slot: Slot) -> Decision:
 def _unpark_with_group(snapshot: Snapshot, work: Triage, slot: Slot, facts: Facts) -> Decision | None:
     """The step of a parked node whose work disturbs its group. None if it had better return to service first."""
     policies = readiness.wanted(snapshot, work)
-    if not (
-        policies and (snapshot.pending_group_turn or any(need_of(snapshot, one) is Need.DISRUPT for one in work.due))
-    ):
+    disrupts = any(need_of(snapshot, policy) is Need.DISRUPT for policy in work.due)
+    if not (policies and (snapshot.pending_group_turn or disrupts)):
         return None
     decision = _line_up(snapshot, work, policies)
     if decision.step in (Step.TAKE_SLOT, Step.DRY_RUN):
@@ -269,11 +268,8 @@ def _unpark_with_group(snapshot: Snapshot, work: Triage, slot: Slot, facts: Fact
     if not why_unhealthy(facts, slot):
         return None
     parked = f"the node stays out of service because {slot.parked}"
-    verdicts = tuple(
-        (
-            policy,
-            replace(status, message=f"{parked}; {status.message}", routine=False) if policy in work.due else status,
-        )
-        for policy, status in decision.verdicts
-    )
-    return replace(decision, verdicts=verdicts)
+    verdicts = []
+    for policy, status in decision.verdicts:
+        explained = replace(status, message=f"{parked}; {status.message}", routine=False)
+        verdicts.append((policy, explained if policy in work.due else status))
+    return replace(decision, verdicts=tuple(verdicts))

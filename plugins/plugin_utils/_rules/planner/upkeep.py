@@ -43,7 +43,11 @@ def of(snapshot: Snapshot, decision: Decision) -> Upkeep:
     is_out = slot is not None and (
         slot.touched or slot.sick or bool(own.unschedulable) or cordon.RECEIPT in node.annotations
     )
-    due = protection.impose(node) if is_out else Patch() if is_half_written else protection.lift(node)
+    due = Patch()
+    if is_out:
+        due |= protection.impose(node)
+    elif not is_half_written:
+        due |= protection.lift(node)
     # The status that follows FREE_SLOT takes them along, unless a task's cordon stays.
     if decision.step is not Step.FREE_SLOT or cordon.RECEIPT in node.annotations:
         due |= lifecycle.patch(snapshot, decision, slot if is_out else None)
@@ -52,13 +56,16 @@ def of(snapshot: Snapshot, decision: Decision) -> Upkeep:
         due |= node_status.orphaned(node, snapshot.claims.keys, slot.parked, snapshot.now)
     elif not (snapshot.slot or snapshot.run.maintenance):
         due |= node_status.disown(node, snapshot.policies, snapshot.claims.keys, is_half_written=is_half_written)
-        due |= Patch() if snapshot.run.winding_down else startup_taint.lift(snapshot)
-        due |= Patch() if link_check.is_requested_again(snapshot) else link_check.withdrawal(node)
+        if not snapshot.run.winding_down:
+            due |= startup_taint.lift(snapshot)
+        if not link_check.is_requested_again(snapshot):
+            due |= link_check.withdrawal(node)
     if turn := turn_record.ended(snapshot, decision):
         due |= turn_history.with_turn(node, turn)
     # A maintenance run leaves no status, so only its copy tells a node that it has returned from one that is new.
     part = ledger_copy.part_of(snapshot.ledger if snapshot.run.maintenance else ledger, node.name)
-    part = part if not part.pauses or _carries_pause(snapshot) else replace(part, pauses={})
+    if part.pauses and not _carries_pause(snapshot):
+        part = replace(part, pauses={})
     copy = ledger_copy.patch(node, part)
     return Upkeep(due | own | (copy if copy and ledger_copy.is_outdated(node, part) else Patch()), copy)
 

@@ -10,13 +10,13 @@ progress: another run begins with the first.
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 from ....module_utils._host.facts import Facts
 from ..._text import Json, listing, timestamp
 from ..components.registry import software_of
-from ..decision import Decision, Step, fail
+from ..decision import Decision, Step, fail, save_slot
 from ..drain import drain_steps
 from ..drain.plan import Drain
 from ..ledger.model import Failure, Phase, Slot, Validation
@@ -35,11 +35,6 @@ VALIDATION_COMPONENT = "validation"
 _MOST_LOSSES = 3
 
 
-def longest(policies: Iterable[Policy]) -> int:
-    """The seconds that their checks may take, once."""
-    return sum({check.id: check.timeout for policy in policies for check in policy.checks}.values())
-
-
 def programs(snapshot: Snapshot) -> list[str]:
     """The programs that the turn's checks need, which the reading of the host before its cordon looks for."""
     slot = snapshot.slot
@@ -52,8 +47,9 @@ def programs(snapshot: Snapshot) -> list[str]:
 def running(snapshot: Snapshot, check: Check) -> RunningCheck:
     """The record of the check: the one that there is, or else one that begins now."""
     known, facts = snapshot.progress.check, snapshot.progress.facts
-    is_known = known is not None and known.id == check.id
-    return known if known and is_known else RunningCheck(check.id, snapshot.now, facts.boot_id if facts else "")
+    if known and known.id == check.id:
+        return known
+    return RunningCheck(check.id, snapshot.now, facts.boot_id if facts else "")
 
 
 def rollback_step(snapshot: Snapshot, work: Triage, slot: Slot, facts: Facts) -> Decision | None:
@@ -61,11 +57,11 @@ def rollback_step(snapshot: Snapshot, work: Triage, slot: Slot, facts: Facts) ->
     if slot.validation is not Validation.ROLL_BACK:
         return None
     if snapshot.progress.rolled_back:
-        return _save(snapshot, replace(slot, validation=Validation.ROLLED_BACK))
+        return save_slot(snapshot, replace(slot, validation=Validation.ROLLED_BACK))
     policies = policies_for(snapshot, slot)
     policy, inputs = _way_back(snapshot, slot, policies, facts)
     if policy is None or inputs is None or facts.busy or snapshot.progress.losses >= _MOST_LOSSES:
-        return _save(snapshot, replace(slot, validation=Validation.FAILED))
+        return save_slot(snapshot, replace(slot, validation=Validation.FAILED))
     message = f"{slot.failed_check}; going back to {policy.kind.name} {inputs['version']}"
     verdicts = ((policy, replace(policy.component.working, reason=Reason.ROLLING_BACK, message=message)),)
     rolling_back = Decision(Step.ROLL_BACK, verdicts, (policy,), inputs=inputs)
@@ -80,7 +76,7 @@ def next_step(snapshot: Snapshot, work: Triage, slot: Slot) -> Decision | None:
     # A policy that is deleted under the run's eyes takes its checks along. Another run may just have other policies.
     if (keys := lacking(snapshot, slot)) and (slot.adopted or not all(one.has_readable_checks for one in policies)):
         why = slot.failed_check or f"a run had no usable policy in place of {listing(keys)}"
-        return _save(snapshot, replace(slot, validation=Validation.FAILED, failed_check=why))
+        return save_slot(snapshot, replace(slot, validation=Validation.FAILED, failed_check=why))
     check = _pending(snapshot, policies)
     if (check is None or check.command) and (stopping := _stop_pods(snapshot, work, slot, policies)):
         return stopping
@@ -133,16 +129,10 @@ def _with_check(policies: Sequence[Policy], check: Check | None) -> tuple[Policy
 
 def _is_unchanged(snapshot: Snapshot, slot: Slot, policies: Sequence[Policy], facts: Facts) -> bool:
     """Whether the turn ended before its work, and so has nothing to prove."""
-    has_failed_it = any(
-        one.reason == Reason.VALIDATION_FAILED for one in snapshot.ledger.failures_of(snapshot.node.name)
-    )
-    if (
-        slot.attempt
-        or slot.failed_check
-        or has_failed_it
-        or not slot.start
-        or slot.start.software != software_of(facts)
-    ):
+    failures = snapshot.ledger.failures_of(snapshot.node.name)
+    if slot.attempt or slot.failed_check or any(one.reason == Reason.VALIDATION_FAILED for one in failures):
+        return False
+    if not slot.start or slot.start.software != software_of(facts):
         return False
     is_called_off = bool(slot.group) and slot.phase < Phase.WORKED
     if not is_called_off and any(one.component.changes_system for one in policies):
@@ -170,8 +160,7 @@ def _involved(work: Triage, slot: Slot, policies: Sequence[Policy]) -> Triage:
     """`work` with the turn's policies as due: none is Done before the node has passed."""
     worked = slot.start.policies if slot.start else ()
     done = [policy for policy, status in work.settled if policy.key in worked and status.state in UP_TO_DATE]
-    involved = (*policies, *(policy for policy in done if policy not in policies))
-    return Triage(involved, tuple(verdict for verdict in work.settled if verdict[0] not in involved))
+    return work.with_due([*policies, *(policy for policy in done if policy not in policies)])
 
 
 def _stop_pods(snapshot: Snapshot, work: Triage, slot: Slot, policies: Sequence[Policy]) -> Decision | None:
@@ -208,8 +197,4 @@ def _passed(snapshot: Snapshot, slot: Slot, policies: Sequence[Policy]) -> Decis
             back = f"{policy.kind.name} {slot.start.software.of(policy.kind.name)[0]} is back, and passes"
             ledger = ledger.with_failures([replace(failure, message=f"{slot.failed_check}; {back}")])
     done = replace(slot, unvalidated=(), validation=Validation.DUE, failed_check="")
-    return _save(replace(snapshot, ledger=ledger.without_failures(mended)), done)
-
-
-def _save(snapshot: Snapshot, slot: Slot) -> Decision:
-    return Decision(Step.SAVE, ledger=snapshot.ledger.with_slot(snapshot.node.name, slot))
+    return save_slot(replace(snapshot, ledger=ledger.without_failures(mended)), done)

@@ -17,7 +17,7 @@ from ..ledger.model import Phase, Slot, TurnStart, Validation
 from ..marks import cordon
 from ..objects.health import describe
 from ..policy.component import Need
-from ..policy.model import Policy
+from ..policy.model import Policy, includes_repair, validation_seconds
 from ..scheduling import budget, canary, start_conditions
 from ..snapshot import Fault, Snapshot
 from ..states import Reason, State, Status
@@ -56,12 +56,7 @@ def next_step(snapshot: Snapshot, work: Triage, slot: Slot) -> Decision:
         return _leave(snapshot, work, slot, why_unhealthy(facts, slot) or (NOT_VALIDATED if slot.unvalidated else ""))
     is_through = is_through or progress.resumed or _has_fallen_sick(snapshot, work, slot, facts)
     if is_through or _is_called_off(snapshot, slot, turn, drain, untouched=untouched):
-        step = (
-            None
-            if barrier.has_begun(snapshot)
-            else drain_steps.giving_way(snapshot, barrier.along(work, slot), drain, slot)
-        )
-        return step or validation.rollback_step(snapshot, work, slot, facts) or _after_work(snapshot, work, slot, facts)
+        return _finish(snapshot, work, slot, drain, facts)
     if untouched and (in_use := _in_use(snapshot, turn, facts, slot.since)):
         return in_use
     if slot.group and slot.phase < Phase.WORKING:
@@ -76,12 +71,17 @@ def _last_resort(snapshot: Snapshot, work: Triage, slot: Slot, undone: list[Poli
         return restart.to_finish(snapshot, work, slot, undone, facts)
     if not (facts.symptoms or facts.lacks_driver) or (slot.attempt and slot.attempt.by_hand):
         return None
-    return restart.reboot(snapshot, work, slot, undone, facts) or restart.power_cycle(
-        snapshot, work, slot, undone[0], facts
-    )
+    rebooting = restart.reboot(snapshot, work, slot, undone, facts)
+    return rebooting or restart.power_cycle(snapshot, work, slot, undone[0], facts)
 
 
-def _after_work(snapshot: Snapshot, work: Triage, slot: Slot, facts: Facts) -> Decision:
+def _finish(snapshot: Snapshot, work: Triage, slot: Slot, drain: Drain, facts: Facts) -> Decision:
+    """The next step of a turn whose work is done, has failed, or is called off."""
+    along = barrier.along(work, slot)
+    if not barrier.has_begun(snapshot) and (waiting := drain_steps.giving_way(snapshot, along, drain, slot)):
+        return waiting
+    if rolling_back := validation.rollback_step(snapshot, work, slot, facts):
+        return rolling_back
     if is_kubelet_away(snapshot.node, slot, facts):
         return restart.await_kubelet(snapshot, work, slot) or _leave(snapshot, work, slot, restart.KUBELET_AWAY)
     trouble = why_unhealthy(facts, slot)
@@ -93,7 +93,7 @@ def _after_work(snapshot: Snapshot, work: Triage, slot: Slot, facts: Facts) -> D
 
 def _has_fallen_sick(snapshot: Snapshot, work: Triage, slot: Slot, facts: Facts) -> bool:
     """Whether an upgrade that has yet to touch the host must give way. It would be blamed for the chip."""
-    is_repair = any(policy.component.repairs for policy in barrier.serving(snapshot, slot))
+    is_repair = includes_repair(barrier.serving(snapshot, slot))
     if slot.touched or slot.sick or is_repair or barrier.has_begun(snapshot):
         return False
     is_unreadable = any(status.reason == Reason.CHIP_UNREADABLE for _, status in work.settled)
@@ -125,37 +125,51 @@ def _in_use(snapshot: Snapshot, turn: Sequence[Policy], facts: Facts, since: flo
 
 
 def _drain_with_group(snapshot: Snapshot, work: Triage, slot: Slot, due: list[Policy], facts: Facts) -> Decision:
-    progress, turn = snapshot.progress, barrier.serving(snapshot, slot)
+    """The next step of a member's drain, taken only once the whole group has reached the same phase."""
+    turn, works = barrier.serving(snapshot, slot), bool(due)
     drain = Drain.for_work(snapshot, turn)
     step = drain_steps.next_step(snapshot, work, turn, drain, slot.since)
-    if step and (step.step is Step.CORDON or step == host_jobs.closing_step(snapshot, work)):
-        return barrier.in_step(snapshot, work, slot, Phase.READY, step, works=bool(due))
+    closes_node = step and (step.step is Step.CORDON or step == host_jobs.closing_step(snapshot, work))
+    if closes_node:
+        return barrier.in_step(snapshot, work, slot, Phase.READY, step, works=works)
     if step and snapshot.pods is None:
         return step
     if drain_steps.awaiting_completion(snapshot, drain):
-        return barrier.in_step(snapshot, work, slot, Phase.CORDONED, step, works=bool(due))
-    if not step and snapshot.slurm and not barrier.is_settled(snapshot):  # after that wait, it is read again
-        step = Decision(Step.OBSERVE)
-    if not step and slot.phase < Phase.EMPTY:
-        step = host_jobs.second_look(snapshot)
-    owes_hooks = bool(drain) and progress.owes_hooks
-    is_touched = due or owes_hooks or any(policy.checks for policy in turn)
-    if not step and is_touched and (begun := _begun(snapshot, slot, turn, facts, works=bool(due))) != slot:
-        step = begin(snapshot, begun, turn)
-    if not step and owes_hooks:
-        step = Decision(Step.RUN_HOOKS, work.verdicts(Status(State.DRAINING, Reason.DRAINING)))
-    if not step and progress.hooks_ended and slot.phase < Phase.EMPTY:
-        step = _in_use(snapshot, turn, facts, progress.hooks_ended)
+        return barrier.in_step(snapshot, work, slot, Phase.CORDONED, step, works=works)
+    step = step or _look_at_slurm(snapshot, slot) or _after_eviction(snapshot, work, slot, drain, facts, works=works)
     if step:
-        return barrier.in_step(snapshot, work, slot, Phase.SETTLED, step, works=bool(due))
-    step = barrier.in_step(snapshot, work, slot, Phase.EMPTY, None, works=bool(due))
+        return barrier.in_step(snapshot, work, slot, Phase.SETTLED, step, works=works)
+    step = barrier.in_step(snapshot, work, slot, Phase.EMPTY, None, works=works)
     return step if barrier.has_begun(snapshot) else host_jobs.while_group_drains(snapshot, step)
+
+
+def _look_at_slurm(snapshot: Snapshot, slot: Slot) -> Decision | None:
+    """The new reading that a member in Slurm needs after a wait, for its own jobs or the others'. None if none."""
+    if snapshot.slurm and not barrier.is_settled(snapshot):
+        return Decision(Step.OBSERVE)
+    return host_jobs.second_look(snapshot) if slot.phase < Phase.EMPTY else None
+
+
+def _after_eviction(
+    snapshot: Snapshot, work: Triage, slot: Slot, drain: Drain, facts: Facts, *, works: bool
+) -> Decision | None:
+    """What a member with no workloads still does to count as empty: BEGIN, its hooks, and a look for holders."""
+    progress, turn = snapshot.progress, barrier.serving(snapshot, slot)
+    owes_hooks = bool(drain) and progress.owes_hooks
+    is_touched = works or owes_hooks or any(policy.checks for policy in turn)
+    if is_touched and (begun := _begun(snapshot, slot, turn, facts, works=works)) != slot:
+        return begin(snapshot, begun, turn)
+    if owes_hooks:
+        return Decision(Step.RUN_HOOKS, work.verdicts(Status(State.DRAINING, Reason.DRAINING)))
+    if progress.hooks_ended and slot.phase < Phase.EMPTY:
+        return _in_use(snapshot, turn, facts, progress.hooks_ended)
+    return None
 
 
 def work_seconds(snapshot: Snapshot, policies: Sequence[Policy]) -> float:
     """The longest that a turn may take once its node is empty."""
     own = sum(policy.component.timeout + policy.component.reboot_timeout for policy in policies)
-    return own + 2 * validation.longest(snapshot.claims.owners) + snapshot.run.work_timeout
+    return own + 2 * validation_seconds(snapshot.claims.owners) + snapshot.run.work_timeout
 
 
 def _begun(snapshot: Snapshot, slot: Slot, policies: Sequence[Policy], facts: Facts, *, works: bool = True) -> Slot:
@@ -192,10 +206,8 @@ def _activate(snapshot: Snapshot, slot: Slot, due: list[Policy], facts: Facts) -
     # The other kind keeps the status that it has: it is not yet at work, or not Done while the node is out.
     working, inputs = due[0].component.working, due[0].component.inputs_beside(barrier.serving(snapshot, slot))
     if slot.attempt:
-        working, inputs = (
-            replace(working, message=describe(facts)),
-            repair_attempts.role_inputs(snapshot, slot.attempt, facts),
-        )
+        working = replace(working, message=describe(facts))
+        inputs = repair_attempts.role_inputs(snapshot, slot.attempt, facts)
     return Decision(Step.ACTIVATE, ((due[0], working),), tuple(due), inputs=inputs or None)
 
 
@@ -245,11 +257,8 @@ def _park(snapshot: Snapshot, slot: Slot, why: str) -> Decision:
         is_unexplained = bool(snapshot.claims.owners) and not has_failed(snapshot)
     elif repair and not own_failure(snapshot, repair):
         mates = failed_members(snapshot, [repair]) if slot.group else []
-        fault = (
-            Fault(f"its group failed on {mates[0].node}: {mates[0].message}", reason=mates[0].reason)
-            if mates
-            else fault
-        )
+        if mates:
+            fault = Fault(f"its group failed on {mates[0].node}: {mates[0].message}", reason=mates[0].reason)
         is_unexplained = bool(slot.attempt or mates)
     else:
         is_unexplained = False

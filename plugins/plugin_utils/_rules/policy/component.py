@@ -76,7 +76,8 @@ class Counts:
     def of(cls, states: Iterable[str]) -> Counts:
         """From the state of each node."""
         tally = Counter(states)
-        return cls(tally.total(), *(sum(tally[one] for one in group) for group in (UP_TO_DATE, IN_PROGRESS, FAILED)))
+        by_group = (sum(tally[state] for state in group) for group in (UP_TO_DATE, IN_PROGRESS, FAILED))
+        return cls(tally.total(), *by_group)
 
     @property
     def behind(self) -> int:
@@ -150,6 +151,10 @@ class Component(ABC):
     """It is judged by the chips: it skips a host that has none of ours, and waits while one cannot be read."""
     repairs: ClassVar[bool] = False
     """It brings sick chips back, and has no version. So it goes before other work, and halts nothing."""
+    passes_stuck_nodes: ClassVar[bool] = False
+    """Nodes that are parked, or that another tool has, take nothing from its budget."""
+    keeps_deviceless_nodes: ClassVar[bool] = False
+    """It keeps a node that has lost the presence label, which goes with the last card."""
     changes_system: ClassVar[bool] = False
     """It changes the whole host, in ways that no fact shows: it spares the control plane, and is always validated."""
     needs_driver: ClassVar[bool] = False

@@ -131,7 +131,8 @@ def _why_unusable(expression: str) -> str:
 
 def _functions(node: Any) -> Iterator[str]:
     if isinstance(node, dict):
-        yield from [node["value"]] if node["type"] == "function_expression" else []
+        if node["type"] == "function_expression":
+            yield node["value"]
         for child in node["children"]:
             yield from _functions(child)
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import json
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -103,7 +104,8 @@ class Policy:
     @property
     def stamp(self) -> str:
         """The identity of one rollout. A policy that is applied anew, or whose archive changes, has new canaries."""
-        return f"{self.revision}{self.uid[:8]}" + f"/{self.digest[:8]}" * bool(self.digest)
+        stamp = f"{self.revision}{self.uid[:8]}"
+        return f"{stamp}/{self.digest[:8]}" if self.digest else stamp
 
     @property
     def awaits_digest(self) -> bool:
@@ -214,6 +216,15 @@ class Policy:
     @property
     def sha256(self) -> str:
         return schema.text_at(self.spec, self.kind.sha256_field)
+
+
+def includes_repair(policies: Iterable[Policy]) -> bool:
+    return any(policy.component.repairs for policy in policies)
+
+
+def validation_seconds(policies: Iterable[Policy]) -> int:
+    """The longest that one pass through their checks may take. A check that they share runs once."""
+    return sum({check.id: check.timeout for policy in policies for check in policy.checks}.values())
 
 
 def share(amount: int | str, total: int) -> int:

@@ -16,6 +16,7 @@ from .schema import Problem
 from .validation_checks import Check
 from .windows import Window
 
+NODE_SELECTORS = ("nodeAffinity", "nodeSelector")
 _PULL_POLICIES = ("Always", "IfNotPresent", "Never")
 
 
@@ -23,7 +24,7 @@ def spec_problems(kind: Kind, spec: Json) -> Iterator[Problem]:
     """What is wrong with a spec that has the right shape."""
     spec = schema.with_defaults(spec, schema.spec_schema(kind))
     upgrade = spec["upgradePolicy"]
-    selectors = [name for name in ("nodeAffinity", "nodeSelector") if name in spec]
+    selectors = [name for name in NODE_SELECTORS if name in spec]
     if len(selectors) != 1:
         advice = "nodeSelector is the old name of nodeAffinity" if selectors else "nodeAffinity: {} selects every node"
         yield Problem(("spec",), f"set exactly one of nodeAffinity and nodeSelector; {advice}")

@@ -119,7 +119,7 @@ def _load(text: str, decrypt: Callable[[str], str] | None, is_foreign: Callable[
         value = loader.construct_document(node)
         for mapping, key in repeated:
             if mapping is node or not is_foreign(value):
-                hint = "; is a --- missing between two policies?" * (key.value == "apiVersion")
+                hint = "; is a --- missing between two policies?" if key.value == "apiVersion" else ""
                 raise _refuse(f"{_urls.shown(key.value)} is given twice{hint}", key)
         yield Document(value, node)
 

@@ -8,6 +8,7 @@ from ..._text import Json
 from ..components.registry import REPAIR
 from ..ledger.model import Ledger
 from ..policy import schema
+from ..scheduling import budget
 from ..snapshot import Snapshot
 from ..states import BY_HAND
 from .generated_policies import manifest
@@ -25,15 +26,13 @@ def going_with(snapshot: Snapshot) -> set[str]:
 def policy_for(snapshots: Sequence[Snapshot], selector: Json) -> Json:
     """A RepairPolicy for nodes that have none. It takes no action unasked, and borrows the rules of their upgrades."""
     rules: Json = {}
-    for snapshot, lender in [(one, policy) for one in snapshots for policy in one.claims.owners if not policy.defect][
-        :1
-    ]:
+    lenders = ((snapshot, policy) for snapshot in snapshots for policy in snapshot.claims.owners if not policy.defect)
+    if first := next(lenders, None):
+        snapshot, lender = first
         shared = schema.spec_schema(REPAIR)["properties"]["upgradePolicy"]["properties"]["drain"]["properties"]
         rules = {name: value for name in _BORROWED if (value := lender.upgrade(name))}
         rules["drain"] = {name: value for name, value in lender.upgrade("drain").items() if name in shared}
-        rules["maxParallel"] = lender.max_parallel(
-            snapshot.peers.membership.units(lender, snapshot.peers.matched[lender.key])
-        )
+        rules["maxParallel"] = budget.limit(snapshot, lender)
     name = f"{BY_HAND}{snapshots[0].node.name.lower()}"
     name = "".join(letter if letter.isascii() and letter.isalnum() else "-" for letter in name)[:63].rstrip("-")
     return manifest(REPAIR, name, {"nodeAffinity": selector, "actions": [], "upgradePolicy": rules})
@@ -55,4 +54,6 @@ def why_failed(ledger: Ledger, node: str) -> str:
     error = repairs.error if repairs else ""
     if slot and slot.parked:
         return f"{error or slot.parked}; it stays out of service"
-    return error or "its turn has not ended; a controller or the next run finishes it" * bool(slot)
+    if slot and not error:
+        return "its turn has not ended; a controller or the next run finishes it"
+    return error

@@ -16,13 +16,13 @@ from ..marks import node_status
 from ..marks.history import History
 from ..planner.state_machine import decide
 from ..policy.component import Kind, Need
-from ..policy.model import Policy
+from ..policy.model import Policy, includes_repair
 from ..scheduling import queue_order, start_conditions
 from ..snapshot import Fault, Snapshot
 from ..states import FAILED, UP_TO_DATE, Reason, State, Status
 from ..work.failures import own_failure
 from ..work.needs import awaits_validation, need, need_of
-from ..work.triage import left_alone, triage
+from ..work.triage import Verdict, left_alone, triage
 from . import time_estimate
 from .inventory import known_facts
 from .time_estimate import Estimate
@@ -140,9 +140,10 @@ def _after_preparing(snapshots: list[Snapshot], disruption_budgets: Sequence[Jso
             one.key: why for one in snapshot.claims.owners if facts and (why := _preparing_fault(snapshot, one, facts))
         }
         if faults and (decision := decide(snapshot)).step is Step.PREPARE:
-            for policy in [one for one in decision.policies if one.key in faults][:1]:
+            first = next((policy for policy in decision.policies if policy.key in faults), None)
+            if first:
                 so_far = replace(snapshot, ledger=ledger or snapshot.ledger)
-                ledger = fail(so_far, [policy], Fault(faults[policy.key], policy.kind.name)).ledger
+                ledger = fail(so_far, [first], Fault(faults[first.key], first.kind.name)).ledger
     if ledger is None:
         return snapshots
     known = dict(snapshots[0].peers.member_states)
@@ -191,28 +192,18 @@ def _plan_entry(
     drain = Drain.for_work(snapshot, () if wave == 0 else policies)
     rechecks = decision.soaking and bool(link_check.to_recheck(snapshot))
     soaks = wave is not None and not rechecks and (decision.soaking or waves.is_canary(snapshot.node.name))
-    if any(one.component.repairs for one in policies) and _is_only_quarantined(snapshot, wave):
+    if includes_repair(policies) and _is_only_quarantined(snapshot, wave):
         drain = Drain(())
     steps = _steps(snapshot, policies, changing, drain)
     if wave is not None and not steps and not decision.soaking:
         steps = [*_checks(owners if snapshot.slot and snapshot.slot.unvalidated else ()), "return to service"]
-    steps += ["check its links again"] * rechecks + ["soak as a canary"] * soaks
+    if rechecks:
+        steps.append("check its links again")
+    if soaks:
+        steps.append("soak as a canary")
 
     verdicts = decision.verdicts or work.settled
-    holds = [
-        status
-        for policy, status in verdicts
-        if status.state not in UP_TO_DATE
-        and not status.routine
-        and not (decision.step is Step.ADOPT and status.state in FAILED and not own_failure(snapshot, policy))
-        and (wave is None or policy not in decision.policies or status.reason not in _SHOWN_BY_THE_WAVES)
-    ]
-    if wave is None and not snapshot.slot:  # behind a pause or a halt, too
-        holds += filter(None, [drain.blocker(snapshot)])
-    blockers = [f"{status.reason or status.state}: {_in_prospect(snapshot, status)}" for status in holds]
-    for policy in changing:
-        why = _preparing_fault(snapshot, policy, facts) if facts else ""
-        blockers += [f"{policy.component.failed}: {why}"] * bool(why and not any(why in one for one in blockers))
+    blockers = _blockers(snapshot, decision, verdicts, wave, drain, changing)
     objections = budget_objections(drain.without_awaited(snapshot).evict, disruption_budgets)
     in_its_turn = [f"{Reason.EVICTION_BLOCKED}: {text}" for text in objections]
     if facts and wave != 0 and (holders := stubborn_holders(snapshot, policies, facts)):
@@ -239,6 +230,34 @@ def _plan_entry(
     )
 
 
+def _blockers(
+    snapshot: Snapshot,
+    decision: Decision,
+    verdicts: Sequence[Verdict],
+    wave: int | None,
+    drain: Drain,
+    changing: Sequence[Policy],
+) -> list[str]:
+    """What keeps the node's turn from beginning, beyond its place in the waves."""
+    holds = [
+        status
+        for policy, status in verdicts
+        if status.state not in UP_TO_DATE
+        and not status.routine
+        and not (decision.step is Step.ADOPT and status.state in FAILED and not own_failure(snapshot, policy))
+        and (wave is None or policy not in decision.policies or status.reason not in _SHOWN_BY_THE_WAVES)
+    ]
+    if wave is None and not snapshot.slot and (blocker := drain.blocker(snapshot)):  # behind a pause or a halt, too
+        holds.append(blocker)
+    blockers = [f"{status.reason or status.state}: {_in_prospect(snapshot, status)}" for status in holds]
+    facts = _known_facts(snapshot)
+    for policy in changing:
+        why = _preparing_fault(snapshot, policy, facts) if facts else ""
+        if why and not any(why in text for text in blockers):
+            blockers.append(f"{policy.component.failed}: {why}")
+    return blockers
+
+
 def _is_only_quarantined(snapshot: Snapshot, wave: int | None) -> bool:
     policy = snapshot.repair_policy
     return wave is None and policy is not None and not policy.spec["actions"]
@@ -247,14 +266,17 @@ def _is_only_quarantined(snapshot: Snapshot, wave: int | None) -> bool:
 def _steps(snapshot: Snapshot, policies: Sequence[Policy], changing: Sequence[Policy], drain: Drain) -> list[str]:
     early = [policy for policy in changing if need_of(snapshot, policy) is Need.LOAD]
     steps = [*dict.fromkeys(step for one in changing if one not in early for step in _changes(snapshot, one))]
-    steps += ["wait for its group"] * bool(policies and not steps and snapshot.group and (drain or not early))
-    steps += _checks(policies) if len(early) < len(policies) else []
+    if policies and not steps and snapshot.group and (drain or not early):
+        steps.append("wait for its group")
+    if len(early) < len(policies):
+        steps += _checks(policies)
     if drain and snapshot.node.in_cluster:
         steps = ["drain", *steps]
     elif drain and snapshot.progress.options.has_hooks:
         steps = ["drain hooks", *steps, "resume hooks"]
     awaited = list(dict.fromkeys(str(one) for one, _ in (*drain.awaited_on_host(snapshot), *drain.awaited(snapshot))))
-    steps = [*[f"wait for {listing(awaited, 8)}"] * bool(awaited), *steps]
+    if awaited:
+        steps = [f"wait for {listing(awaited, 8)}", *steps]
     if drain and snapshot.slurm:
         steps = ["drain in Slurm", *steps, "resume in Slurm"]
     if drain and snapshot.node.in_cluster:

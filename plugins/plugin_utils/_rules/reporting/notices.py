@@ -60,8 +60,12 @@ def outcome(policy: Policy, entries: Sequence[Json], *, has_started: bool, unsee
     if behind != left_out or not has_started:
         return None
     names = [entry["name"] for entry in entries if entry["state"] in UP_TO_DATE]
-    rest = f"; left out: {listing(left_out)}" * bool(left_out) + f"; {unseen} more were not in this run" * bool(unseen)
-    return _notice("completion", policy, names, "", f"is complete on {_count(names)}{rest}")
+    what = f"is complete on {_count(names)}"
+    if left_out:
+        what += f"; left out: {listing(left_out)}"
+    if unseen:
+        what += f"; {unseen} more were not in this run"
+    return _notice("completion", policy, names, "", what)
 
 
 @dataclass
@@ -99,9 +103,10 @@ class Tracker:
         self.failed = set(failed)
         ending = outcome(policy, entries, has_started=self.has_started)
         if ending is None or ending.event == "completion":
-            self.has_started &= ending is None
             self.stalled_since, self.told_stall = None, ""
-            yield from filter(None, [ending])
+            if ending:
+                self.has_started = False
+                yield ending
             return
         self.stalled_since = now if self.stalled_since is None else self.stalled_since
         if ending.reason != self.told_stall and (
@@ -120,9 +125,10 @@ def _behind(entries: Iterable[Json]) -> list[str]:
 
 
 def _count(nodes: Sequence[str]) -> str:
-    return f"{len(nodes)} node{'s' * (len(nodes) != 1)}"
+    return "1 node" if len(nodes) == 1 else f"{len(nodes)} nodes"
 
 
 def _notice(event: str, policy: Policy, nodes: Sequence[str], reason: str, what: str) -> Notice:
-    text = f"{policy}{f' ({policy.version})' * bool(policy.version)} {what}"[:_MOST_CHARACTERS]
+    subject = f"{policy} ({policy.version})" if policy.version else str(policy)
+    text = f"{subject} {what}"[:_MOST_CHARACTERS]
     return Notice(event, policy.kind.name, policy.name, policy.version, tuple(nodes), str(reason), text)

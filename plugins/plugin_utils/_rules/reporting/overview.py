@@ -143,7 +143,7 @@ class PolicyProgress:
             return Outcome.WAITING, f"{progress}; {telling.node}: {telling.status}"
         if not all(line.is_confirmed for line in self.lines):
             return Outcome.WAITING, f"{progress}, but its status does not say so yet"
-        return Outcome.DONE, progress + f"; left out: {listing(left_out)}" * bool(left_out)
+        return Outcome.DONE, f"{progress}; left out: {listing(left_out)}" if left_out else progress
 
     def to_dict(self) -> Json:
         return {
@@ -199,7 +199,9 @@ def _in_cluster(policy: Policy, status: Json, members: Mapping[str, NodeSummary]
                 line = replace(line, status=_RELEASED if name in ledger.released else _RETRIED)
             lines.append(line)
     ready: Json = next((one for one in status.get("conditions", ()) if one["type"] == "Ready"), {})
-    note = policy.defect.message if policy.defect else "" if lines else ready.get("message", "").partition("; ")[2]
+    note = "" if lines else ready.get("message", "").partition("; ")[2]
+    if policy.defect:
+        note = policy.defect.message
     paused = policy.paused or _is_held(ledger, policy.kind, policy.name)
     turns = len({group_of([policy], members[line.node].node) or line.node for line in lines})
     names = policy.kind, policy.name, policy.version, policy.target
@@ -217,12 +219,9 @@ def _line(policy: Policy, member: NodeSummary, entry: Json) -> NodeProgress:
     ):
         line = replace(_recorded(member, policy.kind), job=job, is_confirmed=state == record.state)
         # A node is not written to for every new message, as when it is prepared and begins to wait for a slot.
-        is_same = line.is_confirmed and entry.get("reason", "") == record.reason
-        return (
-            replace(line, status=replace(line.status, message=entry.get("message", record.message)))
-            if is_same
-            else line
-        )
+        if line.is_confirmed and entry.get("reason", "") == record.reason:
+            return replace(line, status=replace(line.status, message=entry.get("message", record.message)))
+        return line
     version = node_status.labelled_version(node, policy.kind)
     # A run that writes one node's entry dates the whole status, so an ending may be left from an older generation.
     is_left_over = record is not None and record.policy == policy.name and state in (*UP_TO_DATE, *FAILED)
@@ -292,14 +291,12 @@ def _queue_time(
     period = time_estimate.period(starts, parallel)
     turn = Estimate(period, True) if period else time_estimate.turn([one.kind for one in under], measured)
     behind_canary = sum(line.status.reason == Reason.WAITING_FOR_CANARY for line in lines)
-    seconds = time_estimate.time_left(
-        turn.seconds, elapsed, len(lines) - len(elapsed) - len(soaking) - behind_canary, parallel
-    )
+    waiting = len(lines) - len(elapsed) - len(soaking) - behind_canary
+    seconds = time_estimate.time_left(turn.seconds, elapsed, waiting, parallel)
     if soaking or behind_canary:
         soak = max((one.policy.soak_seconds for one in under if one.policy), default=0)
-        seconds += max(soak - min(soaking, default=0), 0) + time_estimate.time_left(
-            turn.seconds, (), behind_canary, parallel
-        )
+        soak_left = max(soak - min(soaking, default=0), 0)
+        seconds += soak_left + time_estimate.time_left(turn.seconds, (), behind_canary, parallel)
     return Estimate(seconds, turn.measured)
 
 

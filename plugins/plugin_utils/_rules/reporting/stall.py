@@ -49,7 +49,7 @@ def of_policy(policy: Policy, nodes: Sequence[Json]) -> Stall:
     reasons = {node.get("reason", "") for node in behind}
     in_turn = [node for node in behind if node["state"] in IN_PROGRESS]
     in_turn = [node for node in in_turn if node.get("reason") != Reason.WAITING_FOR_GROUP] or in_turn
-    overdue = (Reason.WAITING_FOR_COMPLETION,) * (Reason.SLOTS_STUCK in reasons)
+    overdue = [Reason.WAITING_FOR_COMPLETION] if Reason.SLOTS_STUCK in reasons else []
     stuck = [node for node in in_turn if node.get("reason") in (*_STUCK_ON_THE_WAY, *overdue)]
     blocked = [node for node in behind if node["state"] not in IN_PROGRESS and _blocks(node)]
     if not reasons.isdisjoint((Reason.OUTSIDE_WINDOW, Reason.PAUSED)):  # others will move without those few

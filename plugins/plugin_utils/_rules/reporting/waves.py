@@ -59,7 +59,8 @@ class Waves:
             earlier = [self._last[policy.key, lower] for policy in policies for lower in Priority if lower < priority]
             for key, names in behind.items():
                 lent, until = self._lent.get(key, (0, 0))
-                earlier += [until] * (lent >= self._places[key])
+                if lent >= self._places[key]:
+                    earlier.append(until)
                 new = [name for name in names if name not in self.canaries[key]]
                 self.canaries[key] += new
                 self._places[key] -= len(new)

@@ -13,18 +13,17 @@ from ..objects.node import Node
 from ..policy import schema
 from ..policy.component import DKMS, Kind, Need
 from ..policy.model import Policy
+from ..policy.spec_checks import NODE_SELECTORS
 from ..selectors import Selector
 from ..snapshot import Snapshot
 from ..work.needs import need
 from .generated_policies import DEFAULT_NAME, Generated, add_policies, spec_as_it_runs
 from .inventory import has_device, known_facts
 
-_SELECTORS = ("nodeAffinity", "nodeSelector")
 # The fields that were about the rollout which is undone. The switches are set to false, since `kubectl apply` removes
 # only what an apply has set.
 _SWITCHES = ("paused", "unmanage", "takeOver", "forceWrite", "allowMajorDowngrade")
 _DOWNLOAD_FIELDS = ("source", "bundleURL", "bundleSHA256", "readbackVersion")
-_OFF = ["autoUpgrade: false"]
 _DELAYS = ("windows", "healthGates", "canary")
 
 
@@ -63,7 +62,7 @@ def _wanted(generated: Generated, snapshot: Snapshot, turn: Turn) -> dict[Kind, 
             wanted[kind] = None
             generated.note(f"its {kind.name} CANNOT BE UNDONE: {error}", name)
             continue
-        if origin == DKMS != running[1]:
+        if origin == DKMS and running[1] != DKMS:
             generated.note(
                 "it gets its old driver, but from ttfleet; to give it back to DKMS, see docs/tasks/hosts.md", name
             )
@@ -125,7 +124,7 @@ def _turn_back(
     """Add the policies that take the place of one."""
     base = next(filter(None, (_owner(kind, one) for one in members)), None)
     given = schema.without_defaults(base.spec, schema.spec_schema(kind)) if base else {}
-    rules = {key: value for key, value in given.items() if key not in _SELECTORS}
+    rules = {key: value for key, value in given.items() if key not in NODE_SELECTORS}
     specs = {}
     for snapshot in members:
         node, fields = snapshot.node.name, wanted.get(snapshot.node.name, {}).get(kind)
@@ -133,14 +132,13 @@ def _turn_back(
             specs[node] = rules
             continue
         try:
-            specs[node] = _merged(
-                _without_version(rules, unsets=bool(base and not base.file)), fields or spec_as_it_runs(kind, snapshot)
-            )
+            other_rules = _without_version(rules, unsets=bool(base and not base.file))
+            specs[node] = _merged(other_rules, fields or spec_as_it_runs(kind, snapshot))
         except InputError as error:
             generated.note(f"left out of the {kind.name} policies, because {error}", node)
     if not any(wanted.get(node, {}).get(kind) for node in specs) and all(spec == rules for spec in specs.values()):
         return
-    selector = next((given[key] for key in _SELECTORS if key in given), None) if is_whole_fleet else None
+    selector = next((given[key] for key in NODE_SELECTORS if key in given), None) if is_whole_fleet else None
     nodes, count = [one.node for one in fleet], len(generated.manifests)
     add_policies(generated, kind, name, _with_shared_permissions(specs), nodes, selector)
     if base is None:
@@ -148,7 +146,10 @@ def _turn_back(
         return
     for added in generated.manifests[count:]:
         _drop_idle_canary_selector(generated, base, added, nodes)
-    if delays := [rule for rule in _DELAYS if base.upgrade(rule)] + ([] if base.upgrade("autoUpgrade") else _OFF):
+    delays = [rule for rule in _DELAYS if base.upgrade(rule)]
+    if not base.upgrade("autoUpgrade"):
+        delays.append("autoUpgrade: false")
+    if delays:
         generated.note(f"{base} keeps its {listing(delays)}, which the way back waits for too")
     if not base.file and (lost := [f"spec.{key}" for key in (*_DOWNLOAD_FIELDS, "nodeSelector") if key in given]):
         generated.note(f"{base} loses {listing(lost)}; if `kubectl apply` leaves that in, remove it by hand")

@@ -41,15 +41,20 @@ class Limit:
         return self.most - sum(map(bool, self.out.values()))
 
 
+def firmest(found: Iterable[Blocker | None]) -> Blocker | None:
+    """The first blocker that waiting will not end, or else the first."""
+    return min(filter(None, found), key=lambda blocker: blocker.is_temporary, default=None)
+
+
 def limit(snapshot: Snapshot, policy: Policy) -> int:
-    return policy.max_parallel(snapshot.peers.membership.units(policy, snapshot.peers.matched.get(policy.key, ())))
+    return policy.max_parallel(snapshot.peers.membership.units(policy, snapshot.matched(policy)))
 
 
 def holders(snapshot: Snapshot, policy: Policy) -> dict[str, Slot]:
     """The slots on the policy's nodes, whichever policy took them."""
-    matched = snapshot.peers.matched.get(policy.key, frozenset())
+    matched = snapshot.matched(policy)
     slots = snapshot.ledger.taken.items()
-    if policy.component.repairs:  # or an upgrade's halt would hold up every repair
+    if policy.component.passes_stuck_nodes:
         slots = {name: one for name, one in slots if not one.parked}.items()
     own = snapshot.members if snapshot.group else ()  # its parked members are about to join it
     return {name: one for name, one in slots if (policy.key in one.counts_for or name in matched) and name not in own}
@@ -73,11 +78,13 @@ def limits(snapshot: Snapshot, due: Sequence[Policy]) -> Iterator[Limit]:
     for policy in snapshot.claims.owners if repair_attempts.is_by_hand(snapshot, due) else due:
         out = _taken_out(snapshot, policy) | _by_turn(snapshot, holders(snapshot, policy))
         yield Limit(f"maxParallel of {policy}", limit(snapshot, policy), out, len(_ahead(snapshot, policy)))
-    yield from filter(None, [_control_plane(snapshot, due)])
+    if control_plane := _control_plane(snapshot, due):
+        yield control_plane
     theirs = (one for member in going(snapshot)[1:] for one in replace(snapshot, node=member).claims.owners)
     for policy in {one.key: one for one in (*snapshot.claims.owners, *theirs)}.values():
         yield from _per_domain(snapshot, policy)
-        yield from filter(None, [_unavailable(snapshot, policy)])
+        if unavailable := _unavailable(snapshot, policy):
+            yield unavailable
 
 
 def blockers(snapshot: Snapshot, policies: Sequence[Policy]) -> Iterator[Blocker]:
@@ -89,7 +96,7 @@ def blockers(snapshot: Snapshot, policies: Sequence[Policy]) -> Iterator[Blocker
             continue
         if full.usable < full.needed:
             stuck = listing([f"{name} ({why})" for name, why in sorted(full.out.items()) if why])
-            room = f", which leaves no room for the {full.needed} of group {snapshot.group}" * (full.needed > 1)
+            room = f", which leaves no room for the {full.needed} of group {snapshot.group}" if full.needed > 1 else ""
             reason, advice = _way_out(snapshot, full)
             message = f"{full.name} is {full.most}, used up by {stuck}{room}; {advice}"
             yield Blocker(Status(State.PENDING, reason, message), is_temporary=False)
@@ -155,8 +162,8 @@ def _way_out(snapshot: Snapshot, full: Limit) -> tuple[Reason, str]:
 
 def _taken_out(snapshot: Snapshot, policy: Policy) -> dict[str, str]:
     """The policy's nodes that another tool has. They hold up no repair, just as a parked node does not."""
-    matched, ledger = snapshot.peers.matched.get(policy.key, frozenset()), snapshot.ledger
-    taken = () if policy.component.repairs else snapshot.peers.taken_out.items()
+    matched, ledger = snapshot.matched(policy), snapshot.ledger
+    taken = () if policy.component.passes_stuck_nodes else snapshot.peers.taken_out.items()
     counted = (*snapshot.members, *ledger.taken, *ledger.released) if taken else ()
     return {name: tool for name, tool in taken if name in matched and name not in counted and tool != KURED_MEANS_TO}
 
@@ -190,7 +197,7 @@ def _by_turn(snapshot: Snapshot, slots: Mapping[str, Slot]) -> dict[str, str]:
 
 def _ahead(snapshot: Snapshot, policy: Policy) -> set[str]:
     """The nodes and groups that a slot is kept for. One whose own domain has no room is not among them."""
-    peers, matched, ahead = snapshot.peers, snapshot.peers.matched.get(policy.key, frozenset()), set()
+    peers, matched, ahead = snapshot.peers, snapshot.matched(policy), set()
     taken = snapshot.ledger.taken
     for name in (name for name in peers.ahead if name in matched and not (name in taken or name in snapshot.members)):
         if name in peers.nodes:
@@ -220,7 +227,7 @@ def _per_domain(snapshot: Snapshot, policy: Policy) -> Iterator[Limit]:
 
 
 def _unavailable(snapshot: Snapshot, policy: Policy) -> Limit | None:
-    amount, matched = policy.upgrade("maxUnavailable"), snapshot.peers.matched.get(policy.key, frozenset())
+    amount, matched = policy.upgrade("maxUnavailable"), snapshot.matched(policy)
     is_out = (node.is_down or node.name in snapshot.ledger.slots for node in going(snapshot))
     if not amount or all(is_out):  # it would add nothing
         return None

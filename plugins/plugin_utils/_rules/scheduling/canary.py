@@ -36,7 +36,7 @@ def recorded(snapshot: Snapshot, policy: Policy) -> dict[str, Canary]:
 
     A host outside a cluster that this run does not see has not left: it is in another part of the inventory.
     """
-    matched, seen = snapshot.peers.matched.get(policy.key, ()), snapshot.peers.seen
+    matched, seen = snapshot.matched(policy), snapshot.peers.seen
     canaries = snapshot.rollout(policy).canaries.items() if policy.upgrade("canary") else ()
     oldest = snapshot.now - policy.soak_seconds - _PROOF_SECONDS if policy.component.recurs else -math.inf
     return {
@@ -48,7 +48,7 @@ def recorded(snapshot: Snapshot, policy: Policy) -> dict[str, Canary]:
 
 def places(snapshot: Snapshot, policy: Policy) -> int:
     """How many more it wants."""
-    wanted = policy.canary_count(len(snapshot.peers.matched.get(policy.key, ())))
+    wanted = policy.canary_count(len(snapshot.matched(policy)))
     taken = {*recorded(snapshot, policy), *_in_group_turns(snapshot, policy)}
     free = max(0, wanted - len(taken))
     return min(free, len(_selected_and_behind(snapshot, policy) - taken)) if free and policy.canary_selector else free
@@ -132,10 +132,8 @@ def blocker(snapshot: Snapshot, policy: Policy) -> Blocker | None:
     is_wanted = is_awaited or is_chosen(chosen, *snapshot.members) or (len(next_canaries) < free and not barred)
     if (_has_unproven(snapshot, canaries) if snapshot.group else name in canaries) or (free and is_wanted):
         return None
-    awaited, in_group_turns = (
-        {one: it for one, it in canaries.items() if not it.passed},
-        _in_group_turns(snapshot, policy),
-    )
+    awaited = {member: canary for member, canary in canaries.items() if not canary.passed}
+    in_group_turns = _in_group_turns(snapshot, policy)
     names = sorted({*awaited, *next_canaries[:free], *in_group_turns})
     if not names:
         return _without_canary(snapshot, policy, free) if barred else None
@@ -213,20 +211,20 @@ def soak(snapshot: Snapshot, work: Triage) -> Decision | None:
 def _watch(snapshot: Snapshot, work: Triage, policy: Policy, canary: Canary) -> Decision:
     now, facts, read_at = snapshot.now, snapshot.progress.facts, snapshot.progress.read_at
 
-    def note(**changes: float | str) -> Decision:
-        return Decision(Step.SAVE, ledger=_with(snapshot, policy, replace(canary, **changes), snapshot.ledger))  # type: ignore[arg-type]
+    def save(changed: Canary) -> Decision:
+        return Decision(Step.SAVE, ledger=_with(snapshot, policy, changed, snapshot.ledger))
 
     if not canary.since:
-        return note(since=now, boot_id=facts.boot_id if facts else "")
+        return save(replace(canary, since=now, boot_id=facts.boot_id if facts else ""))
     trouble = _trouble(snapshot, policy, canary)
     if bool(trouble) != bool(canary.sick_since):
-        return note(sick_since=now if trouble else 0)
+        return save(replace(canary, sick_since=now if trouble else 0))
     # Either verdict takes a look at the host itself after this time. A report is only a hint.
     due = canary.sick_since + BLIP_SECONDS if trouble else canary.since + policy.soak_seconds
     can_look = snapshot.node.ready
     if now >= due and (read_at >= due or not can_look):
         if not trouble:
-            return note(passed=True)
+            return save(replace(canary, passed=True))
         fault = Fault(f"this canary turned unhealthy: {trouble}", policy.kind.name, Reason.CANARY_UNHEALTHY)
         afresh = _with(snapshot, policy, Canary(canary.traits, canary.chips), snapshot.ledger)
         return fail(replace(snapshot, ledger=afresh), [policy], fault)
@@ -266,5 +264,9 @@ def _is_watched(snapshot: Snapshot, policy: Policy, name: str, canary: Canary) -
 
 def _with(snapshot: Snapshot, policy: Policy, canary: Canary | None, ledger: Ledger) -> Ledger:
     rollout = ledger.rollout(policy.failure_key, policy.stamp)
-    canaries = {**rollout.canaries, snapshot.node.name: canary and replace(canary, in_cluster=snapshot.node.in_cluster)}
-    return ledger.with_rollout(policy.failure_key, replace(rollout, canaries={k: v for k, v in canaries.items() if v}))
+    canaries = dict(rollout.canaries)
+    if canary:
+        canaries[snapshot.node.name] = replace(canary, in_cluster=snapshot.node.in_cluster)
+    else:
+        canaries.pop(snapshot.node.name, None)
+    return ledger.with_rollout(policy.failure_key, replace(rollout, canaries=canaries))

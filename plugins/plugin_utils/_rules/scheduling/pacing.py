@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from ..decision import Decision, Step
+from ..policy.model import includes_repair
 from ..snapshot import Snapshot
 from . import queue_order
 
@@ -12,7 +13,7 @@ OUTAGE_SECONDS = 120
 
 def while_crowded(snapshot: Snapshot, decision: Decision) -> Decision:
     """The decision, or a wait if it would begin a turn. A repair, or a member whose group waits, is never held."""
-    is_repair = any(policy.component.repairs for policy in decision.policies)
+    is_repair = includes_repair(decision.policies)
     if snapshot.slot or snapshot.pending_group_turn or is_repair or not decision.policies:
         return decision
     leads_to_slot = decision.step is Step.DRY_RUN and not queue_order.seems_blocked(snapshot)

@@ -12,7 +12,7 @@ from ..drain import host_jobs
 from ..drain.disruptions import budget_objections
 from ..drain.plan import Drain
 from ..policy.component import Need
-from ..policy.model import Policy
+from ..policy.model import Policy, includes_repair
 from ..snapshot import Candidate, Priority, Snapshot
 from ..states import Reason, State, Status
 from ..work.failures import group_has_failed_before
@@ -100,7 +100,7 @@ def candidate(snapshot: Snapshot, decision: Decision, disruption_budgets: Sequen
         traits=canary.traits(facts),
         group=snapshot.group,
         barred=frozenset(policy.key for policy in due if canary.is_barred(snapshot, policy)),
-        needs_repair=any(policy.component.repairs for policy in due),
+        needs_repair=includes_repair(due),
     )
 
 
@@ -146,8 +146,8 @@ def behind_repairs(snapshot: Snapshot, policies: Sequence[Policy]) -> Blocker | 
     peers, taken = snapshot.peers, snapshot.ledger.taken
     ahead = (peers.candidates.get(name) for name in peers.ahead if name not in taken and name not in snapshot.members)
     names = [one.name for one in ahead if one and one.needs_repair and one.priority is not Priority.BLOCKED]
-    names = [name for name in names if any(name in peers.matched.get(policy.key, ()) for policy in policies)]
-    if not names or any(policy.component.repairs for policy in policies):
+    names = [name for name in names if any(name in snapshot.matched(policy) for policy in policies)]
+    if not names or includes_repair(policies):
         return None
     message = f"waiting for a slot; the repair of {listing(names)} goes first"
     return Blocker(Status(State.PENDING, message=message, routine=True), is_temporary=True)

@@ -31,8 +31,7 @@ def with_upgrades(snapshot: Snapshot, work: Triage) -> Triage:
     joining = [
         one for one in waiting if _could_begin(snapshot, one, facts) and not (is_late and unprepared(snapshot, [one]))
     ]
-    due = sequence.possible(facts, [repair, *joining])
-    return Triage(tuple(due), tuple(verdict for verdict in work.settled if verdict[0] not in due))
+    return work.with_due(sequence.possible(facts, [repair, *joining]))
 
 
 def _could_begin(snapshot: Snapshot, policy: Policy, facts: Facts) -> bool:

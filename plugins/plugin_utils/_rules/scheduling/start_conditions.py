@@ -11,7 +11,7 @@ from ..drain.plan import Drain
 from ..ledger.model import Ledger, Slot
 from ..policy import windows
 from ..policy.health_gates import Gate
-from ..policy.model import Policy
+from ..policy.model import Policy, validation_seconds
 from ..snapshot import Snapshot
 from ..states import Reason, State, Status
 from ..work import repair_attempts, repair_holds
@@ -25,7 +25,7 @@ _TURNS_KEPT = 5
 
 def blocker(snapshot: Snapshot, policies: Sequence[Policy]) -> Blocker | None:
     """Why the node may not begin now; None if it may. Where two policies meet on a node, it must satisfy both."""
-    return min(filter(None, _blockers(snapshot, policies)), key=lambda lack: lack.is_temporary, default=None)
+    return budget.firmest(_blockers(snapshot, policies))
 
 
 def may_join(snapshot: Snapshot, policy: Policy) -> bool:
@@ -45,9 +45,9 @@ def is_held_back(snapshot: Snapshot, policies: Sequence[Policy]) -> bool:
     """Whether a pause, a halt or a window makes a node that has disturbed nothing yet give up its slot."""
     if repair_attempts.is_by_hand(snapshot, policies):
         return False
-    return _is_shut(snapshot, policies) or any(
-        why_held_back(snapshot, one) or culprits(snapshot, one) for one in policies
-    )
+    if _is_shut(snapshot, policies):
+        return True
+    return any(why_held_back(snapshot, policy) or culprits(snapshot, policy) for policy in policies)
 
 
 def _is_shut(snapshot: Snapshot, policies: Sequence[Policy]) -> bool:
@@ -59,8 +59,7 @@ def _is_shut(snapshot: Snapshot, policies: Sequence[Policy]) -> bool:
 def expected_seconds(snapshot: Snapshot, policies: Sequence[Policy]) -> float:
     """The longest of the last turns, or a guess before the first; and the wait for pods that may finish first."""
     measured = [snapshot.rollout(policy).turns for policy in policies]
-    guess = sum(policy.kind.usual_seconds for policy in policies)
-    guess += sum({check.id: check.timeout for policy in policies for check in policy.checks}.values())
+    guess = sum(policy.kind.usual_seconds for policy in policies) + validation_seconds(policies)
     drain = Drain.for_work(snapshot, policies)
     patience = max((limit for _, limit in drain.awaited(snapshot) if limit < math.inf), default=0)
     return patience + (max(map(max, measured)) if all(measured) else guess)
@@ -74,8 +73,9 @@ def with_turn(snapshot: Snapshot, slot: Slot, ledger: Ledger) -> Ledger:
         if policy.key in slot.serves and (policy.windows or policy.health_gates or policy.upgrade("canary")):
             rollout = ledger.rollout(policy.failure_key, policy.stamp)
             is_whole = policy.revision in progress.attempted and not (slot.adopted or has_failed_before(snapshot))
-            turns = (*rollout.turns, *[math.ceil(snapshot.now - began)] * is_whole)[-_TURNS_KEPT:]
-            ledger = ledger.with_rollout(policy.failure_key, replace(rollout, turns=turns, returned_at=snapshot.now))
+            turns = (*rollout.turns, math.ceil(snapshot.now - began)) if is_whole else rollout.turns
+            rollout = replace(rollout, turns=turns[-_TURNS_KEPT:], returned_at=snapshot.now)
+            ledger = ledger.with_rollout(policy.failure_key, rollout)
     return ledger
 
 

@@ -55,10 +55,8 @@ def failed_members(snapshot: Snapshot, policies: Sequence[Policy] = ()) -> list[
     """The failures of the group's other members under `policies`, or else under those that bear on its turn."""
     if not (snapshot.group and snapshot.ledger.failures):
         return []
-    failures, member_states = (
-        (one for policy in policies or _in_question(snapshot) for one in _failures(snapshot, policy)),
-        snapshot.member_states,
-    )
+    failures = (one for policy in policies or _in_question(snapshot) for one in _failures(snapshot, policy))
+    member_states = snapshot.member_states
     return [failure for failure in failures if failure.node in member_states and not is_retried(snapshot, failure)]
 
 
@@ -67,8 +65,9 @@ def is_retried(snapshot: Snapshot, failure: Failure) -> bool:
     in_run = failure.node == snapshot.node.name or failure.node in snapshot.peers.unfinished
     if not in_run or failure.retried:
         return in_run
-    for policy in (one for one in snapshot.policies if one.component.repairs and one.failure_key == failure.policy):
-        return repair_attempts.is_tried_again(snapshot, policy, failure)
+    for policy in snapshot.policies:
+        if policy.component.repairs and policy.failure_key == failure.policy:
+            return repair_attempts.is_tried_again(snapshot, policy, failure)
     return snapshot.run.retry and failure.at < snapshot.run.started
 
 
@@ -86,19 +85,29 @@ def _stands(snapshot: Snapshot, policy: Policy, failure: Failure) -> bool:
     if not is_owner or (failure.retried and why_deselected(snapshot, policy)):
         # Nothing here can try it again, so only a person ends its halt. A repair's is none.
         return not (failure.retried or policy.component.repairs)
-    is_mended = need_of(snapshot, policy) in (Need.NOTHING, Need.HOST_MANAGED)
-    is_mended &= not hangs_on_digest(policy, snapshot.progress.facts)
-    # Or its group would be drained again.
-    is_mended &= policy.component.repairs or not any(member.behind for member in snapshot.member_states.values())
-    is_mended &= not failure.repaired or is_retried(snapshot, failure)
-    if failure.reason == Reason.CANARY_UNHEALTHY:
-        canary = snapshot.rollout(policy).canaries.get(failure.node)
-        is_mended &= not policy.defect  # which hides its canary rule
-        is_mended &= (
-            (canary is not None and canary.passed) if policy.upgrade("canary") else is_retried(snapshot, failure)
-        )
     # Only the check of the links clears LinksLost.
-    return not is_mended or failure.at >= snapshot.run.started or failure.reason == Reason.LINKS_LOST
+    if failure.at >= snapshot.run.started or failure.reason == Reason.LINKS_LOST:
+        return True
+    return not _is_mended(snapshot, policy, failure)
+
+
+def _is_mended(snapshot: Snapshot, policy: Policy, failure: Failure) -> bool:
+    """Whether the failed node is now known to meet the policy."""
+    is_met = need_of(snapshot, policy) in (Need.NOTHING, Need.HOST_MANAGED)
+    if not is_met or hangs_on_digest(policy, snapshot.progress.facts):
+        return False
+    if not policy.component.repairs and any(member.behind for member in snapshot.member_states.values()):
+        return False  # or its group would be drained again
+    if failure.repaired and not is_retried(snapshot, failure):
+        return False
+    if failure.reason != Reason.CANARY_UNHEALTHY:
+        return True
+    if policy.defect:  # which hides its canary rule
+        return False
+    if not policy.upgrade("canary"):
+        return is_retried(snapshot, failure)
+    canary = snapshot.rollout(policy).canaries.get(failure.node)
+    return canary is not None and canary.passed
 
 
 def _failures(snapshot: Snapshot, policy: Policy) -> list[Failure]:

@@ -24,7 +24,7 @@ def added(snapshot: Snapshot, ledger: Ledger) -> Ledger:
         return ledger
     is_unmarked, now, trouble = not node_status.last_observed(node), snapshot.now, damage(facts)
     if facts.busy:  # a report may be older than the end of a turn, but not on a Node that has only just registered
-        trouble = "a flash is still running" * bool(trouble and is_unmarked and node.in_cluster)
+        trouble = "a flash is still running" if trouble and is_unmarked and node.in_cluster else ""
     behind = [
         one
         for one in owners

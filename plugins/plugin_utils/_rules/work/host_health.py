@@ -25,9 +25,8 @@ def why_unhealthy(facts: Facts, slot: Slot) -> str:
         return "no driver is loaded"
     if lost := sorted(still_ours(slot.bound, facts.other_cards) - facts.bound):
         return f"{listing(lost)} did not come back"
-    if mute := sorted(
-        address for address in still_ours(slot.readable, facts.other_cards) if not facts.firmware.get(address)
-    ):
+    was_readable = still_ours(slot.readable, facts.other_cards)
+    if mute := sorted(address for address in was_readable if not facts.firmware.get(address)):
         return f"the firmware of {listing(mute)} cannot be read"
     if stalled := sorted(set(facts.stalled) - set(slot.stalled)):
         blank = unreadable(device for device in facts.devices if device.address in stalled)

@@ -30,8 +30,9 @@ def why_not(snapshot: Snapshot, policy: Policy, due: Sequence[Policy]) -> Status
 
 def _as_it_will_be(snapshot: Snapshot, driver: Driver, due: Sequence[Policy]) -> Driver:
     """A driver policy that is due builds for every kernel whose headers are there, or that it may install."""
-    for version in (policy.target for policy in due if policy.component.loads_driver):
-        can_fetch = snapshot.progress.options.install_packages
-        kernels = (replace(one, driver=version) if one.headers or can_fetch else one for one in driver.newer_kernels)
-        return replace(driver, loaded=version, installed=version, newer_kernels=tuple(kernels))
-    return driver
+    version = next((policy.target for policy in due if policy.component.loads_driver), None)
+    if version is None:
+        return driver
+    can_fetch = snapshot.progress.options.install_packages
+    kernels = (replace(one, driver=version) if one.headers or can_fetch else one for one in driver.newer_kernels)
+    return replace(driver, loaded=version, installed=version, newer_kernels=tuple(kernels))

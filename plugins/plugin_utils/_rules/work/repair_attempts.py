@@ -11,7 +11,7 @@ from ....module_utils._host.repair_record import LADDER
 from ..._text import Json
 from ..ledger.model import Failure, Ledger, Slot
 from ..ledger.repairs import Attempt, Repairs
-from ..policy.model import Policy
+from ..policy.model import Policy, includes_repair
 from ..snapshot import Snapshot
 from ..states import Reason
 
@@ -26,7 +26,7 @@ def is_asked(snapshot: Snapshot, node: str = "") -> bool:
 
 def is_by_hand(snapshot: Snapshot, policies: Sequence[Policy]) -> bool:
     """Whether a turn for these policies is the one that `ttfleet reset` waits for."""
-    return any(policy.component.repairs for policy in policies) and is_asked(snapshot)
+    return includes_repair(policies) and is_asked(snapshot)
 
 
 def is_owed(snapshot: Snapshot, facts: Facts) -> bool:
@@ -86,9 +86,8 @@ def with_failure(snapshot: Snapshot, policy: Policy, ledger: Ledger, message: st
     slot, facts = snapshot.slot, snapshot.progress.facts
     is_along = bool(slot and slot.group and facts and not facts.symptoms)
     has_begun = slot is not None and slot.attempt is not None and not slot.parked
-    return _noted(
-        snapshot, policy, ledger, counts=not (has_begun or is_along or is_asked(snapshot)), error=message or "it failed"
-    )
+    counts = not (has_begun or is_along or is_asked(snapshot))
+    return _noted(snapshot, policy, ledger, counts=counts, error=message or "it failed")
 
 
 def with_return(snapshot: Snapshot, slot: Slot, ledger: Ledger) -> Ledger:
@@ -131,10 +130,12 @@ def _noted(snapshot: Snapshot, policy: Policy, ledger: Ledger, *, counts: bool, 
     now, old, spec = snapshot.now, _record(snapshot, policy), policy.spec
     if policy.defect:
         return ledger
-    recent = (began for began in old.attempts if began > now - spec["windowSeconds"])
+    recent = [began for began in old.attempts if began > now - spec["windowSeconds"]]
+    if counts:
+        recent.append(now)
     new = Repairs(
         policy.revision,
-        attempts=(*recent, *[now] * counts)[-spec["maxAttempts"] :],
+        attempts=tuple(recent[-spec["maxAttempts"] :]),
         last=now if counts or error else old.last,
         expires=now + max(spec["windowSeconds"], spec["cooldownSeconds"]),
         error=error[:_ERROR_LENGTH],

@@ -22,7 +22,9 @@ _BEFORE_THE_LADDER = (Reason.DRAIN_TIMEOUT, Reason.HOOK_FAILED)
 def sick_since(snapshot: Snapshot) -> float:
     """By the Node's condition. A playbook reads the host itself, and without one counts from its own start."""
     said, run = snapshot.node.health, snapshot.run
-    return min(said.since, snapshot.now) if said and said.is_sick else snapshot.now if run.has_reports else run.started
+    if said and said.is_sick:
+        return min(said.since, snapshot.now)
+    return snapshot.now if run.has_reports else run.started
 
 
 def why_unknown(snapshot: Snapshot) -> Status | None:
@@ -72,46 +74,50 @@ def too_early(snapshot: Snapshot, policy: Policy, facts: Facts) -> Status | None
 
 def why_quarantined(snapshot: Snapshot, policy: Policy, facts: Facts) -> Status | None:
     """Why a sick node with no failure gets no attempt now. None if it gets one."""
-    sickness, spec = health.describe(facts), policy.spec
-    if not spec["actions"]:
-        return given_up(snapshot, policy, f"{sickness}, and the policy has no actions")
-    if repair_attempts.is_exhausted(snapshot, policy, snapshot.now):
-        return given_up(snapshot, policy, f"{sickness}, after {spec['maxAttempts']} attempts at repair")
+    if cause := why_exhausted(snapshot, policy, facts):
+        return _given_up(snapshot, policy, cause)
+    sickness = health.describe(facts)
     cooled_at = repair_attempts.cooled_at(snapshot, policy)
     message = f"{sickness}; it was repaired only just now, so the next attempt is at {timestamp(cooled_at)}"
     return _waiting(message, cooled_at) if snapshot.now < cooled_at else None
+
+
+def why_exhausted(snapshot: Snapshot, policy: Policy, facts: Facts) -> str:
+    """Why the policy has no attempt left for a sick node; empty if it has one."""
+    if not policy.spec["actions"]:
+        return f"{health.describe(facts)}, and the policy has no actions"
+    if repair_attempts.is_exhausted(snapshot, policy, snapshot.now):
+        return f"{health.describe(facts)}, after {policy.spec['maxAttempts']} attempts at repair"
+    return ""
 
 
 def after_failure(snapshot: Snapshot, policy: Policy, failure: Failure) -> Status:
     """The status of a node whose last attempt has failed, and whose next is not due."""
     cause = failure.message or str(failure.reason)
     if repair_attempts.is_final(snapshot, policy, failure):
-        return given_up(snapshot, policy, cause, was_drained=failure.reason not in _BEFORE_THE_LADDER)
+        return _given_up(snapshot, policy, cause, was_drained=failure.reason not in _BEFORE_THE_LADDER)
     cooled_at = repair_attempts.cooled_at(snapshot, policy)
     tried = f"attempt {max(1, repair_attempts.count(snapshot, policy, failure.at))} of {policy.spec['maxAttempts']}"
     return _waiting(f"{tried} failed: {cause}; the next is at {timestamp(cooled_at)}", cooled_at)
 
 
-def given_up(snapshot: Snapshot, policy: Policy, cause: str, *, was_drained: bool = True) -> Status:
+def _given_up(snapshot: Snapshot, policy: Policy, cause: str, *, was_drained: bool = True) -> Status:
     """RepairFailed, with what a person should do. A failure stores only the cause."""
     name, facts = snapshot.node.name, snapshot.progress.facts
-    advice = [
-        "Power the host off and on, and if that does not help, reseat or replace the card"
-        if was_drained
-        else "See to what keeps it from being drained",
-        *[f"What the host showed is in {EVIDENCE}"] * bool(facts and facts.repair),
+    if was_drained:
+        advice = ["Power the host off and on, and if that does not help, reseat or replace the card"]
+    else:
+        advice = ["See to what keeps it from being drained"]
+    if facts and facts.repair:
+        advice.append(f"What the host showed is in {EVIDENCE}")
+    advice.append(
         f"It returns to service once it reads healthy; `ttfleet retry {name}` tries again, and"
-        f" `ttfleet release {name}` gives up on it",
-    ]
+        f" `ttfleet release {name}` gives up on it"
+    )
     if acceptable := [one.acceptance for one in (facts.symptoms if facts else ()) if one.acceptance]:
         where = f"the annotation {health.ACCEPTED}" if snapshot.node.in_cluster else "ttfleet_accepted_chips"
-        advice += [f"If that is as it should be, add {','.join(acceptable)} to {where}"]
+        advice.append(f"If that is as it should be, add {','.join(acceptable)} to {where}")
     return Status(State.FAILED, Reason.REPAIR_FAILED, ". ".join([cause, *advice]))
-
-
-def cause_of(status: Status) -> str:
-    """The cause in a status that `given_up` has made."""
-    return status.message.partition(". Power the host")[0]
 
 
 def behind_repair(snapshot: Snapshot, standings: Sequence[Standing]) -> list[Standing]:
@@ -152,14 +158,14 @@ def _comes_first(snapshot: Snapshot, standings: Sequence[Standing]) -> bool:
     if slot and not slot.parked:
         is_along = bool(slot.group and snapshot.repair_policy and snapshot.repair_policy.key in slot.serves)
         return is_along or (slot.sick and is_sick)
-    is_coming = any(status and status.reason == Reason.WAITING_FOR_REPAIR for status in own)
-    return (is_sick and (is_coming or bool(slot and slot.sick))) or is_wanted_by_group(snapshot)
+    is_awaited = any(status and status.reason == Reason.WAITING_FOR_REPAIR for status in own)
+    return (is_sick and (is_awaited or bool(slot and slot.sick))) or is_wanted_by_group(snapshot)
 
 
 def _too_many(snapshot: Snapshot, policy: Policy, facts: Facts) -> Status | None:
     """A group counts once. A node that a person has given up on does not count."""
     peers, ledger = snapshot.peers, snapshot.ledger
-    matched = peers.matched.get(policy.key, frozenset())
+    matched = snapshot.matched(policy)
     others = {*peers.unhealthy, *(name for name, slot in ledger.slots.items() if slot.sick)}
     sick = {snapshot.node.name, *(name for name in others if name in matched and name not in ledger.released)}
     most = share(policy.spec["maxUnhealthy"], peers.membership.units(policy, matched))

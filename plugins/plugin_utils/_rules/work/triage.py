@@ -9,10 +9,11 @@ from ....module_utils._host.devices import ZEROS, unreadable
 from ....module_utils._host.facts import Facts
 from ..._text import listing, timestamp
 from ..components import sequence
+from ..components.sequence import Standing
 from ..ledger.model import Failure, Slot, Validation
 from ..marks import cordon, node_status
 from ..policy.component import Need
-from ..policy.model import Policy
+from ..policy.model import Policy, includes_repair
 from ..snapshot import Snapshot
 from ..states import FAILED, PRESENCE_LABEL, Reason, State, Status
 from . import pending_validation, reboot_holds, repair_attempts, repair_holds
@@ -40,20 +41,14 @@ class Triage:
     def verdicts(self, status: Status) -> tuple[Verdict, ...]:
         return (*self.settled, *((policy, status) for policy in self.due))
 
+    def with_due(self, due: Sequence[Policy]) -> Triage:
+        """This triage with `due` as the due policies, which lose the status that they had."""
+        return Triage(tuple(due), tuple((policy, status) for policy, status in self.settled if policy not in due))
+
 
 def triage(snapshot: Snapshot) -> Triage:
     standings = [(policy, _standing(snapshot, policy)) for policy in snapshot.claims.owners]
-    # One drain: while one kind is failed or halted here, the other does not go alone.
-    for other, status in (standing for standing in standings if not standing[0].component.repairs):
-        if status and status.state in FAILED and own_failure(snapshot, other):  # not just parked: the work may mend it
-            message = f"{other} failed on this node; both go ahead in one drain when it is tried again"
-            shared = Status(State.PENDING, Reason.OTHER_UPGRADE_FAILED, message)
-        elif status and status.reason == Reason.ROLLOUT_HALTED:
-            shared = status
-        else:
-            continue
-        standings = [(one, standing if one.component.repairs else standing or shared) for one, standing in standings]
-    standings = repair_holds.behind_repair(snapshot, standings)
+    standings = repair_holds.behind_repair(snapshot, _in_one_drain(snapshot, standings))
     if lack := _driverless(snapshot, [policy for policy, status in standings if status is None]):
         standings = [
             (policy, status or (lack if policy.component.needs_driver else None)) for policy, status in standings
@@ -65,6 +60,21 @@ def triage(snapshot: Snapshot) -> Triage:
         due=tuple(policy for policy, status in standings if status is None),
         settled=(*((policy, status) for policy, status in standings if status), *snapshot.claims.conflicts),
     )
+
+
+def _in_one_drain(snapshot: Snapshot, standings: list[Standing]) -> list[Standing]:
+    """`standings` with every upgrade held back while one is failed or halted here, so that none goes alone."""
+    upgrades = [(policy, status) for policy, status in standings if not policy.component.repairs]
+    for other, status in upgrades:
+        if status and status.state in FAILED and own_failure(snapshot, other):  # not just parked: the work may mend it
+            message = f"{other} failed on this node; both go ahead in one drain when it is tried again"
+            shared = Status(State.PENDING, Reason.OTHER_UPGRADE_FAILED, message)
+        elif status and status.reason == Reason.ROLLOUT_HALTED:
+            shared = status
+        else:
+            continue
+        return [(policy, own if policy.component.repairs else own or shared) for policy, own in standings]
+    return standings
 
 
 def unprepared(snapshot: Snapshot, policies: Sequence[Policy]) -> list[Policy]:
@@ -100,7 +110,7 @@ def may_leave_parking(snapshot: Snapshot, work: Triage, slot: Slot) -> bool:
         failure.reason == Reason.REBOOT_FAILED for failure in snapshot.ledger.failures_of(snapshot.node.name)
     ):
         return False  # its host may well answer, and show the work as done
-    if any(policy.component.repairs for policy in work.due) or (slot.sick and facts.symptoms):
+    if includes_repair(work.due) or (slot.sick and facts.symptoms):
         return not facts.busy and bool(work.due)
     failures = [failure for policy in snapshot.claims.owners if (failure := own_failure(snapshot, policy))]
     if slot.unvalidated and not failures:  # an edit has ended the failure, and only the checks can end the doubt
@@ -151,7 +161,8 @@ def _after_failure(snapshot: Snapshot, policy: Policy, failure: Failure, left_ou
     slot, said = snapshot.slot, failed(failure, snapshot.slot)
     if policy is snapshot.repair_policy and failure.reason != Reason.VALIDATION_FAILED:
         said = repair_holds.after_failure(snapshot, policy, failure)
-        said = replace(said, message=said.message + ". The node stays out of service" * bool(slot and slot.parked))
+        if slot and slot.parked:
+            said = replace(said, message=f"{said.message}. The node stays out of service")
     advice = f". It is no longer selected, as {left_out}; `ttfleet retry {failure.node}` forgets the failure"
     return replace(said, message=said.message + advice) if left_out else said
 
@@ -188,9 +199,9 @@ def _why_no_repair(snapshot: Snapshot, policy: Policy, facts: Facts) -> Status |
     if held := repair_holds.why_left_in_service(snapshot, policy, facts):
         return held
     is_retry = own_failure(snapshot, policy) and policy.spec["actions"]
-    return (None if is_retry else repair_holds.why_quarantined(snapshot, policy, facts)) or why_held_back(
-        snapshot, policy
-    )
+    if not is_retry and (quarantined := repair_holds.why_quarantined(snapshot, policy, facts)):
+        return quarantined
+    return why_held_back(snapshot, policy)
 
 
 def _pods_on_bare_host(snapshot: Snapshot) -> Status | None:
@@ -222,7 +233,7 @@ def _at_policy(snapshot: Snapshot, policy: Policy, facts: Facts) -> Status:
 
 def left_alone(facts: Facts) -> str:
     """Names the cards that are not ttfleet's. Empty if there is none."""
-    return f"left alone: {listing(list(map(str, facts.other_cards)))}" * bool(facts.other_cards)
+    return f"left alone: {listing(list(map(str, facts.other_cards)))}" if facts.other_cards else ""
 
 
 def _blank_chips(snapshot: Snapshot, policy: Policy, facts: Facts) -> Status | None:
