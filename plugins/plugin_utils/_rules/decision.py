@@ -18,6 +18,8 @@ from .work.triage import Verdict
 
 
 class Step(Enum):
+    """What a driver is to do next for a node."""
+
     IDLE = auto()
     """This run has nothing more to do for the node."""
     WAIT = auto()
@@ -58,11 +60,13 @@ class Step(Enum):
 
 @dataclass(frozen=True)
 class Decision:
+    """The next step for a node, with all that is needed to take it."""
+
     step: Step
     verdicts: tuple[Verdict, ...] = ()
     """The node's status under each policy; empty to leave it as it is."""
     policies: tuple[Policy, ...] = ()
-    """Those that the step is for."""
+    """The policies that the step is for."""
     ledger: Ledger | None = None
     patch: Patch | None = None
     evict: tuple[Pod, ...] = ()
@@ -78,7 +82,7 @@ class Decision:
     waits_for_group: bool = False
     """Only another member of the node's group can end the wait."""
     reports_pods: bool = False
-    """Its group will act on what it says of the node's pods."""
+    """The step tells the node's group how far its drain is, and the group will act on that."""
 
     @property
     def needs_current_pods(self) -> bool:

@@ -58,6 +58,7 @@ def read_policy_set(
 
 
 def _add(policies: dict[str, Policy], manifest: dict[str, Any], name: str) -> list[Problem]:
+    """Add the manifest's policy to `policies`. Returns the problem if its name is taken."""
     policy = Policy.from_manifest(_kind_of(manifest), manifest, file=name)
     first = policies.setdefault(policy.key, policy)
     if first is policy:
@@ -85,6 +86,7 @@ def _is_foreign(manifest: Any) -> bool:
 
 
 def _manifests(value: Any) -> list[tuple[FieldPath, Any]]:
+    """The objects in a document, which may be a list of them, each with its path."""
     if isinstance(value, list):
         return [((index,), item) for index, item in enumerate(value)]
     if _is_list(value):
@@ -143,6 +145,7 @@ def _unknown(mapping: dict[Any, Any], known: list[str], path: FieldPath) -> Iter
 
 
 def _explain(problem: Problem, base: FieldPath, document: Document, name: str) -> str:
+    """The problem as a line for the user, with the file, the line and the field."""
     line, node = document.locate((*base, *problem.path))
     field = f"{problem.field}: " if problem.path else ""
     return f"{name}:{line}: {field}{_cause(problem, str(node.value)[:80] if isinstance(problem, NotText) else '')}"

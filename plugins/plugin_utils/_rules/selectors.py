@@ -88,6 +88,7 @@ class Selector:
 
     @classmethod
     def from_either(cls, selector: object) -> Selector:
+        """From text or from the structured form, as a policy's field may hold either."""
         if isinstance(selector, str):
             return cls.from_text(selector)
         with suppress(AttributeError, KeyError, TypeError):

@@ -25,6 +25,8 @@ from .states import Status
 
 @dataclass(frozen=True)
 class Run:
+    """The identity and the settings of one playbook run, or of one controller."""
+
     id: str
     process: str = ""
     started: float = 0
@@ -39,9 +41,9 @@ class Run:
     """Finish the nodes whose work has begun, return the others to service, and start nothing."""
     own_node: str = ""
     gate_patience: float = math.inf
-    """For how long it waits at a closed health gate."""
+    """For how long the run waits at a closed health gate."""
     has_reports: bool = False
-    """Its facts come from the agents, so a host need not be asked again and again."""
+    """The run's facts come from the agents, so a host need not be asked again and again."""
     forks: float = math.inf
     by: str = ""
     """Who runs it, for the nodes' histories."""
@@ -87,13 +89,13 @@ class Progress:
     options: HostOptions = field(default_factory=HostOptions)
     prepared: frozenset[str] = frozenset()
     attempted: frozenset[str] = frozenset()
-    """In this turn."""
+    """The revisions of the policies whose work has run in this turn."""
     ever_attempted: frozenset[str] = frozenset()
-    """In this run. Like the two above, revisions of policies."""
+    """The revisions of the policies whose work has run in this run."""
     fault: Fault | None = None
     evictions: Evictions = field(default_factory=Evictions)
     dry_run: Evictions = field(default_factory=Evictions)
-    """The last dry run."""
+    """What the last dry run of the evictions met."""
     owes_hooks: bool = False
     """The playbook runs the drain hooks when it is asked to, and has not yet."""
     hooks_ended: float = 0
@@ -101,7 +103,7 @@ class Progress:
     resumed: bool = False
     resume_failed: bool = False
     has_waited: bool = False
-    """In its turn, since the host last gave its facts."""
+    """The turn has waited since the host last gave its facts."""
     waited_at: float = 0
     """The turn's last wait before the work began."""
     gave_way: bool = False
@@ -115,9 +117,9 @@ class Progress:
     """The checks that the host has passed since it was last changed."""
     rolled_back: bool = False
     losses: int = 0
-    """Jobs in a row that ended without an answer."""
+    """How many Jobs in a row ended without an answer."""
     unanswered: str = ""
-    """The revision whose activation was among them."""
+    """The revision that one of those Jobs was activating."""
 
 
 def as_judged(progress: Progress, node: Node) -> Progress:
@@ -130,7 +132,7 @@ def as_judged(progress: Progress, node: Node) -> Progress:
 
 
 class Priority(IntEnum):
-    """A node lets all of a lower value finish first."""
+    """A node's rank in the queue. It lets all nodes of a lower value finish first."""
 
     ORDINARY = 0
     BLOCKED = 1
@@ -161,9 +163,9 @@ class CanaryPool:
 
     selected: set[str] = field(default_factory=set)
     up_to_date: set[str] = field(default_factory=set)
-    """Those that are known to run the policy's version already."""
+    """The selected nodes that are known to run the policy's version already."""
     left_alone: set[str] = field(default_factory=set)
-    """Those that it will never upgrade, since DKMS or another policy has them."""
+    """The selected nodes that the policy will never upgrade, since DKMS or another policy has them."""
 
 
 @dataclass(frozen=True)
@@ -182,8 +184,10 @@ class MemberState:
 
 @dataclass(frozen=True)
 class Links:
+    """A node's Ethernet links, as its fabric agent reports them."""
+
     channels: Mapping[str, Set[int]]
-    """Those that are up, for each chip."""
+    """The channels that are up, for each chip."""
     answers: str = ""
     """The request after which they were found."""
 
@@ -199,10 +203,10 @@ class Peers:
     unfinished: Container[str] = frozenset()
     """Nodes that this run is not done with."""
     attended: Container[str] = frozenset()
-    """Those of them that it gets to without this node having to give way."""
+    """The unfinished nodes that the run gets to without this node having to give way."""
     dead_runs: frozenset[str] = frozenset()
     nodes: Mapping[str, Node] = field(default_factory=dict)
-    """At least those that are down, hold a slot, are ahead or run the control plane, if `budget.needs_nodes`."""
+    """At least the nodes that are down, hold a slot, are ahead or run the control plane, if `budget.needs_nodes`."""
     candidates: Mapping[str, Candidate] = field(default_factory=dict)
     next_canaries: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     """The nodes that each policy would like for its next canaries."""
@@ -211,7 +215,7 @@ class Peers:
     """At least the hosts outside a cluster that this run knows of. Another slice's are not among them."""
     membership: GroupMembership = field(default_factory=GroupMembership)
     member_states: Mapping[str, MemberState] = field(default_factory=dict)
-    """At least those of this node's group."""
+    """The state of at least each member of this node's group."""
     cabled: GroupMembership = field(default_factory=GroupMembership)
     """The nodes that share a fabric, whichever policy has them."""
     unhealthy: Set[str] = frozenset()
@@ -232,10 +236,10 @@ class Snapshot:
     progress: Progress
     peers: Peers = field(default_factory=Peers)
     pods: tuple[Pod, ...] | None = ()
-    """None if they could not be read."""
+    """The node's pods; None if they could not be read."""
     pods_are_current: bool = True
     volumes: tuple[str, ...] = ()
-    """Still attached, though no pod here uses them. Looked for only where a reboot may follow."""
+    """Volumes still attached, though no pod here uses them. Looked for only where a reboot may follow."""
     gate_readings: Mapping[str, GateReading] = field(default_factory=dict)
     links: Links | None = None
 
@@ -275,10 +279,12 @@ class Snapshot:
 
     @property
     def group(self) -> str:
+        """The name of the node's group; empty if it goes alone."""
         return self.peers.membership.group(self.node.name) if len(self.members) > 1 else ""
 
     @property
     def member_states(self) -> dict[str, MemberState]:
+        """The state of each other member of the node's group."""
         return {
             name: self.peers.member_states.get(name) or MemberState() for name in self.members if name != self.node.name
         }

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 
 BY_HAND = "by-hand-"
-"""How the name begins of the repair policy that `ttfleet reset` supplies."""
+"""The prefix of the name of the repair policy that `ttfleet reset` supplies."""
 PRESENCE_LABEL = "feature.node.kubernetes.io/pci-1200_1e52.present"
 FABRIC_GROUP_LABEL = "tenstorrent.com/fabric.group"
 
@@ -28,7 +28,7 @@ class State(StrEnum):
 
 
 COMMON_STATES = (State.PENDING, State.CORDONING, State.DRAINING, State.UNCORDONING, State.DONE, State.FAILED)
-"""Those that every kind of policy has."""
+"""The states that every kind of policy has."""
 AT_WORK = frozenset({State.UPGRADING, State.FLASHING, State.UNLOADING, State.REPAIRING})
 IN_PROGRESS = frozenset({State.CORDONING, State.DRAINING, *AT_WORK, State.UNCORDONING})
 UP_TO_DATE = frozenset({State.DONE, State.HOST_MANAGED, State.UNMANAGED})

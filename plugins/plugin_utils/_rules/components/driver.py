@@ -80,7 +80,7 @@ class Driver(Component):
         return Need.NOTHING if facts.driver.is_in_place(wanted) and facts.bound else Need.LOAD
 
     def obstacle(self, facts: Facts) -> Status | None:
-        """A blacklisted driver would be gone after a reboot, so it never counts as in place."""
+        """The status of a host that blacklists the driver, which would be gone after a reboot."""
         is_banned = facts.driver.ban and facts.devices
         return Status(State.PENDING, Reason.DRIVER_BLACKLISTED, facts.driver.ban) if is_banned else None
 

@@ -89,7 +89,7 @@ class Firmware(Component):
         return Need.DISRUPT if is_due else Need.NOTHING
 
     def is_known_by_digest(self, facts: Facts | None) -> bool:
-        """Chips that ttfleet never wrote have only their version."""
+        """Whether ttfleet has written the chips. Otherwise only their version is known."""
         return facts is not None and facts.bundle is not None
 
     def status_at_rest(self, facts: Facts) -> Status:

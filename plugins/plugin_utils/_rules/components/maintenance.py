@@ -15,7 +15,10 @@ from ..states import Reason, State, Status
 
 
 class Maintenance(Component):
-    """Due until the host has recorded the policy's id. With no id, due whenever the host asks for a reboot."""
+    """Runs a command on the host, and reboots it.
+
+    It is due until the host has recorded the policy's id. With no id, it is due whenever the host asks for a reboot.
+    """
 
     name = "maintenance"
     api_version = "ttfleet.io/v1alpha1"
@@ -67,7 +70,7 @@ class Maintenance(Component):
         return Need.DISRUPT if is_due or (not self.recurs and self.awaits_reboot(facts)) else Need.NOTHING
 
     def _is_left_out(self, facts: Facts) -> bool:
-        """For a run that does not go by the presence label."""
+        """Whether the host has no device and needs one. A run may not go by the presence label."""
         return not (self.selects_all_nodes or facts.devices or facts.other_cards or facts.known.addresses)
 
     def status_at_rest(self, facts: Facts) -> Status:

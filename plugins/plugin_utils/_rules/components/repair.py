@@ -18,7 +18,7 @@ _IN_BAND = ("ipmitool", "chassis", "power", "cycle")
 
 
 class Repair(Component):
-    """Its role climbs the ladder as far as the driver. A reboot and a power cycle are steps of the planner's."""
+    """Brings sick chips back. Its role goes as far as reloading the driver; the planner reboots and cycles power."""
 
     name = "repair"
     api_version = "ttfleet.io/v1alpha1"
@@ -75,7 +75,7 @@ class Repair(Component):
         return () if self.policy.defect else self.policy.spec["actions"]
 
     def role_inputs(self, staging: Staging, turn: Sequence[Policy]) -> Json:
-        """The planner adds those of the attempt."""
+        """The actions that the role may take. The planner adds the inputs of the attempt."""
         return {"actions": [action for action in LADDER if action in self._actions]}
 
     def planned_steps(self, facts: Facts, options: HostOptions) -> Iterator[str]:

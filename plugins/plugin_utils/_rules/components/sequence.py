@@ -14,11 +14,13 @@ from ..states import Reason, State, Status
 from .registry import DRIVER, FIRMWARE, KINDS
 
 Standing = tuple[Policy, Status | None]
-"""With no status, the policy is due."""
+"""A policy with its status on a node. With no status, the policy is due."""
 
 
 @dataclass(frozen=True)
 class _Route:
+    """The order that works for a node's driver and firmware, or the kinds that are held because none does."""
+
     firmware_first: bool = False
     obstacle: str = ""
     """Why no order works."""
@@ -33,17 +35,17 @@ class _Route:
 
 
 def in_order(facts: Facts | None, policies: Sequence[Policy]) -> list[Policy]:
-    """The driver goes first, unless the chips need the new firmware for it."""
+    """The policies in the order of their work: the driver first, unless the chips need the new firmware for it."""
     return _route(facts, policies).in_order(policies)
 
 
 def possible(facts: Facts | None, policies: Sequence[Policy]) -> list[Policy]:
-    """Those that some order can carry out, in that order."""
+    """The policies that some order can carry out, in that order."""
     return _route(facts, policies).possible(policies)
 
 
 def arranged(facts: Facts | None, standings: Sequence[Standing]) -> list[Standing]:
-    """With the due policies in order, and a status for those that no order can carry out."""
+    """`standings` with the due policies in order, and a status for those that no order can carry out."""
     due = [policy for policy, status in standings if status is None]
     route = _route(facts, due)
     hold = Status(State.PENDING, Reason.INCOMPATIBLE_VERSIONS, route.obstacle)

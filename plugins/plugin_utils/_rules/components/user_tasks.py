@@ -36,7 +36,7 @@ class UserTasks(Component):
 
     @classmethod
     def current_version(cls, facts: Facts) -> str:
-        """None of its own: a status shows that of the policy's kind."""
+        """Empty, since a status shows the version of the policy's own kind."""
         return ""
 
     def need(self, facts: Facts, options: HostOptions) -> Need:

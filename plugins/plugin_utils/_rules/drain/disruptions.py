@@ -79,6 +79,7 @@ def _charged(pods: Iterable[Pod]) -> dict[DisruptionBudget, list[Pod]]:
 
 
 def _overlap(pod: Pod) -> str:
+    """Why a pod under several budgets cannot be evicted; empty for any other."""
     if len(pod.budgets) < 2 or pod.pending:
         return ""
     names = listing(list(map(str, pod.budgets)))

@@ -39,6 +39,7 @@ def next_step(snapshot: Snapshot, work: Triage, due: Sequence[Policy], drain: Dr
 def _evicting_step(
     snapshot: Snapshot, work: Triage, due: Sequence[Policy], drain: Drain, since: float
 ) -> Decision | None:
+    """The step that evicts pods, waits for them, or fails at the drain's timeout. None once they are gone."""
     node, now = snapshot.node, snapshot.now
     pods, evictions = drain.pods(snapshot), snapshot.progress.evictions
     remaining = ["a list of its pods"] if snapshot.pods is None else evictions.remaining(pods, now)
@@ -73,7 +74,7 @@ def giving_way(snapshot: Snapshot, work: Triage, drain: Drain, slot: Slot) -> De
 
 
 def cordon_time(node: Node, slot: Slot | None, now: float) -> float:
-    """A cordon that is put back in mid-drain keeps its time, and so the drain its deadline."""
+    """The time to write on a cordon. One put back in mid-drain keeps its time, and so the drain its deadline."""
     since = cordon.since(node) if cordon.receipt(node) and slot and not slot.touched else 0
     return since if slot and since >= int(slot.since) else now
 

@@ -44,7 +44,7 @@ def closing_step(snapshot: Snapshot, work: Triage) -> Decision | None:
 
 
 def second_look(snapshot: Snapshot) -> Decision | None:
-    """Someone may have resumed the node in Slurm during a wait, and only its host can tell. None if there was none."""
+    """A new reading of a host that has waited, since someone may have resumed it in Slurm. None if needless."""
     return Decision(Step.OBSERVE) if snapshot.slurm and snapshot.progress.has_waited else None
 
 
@@ -108,7 +108,7 @@ def last_end(snapshot: Snapshot) -> float:
 
 
 def _began(snapshot: Snapshot) -> float:
-    """The host remembers a drain in Slurm, so that a new run does not start the clock again."""
+    """When the wait for jobs began. The host remembers a drain in Slurm, so a new run does not restart the clock."""
     return (snapshot.slurm.drained_at if snapshot.slurm else 0) or (snapshot.slot.since if snapshot.slot else 0)
 
 
@@ -132,7 +132,7 @@ def _later_deadline(snapshot: Snapshot, drain: Drain, slot: Slot) -> Decision | 
 
 
 def _look_or_wait(snapshot: Snapshot, work: Triage, due: Sequence[Policy], status: Status) -> Decision:
-    """Only the host can tell. The longer the wait has lasted, the less often it is asked."""
+    """The step while jobs run: read the host, or wait. The longer that has lasted, the less often it is read."""
     progress = snapshot.progress
     least, most = _JOB_LOOK_SECONDS if snapshot.run.has_reports else _LOOK_SECONDS
     pause = min(max(least, (snapshot.now - max(_began(snapshot), progress.jobs_cancelled_at)) / 10), most)

@@ -26,7 +26,7 @@ from .pod_filter import evacuation
 
 @dataclass(frozen=True)
 class Drain:
-    """The policies that ask for it: none, if the work disturbs nobody or their drain is off."""
+    """The drain that some policies ask for. False if none does: the work disturbs nobody, or their drain is off."""
 
     policies: tuple[Policy, ...]
     reboot: bool = False
@@ -51,6 +51,7 @@ class Drain:
         return [policy.drain for policy in self.policies if policy.drain]
 
     def pods(self, snapshot: Snapshot) -> Evacuation:
+        """The pods that must leave the node."""
         rules = self.rules
         if self.reboot or any(policy.component.plans_reboot for policy in self.policies):
             rules = [replace(rule, others=Selector(), spares_none=True) for rule in rules]
@@ -68,7 +69,10 @@ class Drain:
         return [(pod, rule.patience) for rule in rules for pod in running if rule.awaits(pod)]
 
     def awaited_on_host(self, snapshot: Snapshot) -> list[tuple[SlurmJob | Holder, float]]:
-        """Likewise Slurm's jobs, or on a host outside a cluster that has none, the processes that hold a device."""
+        """The Slurm jobs that may finish first, each with for how long.
+
+        On a host outside a cluster that has no job, the processes that hold a device.
+        """
         facts, slot = snapshot.progress.facts, snapshot.slot
         if not (self and facts):
             return []
@@ -88,7 +92,7 @@ class Drain:
         return self.pods(replace(snapshot, pods=tuple(pod for pod in snapshot.pods or () if pod.uid not in awaited)))
 
     def blocker(self, snapshot: Snapshot) -> Status | None:
-        """Why it should not even begin."""
+        """Why the drain should not even begin; None if it may."""
         if not self:
             return None
         if snapshot.pods is None:
@@ -128,7 +132,7 @@ def _taken_by_another(snapshot: Snapshot) -> Status | None:
 
 
 def _with_holders(snapshot: Snapshot) -> list[Pod]:
-    """A privileged pod can open a device that its spec does not name. Only the host can tell."""
+    """The node's pods, marked where the host sees them hold a device. A privileged pod's spec need not say so."""
     facts = snapshot.progress.facts
     holding = {holder.pod_uid for holder in (facts.holders if facts else ()) if holder.command != PROBE}
     return [replace(pod, uses_device=True) if pod.uid in holding else pod for pod in snapshot.pods or ()]
@@ -139,6 +143,7 @@ def _disrupts(snapshot: Snapshot, policy: Policy) -> bool:
 
 
 def is_cordoned(snapshot: Snapshot) -> bool:
+    """Whether the node has our cordon."""
     return cordon.is_set(snapshot.node, snapshot.cordon_owners)
 
 
@@ -150,12 +155,13 @@ def needs_pods(snapshot: Snapshot) -> bool:
 
 
 def needs_volumes(snapshot: Snapshot) -> bool:
+    """Whether the planner may look at the node's attached volumes, as it does before a reboot."""
     is_at_work = snapshot.owns_slot and snapshot.slot is not None and snapshot.slot.touched
     return is_at_work and any(policy.component.may_restart for policy in snapshot.claims.owners)
 
 
 def stubborn_holders(snapshot: Snapshot, policies: Sequence[Policy], facts: Facts) -> str:
-    """Holders that nothing in the turn would remove. Evicting pods would then be harm for nothing."""
+    """The names of the holders that nothing in the turn would remove, so that evicting pods would be in vain."""
     drain = Drain.for_work(snapshot, policies)
     disrupting = [policy for policy in policies if _disrupts(snapshot, policy)]
     if not disrupting or any(policy.component.works_beside_holders for policy in disrupting):

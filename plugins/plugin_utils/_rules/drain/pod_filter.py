@@ -13,6 +13,7 @@ from ..states import COMPONENT
 def evacuation(
     pods: Iterable[Pod], rules: Sequence[DrainRules], *, gates: Collection[str], namespace: str, cordoned_at: float = 0
 ) -> Evacuation:
+    """The pods that must leave, sorted into those to evict, those that are leaving, and those that are protected."""
     evict, leaving, refused = [], [], []
     for pod in pods:
         if not rules or pod.finished or pod.owner_kind == "Node":
@@ -44,6 +45,7 @@ def _selects(selector: Selector | None, labels: Mapping[str, str]) -> bool:
 
 
 def _objection(pod: Pod, rules: DrainRules) -> str:
+    """Why the rules protect the pod from eviction; empty if they do not."""
     if not pod.owner_kind and not rules.force:
         return "has no owner that would replace it; delete it or set drain.force"
     if pod.has_empty_dir and not rules.delete_empty_dir:

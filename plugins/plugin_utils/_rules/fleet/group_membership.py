@@ -17,11 +17,13 @@ def group_of(owners: Sequence[Policy], node: Node) -> str:
 
 
 def fabric_of(node: Node) -> str:
-    """The same for the nodes that are cabled together; empty if that is not known."""
+    """The name that the node shares with those cabled to it; empty if that is not known."""
     return node.labels.get(FABRIC_GROUP_LABEL, "")
 
 
 class GroupMembership:
+    """Each node's group, and each group's nodes."""
+
     def __init__(self, groups: Iterable[tuple[str, str]] = ()) -> None:
         self._groups: dict[str, str] = {}
         self._members: dict[str, set[str]] = {}

@@ -77,7 +77,10 @@ class NodeFinder:
 
 
 def bare_node(host: InventoryHost, facts: Facts | None) -> Node:
-    """A host that cannot be reached is taken to have a device, so that it is reported and not passed over."""
+    """The node that stands for a host outside a cluster.
+
+    A host that cannot be reached is taken to have a device, so that it is reported and not passed over.
+    """
     labels = {"kubernetes.io/hostname": label_value(host.name), "kubernetes.io/os": "linux"}
     if facts is None or facts.devices or facts.other_cards:
         labels[PRESENCE_LABEL] = "true"

@@ -83,6 +83,7 @@ def _canary(policy: Policy, node: Node, ledger: Ledger) -> Canary | None:
 
 
 def includes(policy: Policy, node: Node, ledger: Ledger, *, require_presence: bool) -> bool:
+    """Whether the policy selects the node, or keeps it."""
     return not exclusion(policy, node, require_presence=require_presence) or keeps(policy, node, ledger)
 
 
@@ -91,6 +92,7 @@ def is_incumbent(policy: Policy, node: Node) -> bool:
 
 
 def claims(policies: Sequence[Policy], node: Node, ledger: Ledger = _NO_LEDGER, *, require_presence: bool) -> Claims:
+    """Which policy of each kind owns the node, and which others lose it."""
     selecting = [policy for policy in policies if includes(policy, node, ledger, require_presence=require_presence)]
     slot = ledger.slots.get(node.name)
 

@@ -32,20 +32,23 @@ _AWAITED = {
 
 
 def serving(snapshot: Snapshot, slot: Slot) -> list[Policy]:
+    """The node's policies that the slot was taken for."""
     return [policy for policy in snapshot.claims.owners if policy.key in slot.serves]
 
 
 def along(work: Triage, slot: Slot) -> Triage:
-    """A member that is up to date is out of service like the others, and says so."""
+    """`work` with the slot's up-to-date policies as due: such a member is out of service too, and says so."""
     idle = [policy for policy, status in work.settled if policy.key in slot.serves and status.state in UP_TO_DATE]
     return work.with_due([*work.due, *idle])
 
 
 def has_begun(snapshot: Snapshot) -> bool:
+    """Whether any member of the node's group has begun to work."""
     return any(slot.phase >= Phase.WORKING for slot in _slots(snapshot).values())
 
 
 def may_disrupt(snapshot: Snapshot, slot: Slot) -> bool:
+    """Whether the node may be reset now: it goes alone, or is at work in its group's turn."""
     group_turn = snapshot.group_turn
     return not slot.group or (slot.phase == Phase.WORKING and group_turn is not None and not group_turn.over)
 
@@ -64,7 +67,10 @@ def is_through(snapshot: Snapshot, slot: Slot, due: Sequence[Policy]) -> bool:
 def in_step(
     snapshot: Snapshot, work: Triage, slot: Slot, reached: Phase, step: Decision | None, *, works: bool
 ) -> Decision:
-    """The node is at `reached`. `step` would take it further, and is None once it is empty."""
+    """`step`, once the whole group is at the phase `reached`; before that, the node's mark or its wait.
+
+    `step` would take the node further, and is None once it is empty.
+    """
     slots, begun = _slots(snapshot), has_begun(snapshot)
     lost = [name for name in _members(snapshot) if _is_lost(snapshot, name)]
     if any(not begun or (name in slots and slots[name].phase < Phase.EMPTY) for name in lost):
@@ -146,6 +152,7 @@ def _is_lost(snapshot: Snapshot, name: str) -> bool:
 
 
 def _short_of(snapshot: Snapshot, phase: Phase) -> list[str]:
+    """The members that have yet to reach the phase, and are worth waiting for."""
     slots = _slots(snapshot)
     # That a node was empty before its run died does not say that it still is.
     marks = {name: one.phase for name, one in slots.items() if one.phase >= Phase.WORKING or snapshot.is_live(one)}
@@ -155,6 +162,7 @@ def _short_of(snapshot: Snapshot, phase: Phase) -> list[str]:
 
 
 def _at_work(snapshot: Snapshot) -> list[str]:
+    """The members that have work to do, and have yet to finish it."""
     slots = _slots(snapshot)
     orphans = [  # a flash outlives its run
         name
@@ -183,11 +191,13 @@ def _is_whole(snapshot: Snapshot, slot: Slot) -> bool:
 
 
 def _mark(snapshot: Snapshot, slot: Slot, phase: Phase) -> Decision:
+    """The write that tells the group of the node's phase."""
     ledger = snapshot.ledger.with_slot(snapshot.node.name, replace(slot, phase=phase))
     return Decision(Step.SET_PHASE, ledger=ledger, reports_pods=Phase.SETTLED <= phase <= Phase.WORKING)
 
 
 def _end(snapshot: Snapshot, slot: Slot) -> Decision:
+    """The write that ends the group's turn, so that its members return to service."""
     ended = replace(snapshot.ledger.group_turns[slot.group], over=True)
     return Decision(Step.SET_PHASE, ledger=snapshot.ledger.with_group_turn(slot.group, ended))
 

@@ -25,6 +25,7 @@ PATIENCE_SECONDS = 120  # links train for a while after a reset
 
 
 def are_needed(snapshot: Snapshot) -> bool:
+    """Whether the planner may look at the node's links, so that other nodes cost no read."""
     slot = snapshot.slot
     if not (slot and slot.group and snapshot.owns_slot and snapshot.node.in_cluster):
         return bool(to_recheck(snapshot))
@@ -32,7 +33,7 @@ def are_needed(snapshot: Snapshot) -> bool:
 
 
 def current(snapshot: Snapshot) -> tuple[str, ...]:
-    """A word for each chip, with its channels as a mask, since the ledger must stay small."""
+    """The node's links, as one word CHIP:MASK for each chip, since the ledger must stay small."""
     channels = snapshot.links.channels.items() if snapshot.links else ()
     return tuple(f"{chip}:{sum(1 << number for number in numbers):x}" for chip, numbers in sorted(channels))
 
@@ -78,6 +79,7 @@ def recheck(snapshot: Snapshot, work: Triage) -> Decision | None:
 def _check(
     snapshot: Snapshot, work: Triage, before: tuple[str, ...], since: float, state: State, when: str
 ) -> Decision | None:
+    """The next step of a check: ask the agent, wait, or fail. None once all links of `before` are up."""
     request, found = snapshot.node.annotations.get(REQUEST, ""), snapshot.links
     if seconds_of(request) < int(since):
         return Decision(Step.CHECK_LINKS, patch=Patch(annotations={REQUEST: timestamp(snapshot.now)}))
@@ -96,7 +98,7 @@ def _check(
 
 
 def _named_in(message: str) -> tuple[str, ...]:
-    """A failure in format 1 names its links only in its message."""
+    """The links that a failure's message names. One in format 1 has them nowhere else."""
     masks: dict[str, int] = {}
     for chip, number in re.findall(r"chip ([^\s:]+) channel (\d{1,2})\b", message):
         masks[chip] = masks.get(chip, 0) | 1 << int(number)
@@ -104,6 +106,7 @@ def _named_in(message: str) -> tuple[str, ...]:
 
 
 def withdrawal(node: Node) -> Patch:
+    """The patch that takes back the request for a check."""
     return Patch(annotations={REQUEST: None}).against(node)
 
 

@@ -135,11 +135,13 @@ def joined(snapshot: Snapshot, slot: Slot, policies: Sequence[Policy]) -> Ledger
 
 
 def _disruptive(snapshot: Snapshot, work: Triage) -> frozenset[str]:
+    """The keys of the due policies, if any of them disturbs the node."""
     disrupts = any(need_of(snapshot, policy) is Need.DISRUPT for policy in work.due)
     return frozenset(policy.key for policy in work.due if disrupts)
 
 
 def _own_blocker(snapshot: Snapshot, work: Triage, policies: Sequence[Policy]) -> Blocker | None:
+    """Why the node may not begin its group's turn, apart from what the other members say."""
     is_repair = includes_repair(policies)
     said = (status for policy, status in work.settled if policy.component.repairs or not is_repair)
     stops = [status for status in said if status.state in FAILED or status.reason in _STOPPED]
@@ -159,6 +161,7 @@ def _own_blocker(snapshot: Snapshot, work: Triage, policies: Sequence[Policy]) -
 
 
 def _blockers(snapshot: Snapshot, out: dict[str, Slot], policies: Sequence[Policy]) -> Iterator[Blocker | None]:
+    """What holds the turn back: the members in `out`, which are still out of service, or else the usual rules."""
     for name, slot in out.items():
         if why := budget.why_stuck(snapshot, name, slot):
             message = f"{name} of group {snapshot.group} is still out of service ({why})"

@@ -74,9 +74,11 @@ class TurnStart:
 
 @dataclass(frozen=True)
 class Slot:
+    """A node's leave to be out of service, and all that a later run needs to finish its turn."""
+
     run: str
     process: str
-    """Lets a later run on the same machine see at once that this one is dead."""
+    """The run's process, by which a later run on the same machine sees at once that it is dead."""
     heartbeat: float
     since: float
     deadline: float
@@ -98,7 +100,7 @@ class Slot:
     stalled: tuple[str, ...] = ()
     """Chips that had no heartbeat even before the work."""
     boot_id: str = ""
-    """Stored before a reboot, so that no later run orders a second one."""
+    """The boot ID before a reboot. It is stored first, so that no later run orders a second one."""
     adopted: bool = False
     start: TurnStart | None = None
     unvalidated: tuple[str, ...] = ()
@@ -110,7 +112,7 @@ class Slot:
     """A repair has taken the node out, and it returns only once no chip shows a symptom."""
     attempt: Attempt | None = None
     group: str = ""
-    """The slots of one group count as one. The fields below are only for them."""
+    """The group whose turn this is part of; its slots count as one. The fields below are only for them."""
     phase: int = Phase.JOINED
     works: bool = False
     """False for a member that only goes along."""
@@ -131,7 +133,7 @@ class Slot:
 
     @classmethod
     def ownerless(cls, now: float, serves: tuple[str, ...], counts_for: tuple[str, ...], *, in_cluster: bool) -> Slot:
-        """One that is rebuilt, for a node whose run is not known."""
+        """A slot that is rebuilt, for a node whose run is not known."""
         return cls("unknown", "", 0, now, now + _OWNERLESS_SECONDS, serves, counts_for, in_cluster)
 
 
@@ -153,19 +155,21 @@ class GroupTurn:
 
 @dataclass(frozen=True)
 class Failure:
+    """The record that a node has failed under a policy."""
+
     node: str
     in_cluster: bool
     policy: str
     revision: str
-    """The policy's; or its target version, in a failure that was rebuilt from a node's status."""
+    """The policy's revision; or its target version, in a failure that was rebuilt from a node's status."""
     at: float
     reason: str
     message: str = ""
     retried: bool = False
-    """By `ttfleet retry`. It stays on record, so that the node goes first and alone."""
+    """`ttfleet retry` has lifted its halt. It stays on record, so that the node goes first and alone."""
     group: str = ""
     links: tuple[str, ...] = ()
-    """For LinksLost, those that must be back."""
+    """For LinksLost, the links that must be back."""
     repaired: bool = False
     """A repair has worked on the node since, so that it reads well proves nothing."""
 
@@ -193,7 +197,7 @@ class Rollout:
     stamp: str
     canaries: Mapping[str, Canary] = field(default_factory=dict)
     turns: tuple[int, ...] = ()
-    """How long the last ones took."""
+    """The seconds that the last turns took."""
     returned_at: float = 0
 
 
@@ -218,7 +222,10 @@ class Ledger:
     repairs: Mapping[str, Repairs] = field(default_factory=dict)
 
     def rollout(self, policy: str, stamp: str) -> Rollout:
-        """A stamp may end in a slash and its source's digest. That counts only where both know it."""
+        """The record of the policy's rollout with this stamp; a fresh one if the stamp has changed.
+
+        A stamp may end in a slash and its source's digest. That counts only where both know it.
+        """
         known = self.rollouts.get(policy, Rollout(stamp))
         shorter, longer = sorted((known.stamp, stamp), key=len)
         if shorter not in (longer, longer.partition("/")[0]):
@@ -246,6 +253,7 @@ class Ledger:
 
     @property
     def named(self) -> set[str]:
+        """Every node that has a slot, a failure or a release, is a canary on trial, or is awaited by its group."""
         return {*self.slots, *self.taken, *(failure.node for failure in self.failures), *self.canaries, *self.released}
 
     @property
@@ -278,7 +286,7 @@ class Ledger:
         return replace(self, repairs={**self.without_old_repairs(now).repairs, node: repairs})
 
     def without_old_repairs(self, now: float) -> Ledger:
-        """Those that have expired go, unless a failure rests on them."""
+        """The ledger without the records of repairs that have expired, unless a failure rests on them."""
         kept = {name: one for name, one in self.repairs.items() if one.expires > now or self.failures_of(name)}
         return replace(self, repairs=kept)
 
@@ -321,7 +329,10 @@ class Ledger:
         return replace(ledger.with_slots(slots), failures=failures, released=released)
 
     def _with_dead_canaries(self, gone: Collection[str]) -> Ledger:
-        """A cloud deletes the Node of a host that has died, perhaps before its canary's grace is over."""
+        """The ledger with a failure for each sick canary that is gone.
+
+        A cloud deletes the Node of a host that has died, perhaps before its canary's grace is over.
+        """
         ledger, message = self, "this canary turned unhealthy, and then its Node was deleted"
         for policy, rollout in self.rollouts.items():
             sick = {name: one for name, one in rollout.canaries.items() if name in gone and one.sick_since}
@@ -349,7 +360,7 @@ class Ledger:
 
     @classmethod
     def loads(cls, text: str, where: str) -> Ledger:
-        """A record that cannot be read is never treated as empty: that would free every slot."""
+        """Read a stored ledger. One that cannot be read is never treated as empty: that would free every slot."""
         try:
             stored = _STORED.loads(text, where)
         except NewerFormatError:

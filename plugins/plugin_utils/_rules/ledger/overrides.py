@@ -30,6 +30,7 @@ def released(ledger: Ledger, node: str, now: float, *, in_cluster: bool) -> Ledg
 
 
 def retried(ledger: Ledger, nodes: Collection[str]) -> Ledger:
+    """`ledger` after `ttfleet retry`: the nodes' failures halt nothing, and a released node gets its slot back."""
     for node in nodes:
         if (release := ledger.released.get(node)) and (slot := release.slot):
             ledger = ledger.with_slot(node, replace(slot, parked=slot.parked or "it was given up on in mid-turn"))

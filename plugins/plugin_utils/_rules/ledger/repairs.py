@@ -9,12 +9,12 @@ from ....module_utils._codec import FLAG, NUMBER, TEXT, Many, Struct
 
 @dataclass(frozen=True)
 class Attempt:
-    """One pass up the ladder, in a node's slot."""
+    """One pass through a repair's actions, in a node's slot."""
 
     id: str
-    """The host's own record names it."""
+    """The name by which the host's own record knows it."""
     number: int = 0
-    """Within the policy's window. Zero for one that is not counted: by hand, or along with a group."""
+    """Its number within the policy's window. Zero for one that is not counted: by hand, or along with a group."""
     by_hand: bool = False
     cycled_from: str = ""
     """The boot ID before the power cycle. It is stored first, so that no later run orders a second one."""
@@ -24,8 +24,10 @@ class Attempt:
 
 @dataclass(frozen=True)
 class Repairs:
+    """One node's recent attempts at repair."""
+
     revision: str = ""
-    """The policy's. An edit of what a repair does starts the count afresh."""
+    """The policy's revision. An edit of what a repair does starts the count afresh."""
     attempts: tuple[float, ...] = ()
     last: float = 0
     """When the last attempt began or ended."""

@@ -67,10 +67,12 @@ def is_ours(node: Node, owners: Iterable[Owner]) -> bool:
 
 
 def is_foreign(node: Node, owners: Iterable[Owner]) -> bool:
+    """Whether someone else has cordoned the node."""
     return node.unschedulable and not is_ours(node, owners)
 
 
 def is_set(node: Node, owners: Iterable[Owner]) -> bool:
+    """Whether the node has our cordon, with its receipt."""
     return receipt(node) is not None and is_ours(node, owners)
 
 
@@ -79,11 +81,12 @@ def since(node: Node) -> float:
 
 
 def is_left_by_vendor(node: Node) -> bool:
-    """The vendor's operator dates its cordons, which an admin who hands one over does not."""
+    """Whether the vendor's operator set the cordon. It dates its own, which an admin who hands one over does not."""
     return RECEIPT not in node.annotations and any(kind.key("cordoned-at") in node.annotations for kind in KINDS)
 
 
 def impose(node: Node, owners: Sequence[Owner], gates: Collection[str], now: float, *, by_task: bool = False) -> Patch:
+    """The patch that cordons the node, closes its deploy gates and stores the receipt."""
     held = receipt(node) or _vendors_receipt(node, owners, gates)
     # A gate that is no longer closed has been set by an admin since, and goes back to that.
     closed = {gate: before for gate, before in held.labels.items() if node.labels.get(gate) == "false"}
@@ -133,10 +136,12 @@ def _vendors_receipt(node: Node, owners: Sequence[Owner], gates: Collection[str]
 
 
 def _signatures(node: Node) -> set[tuple[str, str]]:
+    """The kind and the name of each policy that the node's cordoned-by annotations name."""
     return {(kind.name, name) for kind in KINDS if (name := node.annotations.get(kind.key("cordoned-by")))}
 
 
 def _names(node: Node, owners: Iterable[Owner]) -> set[tuple[str, str]]:
+    """The signatures that count as ours: those of `owners`, and those in a rollout's receipt."""
     held = receipt(node) or Receipt()
     return {(kind.name, name) for kind, name in owners} | set(() if held.by_task else held.owners.items())
 

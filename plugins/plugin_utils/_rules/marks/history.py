@@ -33,14 +33,14 @@ class History:
     """The version at its start."""
     marks: tuple[Mark, ...] = ()
     failure: str = ""
-    """The message of the last one, which outlasts a successful retry."""
+    """The message of the last failure, which outlasts a successful retry."""
     dropped: int = 0
     earlier_turn: float = 0
     """`turn_seconds` of the rollout before."""
 
     @classmethod
     def from_dict(cls, data: Json | None) -> History:
-        """Empty if it cannot be read: nothing but a report depends on it."""
+        """The stored history. Empty if it cannot be read: nothing but a report depends on it."""
         if not data:
             return cls()
         try:
@@ -105,7 +105,10 @@ class History:
         return replace(history, marks=(*history.marks, mark))._bounded()
 
     def _bounded(self) -> History:
-        """What goes first is a change of reason alone; what goes last is a change in being out of service."""
+        """This history with at most MOST_MARKS marks.
+
+        What goes first is a change of reason alone; what goes last is a change in being out of service.
+        """
         marks = self.marks
         if len(marks) <= MOST_MARKS:
             return self

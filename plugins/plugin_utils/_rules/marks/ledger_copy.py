@@ -55,6 +55,7 @@ def is_outdated(node: Node, part: Ledger) -> bool:
 
 
 def _gist(part: Ledger) -> object:
+    """What in a node's part is worth a write of its own."""
     slots = [
         (one.parked, one.phase >= Phase.WORKING, one.unvalidated, one.validation, one.sick)
         for one in part.slots.values()
@@ -98,7 +99,10 @@ def _groups(ledger: Ledger) -> set[str]:
 
 
 def _resumed(ledger: Ledger, group: str) -> GroupTurn:
-    """A member leaves no mark before its cordon, so a turn whose work has not begun is called off, and begins again."""
+    """The group's turn, for the members that have a slot. One whose work has not begun is called off.
+
+    A member leaves no mark before its cordon, so such a turn must begin again.
+    """
     slots = {name: slot for name, slot in sorted(ledger.slots.items()) if slot.group == group}
     has_begun, group_turn = any(slot.phase >= Phase.WORKING for slot in slots.values()), ledger.group_turns[group]
     return replace(group_turn, members=tuple(slots), joined=tuple(slots), over=group_turn.over or not has_begun)

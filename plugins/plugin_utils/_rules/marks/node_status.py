@@ -38,7 +38,7 @@ class Record:
     observed_at: float
     """When the host was read. A run that read it earlier knows less, and leaves the record alone."""
     history: Json | None = None
-    """For `History`. Left as it is stored, since a record is read far more often than it changes."""
+    """The node's `History`, left as it is stored, since a record is read far more often than it changes."""
     compared: str = ""
     """The policy's revision, if the node is Done and was compared with the bytes behind that policy's URL."""
 
@@ -192,7 +192,7 @@ def _record(node: Node, report: Report, observed_at: float, now: float, cordons:
 
 
 def _is_good_enough(old: Record, new: Record, status: Status, now: float) -> bool:
-    """A write to a node reaches every watcher in the cluster, so a message alone is not always worth one."""
+    """Whether `old` may stay. A write reaches every watcher of nodes, so a message alone is not always worth one."""
     if replace(new, observed_at=old.observed_at, message=old.message) != old:
         return False
     is_brief_drain = status.reason == Reason.DRAINING and now < old.since_seconds + _BRIEF_DRAIN_SECONDS

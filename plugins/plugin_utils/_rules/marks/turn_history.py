@@ -10,5 +10,5 @@ ANNOTATION = "ttfleet.io/history"
 
 
 def with_turn(node: Node, turn: Turn) -> Patch:
-    """Empty if the node has that turn on record."""
+    """The patch that adds the turn to the node's history. Empty if it is on record already."""
     return Patch(annotations={ANNOTATION: _turns.added(node.annotations.get(ANNOTATION), turn)}).against(node)

@@ -16,9 +16,9 @@ class DisruptionBudget:
     name: str
     selector: Selector
     allowed: int = 0
-    """Evictions, at present."""
+    """How many evictions it allows at present."""
     most: int | None = None
-    """Evictions, were all of its pods healthy. None until its controller has counted them."""
+    """How many it would allow, were all of its pods healthy. None until its controller has counted them."""
     frees_unready: bool = False
     """A pod that is not Ready may go, whatever is allowed."""
 

@@ -49,7 +49,7 @@ class Health:
         return self.status == FALSE and self.reason != Reason.DRIVER_NOT_LOADED
 
     def to_condition(self, before: Health | None, now: float) -> Json:
-        """Its time is that of the first symptom, whatever others have followed."""
+        """The Node's condition. Its time is that of the first symptom, whatever others have followed."""
         is_same = before is not None and (before.status, before.is_sick) == (self.status, self.is_sick)
         return {
             "type": CONDITION,

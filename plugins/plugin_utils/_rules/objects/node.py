@@ -80,9 +80,9 @@ class Patch:
     annotations: Mapping[str, str | None] = field(default_factory=dict)
     unschedulable: bool | None = None
     taints: tuple[Json, ...] | None = None
-    """All that the node is to have."""
+    """All the taints that the node is to have; None to leave them."""
     conditions: Mapping[str, str | None] = field(default_factory=dict)
-    """The message of each that is to be true."""
+    """The message of each condition that is to be true."""
 
     @property
     def changes_spec(self) -> bool:

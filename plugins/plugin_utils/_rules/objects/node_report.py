@@ -26,7 +26,7 @@ class Reading:
 
     @classmethod
     def from_dict(cls, data: Json) -> Reading | None:
-        """None for one that cannot be read: a Job then looks for itself."""
+        """The stored reading. None if it cannot be read: a Job then looks for itself."""
         try:
             return _STORED.from_dict(data, "the report")
         except UnreadableError:
@@ -81,7 +81,7 @@ class NodeReport:
         return replace(reading, facts=self.completed(reading.facts)) if reading is job else reading
 
     def completed(self, facts: Facts) -> Facts:
-        """With the chips that only the agent remembers, since it may not write to the host."""
+        """`facts` with the chips that only the agent remembers, since it may not write to the host."""
         known = self.agent.facts.known.updated(facts.known) if self.agent else facts.known
         return facts if known == facts.known else replace(facts, known=known)
 

@@ -8,12 +8,12 @@ from ..._text import Json
 
 PLANNED, IN_PROGRESS, DRAINING, DRAINED = "MaintenancePlanned", "MaintenanceInProgress", "DrainInProgress", "Drained"
 LIFECYCLE = (PLANNED, IN_PROGRESS, DRAINING, DRAINED)
-"""Kubernetes's own conditions for this."""
+"""Kubernetes's own conditions for a node's maintenance."""
 OUR_REASON = "TtfleetRollout"
 NODE_MAINTENANCES = ("/apis/maintenance.nvidia.com/v1alpha1", "/apis/nodemaintenance.medik8s.io/v1beta1")
 _KURED = "weave.works/kured-reboot-in-progress"
 KURED_MEANS_TO = f"marked for a reboot by kured, by the annotation {_KURED}"
-"""It marks every node that asks for one, also while that waits for its lock in service."""
+"""What `taken_by` says of a node that kured has marked, but that still waits for its lock in service."""
 
 
 def lifecycle_of(conditions: Iterable[Json]) -> dict[str, str]:
@@ -46,7 +46,7 @@ def taken_by(
 
 
 def taken_by_requests(requests: Iterable[Json]) -> dict[str, str]:
-    """Likewise for each node, from NodeMaintenance objects. One of NVIDIA's may still wait for its own budget."""
+    """Words for each node that a NodeMaintenance has taken out. One of NVIDIA's may still wait for its budget."""
     taken = {}
     for request in requests:
         conditions = (request.get("status") or {}).get("conditions") or ()

@@ -27,12 +27,12 @@ class Pod:
     uid: str
     labels: Mapping[str, str] = field(default_factory=dict)
     owner_kind: str = ""
-    """Of its controller; Node for a static pod."""
+    """The kind of its controller; Node for a static pod."""
     uses_device: bool = False
     has_empty_dir: bool = False
-    """One on disk, which the pod does not mark as safe to lose."""
+    """It has an emptyDir on disk, which it does not mark as safe to lose."""
     asks_to_stay: str = ""
-    """The annotation by which it does."""
+    """The annotation by which it asks not to be evicted; empty if it has none."""
     ignores_cordon: bool = False
     gates: frozenset[str] = frozenset()
     """The labels that, set to "false", make its DaemonSet leave a node."""
@@ -90,7 +90,7 @@ class Pod:
 
 @dataclass(frozen=True)
 class Evacuation:
-    """A node is drained when all three are empty."""
+    """The pods that must leave a node. It is drained when all three fields are empty."""
 
     evict: tuple[Pod, ...] = ()
     leaving: tuple[Pod, ...] = ()

@@ -22,7 +22,10 @@ _MESSAGES = {
 
 
 def patch(snapshot: Snapshot, decision: Decision, out: Slot | None) -> Patch:
-    """`out` is the node's slot, if it is out of service. A condition that another tool has set stays that tool's."""
+    """The node's conditions as they should be. One that another tool has set stays that tool's.
+
+    `out` is the node's slot, if it is out of service.
+    """
     node = snapshot.node
     wanted = {
         IN_PROGRESS: out is not None,
@@ -41,6 +44,7 @@ def patch(snapshot: Snapshot, decision: Decision, out: Slot | None) -> Patch:
 
 
 def _is_planned(snapshot: Snapshot, decision: Decision) -> bool:
+    """Whether the node waits for work that will take it out of service."""
     if not any(status.state is State.PENDING for _, status in decision.verdicts):
         return PLANNED in snapshot.node.lifecycle and bool(decision.policies)  # it is about to leave service
     return any(need_of(snapshot, policy) is Need.DISRUPT for policy in decision.policies or triage(snapshot).due)

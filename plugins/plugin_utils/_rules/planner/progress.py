@@ -90,7 +90,7 @@ class Waited(Event):
 
 
 def of_waiting(snapshot: Snapshot, decision: Decision) -> list[Event]:
-    """What the step means for a node that holds a slot, if it is a wait."""
+    """The event of a step that makes a node wait in its turn. Empty for any other step."""
     slot = snapshot.slot
     if not (slot and snapshot.owns_slot and decision.step in (Step.WAIT, Step.EVICT)):
         return []
@@ -315,7 +315,7 @@ class TurnEnded(Event):
 
 
 def _between_turns(progress: Progress) -> Progress:
-    """Without what holds for one turn only."""
+    """`progress` without what holds for one turn only."""
     return replace(
         progress,
         attempted=frozenset(),

@@ -55,10 +55,12 @@ def reboot(snapshot: Snapshot, work: Triage, slot: Slot, policies: Sequence[Poli
 
 
 def _is_tried(snapshot: Snapshot, slot: Slot, facts: Facts) -> bool:
+    """Whether the host has been rebooted in this turn already."""
     return snapshot.progress.rebooted or slot.boot_id not in ("", facts.boot_id)
 
 
 def _reboot(snapshot: Snapshot, work: Triage, slot: Slot, policies: Sequence[Policy], facts: Facts) -> Decision | None:
+    """The next step toward the reboot: the drain, storing the boot ID, then the reboot. None if it is not safe."""
     if not _is_safe(snapshot, slot, policies, facts):
         return None
     rebooting = _saying(Step.REBOOT, work, policies, "rebooting")
@@ -70,7 +72,7 @@ def _reboot(snapshot: Snapshot, work: Triage, slot: Slot, policies: Sequence[Pol
 
 
 def await_kubelet(snapshot: Snapshot, work: Triage, slot: Slot) -> Decision | None:
-    """The wait for it, and then its failure. None once that is on record."""
+    """The wait for a rebooted host's kubelet, and then the failure. None once that is on record."""
     deadline, served = snapshot.progress.observed_at + _KUBELET_SECONDS, barrier.serving(snapshot, slot)
     if has_failed(snapshot) or not served:
         return None
@@ -83,7 +85,10 @@ def await_kubelet(snapshot: Snapshot, work: Triage, slot: Slot) -> Decision | No
 
 
 def power_cycle(snapshot: Snapshot, work: Triage, slot: Slot, policy: Policy, facts: Facts) -> Decision | None:
-    """Likewise. One host at a time in a failure domain, since several that start at once can trip a rack's breaker."""
+    """The next step toward a power cycle. None if it is not allowed, not safe, or has been tried.
+
+    One host goes at a time in a failure domain, since several that start at once can trip a rack's breaker.
+    """
     attempt, command = slot.attempt, policy.component.power_cycle
     if not (attempt and command) or attempt.cycled_from not in ("", facts.boot_id):
         return None
@@ -115,6 +120,7 @@ def power_is_back(snapshot: Snapshot, slot: Slot, facts: Facts) -> Decision | No
 
 
 def _is_cycling(slot: Slot, domain: str) -> bool:
+    """Whether the slot's host is having its power cycled in this failure domain."""
     theirs = slot.attempt.power_domain if slot.attempt and not slot.parked else ""
     return bool(theirs) and (theirs == domain or _WHOLE_FLEET in (theirs, domain))
 
@@ -137,11 +143,14 @@ def _boots_with_driver(facts: Facts) -> bool:
 
 
 def _drain(snapshot: Snapshot, work: Triage, policies: Sequence[Policy]) -> Decision | None:
+    """The next step of the full drain that a reboot needs. None once the node is empty."""
     step = drain_steps.next_step(snapshot, work, policies, Drain.for_reboot(policies), snapshot.progress.observed_at)
     return step or host_jobs.second_look(snapshot)
 
 
 def _saying(step: Step, work: Triage, policies: Sequence[Policy], message: str) -> Decision:
+    """The step, with `message` as the status of those of `policies` that are due."""
+
     def said(policy: Policy) -> Status:
         working = replace(policy.kind.working, message=message)
         return replace(working, reason=Reason.REBOOTING) if policy.component.plans_reboot else working

@@ -22,13 +22,14 @@ def is_set(node: Node) -> bool:
 
 
 def lift(snapshot: Snapshot) -> Patch:
-    """Empty if the node has no such taint, or must keep it."""
+    """The patch that removes the taint. Empty if the node has none, or must keep it."""
     if not is_set(snapshot.node) or why_kept(snapshot):
         return Patch()
     return Patch(taints=tuple(taint for taint in snapshot.node.taints if taint["key"] != KEY))
 
 
 def why_kept(snapshot: Snapshot) -> str:
+    """Why the node must keep the taint; empty if it need not."""
     facts, claims = snapshot.progress.facts, snapshot.claims
     if snapshot.slot:
         return "it is out of service"
@@ -49,6 +50,7 @@ def why_kept(snapshot: Snapshot) -> str:
 
 
 def _lacking_label(snapshot: Snapshot) -> str:
+    """A label that selectors depend on, and that the node has yet to get; empty if there is none."""
     labels = snapshot.node.labels
     if snapshot.run.require_presence and labels.get(PRESENCE_LABEL) != "true":
         return PRESENCE_LABEL

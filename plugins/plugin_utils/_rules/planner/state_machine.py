@@ -47,6 +47,7 @@ _LOOK_AGAIN_SECONDS = 5
 
 
 def decide(snapshot: Snapshot) -> Decision:
+    """The node's next step."""
     work, slot, ours = triage(snapshot), snapshot.slot, snapshot.owns_slot
     fault = snapshot.progress.fault
     if fault and (ours or slot is None or not snapshot.is_live(slot)):
@@ -62,6 +63,7 @@ def decide(snapshot: Snapshot) -> Decision:
 
 
 def _in_service(snapshot: Snapshot, work: Triage) -> Decision:
+    """The next step of a node with no slot: tidy its records, finish its checks, and then seek a turn."""
     if snapshot.node.name in snapshot.ledger.released:
         return _given_up(snapshot, work)
     if lapsed := lapsed_failures(snapshot):
@@ -80,6 +82,7 @@ def _in_service(snapshot: Snapshot, work: Triage) -> Decision:
 
 
 def _toward_slot(snapshot: Snapshot, work: Triage) -> Decision:
+    """The next step toward a turn: prepare the node, unless something blocks it, and then line up."""
     for_group = readiness.wanted(snapshot, work)
     if not (work.due or for_group):
         return _rest(snapshot, work.settled)
@@ -96,6 +99,7 @@ def _toward_slot(snapshot: Snapshot, work: Triage) -> Decision:
 
 
 def _line_up(snapshot: Snapshot, work: Triage, for_group: Sequence[Policy]) -> Decision:
+    """The next step of a prepared node: wait, try the evictions as a dry run, or take the slot."""
     turn = readiness.own_part(snapshot, for_group) if for_group else work.due
     blocker = readiness.blocker(snapshot, work, for_group) if for_group else start_conditions.blocker(snapshot, turn)
     verdicts = work.verdicts(blocker.status if blocker else budget.queued(snapshot, turn))
@@ -130,6 +134,7 @@ def _rest(snapshot: Snapshot, verdicts: tuple[Verdict, ...], policies: tuple[Pol
 
 
 def _has_idle_cordon(snapshot: Snapshot, verdicts: tuple[Verdict, ...], facts: Facts) -> bool:
+    """Whether the node has a cordon that is ours to lift, and that no work needs any more."""
     node = snapshot.node
     if not cordon.lift(node, snapshot.cordon_owners):
         return False
@@ -154,6 +159,7 @@ def _take_slot(
     touched: bool = False,
     for_group: Sequence[Policy] = (),
 ) -> Decision:
+    """The write that gives this run the node's slot: a new one, or the one that it has."""
     now, run = snapshot.now, snapshot.run
     waits: list[float] = [policy.drain.timeout for policy in policies if policy.drain]
     awaited = Drain.for_work(snapshot, policies).awaited(snapshot)
@@ -210,6 +216,7 @@ def _continued(slot: Slot, old: Slot) -> Slot:
 
 
 def _held_by_another(snapshot: Snapshot, work: Triage, slot: Slot) -> Decision:
+    """The next step of a node whose slot this run does not drive: leave it, wait for it, or adopt it."""
     progress, live = snapshot.progress, snapshot.is_live(slot)
     if progress.facts is None and not progress.obstacle:
         return Decision(Step.IDLE, work.settled, foreign=live)
@@ -234,6 +241,7 @@ def _held_by_another(snapshot: Snapshot, work: Triage, slot: Slot) -> Decision:
 
 
 def _adopt(snapshot: Snapshot, work: Triage, slot: Slot) -> Decision:
+    """The step that takes over a parked or abandoned slot, for the work that may go ahead under it."""
     facts = snapshot.progress.facts
     if slot.group and not slot.parked:
         return _take_slot(snapshot, barrier.serving(snapshot, slot), Step.ADOPT)

@@ -31,6 +31,7 @@ class Upkeep:
 
 
 def of(snapshot: Snapshot, decision: Decision) -> Upkeep:
+    """The marks to write along with this decision."""
     node, ledger, own = snapshot.node, snapshot.ledger, decision.patch or Patch()
     if decision.step in _RETURNING and (own or decision.ledger is not None):
         ledger = ledger.without_slot(node.name)

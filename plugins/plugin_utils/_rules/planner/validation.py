@@ -157,7 +157,7 @@ def _way_back(
 
 
 def _involved(work: Triage, slot: Slot, policies: Sequence[Policy]) -> Triage:
-    """`work` with the turn's policies as due: none is Done before the node has passed."""
+    """`work` with the turn's policies as due, since none is Done before the node has passed."""
     worked = slot.start.policies if slot.start else ()
     done = [policy for policy, status in work.settled if policy.key in worked and status.state in UP_TO_DATE]
     return work.with_due([*policies, *(policy for policy in done if policy not in policies)])
@@ -175,7 +175,7 @@ def _stop_pods(snapshot: Snapshot, work: Triage, slot: Slot, policies: Sequence[
 
 
 def _drain_again(snapshot: Snapshot, work: Triage, slot: Slot, policies: Sequence[Policy]) -> Decision | None:
-    """Pods may have come since the work, above all to a node that was parked."""
+    """The next step of another drain, since pods may have come after the work. None once the node is empty."""
     drain, since = Drain(tuple(policy for policy in policies if policy.drain)), snapshot.progress.observed_at
     step = drain_steps.next_step(snapshot, _involved(work, slot, policies), policies, drain, since)
     if not (step and step.step is Step.FAIL and step.ledger):

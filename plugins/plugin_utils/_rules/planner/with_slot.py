@@ -32,6 +32,7 @@ HOLDER_GRACE_SECONDS = 10  # a monitoring probe that has a device open for a mom
 
 
 def next_step(snapshot: Snapshot, work: Triage, slot: Slot) -> Decision:
+    """The next step of a node whose slot this run drives."""
     progress, facts = snapshot.progress, snapshot.progress.facts
     if progress.observed_in != slot.since or (not slot.touched and repair_holds.is_news(snapshot)):
         return Decision(Step.OBSERVE)  # it may have waited for hours: look again before anything is disturbed
@@ -101,6 +102,7 @@ def _has_fallen_sick(snapshot: Snapshot, work: Triage, slot: Slot, facts: Facts)
 
 
 def _is_called_off(snapshot: Snapshot, slot: Slot, turn: Sequence[Policy], drain: Drain, *, untouched: bool) -> bool:
+    """Whether a turn whose work has not begun must be given up."""
     if barrier.has_begun(snapshot):
         return False
     has_new_group = snapshot.group and not slot.group and any(need_of(snapshot, one) is Need.DISRUPT for one in turn)
@@ -117,6 +119,7 @@ def _is_called_off(snapshot: Snapshot, slot: Slot, turn: Sequence[Policy], drain
 
 
 def _in_use(snapshot: Snapshot, turn: Sequence[Policy], facts: Facts, since: float) -> Decision | None:
+    """The failure of a node whose devices a process holds, after a short grace. None if none does."""
     if not (holders := stubborn_holders(snapshot, turn, facts)):
         return None
     if snapshot.now < since + HOLDER_GRACE_SECONDS:
@@ -201,6 +204,7 @@ def _begun(snapshot: Snapshot, slot: Slot, policies: Sequence[Policy], facts: Fa
 
 
 def _activate(snapshot: Snapshot, slot: Slot, due: list[Policy], facts: Facts) -> Decision:
+    """The step that runs the first due policy's work, after BEGIN has stored that it will."""
     if (begun := _begun(snapshot, slot, due, facts)) != slot:
         return begin(snapshot, begun, due)
     # The other kind keeps the status that it has: it is not yet at work, or not Done while the node is out.
@@ -212,6 +216,7 @@ def _activate(snapshot: Snapshot, slot: Slot, due: list[Policy], facts: Facts) -
 
 
 def _leave(snapshot: Snapshot, work: Triage, slot: Slot, trouble: str) -> Decision:
+    """The next step back to service: validate, resume, uncordon, free the slot. With `trouble`, the node is parked."""
     ledger, node, progress = snapshot.ledger, snapshot.node, snapshot.progress
 
     if progress.facts and progress.facts.symptoms and not slot.sick and _is_out_for_repair(snapshot, slot):

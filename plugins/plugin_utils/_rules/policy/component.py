@@ -50,7 +50,7 @@ class HostOptions:
     certificate: str = ""
     accepted_chips: tuple[str, ...] = ()
     services: tuple[str, ...] = ()
-    """Those that its drain stops."""
+    """The services that its drain stops."""
 
 
 @dataclass(frozen=True)
@@ -74,7 +74,7 @@ class Counts:
 
     @classmethod
     def of(cls, states: Iterable[str]) -> Counts:
-        """From the state of each node."""
+        """Count nodes, given the state of each."""
         tally = Counter(states)
         by_group = (sum(tally[state] for state in group) for group in (UP_TO_DATE, IN_PROGRESS, FAILED))
         return cls(tally.total(), *by_group)
@@ -111,10 +111,10 @@ class Component(ABC):
         *("version", "source", "bundleURL", "bundleSHA256", "readbackVersion", "flasher", "signing", "takeOver"),
         *("installer", "unmanage"),
     )
-    """A change to one of these is a new rollout. Stored revisions depend on this list."""
+    """The fields whose change makes a new rollout. Stored revisions depend on this list."""
     url_field: ClassVar[str] = ""
     sha256_field: ClassVar[str] = ""
-    """Both as dotted paths in the spec. Empty if there is nothing to download."""
+    """Where the spec names the download and its checksum, as dotted paths. Empty if it has no download."""
     image_block: ClassVar[str] = ""
     """Where the spec may name an image for the controller's Jobs."""
     image_variable: ClassVar[str] = "TOOLS_IMAGE"
@@ -123,14 +123,14 @@ class Component(ABC):
     ignored_rules: ClassVar[tuple[str, ...]] = ()
     """The fields of upgradePolicy that count as unset."""
     default_group_label: ClassVar[str] = ""
-    """By which its nodes go together, if no policy of theirs has groupBy."""
+    """The label by which its nodes go together, if no policy of theirs has groupBy."""
     goal: ClassVar[str] = "up to date"
     """What a node is that needs no work."""
 
     # Its work
 
     role: ClassVar[str]
-    """It has the task files `prepare` and `activate`, which find their inputs in `_turn.NAME`."""
+    """The role that does the work. Its task files `prepare` and `activate` find their inputs in `_turn.NAME`."""
     rollback_module: ClassVar[str] = ""
     """The module that undoes the role's work within the same turn, if there is one."""
     usual_seconds: ClassVar[int] = 300
@@ -213,7 +213,7 @@ class Component(ABC):
 
     @classmethod
     def origin(cls, facts: Facts) -> str:
-        """Empty for a release of the vendor's; else `DKMS`, or the SHA-256 of the download that a policy named."""
+        """Where the host's version came from: empty for the vendor's release, `DKMS`, or a download's SHA-256."""
         return ""
 
     def need(self, facts: Facts, options: HostOptions) -> Need:
@@ -251,7 +251,7 @@ class Component(ABC):
 
     @property
     def timeout(self) -> int:
-        """For the work on one host, if the policy has one of its own."""
+        """The seconds that the work may take on one host; 0 if the policy sets no limit."""
         return 0
 
     @property
@@ -275,7 +275,7 @@ class Component(ABC):
 
     @property
     def reboot_timeout(self) -> int:
-        """For the host to come back, if the policy has one of its own."""
+        """The seconds that a host may take to come back; 0 if the policy sets no limit."""
         return 0
 
     def awaits_reboot(self, facts: Facts) -> bool:
@@ -356,7 +356,7 @@ class Component(ABC):
         return {"summary": counts.to_dict()}
 
     def conditions(self, counts: Counts, *, is_paused: bool) -> tuple[Condition, Condition]:
-        """Ready and Progressing."""
+        """The policy's conditions Ready and Progressing."""
         if counts.failed:
             return ("False", "NodesFailed"), ("False", "Halted")
         if counts.behind:

@@ -21,13 +21,13 @@ class DrainRules:
     timeout: int = _DEFAULT_DRAIN_SECONDS
     others: Selector | None = None
     spares_none: bool = False
-    """For a reboot, which would kill any pod that is left."""
+    """Every pod must go, as before a reboot, which would kill any that is left."""
     waits: bool = False
     """Whether it has waitForCompletion. Slurm's jobs are waited for in any case."""
     awaited: Selector | None = None
     """The pods that may then finish first; None for those that use a device."""
     patience: float = math.inf
-    """For how long they, and any job or process, may."""
+    """For how long those pods, and any job or process, may take to finish."""
     cancels_jobs: bool = False
 
     @classmethod

@@ -80,6 +80,8 @@ class Gate(NamedEntry):
 
 @dataclass(frozen=True)
 class GateReading:
+    """A gate's last answer, with what its earlier ones add up to."""
+
     at: float
     """When it was asked."""
     problem: str = ""
@@ -89,7 +91,7 @@ class GateReading:
     """When it last let a node through, however it has flapped."""
     closings: int = 0
     last_problem: str = ""
-    """Both since then."""
+    """The last cause of a closing. This and `closings` count from `shut_since`."""
 
     @property
     def is_flapping(self) -> bool:
@@ -97,6 +99,7 @@ class GateReading:
 
     @classmethod
     def after(cls, last: GateReading | None, gate: Gate, problem: str, at: float) -> GateReading:
+        """The reading that follows `last`, given a new answer."""
         if last is None or (at > last.at + STALE_SECONDS and not last.problem):
             last = cls(at, "", at, at)
         since = last.since if bool(last.problem) == bool(problem) else at

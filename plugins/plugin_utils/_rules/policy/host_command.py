@@ -8,7 +8,7 @@ MARGIN_SECONDS = 180  # the host keeps the command's own timeout, after its wait
 
 
 def flaw(command: Sequence[str]) -> str:
-    """What is wrong with it. Empty if nothing is."""
+    """What is wrong with the command; empty if nothing is."""
     if not (command and command[0].strip()):
         return "must begin with a program"
     if " " in command[0] and len(command) == 1 and not command[0].startswith("/"):

@@ -30,7 +30,7 @@ class Policy:
     name: str
     spec: Json
     file: str = ""
-    """Empty for a policy that lives in the cluster."""
+    """The file that it was read from; empty for a policy that lives in the cluster."""
     uid: str = ""
     generation: int = 0
     created: str = ""
@@ -41,7 +41,7 @@ class Policy:
     served: bool = True
     """False for a cluster policy that this run only has to respect."""
     bare_hosts: bool = False
-    """A cluster's policy is about the cluster's nodes; only one given as a file reaches other hosts."""
+    """It also reaches hosts outside the cluster, as only a policy given as a file does."""
     work: type[Component] | None = None
     """Other work than its kind's, for which a run borrows the policy's rules."""
     digest: str = ""
@@ -171,13 +171,13 @@ class Policy:
 
     @cached_property
     def canary_selector(self) -> Selector | None:
-        """Of the nodes that may be canaries. None if any may."""
+        """The selector of the nodes that may be canaries. None if any may."""
         selector = (self.upgrade("canary") or {}).get("selector")
         return Selector.from_either(selector) if selector else None
 
     @cached_property
     def checks(self) -> tuple[Check, ...]:
-        """Its validation. A host that is left with no driver has nothing to prove."""
+        """The checks of its validation. Empty if it removes the driver, which leaves nothing to prove."""
         is_wanted = self.has_readable_checks and not self.component.removes_driver
         return tuple(map(Check, self.upgrade("validation") or ())) if is_wanted else ()
 

@@ -16,7 +16,7 @@ class NamedEntry:
 
     @cached_property
     def id(self) -> str:
-        """The same for an entry that two policies share, which then runs once."""
+        """A digest of the entry. It is the same for one that two policies share, which then runs once."""
         return hashlib.sha256(json.dumps(self.spec, sort_keys=True).encode()).hexdigest()[:16]
 
     @property

@@ -24,7 +24,7 @@ class Check(NamedEntry):
 
     @property
     def command(self) -> list[str]:
-        """Empty for a pod."""
+        """The command to run on the host; empty if the check is a pod."""
         return list(self.spec.get("command") or ())
 
     @property

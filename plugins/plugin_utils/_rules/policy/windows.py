@@ -20,14 +20,14 @@ _DAYS_AHEAD = 16  # a weekly window that daylight saving swallows comes again wi
 @dataclass(frozen=True)
 class Window:
     days: frozenset[int]
-    """On which it opens."""
+    """The weekdays on which it opens, with 0 for Monday."""
     start: timedelta
     end: timedelta
     zone: ZoneInfo
 
     @classmethod
     def from_object(cls, window: Json) -> Window:
-        """Raises ValueError for the time zone, which is all that a schema cannot check."""
+        """Read one of upgradePolicy.windows. Raises ValueError for the time zone, which no schema can check."""
         start, end = (_since_midnight(window[side]) for side in ("start", "end"))
         days = frozenset(_DAYS.index(day[:3].lower()) for day in window.get("days") or _DAYS)
         name = window.get("timeZone") or "UTC"
@@ -57,6 +57,7 @@ def next_start(schedules: Sequence[tuple[Window, ...]], now: float, seconds: flo
 
 @lru_cache(maxsize=64)
 def _shared(schedules: tuple[tuple[Window, ...], ...], day: float) -> list[Span]:
+    """The spans, around this day, in which every schedule is open."""
     first, *others = (_joined(span for window in schedule for span in window.spans(day)) for schedule in schedules)
     for other in others:
         overlaps = ((max(one[0], two[0]), min(one[1], two[1])) for one in first for two in other)

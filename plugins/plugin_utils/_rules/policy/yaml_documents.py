@@ -27,7 +27,7 @@ _Base: Any = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 
 
 class _Loader(_Base):  # type: ignore[misc]
-    """Dates, times of day and a lone = stay text, as in Kubernetes."""
+    """A safe loader for which dates, times of day and a lone = stay text, as in Kubernetes."""
 
     decrypt: Callable[[str], str] | None = None
 
@@ -43,7 +43,7 @@ class _Loader(_Base):  # type: ignore[misc]
             raise _refuse(f"this value {error}", node) from None
 
     def _unknown_tag(self, node: yaml.Node) -> None:
-        """The tag is not named: it may be a password that begins with !."""
+        """Refuse the value without naming its tag, which may be a password that begins with !."""
         raise _refuse("a value has an unknown YAML tag; put quotes around text that begins with !", node)
 
 
@@ -82,7 +82,10 @@ def read_documents(
     decrypt: Callable[[str], str] | None = None,
     is_foreign: Callable[[Any], bool] = lambda _: False,
 ) -> list[Document]:
-    """`decrypt` opens a value tagged !vault. A document that `is_foreign` may repeat a key below its top level."""
+    """The file's documents, less the empty ones. Raises InputError.
+
+    `decrypt` opens a value tagged !vault. A document that `is_foreign` may repeat a key below its top level.
+    """
     if len(content) > MAX_BYTES:
         raise InputError(f"{name}: is larger than the limit of {MAX_BYTES >> 20} MiB")
     utf16 = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
@@ -129,7 +132,7 @@ def _refuse(problem: str, where: Any) -> yaml.MarkedYAMLError:
 
 
 def _check_size(text: str) -> None:
-    """Runs on the event stream, before anything recursive sees the text."""
+    """Refuse text that is too deep or too large. It reads events, before anything recursive sees the text."""
     total, deepest = 0, 0
     anchors: dict[str, tuple[int, int]] = {}
     opened: list[tuple[str | None, int, int]] = []
@@ -155,7 +158,7 @@ def _check_size(text: str) -> None:
 
 
 def _repeated_keys(node: yaml.Node) -> Iterator[tuple[yaml.Node, yaml.Node]]:
-    """Each with the mapping that it is in."""
+    """Each key that is given twice, after the mapping that it is in."""
     if isinstance(node, yaml.SequenceNode):
         for item in node.value:
             yield from _repeated_keys(item)

@@ -38,6 +38,8 @@ _SHOWN_BY_THE_WAVES = (
 
 @dataclass(frozen=True)
 class PlanEntry:
+    """What a run would do to one node."""
+
     name: str
     wave: int | None
     """None if the node would not be worked on; 0 if it needs no slot."""
@@ -47,7 +49,7 @@ class PlanEntry:
     states: list[str]
     policies: list[str]
     turn: Estimate | None
-    """None if it would stay in service."""
+    """How long it would be out of service; None if it would stay in service."""
     soak_seconds: int
     group: str = ""
     notes: list[str] = field(default_factory=list)
@@ -85,7 +87,7 @@ def forecast(snapshots: Iterable[Snapshot], disruption_budgets: Sequence[Json]) 
 
 
 def estimate(plan_entries: Sequence[PlanEntry]) -> Estimate | None:
-    """Each wave takes as long as its slowest node. None if no node would leave service."""
+    """How long the plan takes, if each wave takes as long as its slowest node. None if no node leaves service."""
     turns = [(one, one.turn) for one in plan_entries if one.turn]
     longest: dict[int | None, float] = {}
     for one, turn in turns:
@@ -122,7 +124,7 @@ def _loaded_at_once(snapshot: Snapshot) -> tuple[Policy, ...]:
 
 
 def _foreseen(snapshot: Snapshot, loads: tuple[Policy, ...]) -> Decision:
-    """What holds back a turn does not hold back `loads`."""
+    """The node's decision once it is prepared. What holds back a turn does not hold back `loads`."""
     decision = decide_as_if_prepared(snapshot)
     if decision.step is Step.WAIT and not (decision.policies or decision.soaking or snapshot.slot):  # for quarantine
         decision = replace(decision, step=Step.IDLE)
@@ -159,13 +161,13 @@ def _known_facts(snapshot: Snapshot) -> Facts | None:
 
 
 def _in_prospect(snapshot: Snapshot, status: Status) -> str:
-    """A status tells of failures as past, which those of `_after_preparing` are not."""
+    """The status's message, with "would fail" for the failures that `_after_preparing` only foresees."""
     is_foreseen = any(failure.at >= snapshot.now and not failure.retried for failure in snapshot.ledger.failures)
     return status.message.replace(" failed on ", " would fail on ") if is_foreseen else status.message
 
 
 def _unguarded(snapshot: Snapshot, waves: Waves) -> Iterator[str]:
-    """A canary holds back only the nodes that need a turn under its own policy."""
+    """A note for each canary that the node does not wait for, since its turn is not under that policy."""
     turn = waves.policies.get(snapshot.node.name, ())
     if any(map(waves.is_canary, snapshot.members)) or any(one.upgrade("canary") for one in turn):
         return

@@ -75,7 +75,7 @@ class Tracker:
     has_started: bool = False
     failed: set[str] = field(default_factory=set)
     versions: dict[str, str | None] = field(default_factory=dict)
-    """Of the nodes that were behind at the last look."""
+    """The version of each node that was behind at the last look."""
     stalled_since: float | None = None
     told_stall: str = ""
 

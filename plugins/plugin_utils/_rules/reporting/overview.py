@@ -87,9 +87,9 @@ class PolicyProgress:
     note: str = ""
     left: Estimate | None = None
     turns: int = 0
-    """Fewer than its nodes, if they go in groups."""
+    """How many turns it takes: fewer than its nodes, if they go in groups."""
     is_deleted: bool = False
-    """It is shown for as long as its nodes are out of service."""
+    """The policy is gone, and is shown for as long as its nodes are out of service."""
 
     @property
     def key(self) -> str:
@@ -178,7 +178,7 @@ class PolicyProgress:
 def standings(
     policies: Iterable[tuple[Policy, Json]], members: Mapping[str, NodeSummary], ledger: Ledger, now: float
 ) -> list[PolicyProgress]:
-    """Each policy comes with its stored status."""
+    """The progress of each policy, given with its stored status, and of those known only from the nodes."""
     found = [_in_cluster(policy, status, members, ledger) for policy, status in policies]
     found += _from_records(members, ledger, {one.key for one in found})
     left = _time_left(found, members, now)
@@ -209,7 +209,10 @@ def _in_cluster(policy: Policy, status: Json, members: Mapping[str, NodeSummary]
 
 
 def _line(policy: Policy, member: NodeSummary, entry: Json) -> NodeProgress:
-    """The node's own record is written first, and is never cut for size. The policy's status knows what is not its."""
+    """The node's progress: from its own record if that is about the policy, or else from the policy's status.
+
+    The record is written first, and is never cut for size.
+    """
     node, record = member.node, member.records.get(policy.kind)
     state, job = entry.get("state"), entry.get("lastFlashJob", "")
     if (

@@ -43,6 +43,7 @@ class Stall:
 
 
 def of_policy(policy: Policy, nodes: Sequence[Json]) -> Stall:
+    """Whether the policy's rollout is stalled, and on what."""
     if policy.defect:
         return Stall(True, policy.defect.reason, policy.defect.message)
     behind = [node for node in nodes if node["state"] not in UP_TO_DATE]
@@ -71,6 +72,7 @@ def _blocks(node: Json) -> bool:
 
 
 def _about(nodes: Sequence[Json], *, is_stalled: bool) -> Stall:
+    """The stall that the worst of these nodes stands for."""
     worst = min(nodes, key=lambda node: (node.get("reason") not in _FIRST, node["state"] not in FAILED))
     alike = [node for node in nodes if node.get("reason") == worst.get("reason")]
     message = ": ".join(filter(None, (listing([node["name"] for node in alike]), worst.get("message"))))

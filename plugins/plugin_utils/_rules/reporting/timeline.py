@@ -37,12 +37,12 @@ class Failure:
 
 @dataclass(frozen=True)
 class NodeTimeline:
-    """One node's part."""
+    """One node's part in a rollout."""
 
     name: str
     records: Mapping[Kind, Record]
     histories: Mapping[Kind, History]
-    """Only those that belong to the rollout."""
+    """The histories that belong to the rollout."""
     now: float
 
     @classmethod
@@ -95,7 +95,7 @@ class NodeTimeline:
 
     @cached_property
     def failures(self) -> list[Failure]:
-        """The last of each kind."""
+        """The last failure under each kind."""
         found = []
         for kind, record in self.records.items():
             history = self.histories.get(kind, History())
@@ -139,7 +139,7 @@ class Timeline:
     now: float
     stories: Sequence[NodeTimeline]
     begins: float
-    """A node that has been unfinished for longer does not stretch it."""
+    """The earliest start, so that a node that has been unfinished for longer does not stretch the timeline."""
 
     @cached_property
     def _moments(self) -> list[float]:
@@ -159,7 +159,7 @@ class Timeline:
 
     @property
     def policies(self) -> list[tuple[str, str, str]]:
-        """Each with its kind, name and version."""
+        """The kind, name and version of each policy."""
         return sorted(
             {(kind.name, one.policy, one.target) for story in self.stories for kind, one in story.records.items()}
         )
@@ -194,7 +194,7 @@ class Timeline:
 
 
 def urgency(status: Status) -> tuple[int, bool]:
-    """The worst news first, and of equals the one that says most."""
+    """A sort key: the worst news first, and of equals the one that says most."""
     groups = (FAILED, IN_PROGRESS, {State.PENDING}, UP_TO_DATE)
     return next(rank for rank, group in enumerate(groups) if status.state in group), not status.reason
 

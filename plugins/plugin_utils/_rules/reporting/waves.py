@@ -16,7 +16,7 @@ Turn = Sequence[tuple[Snapshot, Decision]]
 
 
 class Waves:
-    """A real run slides: it never waits for a whole wave."""
+    """The wave of each node in a plan. A real run slides: it never waits for a whole wave."""
 
     def __init__(self, going: Turn) -> None:
         """`going` has the nodes that would be worked on, in the order of the line."""
@@ -49,6 +49,7 @@ class Waves:
         return any(name in names for names in self.canaries.values())
 
     def _place(self, turn: Turn) -> None:
+        """Give the turn's nodes the first wave that has room, after all that they must wait for."""
         snapshot = turn[0][0]
         due = (policy for member, decision in turn for policy in queue_order.in_turn(member, decision.policies))
         policies = list({policy.key: policy for policy in due}.values())
@@ -77,7 +78,7 @@ class Waves:
         self.of |= {member.node.name: wave for member, _ in turn}
 
     def _takes_place(self, snapshot: Snapshot, policy: Policy) -> bool:
-        """A canary's place goes to a chosen node, and one that none is left for to whoever comes."""
+        """Whether the node becomes a canary. A place goes to a chosen node, or if none is left, to whoever comes."""
         next_canaries, places = snapshot.peers.next_canaries, self._places.get(policy.key, 0)
         awaited = [name for name in next_canaries.get(policy.key, ()) if name not in self.of]
         is_begun = canary.is_unproven(snapshot) or group_has_failed_before(snapshot)

@@ -28,7 +28,7 @@ _DELAYS = ("windows", "healthGates", "canary")
 
 
 def way_back(snapshots: Sequence[Snapshot], turns: Mapping[str, Turn], *, is_whole_fleet: bool) -> Generated:
-    """`turns` has the turn to undo, by node. A policy's other nodes are held at what they run.
+    """The policies that undo `turns`, given by node. A policy's other nodes are held at what they run.
 
     The policies that there are keep their names and rules, so that applying the result replaces them.
     """
@@ -105,7 +105,7 @@ def _owner(kind: Kind, snapshot: Snapshot) -> Policy | None:
 
 
 def _policy_name(kind: Kind, snapshot: Snapshot, turn: Turn | None) -> str:
-    """Of the policy that has the node now, or else of the one that its turn was for. Empty if there is neither."""
+    """The name of the policy that has the node now, or else of the one that its turn was for; or empty."""
     if owner := _owner(kind, snapshot):
         return owner.name
     return (_key_in(kind, turn).partition("/")[2] or DEFAULT_NAME) if turn else ""
@@ -170,7 +170,7 @@ def _merged(rules: Json, fields: Json) -> Json:
 
 
 def _with_shared_permissions(specs: Mapping[str, Json]) -> dict[str, Json]:
-    """A node that is at the version already shares the policy of those that go down to it."""
+    """`specs`, in which a node that is at the version already shares the policy of those that go down to it."""
     going_down = [spec for spec in specs.values() if spec.get("flasher", {}).get("allowDowngrade")]
     permitted = {repr(sorted(_without_downgrade(spec).items())): spec for spec in going_down}
     return {node: permitted.get(repr(sorted(spec.items())), spec) for node, spec in specs.items()}
@@ -182,7 +182,7 @@ def _without_downgrade(spec: Json) -> Json:
 
 
 def _drop_idle_canary_selector(generated: Generated, base: Policy, manifest: Json, nodes: Sequence[Node]) -> None:
-    """A policy that has none of the selected nodes would wait for ever."""
+    """Remove a canary.selector that selects none of the manifest's nodes, or it would wait for ever."""
     spec, selector = manifest["spec"], base.canary_selector
     own = Selector.from_object(spec["nodeAffinity"])
     if selector is None or any(own.matches(node.labels) and selector.matches(node.labels) for node in nodes):

@@ -19,6 +19,8 @@ from ..work.failures import group_has_failed_before, halting_failures
 
 @dataclass(frozen=True)
 class Blocker:
+    """Why a node may not begin. If it `is_temporary`, waiting will end it."""
+
     status: Status
     is_temporary: bool
     waits_for_group: bool = False
@@ -26,6 +28,8 @@ class Blocker:
 
 @dataclass(frozen=True)
 class Limit:
+    """One limit on how many nodes or groups may be out of service, and what uses it up."""
+
     name: str
     most: int
     out: Mapping[str, str]
@@ -38,6 +42,7 @@ class Limit:
 
     @property
     def usable(self) -> int:
+        """The places that are free, or will come free by themselves."""
         return self.most - sum(map(bool, self.out.values()))
 
 
@@ -47,6 +52,7 @@ def firmest(found: Iterable[Blocker | None]) -> Blocker | None:
 
 
 def limit(snapshot: Snapshot, policy: Policy) -> int:
+    """The policy's maxParallel, as a number of turns."""
     return policy.max_parallel(snapshot.peers.membership.units(policy, snapshot.matched(policy)))
 
 
@@ -61,11 +67,13 @@ def holders(snapshot: Snapshot, policy: Policy) -> dict[str, Slot]:
 
 
 def domains(snapshot: Snapshot) -> tuple[str | None, ...]:
+    """The node's failure domain under each of its policies that has perDomain."""
     rules = (policy.upgrade("perDomain") for policy in snapshot.claims.owners)
     return tuple(snapshot.node.labels.get(rule["topologyKey"]) for rule in rules if rule)
 
 
 def needs_nodes(policies: Iterable[Policy]) -> bool:
+    """Whether the budgets of these policies depend on other Nodes, and not only on the ledger."""
     return any(
         policy.upgrade("maxUnavailable") or policy.upgrade("perDomain") or policy.component.changes_system
         for policy in policies
@@ -73,7 +81,10 @@ def needs_nodes(policies: Iterable[Policy]) -> bool:
 
 
 def limits(snapshot: Snapshot, due: Sequence[Policy]) -> Iterator[Limit]:
-    """A policy that says how many of its nodes may be down means that, whichever policy takes them down."""
+    """Every limit that a turn for `due` must fit in.
+
+    A policy that says how many of its nodes may be down means that, whichever policy takes them down.
+    """
     # The policy that `ttfleet reset` supplies selects only its own nodes, and so would not see the others' turns.
     for policy in snapshot.claims.owners if repair_attempts.is_by_hand(snapshot, due) else due:
         out = _taken_out(snapshot, policy) | _by_turn(snapshot, holders(snapshot, policy))
@@ -88,6 +99,7 @@ def limits(snapshot: Snapshot, due: Sequence[Policy]) -> Iterator[Limit]:
 
 
 def blockers(snapshot: Snapshot, policies: Sequence[Policy]) -> Iterator[Blocker]:
+    """A blocker for each limit that has no room for the node's turn."""
     for full in (one for one in limits(snapshot, policies) if len(one.out) + one.ahead + one.needed > one.most):
         if full.needed > full.most:
             message = f"group {snapshot.group} has {full.needed} nodes, and {full.name} is {full.most}"
@@ -143,6 +155,7 @@ def retry_first(snapshot: Snapshot, policy: Policy) -> Blocker | None:
 
 
 def queued(snapshot: Snapshot, policies: Sequence[Policy]) -> Status:
+    """The status of a node that waits in line for a slot."""
     strictest = min(policies, key=lambda policy: limit(snapshot, policy))
     return _in_line(f"maxParallel of {strictest}", limit(snapshot, strictest))
 
@@ -153,6 +166,7 @@ def _in_line(name: str, most: int) -> Status:
 
 
 def _way_out(snapshot: Snapshot, full: Limit) -> tuple[Reason, str]:
+    """The reason and the advice for a limit that is used up by nodes that will not come back by themselves."""
     if full.advice:
         return full.reason, full.advice
     if all(why == snapshot.peers.taken_out.get(name) for name, why in full.out.items() if why):
@@ -169,7 +183,7 @@ def _taken_out(snapshot: Snapshot, policy: Policy) -> dict[str, str]:
 
 
 def _control_plane(snapshot: Snapshot, policies: Sequence[Policy]) -> Limit | None:
-    """One at a time, and none while another is down: etcd must keep its quorum."""
+    """The limit that keeps etcd's quorum: one node at a time, and none while another is down."""
     if not any(policy.component.changes_system for policy in policies):
         return None
     needed = sum(node.is_control_plane for node in going(snapshot))
@@ -185,6 +199,7 @@ def _control_plane(snapshot: Snapshot, policies: Sequence[Policy]) -> Limit | No
 
 
 def _by_turn(snapshot: Snapshot, slots: Mapping[str, Slot]) -> dict[str, str]:
+    """The slots as `Limit.out`, in which a group's count once."""
     out: dict[str, str] = {}
     for name, slot in slots.items():
         why = why_stuck(snapshot, name, slot)
@@ -210,7 +225,10 @@ def _ahead(snapshot: Snapshot, policy: Policy) -> set[str]:
 
 
 def _per_domain(snapshot: Snapshot, policy: Policy) -> Iterator[Limit]:
-    """The nodes that lack the label are one domain, and a node that this run cannot see counts in every one."""
+    """The limit of perDomain, for each domain that the turn touches.
+
+    The nodes that lack the label are one domain, and a node that this run cannot see counts in every one.
+    """
     rule, nodes = policy.upgrade("perDomain"), snapshot.peers.nodes
     if not rule:
         return
@@ -227,6 +245,7 @@ def _per_domain(snapshot: Snapshot, policy: Policy) -> Iterator[Limit]:
 
 
 def _unavailable(snapshot: Snapshot, policy: Policy) -> Limit | None:
+    """The limit of maxUnavailable. None if it is unset, or the turn takes no further node out."""
     amount, matched = policy.upgrade("maxUnavailable"), snapshot.matched(policy)
     is_out = (node.is_down or node.name in snapshot.ledger.slots for node in going(snapshot))
     if not amount or all(is_out):  # it would add nothing

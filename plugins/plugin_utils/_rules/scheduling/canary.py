@@ -28,11 +28,12 @@ _LATE_SECONDS = 60  # for another run to report on a canary whose soak has ended
 
 
 def traits(facts: Facts) -> tuple[str, ...]:
+    """The boards and the kernel of a host, of which canaries should cover as many as they can."""
     return (*sorted({f"board {one.board or one.architecture}" for one in facts.devices}), f"kernel {facts.kernel}")
 
 
 def recorded(snapshot: Snapshot, policy: Policy) -> dict[str, Canary]:
-    """One that has left the policy before it passed proves nothing, and gives up its place.
+    """The policy's canaries, by node. One that has left the policy before it passed gives up its place.
 
     A host outside a cluster that this run does not see has not left: it is in another part of the inventory.
     """
@@ -47,7 +48,7 @@ def recorded(snapshot: Snapshot, policy: Policy) -> dict[str, Canary]:
 
 
 def places(snapshot: Snapshot, policy: Policy) -> int:
-    """How many more it wants."""
+    """How many more canaries the policy wants."""
     wanted = policy.canary_count(len(snapshot.matched(policy)))
     taken = {*recorded(snapshot, policy), *_in_group_turns(snapshot, policy)}
     free = max(0, wanted - len(taken))
@@ -209,6 +210,7 @@ def soak(snapshot: Snapshot, work: Triage) -> Decision | None:
 
 
 def _watch(snapshot: Snapshot, work: Triage, policy: Policy, canary: Canary) -> Decision:
+    """The next step of a canary's soak under one policy: note a change, look, wait, pass or fail."""
     now, facts, read_at = snapshot.now, snapshot.progress.facts, snapshot.progress.read_at
 
     def save(changed: Canary) -> Decision:
@@ -238,6 +240,7 @@ def _watch(snapshot: Snapshot, work: Triage, policy: Policy, canary: Canary) -> 
 
 
 def _trouble(snapshot: Snapshot, policy: Policy, canary: Canary) -> str:
+    """Why the canary is not healthy; empty if it is."""
     facts, obstacle = snapshot.progress.facts, snapshot.progress.obstacle
     if not snapshot.node.ready:
         return "the node is not Ready"
@@ -255,6 +258,7 @@ def _trouble(snapshot: Snapshot, policy: Policy, canary: Canary) -> str:
 
 
 def _is_watched(snapshot: Snapshot, policy: Policy, name: str, canary: Canary) -> bool:
+    """Whether some run can be expected to see the canary through its soak."""
     slot = snapshot.ledger.slots.get(name)
     if name in snapshot.peers.attended or (slot and snapshot.is_live(slot)):
         return not (slot and slot.parked and not snapshot.run.retry)
@@ -263,6 +267,7 @@ def _is_watched(snapshot: Snapshot, policy: Policy, name: str, canary: Canary) -
 
 
 def _with(snapshot: Snapshot, policy: Policy, canary: Canary | None, ledger: Ledger) -> Ledger:
+    """`ledger` with this record of the node as a canary, or with none."""
     rollout = ledger.rollout(policy.failure_key, policy.stamp)
     canaries = dict(rollout.canaries)
     if canary:

@@ -49,17 +49,19 @@ def priority(snapshot: Snapshot, *, blocked: bool = False) -> Priority:
 
 
 def is_busy(snapshot: Snapshot, drain: Drain) -> bool:
+    """Whether the node has workloads that its turn would disturb."""
     facts = snapshot.progress.facts
     has_work = bool(facts and facts.holders) or bool(snapshot.slurm and snapshot.slurm.is_occupied)
     return has_work or any(pod.uses_device for pod in drain.pods(snapshot).pods)
 
 
 def is_blocked(snapshot: Snapshot, drain: Drain, disruption_budgets: Sequence[Json]) -> bool:
+    """Whether the dry run or the disruption budgets say that the drain would wait."""
     return bool(refusals(snapshot) or budget_objections(drain.without_awaited(snapshot).evict, disruption_budgets))
 
 
 def unit(snapshot: Snapshot) -> str:
-    """The same for all nodes that take their turn together."""
+    """The name of the node's group, or else its own: the same for all nodes that take their turn together."""
     slot = snapshot.slot
     return (slot.group if slot and not slot.parked else "") or snapshot.group or snapshot.node.name
 
@@ -70,6 +72,7 @@ def is_wide(snapshot: Snapshot) -> bool:
 
 
 def _begun(snapshot: Snapshot) -> tuple[bool, bool, bool]:
+    """Whether the node or its group is out of service, is a canary on trial, and has failed before."""
     is_out = any(name in snapshot.ledger.slots for name in snapshot.members)
     return is_out, canary.is_unproven(snapshot), group_has_failed_before(snapshot)
 
@@ -142,7 +145,7 @@ def arrange(decided: Iterable[tuple[Snapshot, Decision]], disruption_budgets: Se
 
 
 def behind_repairs(snapshot: Snapshot, policies: Sequence[Policy]) -> Blocker | None:
-    """An upgrade lets a repair have the next slot. A wide rollout would otherwise leave a narrow repair none."""
+    """The wait of an upgrade that lets a repair have the next slot, or a wide rollout would leave it none."""
     peers, taken = snapshot.peers, snapshot.ledger.taken
     ahead = (peers.candidates.get(name) for name in peers.ahead if name not in taken and name not in snapshot.members)
     names = [one.name for one in ahead if one and one.needs_repair and one.priority is not Priority.BLOCKED]
@@ -154,6 +157,7 @@ def behind_repairs(snapshot: Snapshot, policies: Sequence[Policy]) -> Blocker | 
 
 
 def giving_way(snapshot: Snapshot, policies: Sequence[Policy]) -> Blocker | None:
+    """The wait of a node that lets those of a lower `Priority` finish first."""
     own, keys = priority(snapshot), {policy.key for policy in policies}
     others = snapshot.peers.candidates.values() if own else ()
     before = [one.name for one in others if one.priority < own and one.keys & keys and one.name not in snapshot.members]

@@ -35,6 +35,7 @@ def with_upgrades(snapshot: Snapshot, work: Triage) -> Triage:
 
 
 def _could_begin(snapshot: Snapshot, policy: Policy, facts: Facts) -> bool:
+    """Whether the upgrade is needed, and nothing but the repair holds it back."""
     # A chip that cannot be read looks as if it were behind, and one that is gone cannot be checked against a bundle.
     legible = replace(facts, devices=tuple(device for device in facts.devices if device.firmware))
     is_complete = bool(legible.devices) and len(facts.bound) + len(facts.other_cards) >= len(facts.known.addresses)

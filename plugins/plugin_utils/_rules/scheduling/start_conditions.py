@@ -57,7 +57,7 @@ def _is_shut(snapshot: Snapshot, policies: Sequence[Policy]) -> bool:
 
 
 def expected_seconds(snapshot: Snapshot, policies: Sequence[Policy]) -> float:
-    """The longest of the last turns, or a guess before the first; and the wait for pods that may finish first."""
+    """How long a turn should take: the longest of the last ones, or a guess, and the wait for pods to finish."""
     measured = [snapshot.rollout(policy).turns for policy in policies]
     guess = sum(policy.kind.usual_seconds for policy in policies) + validation_seconds(policies)
     drain = Drain.for_work(snapshot, policies)
@@ -80,7 +80,7 @@ def with_turn(snapshot: Snapshot, slot: Slot, ledger: Ledger) -> Ledger:
 
 
 def _blockers(snapshot: Snapshot, policies: Sequence[Policy]) -> Iterator[Blocker | None]:
-    """The one that says most comes first."""
+    """All that may hold the node back, the most telling first."""
     if repair_attempts.is_by_hand(snapshot, policies):
         yield from budget.blockers(snapshot, policies)
         return
@@ -100,6 +100,7 @@ def _blockers(snapshot: Snapshot, policies: Sequence[Policy]) -> Iterator[Blocke
 
 
 def outside_window(snapshot: Snapshot, policies: Sequence[Policy]) -> Blocker | None:
+    """The wait for a maintenance window in which the whole turn fits. None if one is open."""
     schedules = [policy.windows for policy in policies if policy.windows]
     if not schedules:
         return None
@@ -117,6 +118,7 @@ def outside_window(snapshot: Snapshot, policies: Sequence[Policy]) -> Blocker | 
 
 
 def _closed(snapshot: Snapshot, policy: Policy, gate: Gate) -> Blocker | None:
+    """Why the health gate holds the node back; None if it does not."""
     reading, now, name = snapshot.gate_readings.get(gate.id), snapshot.now, f"health gate {gate.name} of {policy}"
     patience = gate.stable_seconds + snapshot.run.gate_patience
     if reading is None or not gate.state(reading, now):

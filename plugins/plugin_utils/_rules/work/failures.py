@@ -23,14 +23,17 @@ def halting_failures(snapshot: Snapshot, policy: Policy) -> list[Failure]:
 
 
 def culprits(snapshot: Snapshot, policy: Policy) -> list[str]:
+    """The names of the nodes whose failures halt the policy, and that this run does not try again."""
     return [failure.culprit for failure in halting_failures(snapshot, policy) if not is_retried(snapshot, failure)]
 
 
 def own_failure(snapshot: Snapshot, policy: Policy) -> Failure | None:
+    """The node's failure under this policy, if it has one."""
     return next(filter(policy.is_subject_of, snapshot.ledger.failures_of(snapshot.node.name)), None)
 
 
 def has_failed_before(snapshot: Snapshot) -> bool:
+    """Whether the node has a failure on record, also one that is being tried again."""
     return any(own_failure(snapshot, policy) for policy in snapshot.claims.owners)
 
 
@@ -41,13 +44,14 @@ def has_failed(snapshot: Snapshot) -> bool:
 
 
 def _in_question(snapshot: Snapshot) -> list[Policy]:
-    """The policies whose failures bear on the node's turn. Those of repairs and of upgrades do not on each other's."""
+    """The policies whose failures bear on the node's turn: repairs for a repair, and upgrades for an upgrade."""
     slot, owners = snapshot.slot, snapshot.claims.owners
     sorts = {policy.component.repairs for policy in owners if slot and not slot.parked and policy.key in slot.serves}
     return [policy for policy in owners if policy.component.repairs in sorts or not sorts]
 
 
 def group_has_failed_before(snapshot: Snapshot) -> bool:
+    """Whether the node, or a member of its group, has a failure on record."""
     return any(one.node in snapshot.members for policy in snapshot.claims.owners for one in _failures(snapshot, policy))
 
 
@@ -79,6 +83,7 @@ def lapsed_failures(snapshot: Snapshot) -> list[Failure]:
 
 
 def _stands(snapshot: Snapshot, policy: Policy, failure: Failure) -> bool:
+    """Whether the failure must stay on record."""
     if not policy.is_subject_of(failure) or policy.key not in snapshot.claims.keys:
         return False
     is_owner = any(policy.key == owner.key for owner in snapshot.claims.owners)

@@ -23,7 +23,7 @@ def need(policy: Policy, progress: Progress) -> Need | None:
 
 
 def need_of(snapshot: Snapshot, policy: Policy) -> Need | None:
-    """Like `need`, but with what the ledger says that the host owes, whatever it shows: a validation or a reset."""
+    """What the host lacks, or owes by the ledger whatever it shows: a validation or a reset."""
     wanted, facts = need(policy, snapshot.progress), snapshot.progress.facts
     if policy.component.repairs and facts and repair_attempts.is_owed(snapshot, facts):
         return Need.DISRUPT

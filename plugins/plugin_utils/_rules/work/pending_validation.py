@@ -8,7 +8,7 @@ from ..snapshot import Snapshot
 
 
 def policies_for(snapshot: Snapshot, slot: Slot) -> tuple[Policy, ...]:
-    """They are found by kind, since a policy that turns back may have another name."""
+    """The policies whose checks the slot asks for. They go by kind, since one that turns back may have a new name."""
     kinds = set(map(_kind, slot.unvalidated))
     return tuple(policy for policy in snapshot.claims.owners if policy.kind.name in kinds)
 

@@ -29,7 +29,7 @@ def why_not(snapshot: Snapshot, policy: Policy, due: Sequence[Policy]) -> Status
 
 
 def _as_it_will_be(snapshot: Snapshot, driver: Driver, due: Sequence[Policy]) -> Driver:
-    """A driver policy that is due builds for every kernel whose headers are there, or that it may install."""
+    """The host's driver after the due work, which builds for each kernel whose headers it has or may install."""
     version = next((policy.target for policy in due if policy.component.loads_driver), None)
     if version is None:
         return driver

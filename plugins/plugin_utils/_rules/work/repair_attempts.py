@@ -30,7 +30,7 @@ def is_by_hand(snapshot: Snapshot, policies: Sequence[Policy]) -> bool:
 
 
 def is_owed(snapshot: Snapshot, facts: Facts) -> bool:
-    """Whether the host has a pass to make, whatever its chips show now."""
+    """Whether the host must make a pass through the repair's actions, whatever its chips show now."""
     slot, record = snapshot.slot, facts.repair
     if slot and slot.attempt and not slot.parked:
         is_over = record is not None and (record.attempt, record.finished_in) == (slot.attempt.id, facts.boot_id)
@@ -44,10 +44,12 @@ def count(snapshot: Snapshot, policy: Policy, at: float, node: str = "") -> int:
 
 
 def is_exhausted(snapshot: Snapshot, policy: Policy, at: float, node: str = "") -> bool:
+    """Whether the policy allows no further attempt at this time."""
     return not policy.spec["actions"] or count(snapshot, policy, at, node) >= policy.spec["maxAttempts"]
 
 
 def cooled_at(snapshot: Snapshot, policy: Policy, node: str = "") -> float:
+    """When the cooldown after the last attempt ends."""
     return float(_record(snapshot, policy, node).last + policy.spec["cooldownSeconds"])
 
 
@@ -122,11 +124,13 @@ def _of_group(snapshot: Snapshot) -> list[Attempt]:
 
 
 def _record(snapshot: Snapshot, policy: Policy, node: str = "") -> Repairs:
+    """The node's record of repairs, without the attempts under another revision of the policy."""
     repairs = snapshot.ledger.repairs.get(node or snapshot.node.name) or Repairs()
     return repairs if repairs.revision == policy.revision else replace(repairs, attempts=())
 
 
 def _noted(snapshot: Snapshot, policy: Policy, ledger: Ledger, *, counts: bool, error: str) -> Ledger:
+    """`ledger` with the node's record brought up to date, and with one more attempt if it `counts`."""
     now, old, spec = snapshot.now, _record(snapshot, policy), policy.spec
     if policy.defect:
         return ledger

@@ -20,7 +20,7 @@ _BEFORE_THE_LADDER = (Reason.DRAIN_TIMEOUT, Reason.HOOK_FAILED)
 
 
 def sick_since(snapshot: Snapshot) -> float:
-    """By the Node's condition. A playbook reads the host itself, and without one counts from its own start."""
+    """When the node fell sick, by its condition. Without one, a playbook counts from its own start."""
     said, run = snapshot.node.health, snapshot.run
     if said and said.is_sick:
         return min(said.since, snapshot.now)
@@ -28,7 +28,7 @@ def sick_since(snapshot: Snapshot) -> float:
 
 
 def why_unknown(snapshot: Snapshot) -> Status | None:
-    """The status of a node of which no agent tells the controller."""
+    """The status of a node whose health the controller cannot know, since no agent reports. None if one does."""
     said = snapshot.node.health
     if not (snapshot.run.has_reports and said and said.status == health.UNKNOWN):
         return None
@@ -102,7 +102,7 @@ def after_failure(snapshot: Snapshot, policy: Policy, failure: Failure) -> Statu
 
 
 def _given_up(snapshot: Snapshot, policy: Policy, cause: str, *, was_drained: bool = True) -> Status:
-    """RepairFailed, with what a person should do. A failure stores only the cause."""
+    """The status RepairFailed: the cause, and what a person should do. A failure stores only the cause."""
     name, facts = snapshot.node.name, snapshot.progress.facts
     if was_drained:
         advice = ["Power the host off and on, and if that does not help, reseat or replace the card"]
@@ -121,7 +121,7 @@ def _given_up(snapshot: Snapshot, policy: Policy, cause: str, *, was_drained: bo
 
 
 def behind_repair(snapshot: Snapshot, standings: Sequence[Standing]) -> list[Standing]:
-    """With the other kinds' work held back while the node, or its group, has a repair before it."""
+    """`standings` with the other kinds' work held back while the node, or its group, has a repair before it."""
     if not _comes_first(snapshot, standings):
         return list(standings)
     whose = "a chip of its group" if snapshot.group else "a chip"
@@ -148,6 +148,7 @@ def is_wanted_by_group(snapshot: Snapshot) -> bool:
 
 
 def _comes_first(snapshot: Snapshot, standings: Sequence[Standing]) -> bool:
+    """Whether a repair must come before the node's other work."""
     slot, facts = snapshot.slot, snapshot.progress.facts
     own = [status for policy, status in standings if policy.component.repairs]
     is_sick = bool(facts and facts.symptoms)
@@ -163,7 +164,10 @@ def _comes_first(snapshot: Snapshot, standings: Sequence[Standing]) -> bool:
 
 
 def _too_many(snapshot: Snapshot, policy: Policy, facts: Facts) -> Status | None:
-    """A group counts once. A node that a person has given up on does not count."""
+    """The status of a sick node while more than maxUnhealthy are sick. None if fewer are.
+
+    A group counts once. A node that a person has given up on does not count.
+    """
     peers, ledger = snapshot.peers, snapshot.ledger
     matched = snapshot.matched(policy)
     others = {*peers.unhealthy, *(name for name, slot in ledger.slots.items() if slot.sick)}

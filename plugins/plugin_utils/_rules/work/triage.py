@@ -33,12 +33,15 @@ NO_DEVICE = Status(State.PENDING, Reason.NO_DEVICE, "it has no Tenstorrent devic
 
 @dataclass(frozen=True)
 class Triage:
+    """A node's policies, split into those that are due and the rest."""
+
     due: tuple[Policy, ...]
     """Policies that have work to do here and may do it, in the order of that work."""
     settled: tuple[Verdict, ...]
     """Every other policy that selects the node."""
 
     def verdicts(self, status: Status) -> tuple[Verdict, ...]:
+        """Every policy's status, with `status` for those that are due."""
         return (*self.settled, *((policy, status) for policy in self.due))
 
     def with_due(self, due: Sequence[Policy]) -> Triage:
@@ -47,6 +50,7 @@ class Triage:
 
 
 def triage(snapshot: Snapshot) -> Triage:
+    """Which of the node's policies are due, and the status of each that is not."""
     standings = [(policy, _standing(snapshot, policy)) for policy in snapshot.claims.owners]
     standings = repair_holds.behind_repair(snapshot, _in_one_drain(snapshot, standings))
     if lack := _driverless(snapshot, [policy for policy, status in standings if status is None]):
@@ -158,6 +162,7 @@ def _is_only_here_for_maintenance(snapshot: Snapshot, facts: Facts) -> bool:
 
 
 def _after_failure(snapshot: Snapshot, policy: Policy, failure: Failure, left_out: str) -> Status:
+    """The status of a node whose failure is not tried again now. `left_out` says why it is deselected."""
     slot, said = snapshot.slot, failed(failure, snapshot.slot)
     if policy is snapshot.repair_policy and failure.reason != Reason.VALIDATION_FAILED:
         said = repair_holds.after_failure(snapshot, policy, failure)
@@ -217,6 +222,7 @@ def _pods_on_bare_host(snapshot: Snapshot) -> Status | None:
 
 
 def _at_policy(snapshot: Snapshot, policy: Policy, facts: Facts) -> Status:
+    """The status of a node that meets the policy: Done, unless that is still in doubt."""
     slot = snapshot.slot
     if hangs_on_digest(policy, facts) and not node_status.was_compared(snapshot.node, policy):
         return policy.defect or CHECKING
@@ -232,7 +238,7 @@ def _at_policy(snapshot: Snapshot, policy: Policy, facts: Facts) -> Status:
 
 
 def left_alone(facts: Facts) -> str:
-    """Names the cards that are not ttfleet's. Empty if there is none."""
+    """A remark that names the cards that are not ttfleet's. Empty if there is none."""
     return f"left alone: {listing(list(map(str, facts.other_cards)))}" if facts.other_cards else ""
 
 
@@ -248,6 +254,7 @@ def _blank_chips(snapshot: Snapshot, policy: Policy, facts: Facts) -> Status | N
 
 
 def failed(failure: Failure, slot: Slot | None) -> Status:
+    """The status that reports a failure."""
     parked = f". The node stays out of service because {slot.parked}" if slot and slot.parked else ""
     state = State.UNLOAD_FAILED if failure.reason == Reason.UNLOAD_FAILED else State.FAILED
     message = f"{failure.message}{parked}".removeprefix(". ")
@@ -255,6 +262,7 @@ def failed(failure: Failure, slot: Slot | None) -> Status:
 
 
 def _blame_on_group(snapshot: Snapshot, policy: Policy) -> str:
+    """A remark that names the failed members of the node's group. Empty if there is none."""
     failures = failed_members(snapshot, [policy] if policy.component.repairs else ())
     names = list(dict.fromkeys(f"{failure.node} ({failure.reason})" for failure in failures))
     return f"group {snapshot.group} failed on {listing(names)}" if names else ""
