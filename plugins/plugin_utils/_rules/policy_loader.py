@@ -49,7 +49,7 @@ def read_policy_set(
                     others.add(manifest["kind"])
                     continue
                 found = list(_problems(manifest)) or _add(policies, manifest, name)
-                errors += [_explain(one, base, document, name) for one in found[: _MOST_PROBLEMS - len(errors)]]
+                errors += [_explain(problem, base, document, name) for problem in found[: _MOST_PROBLEMS - len(errors)]]
     if errors:
         raise InputError("\n".join(errors))
     if not policies:

@@ -94,14 +94,14 @@ class Selector:
         with suppress(AttributeError, KeyError, TypeError):
             if isinstance(selector, dict) and selector.keys() <= {"matchLabels", "matchExpressions"}:
                 parsed = cls.from_object(selector)
-                if all(one.operator in ("In", "NotIn", "Exists", "DoesNotExist") for one in parsed.requirements):
+                if all(term.operator in ("In", "NotIn", "Exists", "DoesNotExist") for term in parsed.requirements):
                     return parsed
         raise ValueError("must be text such as app=train, or a selector with matchLabels or matchExpressions")
 
     def as_text(self) -> str:
         """The selector as the API server takes it."""
         forms = {"In": "{} in ({})", "NotIn": "{} notin ({})", "Gt": "{}>{}", "Lt": "{}<{}", "DoesNotExist": "!{}"}
-        terms = (forms.get(one.operator, "{}").format(one.key, ",".join(one.values)) for one in self.requirements)
+        terms = (forms.get(term.operator, "{}").format(term.key, ",".join(term.values)) for term in self.requirements)
         return ",".join(terms)
 
     def first_unmet(self, labels: Mapping[str, str]) -> Requirement | None:

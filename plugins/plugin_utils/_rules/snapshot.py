@@ -275,7 +275,7 @@ class Snapshot:
         group = membership.group(name)
         if not group or name in released:
             return (name,)
-        return tuple(sorted(one for one in membership.members(group) if one not in released))
+        return tuple(sorted(member for member in membership.members(group) if member not in released))
 
     @property
     def group(self) -> str:

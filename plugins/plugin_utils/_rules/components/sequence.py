@@ -58,9 +58,9 @@ def _route(facts: Facts | None, policies: Sequence[Policy]) -> _Route:
     if facts is None or not policies or not all(policy.component.upgrades_devices for policy in policies):
         return _Route()
     targets, running = {policy.kind: policy.target for policy in policies}, facts.firmware
-    chips = [one for one in facts.devices if one.address in running]
-    names = {name for one in chips for name in traits(one.architecture, one.board, one.serial)}
-    old = [(traits(one.architecture, one.board, one.serial), one.firmware) for one in chips]
+    chips = [device for device in facts.devices if device.address in running]
+    names = {name for chip in chips for name in traits(chip.architecture, chip.board, chip.serial)}
+    old = [(traits(chip.architecture, chip.board, chip.serial), chip.firmware) for chip in chips]
     old_driver = facts.driver.loaded or targets.get(DRIVER, "")  # a first load comes before any turn
     driver, firmware = targets.get(DRIVER, old_driver), targets.get(FIRMWARE)
     if not driver or (firmware and not firmware_order(firmware)):

@@ -83,7 +83,7 @@ class Drain:
         if not limits or snapshot.node.in_cluster or (slot and slot.touched):
             return []
         # A service would never end by itself.
-        staying = (one for one in facts.holders if one.service not in snapshot.progress.options.services)
+        staying = (holder for holder in facts.holders if holder.service not in snapshot.progress.options.services)
         return [(holder, max(limits)) for holder in staying if holder.command != PROBE]
 
     def without_awaited(self, snapshot: Snapshot) -> Evacuation:

@@ -26,7 +26,7 @@ _ADDRESS = re.compile(r"[A-Za-z0-9:][A-Za-z0-9:._-]*")
 
 def address(node: Json, types: Sequence[str]) -> str | None:
     addresses = node.get("status", {}).get("addresses", ())
-    wanted = (one["address"] for kind in types for one in addresses if one["type"] == kind)
+    wanted = (entry["address"] for kind in types for entry in addresses if entry["type"] == kind)
     return next(filter(_ADDRESS.fullmatch, wanted), None)
 
 
@@ -34,7 +34,7 @@ def describe(node: Node, report: NodeReport | None, policies: Sequence[Policy]) 
     """What the node has and runs, from its report, or else from the labels that the last run left."""
     if reading := report and report.latest(node):
         facts = reading.facts
-        boards = [one.board or one.architecture for one in facts.devices]
+        boards = [device.board or device.architecture for device in facts.devices]
         driver, firmware = facts.driver.loaded or "none", [*facts.firmware.values()]
     else:
         boards = [node.labels.get(_PRODUCT_LABEL, "")]

@@ -155,7 +155,7 @@ def _short_of(snapshot: Snapshot, phase: Phase) -> list[str]:
     """The members that have yet to reach the phase, and are worth waiting for."""
     slots = _slots(snapshot)
     # That a node was empty before its run died does not say that it still is.
-    marks = {name: one.phase for name, one in slots.items() if one.phase >= Phase.WORKING or snapshot.is_live(one)}
+    marks = {name: slot.phase for name, slot in slots.items() if slot.phase >= Phase.WORKING or snapshot.is_live(slot)}
     return [
         name for name in _members(snapshot) if marks.get(name, Phase.JOINED) < phase and not _is_lost(snapshot, name)
     ]

@@ -61,7 +61,7 @@ def is_requested_again(snapshot: Snapshot) -> bool:
     """Whether any run has asked for lost links to be checked again. Another run must not withdraw that."""
     asked = seconds_of(snapshot.node.annotations.get(REQUEST))
     failures = snapshot.ledger.failures_of(snapshot.node.name)
-    return any(one.reason == Reason.LINKS_LOST and asked >= int(one.at) for one in failures)
+    return any(failure.reason == Reason.LINKS_LOST and asked >= int(failure.at) for failure in failures)
 
 
 def recheck(snapshot: Snapshot, work: Triage) -> Decision | None:

@@ -287,7 +287,7 @@ class Ledger:
 
     def without_old_repairs(self, now: float) -> Ledger:
         """The ledger without the records of repairs that have expired, unless a failure rests on them."""
-        kept = {name: one for name, one in self.repairs.items() if one.expires > now or self.failures_of(name)}
+        kept = {name: record for name, record in self.repairs.items() if record.expires > now or self.failures_of(name)}
         return replace(self, repairs=kept)
 
     def with_group_turn(self, group: str, group_turn: GroupTurn) -> Ledger:
@@ -317,15 +317,15 @@ class Ledger:
             return self
         ledger = self._with_dead_canaries(gone)
         standing = {one.node for one in ledger.failures if not (one.retried or one.node in self.released)}
-        lifted = {one.node for one in ledger.failures} - standing
+        lifted = {failure.node for failure in ledger.failures} - standing
         slots = {
             name: replace(slot, parked=slot.parked or "its Node was deleted") if name in gone else slot
             for name, slot in self.slots.items()
             if name not in gone
             or ((slot.touched or slot.sick) and (name in standing or (slot.is_in_doubt and name not in lifted)))
         }
-        failures = tuple(one for one in ledger.failures if one.node not in gone or one.node in standing)
-        released = {name: one for name, one in self.released.items() if name not in gone}
+        failures = tuple(failure for failure in ledger.failures if failure.node not in gone or failure.node in standing)
+        released = {name: release for name, release in self.released.items() if name not in gone}
         return replace(ledger.with_slots(slots), failures=failures, released=released)
 
     def _with_dead_canaries(self, gone: Collection[str]) -> Ledger:
@@ -335,13 +335,13 @@ class Ledger:
         """
         ledger, message = self, "this canary turned unhealthy, and then its Node was deleted"
         for policy, rollout in self.rollouts.items():
-            sick = {name: one for name, one in rollout.canaries.items() if name in gone and one.sick_since}
+            sick = {name: canary for name, canary in rollout.canaries.items() if name in gone and canary.sick_since}
             revision = rollout.stamp[:REVISION_LENGTH]
             ledger = ledger.with_failures(
-                Failure(name, True, policy, revision, one.sick_since, Reason.CANARY_UNHEALTHY, message)
-                for name, one in sick.items()
+                Failure(name, True, policy, revision, canary.sick_since, Reason.CANARY_UNHEALTHY, message)
+                for name, canary in sick.items()
             )
-            afresh = {name: Canary(one.traits, one.chips) for name, one in sick.items()}
+            afresh = {name: Canary(canary.traits, canary.chips) for name, canary in sick.items()}
             rollouts = {**ledger.rollouts, policy: replace(rollout, canaries={**rollout.canaries, **afresh})}
             ledger = replace(ledger, rollouts=rollouts)
         return ledger

@@ -22,8 +22,8 @@ def released(ledger: Ledger, node: str, now: float, *, in_cluster: bool) -> Ledg
     if node in ledger.released:
         return ledger
     rollouts = {
-        key: replace(one, canaries={name: it for name, it in one.canaries.items() if it.passed or name != node})
-        for key, one in ledger.rollouts.items()
+        key: replace(rollout, canaries={name: it for name, it in rollout.canaries.items() if it.passed or name != node})
+        for key, rollout in ledger.rollouts.items()
     }
     given_up = {**ledger.released, node: Release(now, in_cluster, ledger.slots.get(node))}
     return replace(ledger.without_slot(node), rollouts=rollouts, released=given_up)
@@ -51,6 +51,6 @@ def reset_asked(ledger: Ledger, nodes: Collection[str], now: float, until: float
 def forgotten(ledger: Ledger, nodes: Collection[str]) -> Ledger:
     """`ledger` without the nodes' failures and attempts at repair, and with none of them given up on."""
     others = {name: release for name, release in ledger.released.items() if name not in nodes}
-    repairs = {name: one for name, one in ledger.repairs.items() if name not in nodes}
+    repairs = {name: record for name, record in ledger.repairs.items() if name not in nodes}
     failures = tuple(failure for failure in ledger.failures if failure.node not in nodes)
     return replace(ledger, released=others, repairs=repairs, failures=failures)

@@ -26,9 +26,9 @@ def part_of(ledger: Ledger, name: str) -> Ledger:
         slots={name: replace(slot, heartbeat=0)} if slot else {},
         failures=ledger.failures_of(name),
         rollouts={
-            key: replace(one, canaries={name: canary}, turns=(), returned_at=0)
-            for key, one in ledger.rollouts.items()
-            if (canary := one.canaries.get(name))
+            key: replace(rollout, canaries={name: canary}, turns=(), returned_at=0)
+            for key, rollout in ledger.rollouts.items()
+            if (canary := rollout.canaries.get(name))
         },
         pauses=ledger.pauses,
         released={name: ledger.released[name]} if name in ledger.released else {},
@@ -57,9 +57,9 @@ def is_outdated(node: Node, part: Ledger) -> bool:
 def _gist(part: Ledger) -> object:
     """What in a node's part is worth a write of its own."""
     slots = [
-        (one.parked, one.phase >= Phase.WORKING, one.unvalidated, one.validation, one.sick)
-        for one in part.slots.values()
-        if one.touched or one.parked
+        (slot.parked, slot.phase >= Phase.WORKING, slot.unvalidated, slot.validation, slot.sick)
+        for slot in part.slots.values()
+        if slot.touched or slot.parked
     ]
     failures = [(one.policy, one.revision, one.at, one.retried, one.repaired) for one in part.failures]
     canaries = {(one.stamp, canary.passed) for one in part.rollouts.values() for canary in one.canaries.values()}
@@ -79,10 +79,10 @@ def rebuilt(nodes: Iterable[Node], now: float) -> Ledger:
 def merged(ledger: Ledger, newer: Ledger) -> Ledger:
     """All that either says. Where both speak of one thing, `newer` counts; of two failures, the later."""
     rollouts = {
-        key: replace(one, canaries={**ledger.rollout(key, one.stamp).canaries, **one.canaries})
-        for key, one in newer.rollouts.items()
+        key: replace(rollout, canaries={**ledger.rollout(key, rollout.stamp).canaries, **rollout.canaries})
+        for key, rollout in newer.rollouts.items()
     }
-    ended = {group: one for group, one in ledger.group_turns.items() if one.over}
+    ended = {group: group_turn for group, group_turn in ledger.group_turns.items() if group_turn.over}
     return Ledger(
         {**ledger.slots, **newer.slots},
         Ledger().with_failures(sorted((*ledger.failures, *newer.failures), key=lambda one: one.at)).failures,

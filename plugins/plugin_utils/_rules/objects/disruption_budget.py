@@ -54,4 +54,4 @@ class DisruptionBudgets:
                     self._by_namespace.setdefault(budget.namespace, []).append(budget)
 
     def selecting(self, namespace: str, labels: Mapping[str, str]) -> tuple[DisruptionBudget, ...]:
-        return tuple(one for one in self._by_namespace.get(namespace, ()) if one.selector.matches(labels))
+        return tuple(budget for budget in self._by_namespace.get(namespace, ()) if budget.selector.matches(labels))

@@ -50,7 +50,7 @@ def taken_by_requests(requests: Iterable[Json]) -> dict[str, str]:
     taken = {}
     for request in requests:
         conditions = (request.get("status") or {}).get("conditions") or ()
-        stage = next((one.get("reason") for one in conditions if one.get("type") == "Ready"), "")
+        stage = next((condition.get("reason") for condition in conditions if condition.get("type") == "Ready"), "")
         is_waiting = request.get("apiVersion", "").startswith("maintenance.nvidia.com/") and stage in ("", "Pending")
         if (node := (request.get("spec") or {}).get("nodeName")) and not is_waiting:
             name = "/".join(filter(None, map(request["metadata"].get, ("namespace", "name"))))

@@ -78,9 +78,9 @@ class Pod:
             finished=status.get("phase") in ("Succeeded", "Failed"),
             terminating="deletionTimestamp" in metadata,
             volume_claims=tuple(
-                one.get("persistentVolumeClaim", {}).get("claimName") or f"{metadata['name']}-{one['name']}"
-                for one in volumes
-                if "persistentVolumeClaim" in one or "ephemeral" in one
+                volume.get("persistentVolumeClaim", {}).get("claimName") or f"{metadata['name']}-{volume['name']}"
+                for volume in volumes
+                if "persistentVolumeClaim" in volume or "ephemeral" in volume
             ),
             pending=status.get("phase") == "Pending",
             ready=any(one["type"] == "Ready" and one["status"] == "True" for one in status.get("conditions", ())),
@@ -182,7 +182,7 @@ def _is_pinned(spec: Json) -> bool:
     def names(term: Json) -> set[str]:
         expressions = (*term.get("matchExpressions", ()), *term.get("matchFields", ()))
         naming = (one for one in expressions if one["key"] in _NODE_NAMES and one["operator"] == "In")
-        return {name for one in naming for name in one["values"]}
+        return {name for expression in naming for name in expression["values"]}
 
     named = [names(term) for term in _required_terms(spec)]
     return _NODE_NAMES[0] in spec.get("nodeSelector", {}) or (all(named) and len(set().union(*named)) == 1)

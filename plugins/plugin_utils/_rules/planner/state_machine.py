@@ -248,8 +248,8 @@ def _adopt(snapshot: Snapshot, work: Triage, slot: Slot) -> Decision:
     if snapshot.group and slot.parked and facts:
         return _unpark_with_group(snapshot, work, slot, facts) or _take_slot(snapshot, (), Step.ADOPT)
     serves = () if slot.is_quarantine and not slot.bound else slot.serves  # its place in the budget was given up
-    joining = [one for one in work.due if one.key in serves or start_conditions.may_join(snapshot, one)]
-    alone = [one for one in joining if not (snapshot.group and need_of(snapshot, one) is Need.DISRUPT)]
+    joining = [policy for policy in work.due if policy.key in serves or start_conditions.may_join(snapshot, policy)]
+    alone = [policy for policy in joining if not (snapshot.group and need_of(snapshot, policy) is Need.DISRUPT)]
     is_vain = slot.validation is Validation.FAILED or (
         facts is not None
         and bool(facts.symptoms or facts.lacks_driver)
@@ -260,7 +260,7 @@ def _adopt(snapshot: Snapshot, work: Triage, slot: Slot) -> Decision:
         return Decision(Step.IDLE, work.verdicts(waiting))
     # A maintenance that is done still lends its reboot to a flash, and answers for the kubelet after it.
     served = barrier.serving(snapshot, slot) if slot.touched and not slot.parked else []
-    lending = [one for one in served if one.component.plans_reboot and one not in alone]
+    lending = [policy for policy in served if policy.component.plans_reboot and policy not in alone]
     return _take_slot(snapshot, [*alone, *lending], Step.ADOPT)
 
 

@@ -41,7 +41,7 @@ def ended(snapshot: Snapshot, decision: Decision) -> Turn | None:
     began, before = (start.at, start.software) if start else (cordon.since(node), after)
     keys = start.policies if start else slot.serves
     failures = [one for one in snapshot.ledger.failures_of(node.name) if one.at >= began and not one.retried]
-    is_left = any(need_of(snapshot, one) is Need.DISRUPT for one in snapshot.claims.owners if one.key in keys)
+    is_left = any(need_of(snapshot, policy) is Need.DISRUPT for policy in snapshot.claims.owners if policy.key in keys)
     result = State.FAILED if failures or decision.step is Step.PARK else State.DONE
     return Turn(
         round(began, 1),

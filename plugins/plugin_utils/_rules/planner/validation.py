@@ -130,12 +130,12 @@ def _with_check(policies: Sequence[Policy], check: Check | None) -> tuple[Policy
 def _is_unchanged(snapshot: Snapshot, slot: Slot, policies: Sequence[Policy], facts: Facts) -> bool:
     """Whether the turn ended before its work, and so has nothing to prove."""
     failures = snapshot.ledger.failures_of(snapshot.node.name)
-    if slot.attempt or slot.failed_check or any(one.reason == Reason.VALIDATION_FAILED for one in failures):
+    if slot.attempt or slot.failed_check or any(failure.reason == Reason.VALIDATION_FAILED for failure in failures):
         return False
     if not slot.start or slot.start.software != software_of(facts):
         return False
     is_called_off = bool(slot.group) and slot.phase < Phase.WORKED
-    if not is_called_off and any(one.component.changes_system for one in policies):
+    if not is_called_off and any(policy.component.changes_system for policy in policies):
         return False
     return is_called_off or has_failed(snapshot) or any(need_of(snapshot, one) is Need.DISRUPT for one in policies)
 

@@ -72,7 +72,7 @@ class Gate(NamedEntry):
         """Why the gate is closed, by the `data` of Prometheus's answer; empty if it is open."""
         if data["resultType"] not in ("vector", "scalar"):
             return f"its query gives a {data['resultType']:.20}, not an instant vector"
-        samples = [data["result"]] if data["resultType"] == "scalar" else [one["value"] for one in data["result"]]
+        samples = [data["result"]] if data["resultType"] == "scalar" else [sample["value"] for sample in data["result"]]
         if any(float(value) == 0 or math.isnan(float(value)) for _, value in samples):
             return "its query gives 0 or NaN, and every value must be something else"
         return "" if samples else "its query gives nothing"

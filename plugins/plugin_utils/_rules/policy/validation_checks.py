@@ -59,13 +59,13 @@ def _template_problems(template: object) -> Iterator[Problem]:
     if not (isinstance(spec, dict) and spec.get("containers")):
         yield Problem(("podTemplate", "spec", "containers"), "is required")
         return
-    if not (isinstance(metadata, dict) and all(isinstance(metadata.get(one) or {}, dict) for one in _MAPS)):
+    if not (isinstance(metadata, dict) and all(isinstance(metadata.get(key) or {}, dict) for key in _MAPS)):
         yield Problem(("podTemplate", "metadata"), "must be a mapping, as must its labels and annotations")
     elif metadata.get("namespace"):
         yield Problem(("podTemplate", "metadata", "namespace"), "leave it out: the pod runs in ttfleet's namespace")
     for name in ("containers", "initContainers", "volumes", "tolerations"):
         items = spec.get(name) or []
-        if not (isinstance(items, list) and all(isinstance(one, dict) for one in items)):
+        if not (isinstance(items, list) and all(isinstance(item, dict) for item in items)):
             yield Problem(("podTemplate", "spec", name), "must be a list of mappings")
     for name in ("nodeName", "nodeSelector", "affinity"):
         if spec.get(name):

@@ -88,11 +88,11 @@ def forecast(snapshots: Iterable[Snapshot], disruption_budgets: Sequence[Json]) 
 
 def estimate(plan_entries: Sequence[PlanEntry]) -> Estimate | None:
     """How long the plan takes, if each wave takes as long as its slowest node. None if no node leaves service."""
-    turns = [(one, one.turn) for one in plan_entries if one.turn]
+    turns = [(entry, entry.turn) for entry in plan_entries if entry.turn]
     longest: dict[int | None, float] = {}
     for one, turn in turns:
         longest[one.wave] = max(longest.get(one.wave, 0), turn.seconds)
-    soak = max((one.soak_seconds for one in plan_entries), default=0)
+    soak = max((entry.soak_seconds for entry in plan_entries), default=0)
     return Estimate(sum(longest.values()) + soak, all(turn.measured for _, turn in turns)) if turns else None
 
 
@@ -267,7 +267,7 @@ def _is_only_quarantined(snapshot: Snapshot, wave: int | None) -> bool:
 
 def _steps(snapshot: Snapshot, policies: Sequence[Policy], changing: Sequence[Policy], drain: Drain) -> list[str]:
     early = [policy for policy in changing if need_of(snapshot, policy) is Need.LOAD]
-    steps = [*dict.fromkeys(step for one in changing if one not in early for step in _changes(snapshot, one))]
+    steps = [*dict.fromkeys(step for policy in changing if policy not in early for step in _changes(snapshot, policy))]
     if policies and not steps and snapshot.group and (drain or not early):
         steps.append("wait for its group")
     if len(early) < len(policies):
@@ -287,7 +287,7 @@ def _steps(snapshot: Snapshot, policies: Sequence[Policy], changing: Sequence[Po
 
 
 def _checks(policies: Sequence[Policy]) -> list[str]:
-    return [f"validate {name}" for name in dict.fromkeys(check.name for one in policies for check in one.checks)]
+    return [f"validate {name}" for name in dict.fromkeys(check.name for policy in policies for check in policy.checks)]
 
 
 def _turn(snapshot: Snapshot, policies: Sequence[Policy], measured: Mapping[Kind, float]) -> Estimate:

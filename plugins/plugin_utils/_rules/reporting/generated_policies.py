@@ -125,6 +125,6 @@ def _slug(version: str) -> str:
 
 
 def _unused_name(generated: Generated, kind: Kind, name: str) -> str:
-    taken = {one["metadata"]["name"] for one in generated.manifests if one["kind"] == kind.resource}
+    taken = {added["metadata"]["name"] for added in generated.manifests if added["kind"] == kind.resource}
     taken |= {key.partition("/")[2] for key in generated.taken if key.startswith(f"{kind.name}/")}
     return next(one for one in (name, *(f"{name}-{n}" for n in range(2, len(taken) + 2))) if one not in taken)

@@ -189,7 +189,7 @@ def standings(
 def _in_cluster(policy: Policy, status: Json, members: Mapping[str, NodeSummary], ledger: Ledger) -> PolicyProgress:
     observed = status.get("observedGeneration", 0)
     entries = {entry["name"]: entry for entry in status.get("nodes", ())}
-    retried = {one.node for one in ledger.failures if one.retried and one.policy == policy.key}
+    retried = {failure.node for failure in ledger.failures if failure.retried and failure.policy == policy.key}
     lines = []
     for name, member in sorted(members.items()):
         # Only the controller knows whether it asks for the presence label, so its list counts too.
@@ -198,7 +198,7 @@ def _in_cluster(policy: Policy, status: Json, members: Mapping[str, NodeSummary]
             if line.status.state in FAILED and (name in retried or name in ledger.released):
                 line = replace(line, status=_RELEASED if name in ledger.released else _RETRIED)
             lines.append(line)
-    ready: Json = next((one for one in status.get("conditions", ()) if one["type"] == "Ready"), {})
+    ready: Json = next((condition for condition in status.get("conditions", ()) if condition["type"] == "Ready"), {})
     note = "" if lines else ready.get("message", "").partition("; ")[2]
     if policy.defect:
         note = policy.defect.message
@@ -292,12 +292,12 @@ def _queue_time(
     )
     starts = (start for line in under[0].lines if (start := line.history.left_at))
     period = time_estimate.period(starts, parallel)
-    turn = Estimate(period, True) if period else time_estimate.turn([one.kind for one in under], measured)
+    turn = Estimate(period, True) if period else time_estimate.turn([standing.kind for standing in under], measured)
     behind_canary = sum(line.status.reason == Reason.WAITING_FOR_CANARY for line in lines)
     waiting = len(lines) - len(elapsed) - len(soaking) - behind_canary
     seconds = time_estimate.time_left(turn.seconds, elapsed, waiting, parallel)
     if soaking or behind_canary:
-        soak = max((one.policy.soak_seconds for one in under if one.policy), default=0)
+        soak = max((standing.policy.soak_seconds for standing in under if standing.policy), default=0)
         soak_left = max(soak - min(soaking, default=0), 0)
         seconds += soak_left + time_estimate.time_left(turn.seconds, (), behind_canary, parallel)
     return Estimate(seconds, turn.measured)

@@ -92,7 +92,7 @@ def is_transition(old: Json, name: str, report: Report) -> bool:
 
 
 def is_new_defect(policy: Policy, old: Json) -> bool:
-    said = {(one["reason"], one["message"]) for one in old.get("conditions", ())}
+    said = {(condition["reason"], condition["message"]) for condition in old.get("conditions", ())}
     return policy.defect is not None and (policy.defect.reason, policy.defect.message) not in said
 
 

@@ -166,7 +166,7 @@ class Timeline:
 
     @cached_property
     def summary(self) -> Json:
-        states, outs = [one.status.state for one in self.stories], [one.seconds_out for one in self.stories]
+        states, outs = [story.status.state for story in self.stories], [story.seconds_out for story in self.stories]
         done, failed = (sum(state in group for state in states) for group in (UP_TO_DATE, FAILED))
         left_alone = sum(story.is_host_managed for story in self.stories)
         return {

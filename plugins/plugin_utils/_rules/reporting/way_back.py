@@ -36,12 +36,12 @@ def way_back(snapshots: Sequence[Snapshot], turns: Mapping[str, Turn], *, is_who
     wanted = {
         one.node.name: _wanted(generated, one, turns[one.node.name]) for one in snapshots if one.node.name in turns
     }
-    generated.taken = {*(policy.key for one in snapshots[:1] for policy in one.policies)}
+    generated.taken = {*(policy.key for snapshot in snapshots[:1] for policy in snapshot.policies)}
     generated.taken |= {key for turn in turns.values() for key in turn.policies}
     for kind in versioned_kinds():
         names = {one.node.name: _policy_name(kind, one, turns.get(one.node.name)) for one in snapshots}
         for name in sorted({names[node] for node, kinds in wanted.items() if kind in kinds}):
-            members = [one for one in snapshots if names[one.node.name] == name]
+            members = [snapshot for snapshot in snapshots if names[snapshot.node.name] == name]
             _turn_back(generated, kind, name, members, wanted, snapshots, is_whole_fleet=is_whole_fleet)
     if generated.manifests and snapshots[0].ledger.pauses:
         generated.note("`ttfleet pause` is in force: apply these first, and then run `ttfleet resume`")
@@ -122,7 +122,7 @@ def _turn_back(
     is_whole_fleet: bool,
 ) -> None:
     """Add the policies that take the place of one."""
-    base = next(filter(None, (_owner(kind, one) for one in members)), None)
+    base = next(filter(None, (_owner(kind, member) for member in members)), None)
     given = schema.without_defaults(base.spec, schema.spec_schema(kind)) if base else {}
     rules = {key: value for key, value in given.items() if key not in NODE_SELECTORS}
     specs = {}

@@ -61,7 +61,7 @@ def holders(snapshot: Snapshot, policy: Policy) -> dict[str, Slot]:
     matched = snapshot.matched(policy)
     slots = snapshot.ledger.taken.items()
     if policy.component.passes_stuck_nodes:
-        slots = {name: one for name, one in slots if not one.parked}.items()
+        slots = {name: slot for name, slot in slots if not slot.parked}.items()
     own = snapshot.members if snapshot.group else ()  # its parked members are about to join it
     return {name: one for name, one in slots if (policy.key in one.counts_for or name in matched) and name not in own}
 

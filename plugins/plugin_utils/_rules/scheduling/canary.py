@@ -105,7 +105,7 @@ def choose(snapshot: Snapshot, policy: Policy, candidates: Iterable[Candidate]) 
     left = sorted(able, key=lambda one: (one.busy, one.name)) if count else []
     # One that another policy's selector leaves out would have to wait for that policy's canaries.
     left = [one for one in left if not one.barred] or [one for one in left if policy.key not in one.barred]
-    spread = Counter(trait for kind in {one.traits for one in left} for trait in kind)
+    spread = Counter(trait for kind in {candidate.traits for candidate in left} for trait in kind)
     kinds = [canary.traits for canary in taken.values()]
     chosen: list[str] = []
 
@@ -199,7 +199,7 @@ def soak(snapshot: Snapshot, work: Triage) -> Decision | None:
         failure = own_failure(snapshot, policy)
         is_retrial = failure and failure.reason == Reason.CANARY_UNHEALTHY and is_retried(snapshot, failure)
         if is_retrial and not canary and policy.upgrade("canary") and progress.facts:  # its record was lost
-            canary = Canary(traits(progress.facts), tuple(sorted(one.address for one in progress.facts.devices)))
+            canary = Canary(traits(progress.facts), tuple(sorted(device.address for device in progress.facts.devices)))
         upgraded = canary and (canary.since or need_of(snapshot, policy) is Need.NOTHING)
         if canary and has_repair and (failure or not _trouble(snapshot, policy, canary)):
             continue

@@ -140,7 +140,7 @@ def arrange(decided: Iterable[tuple[Snapshot, Decision]], disruption_budgets: Se
         units.setdefault(unit(snapshot), []).append(snapshot)
     for members in units.values():  # one that is to join must not get its fork before those that hold the turn
         members.sort(key=lambda one: (not _is_in_turn(one), one.slot is None, one.node.name not in candidates))
-    ranked = [one for members in sorted(units.values(), key=lambda members: rank(members[0])) for one in members]
+    ranked = [member for members in sorted(units.values(), key=lambda members: rank(members[0])) for member in members]
     return [replace(one, peers=replace(one.peers, candidates=candidates, next_canaries=chosen)) for one in ranked]
 
 

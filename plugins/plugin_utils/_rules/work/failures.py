@@ -17,7 +17,7 @@ from .needs import hangs_on_digest, need_of
 def halting_failures(snapshot: Snapshot, policy: Policy) -> list[Failure]:
     """The other nodes' failures that halt the policy: all with haltOnFailure, else those of unproven canaries."""
     canaries = snapshot.rollout(policy).canaries if policy.upgrade("canary") else {}
-    unproven, spared = {name for name, one in canaries.items() if not one.passed}, snapshot.ledger.released
+    unproven, spared = {name for name, canary in canaries.items() if not canary.passed}, snapshot.ledger.released
     others = (one for one in _failures(snapshot, policy) if one.node != snapshot.node.name and one.node not in spared)
     return [failure for failure in others if policy.upgrade("haltOnFailure") or failure.node in unproven]
 
@@ -59,7 +59,7 @@ def failed_members(snapshot: Snapshot, policies: Sequence[Policy] = ()) -> list[
     """The failures of the group's other members under `policies`, or else under those that bear on its turn."""
     if not (snapshot.group and snapshot.ledger.failures):
         return []
-    failures = (one for policy in policies or _in_question(snapshot) for one in _failures(snapshot, policy))
+    failures = (failure for policy in policies or _in_question(snapshot) for failure in _failures(snapshot, policy))
     member_states = snapshot.member_states
     return [failure for failure in failures if failure.node in member_states and not is_retried(snapshot, failure)]
 

@@ -26,9 +26,9 @@ def added(snapshot: Snapshot, ledger: Ledger) -> Ledger:
     if facts.busy:  # a report may be older than the end of a turn, but not on a Node that has only just registered
         trouble = "a flash is still running" if trouble and is_unmarked and node.in_cluster else ""
     behind = [
-        one
-        for one in owners
-        if not (one.defect or one.component.repairs) and need_of(snapshot, one) in (Need.LOAD, Need.DISRUPT)
+        policy
+        for policy in owners
+        if not (policy.defect or policy.component.repairs) and need_of(snapshot, policy) in (Need.LOAD, Need.DISRUPT)
     ]
     # A node that has its marks would show the failure there, unless a person has let it start afresh.
     failures = [

@@ -114,7 +114,7 @@ def _given_up(snapshot: Snapshot, policy: Policy, cause: str, *, was_drained: bo
         f"It returns to service once it reads healthy; `ttfleet retry {name}` tries again, and"
         f" `ttfleet release {name}` gives up on it"
     )
-    if acceptable := [one.acceptance for one in (facts.symptoms if facts else ()) if one.acceptance]:
+    if acceptable := [symptom.acceptance for symptom in (facts.symptoms if facts else ()) if symptom.acceptance]:
         where = f"the annotation {health.ACCEPTED}" if snapshot.node.in_cluster else "ttfleet_accepted_chips"
         advice.append(f"If that is as it should be, add {','.join(acceptable)} to {where}")
     return Status(State.FAILED, Reason.REPAIR_FAILED, ". ".join([cause, *advice]))

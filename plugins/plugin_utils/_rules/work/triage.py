@@ -248,7 +248,7 @@ def _blank_chips(snapshot: Snapshot, policy: Policy, facts: Facts) -> Status | N
     if not policy.component.upgrades_devices or is_mending or (snapshot.slot and snapshot.slot.touched):
         return None
     writes_blind = any(one.component.works_blind for one in snapshot.claims.owners if not one.defect)
-    blank = unreadable(one for one in facts.devices if not (one.blank == ZEROS and writes_blind))
+    blank = unreadable(device for device in facts.devices if not (device.blank == ZEROS and writes_blind))
     message = f"{listing(blank)}; reset it with `ttfleet reset {snapshot.node.name}`, or reboot the host"
     return Status(State.PENDING, Reason.CHIP_UNREADABLE, message) if blank else None
 
