@@ -53,7 +53,7 @@ class Labeller:
     def converge(self, factory: Factory) -> None:
         nodes, stored = self._nodes.copy(), self._reports.copy()
         known = {name: report for name, (report, _) in stored.items() if name in nodes}
-        hosts = {name: one.topology for name, one in known.items() if one.topology and one.cards != ()}
+        hosts = {name: report.topology for name, report in known.items() if report.topology and report.cards != ()}
         joined = mesh.join(hosts, factory)
         peers, faults = joined.peers(), _by_host(joined.faults)
         # A reset takes links down. A group must not fall apart because it is being upgraded.
@@ -61,7 +61,8 @@ class Labeller:
         for name, report in known.items():
             node, group = nodes[name], joined.groups.get(name, ())
             wanted = self._for_cards(node, report.cards) if report.cards is not None else {}
-            status = reports.STATUS.to_dict(reports.StatusPart("".join(group[:1]), tuple(faults[name][:_MOST_FAULTS])))
+            first_member = group[0] if group else ""
+            status = reports.STATUS.to_dict(reports.StatusPart(first_member, tuple(faults[name][:_MOST_FAULTS])))
             if "fabric" in self._kinds and report.topology and node.labels.get(labels.GROUP) not in held:
                 site = factory.site_of(name)
                 wanted |= labels.for_fabric(hosts.get(name, Topology()), group, len(peers.get(name, ())), site)

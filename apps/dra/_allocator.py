@@ -46,8 +46,8 @@ class Allocator:
         return bool(self._state.addresses)
 
     def adopt(self, published: Iterable[tuple[str, str]]) -> None:
-        """What another driver has prepared and published. Its slice is surer than a spec's device number."""
-        addresses = {f"/dev/tenstorrent/{one.number}": one.address for one in read_devices(self._host)}
+        """Take over another driver's claims and names. Its slice is surer than a spec's device number."""
+        addresses = {f"/dev/tenstorrent/{device.number}": device.address for device in read_devices(self._host)}
         known = set(self._state.claims)
         for uid, grant, path in self._specs.found():
             if uid not in known:
@@ -74,8 +74,8 @@ class Allocator:
                 found = {name: self._symptom(name, devices.get(at)) for name, at in self._state.addresses.items()}
                 sick = {name: symptom for name, symptom in found.items() if symptom}
             # A chip that reads all ones no longer tells its identity.
-            offered = {name: self._offer.bundles.get(name, one) if name in sick else one for name, one in bound.items()}
-            roots = {one: self._offer.pcie_roots.get(one) or self._pcie_root(one) for one in devices}
+            offered = bound | {name: self._offer.bundles.get(name, bound[name]) for name in sick if name in bound}
+            roots = {address: self._offer.pcie_roots.get(address) or self._pcie_root(address) for address in devices}
             self._offer = Offer(offered, sick, roots)
             return self._offer
 
@@ -84,7 +84,7 @@ class Allocator:
         with self._lock:
             addresses = self._state.addresses
             claimed = {addresses.get(grant.device) for grants in self._state.claims.values() for grant in grants}
-            sick = (one.address for one in self._offer.sick.values() if one.sign != _RESET_FAILED)
+            sick = (symptom.address for symptom in self._offer.sick.values() if symptom.sign != _RESET_FAILED)
             claimed.update(sick)  # those are left to a repair, which saves the evidence and counts its attempts
             together = (self._topology.cabled_to(addresses.get(name, "")) for name in self._state.released)
             return sorted({address for group in together if claimed.isdisjoint(group) for address in group})
@@ -106,12 +106,9 @@ class Allocator:
     def prepare(self, uid: str, grants: tuple[Grant, ...]) -> None:
         with self._lock:
             fit = self.look().fit
-            for name in (grant.device for grant in grants if grant.device not in fit):
-                if self._state.addresses.get(name) in self.unclean:
-                    raise HostError(f"device {name} could not be reset after its last claim")
-                if address := self._state.addresses.get(name):
-                    raise HostError(f"device {name} at {address} is gone, unbound or unreadable, or has no heartbeat")
-                raise HostError(f"this node has no device {name}")
+            for grant in grants:
+                if grant.device not in fit:
+                    raise HostError(self._why_unfit(grant.device))
             self._state.claims[uid] = grants
             self.look()
 
@@ -122,11 +119,19 @@ class Allocator:
             self._state.released = tuple(sorted({*self._state.released, *used}))
             self._state.save(self._path)
 
+    def _why_unfit(self, name: str) -> str:
+        address = self._state.addresses.get(name)
+        if address in self.unclean:
+            return f"device {name} could not be reset after its last claim"
+        if address:
+            return f"device {name} at {address} is gone, unbound or unreadable, or has no heartbeat"
+        return f"this node has no device {name}"
+
     def _symptom(self, name: str, device: Device | None) -> Symptom | None:
-        """A slow link is none here: the chip works."""
+        """What keeps the device from a claim, if anything. A slow link does not: the chip works."""
         address, heartbeat = self._state.addresses[name], device and f"{device.folder}/tt_heartbeat"
         beat = (self._host.read(heartbeat) or "") if heartbeat and self._host.path(heartbeat).exists() else None
-        stalled = [address] * (self._pulse.is_alive(name, beat, time.monotonic()) is False)
+        stalled = [address] if self._pulse.is_alive(name, beat, time.monotonic()) is False else []
         if device is None:
             return Symptom(address, symptoms.MISSING, "is gone from the bus")
         if device.firmware and address not in self._known.readable:
@@ -136,12 +141,13 @@ class Allocator:
             found = Symptom(address, symptoms.LINK_DOWN, pcie_links.DOWN)
         if not found and address in self.unclean:
             found = Symptom(address, _RESET_FAILED, "could not be reset after its last claim")
-        is_news = found is not None and found.sign != symptoms.UNBOUND  # as with no driver, which is no trouble of its
+        is_news = found is not None and found.sign != symptoms.UNBOUND  # a host with no driver is no cause to warn
         self._service.warn(name, f"device {name} gets no claim: {found}" if is_news else "")
         return found
 
     def _pcie_root(self, address: str) -> str:
         with suppress(OSError):
             path = os.readlink(self._host.path(PCI) / address)
-            return next(iter(re.findall(r"devices/(pci[0-9a-f]+:[0-9a-f]{2})/", path)), "")
+            if root := re.search(r"devices/(pci[0-9a-f]+:[0-9a-f]{2})/", path):
+                return root[1]
         return ""

@@ -39,7 +39,7 @@ class Specs:
         self._write(_COMMON, [{"name": _COMMON, "containerEdits": edits}])
 
     def write_claim(self, uid: str, grants: Iterable[Grant], paths: Mapping[str, str]) -> None:
-        """A device with no path now is left out: the container then fails to start, and gets no other chip."""
+        """Write a claim's spec, less any device with no path now: its container then fails, and gets no other chip."""
         once_each = {grant.device: grant for grant in grants if grant.device in paths}
         self._write(uid, [_device(uid, grant, paths[name]) for name, grant in once_each.items()])
 
@@ -50,8 +50,10 @@ class Specs:
         """Each claim's UID, device and device node, whoever wrote them."""
         for file in sorted(self._folder.glob(f"{_PREFIX}*")):
             uid = file.stem.removeprefix(_PREFIX)
+            if uid == _COMMON:
+                continue
             with suppress(OSError, ValueError, yaml.YAMLError, LookupError, TypeError, AttributeError):
-                for device in yaml.safe_load(file.read_bytes())["devices"] if uid != _COMMON else ():
+                for device in yaml.safe_load(file.read_bytes())["devices"]:
                     edits, name = device["containerEdits"], device["name"].removeprefix(f"{uid}-")
                     admin = "DRA_ADMIN_ACCESS=true" in edits.get("env", ())
                     yield uid, Grant(name, admin=admin), edits["deviceNodes"][0]["path"]

@@ -35,7 +35,7 @@ class Grant:
 @dataclass
 class Checkpoint:
     addresses: dict[str, str]
-    """By name. A name is never given to another PCI address, since a claim may have been allocated under it."""
+    """Each device's PCI address. A name is never given to another, since a claim may have been allocated under it."""
     claims: dict[str, tuple[Grant, ...]]
     released: tuple[str, ...] = ()
     """The devices that have yet to be reset since a claim used them."""
@@ -47,7 +47,8 @@ class Checkpoint:
         return name
 
     def adopt_name(self, name: str, address: str) -> None:
-        self.addresses = {**{key: one for key, one in self.addresses.items() if one != address}, name: address}
+        self.addresses = {other: at for other, at in self.addresses.items() if at != address}
+        self.addresses[name] = address
 
     def dumps(self) -> bytes:
         return json.dumps(_FORMAT.to_dict(self), indent=2, sort_keys=True).encode()
@@ -58,7 +59,7 @@ class Checkpoint:
 
     @classmethod
     def load(cls, path: Path) -> Checkpoint | None:
-        """None if it is damaged. One from a newer release is refused, since rebuilding it would lose what it holds."""
+        """The stored checkpoint; None if it is damaged. A newer release's is refused: a rebuild would lose its data."""
         try:
             return _FORMAT.loads(path.read_bytes(), str(path))
         except FileNotFoundError:

@@ -131,9 +131,9 @@ class Plugin:
         if "allocation" not in stored.get("status", {}):
             raise InputError("it is not allocated")
         devices = stored["status"]["allocation"].get("devices", {})
-        if any(one.get("opaque", {}).get("driver") == DRIVER for one in devices.get("config", ())):
+        if any(config.get("opaque", {}).get("driver") == DRIVER for config in devices.get("config", ())):
             raise InputError(f"{DRIVER} takes no opaque configuration")
-        results = [one for one in devices.get("results", ()) if one["driver"] == DRIVER]
-        if pool := next((one["pool"] for one in results if one["pool"] != self._service.node), None):
+        results = [result for result in devices.get("results", ()) if result["driver"] == DRIVER]
+        if pool := next((result["pool"] for result in results if result["pool"] != self._service.node), None):
             raise InputError(f"its device is on {pool}")
-        return tuple(Grant(one["device"], one["request"], bool(one.get("adminAccess"))) for one in results)
+        return tuple(Grant(result["device"], result["request"], bool(result.get("adminAccess"))) for result in results)

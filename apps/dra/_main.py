@@ -62,7 +62,7 @@ class _Running:
     def problem(self) -> str:
         if self._registration and not self._registration.is_socket():
             return f"{self._registration} is gone"
-        return "it is stuck" * (time.monotonic() > self._moved_at + _STUCK_SECONDS)
+        return "it is stuck" if time.monotonic() > self._moved_at + _STUCK_SECONDS else ""
 
     def take_over(self, client: Client, registry: Path, interval: float) -> Slices | None:
         """Waits for the API, and for another driver of the same name to go. None if it is stopped meanwhile."""
@@ -74,11 +74,10 @@ class _Running:
                 slices = Slices(client, self._node)
                 published |= dict(slices.addresses(ours_too=not self._allocator.has_names))
                 rival = next(filter(_answers, registry.glob(f"{DRIVER}*-reg.sock")), None)
-                self._service.warn(
-                    "rival", f"another DRA driver listens on {rival}; waiting for it to go" * bool(rival)
-                )
                 if rival:
+                    self._service.warn("rival", f"another DRA driver listens on {rival}; waiting for it to go")
                     continue
+                self._service.warn("rival", "")
                 self._allocator.adopt(published.items())
                 # Names are for ever, so the first ones should follow the fabric's chip ids.
                 if self._ask_fabric() or self._allocator.has_names or time.monotonic() > patience:
@@ -111,7 +110,7 @@ class _Running:
                     self._ask_fabric()
 
     def _follow_host(self, interval: float) -> None:
-        """On its own, so that the CDI specs stay right while the API server does not answer."""
+        """Keep the offer current, in its own thread, so that the CDI specs stay right while the API is silent."""
         for _ in self._service.every(interval):
             with self._service.surviving("look"):
                 self._offer = self._allocator.look()
@@ -119,7 +118,7 @@ class _Running:
             self._service.stop_if_state_is_stale()
 
     def _fresh_offer(self) -> Offer | None:
-        """None if the look at the host is stuck, so that the kubelet is not told for ever that all is well."""
+        """The latest offer. None while the look at the host is stuck, so that no stale health is reported."""
         return self._offer if time.monotonic() < self._moved_at + _FRESH_SECONDS else None
 
     def _catch_up(self, resets: ReleaseResets, interval: float) -> None:

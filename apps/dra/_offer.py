@@ -15,9 +15,9 @@ Bundles = Mapping[str, tuple[Chip, ...]]
 @dataclass(frozen=True)
 class Offer:
     bundles: Bundles = field(default_factory=dict)
-    """A sick device is as it last was when well."""
+    """The bound devices. A sick one is as it last was when well."""
     sick: Mapping[str, Symptom] = field(default_factory=dict)
-    """By name. It may have devices that are not among the bundles."""
+    """Each sick device's symptom, by name. It may have devices that are not among the bundles."""
     pcie_roots: Mapping[str, str] = field(default_factory=dict)
     """By PCI address."""
 

@@ -31,7 +31,7 @@ class ReleaseResets:
 
     @contextmanager
     def held_off(self) -> Iterator[None]:
-        """No reset runs meanwhile. A reset that hangs must not use up the threads that answer the kubelet."""
+        """Keep resets from running. The wait ends, or a hung reset would use up the threads that answer the kubelet."""
         if not self._lock.acquire(timeout=_PATIENCE_SECONDS):
             raise HostError("a released device of this node is still being reset")
         try:
@@ -68,7 +68,7 @@ class ReleaseResets:
         return [] if any(listings) or (None in listings and use_count(host)) else numbers
 
     def _reset(self, addresses: list[str], numbers: list[int], lock: int) -> None:
-        """UMD runs in a process of its own, which keeps the lock. A timeout would cut the reset short."""
+        """Reset through UMD, in a process of its own that keeps the lock. A timeout would cut the reset short."""
         host = self._host
         with resets.announced(host):
             readable = list(filter(running_firmware(host).get, addresses))

@@ -23,29 +23,32 @@ _LONGEST_TEXT = 64
 
 class Slices:
     def __init__(self, client: Client, node: str) -> None:
-        served = {one["version"] for one in (client.get(f"/apis/{_GROUP}") or {}).get("versions", ())}
-        version = next((one for one in _VERSIONS if one in served), None)
+        served = {entry["version"] for entry in (client.get(f"/apis/{_GROUP}") or {}).get("versions", ())}
+        version = next((known for known in _VERSIONS if known in served), None)
         if version is None:
             raise FleetError(f"the cluster has no {_GROUP}: DRA needs Kubernetes 1.34, or 1.33 with its feature gate")
         self._client, self._node, self._version = client, node, version
         self.root = f"/apis/{_GROUP}/{version}"
         self._sent: list[Json] | None = None
         self._recheck_at = 0.0
-        self._has_taints = 0.0, False
-        """Until when that is believed, and whether the API server keeps them."""
+        self._has_taints = False
+        self._retry_taints_at = 0.0
 
     def doubt(self) -> None:
+        """Have the next `publish` read the stored slice again."""
         self._recheck_at = 0
 
     def addresses(self, *, ours_too: bool) -> Iterator[tuple[str, str]]:
         """The names that the vendor's driver has published, each with its PCI address."""
-        for one in (one for one in self._stored() if ours_too or not _is_ours(one)):
-            for device in one["spec"].get("devices") or ():
-                if address := device.get("basic", device).get("attributes", {}).get("pciAddress", {}).get("string"):
+        for stored in self._stored():
+            if _is_ours(stored) and not ours_too:
+                continue
+            for device in stored["spec"].get("devices") or ():
+                if address := _fields(device).get("attributes", {}).get("pciAddress", {}).get("string"):
                     yield device["name"], address.lower()
 
     def publish(self, offer: Offer) -> bool:
-        """A sick device is tainted, or withdrawn where the cluster has no taints. Returns whether that was written."""
+        """Returns whether the slice was written. A sick device is tainted, or withdrawn where there are no taints."""
         devices = [self._device(name, offer) for name in offer.bundles]
         if len(offer.fit) < len(devices) and not self._keeps_taints(devices):
             devices = [self._device(name, offer) for name in offer.fit]
@@ -53,22 +56,22 @@ class Slices:
             return False
         self._recheck_at = time.monotonic() + _RECHECK_SECONDS
         self._sent, stored = None, self._stored()
-        is_current = [(_as_sent(one["spec"].get("devices") or []), _is_ours(one)) for one in stored] == [
-            (devices, True)
-        ]
+        published = [_as_sent(one["spec"].get("devices") or []) for one in stored]
+        is_current = published == [devices] and _is_ours(stored[0])
         if not is_current:
             self._replace(stored, devices)
         self._sent = devices
         return not is_current
 
     def _keeps_taints(self, devices: list[Json]) -> bool:
-        """By a dry run, since an API server that lacks them drops them in silence."""
-        if time.monotonic() >= self._has_taints[0]:
+        """Whether the API server keeps a device's taints. It takes a dry run, since they are dropped in silence."""
+        if time.monotonic() >= self._retry_taints_at:
             body = {**self._body(devices, 1), "metadata": {"generateName": "ttfleet-"}}
             tried = self._client.call_unless((400, 422), "POST", f"{self.root}/resourceslices?dryRun=All", body)
-            kept = (one.get("basic", one).get("taints") for one in (tried["spec"]["devices"] if tried else ()))
-            self._has_taints = time.monotonic() + _TAINTS_SECONDS, any(kept)
-        return self._has_taints[1]
+            kept = tried["spec"]["devices"] if tried else ()
+            self._has_taints = any(_fields(device).get("taints") for device in kept)
+            self._retry_taints_at = time.monotonic() + _TAINTS_SECONDS
+        return self._has_taints
 
     def _body(self, devices: list[Json], generation: int) -> Json:
         pool = {"name": self._node, "generation": generation, "resourceSliceCount": 1}
@@ -111,10 +114,16 @@ class Slices:
         return {"name": name, **({"basic": described} if self._version == "v1beta1" else described)}
 
 
+def _fields(device: Json) -> Json:
+    """A device's attributes, capacity and taints, which v1beta1 keeps under `basic`."""
+    fields: Json = device.get("basic", device)
+    return fields
+
+
 def _as_sent(devices: list[Json]) -> list[Json]:
-    """Less the time that the API server gives each taint."""
+    """The stored devices, less the time that the API server gives each taint."""
     for device in devices:
-        for taint in device.get("basic", device).get("taints", ()):
+        for taint in _fields(device).get("taints", ()):
             taint.pop("timeAdded", None)
     return devices
 

@@ -35,8 +35,11 @@ class AgentService:
         finally:
             self._surveyor.looking.release()
         found = _snapshot(self._surveyor.survey)
-        outcome = "FAILED" if "physical_topology" not in found else "FALLBACK" if hindrance else "OK"
-        return {**found, "status": f"REDISCOVER_{outcome}", "message": hindrance}
+        if "physical_topology" not in found:
+            status = "REDISCOVER_FAILED"
+        else:
+            status = "REDISCOVER_FALLBACK" if hindrance else "REDISCOVER_OK"
+        return {**found, "status": status, "message": hindrance}
 
     def WatchTopology(self, _: Any, context: grpc.ServicerContext) -> Iterator[Json]:
         if not self._watches.acquire(blocking=False):
@@ -48,7 +51,8 @@ class AgentService:
             with surveyor.changed:
                 found, version = _snapshot(surveyor.survey), surveyor.version
             if found != sent:
-                yield {**(sent := found), "version": version}
+                sent = found
+                yield {**found, "version": version}
             with surveyor.changed:
                 while surveyor.version == version and context.is_active() and not self._stopping.is_set():
                     surveyor.changed.wait(1)
@@ -68,7 +72,7 @@ def _snapshot(survey: Survey | None) -> Json:
 
 
 def _physical(topology: Topology) -> Json:
-    """Without the chips that have no device node, and those that sysfs only lets one infer."""
+    """The topology as the vendor's message, less the chips that have no device node or are only inferred from sysfs."""
     bound = (bundle for bundle in topology.bundles() if bundle[0].number is not None)
     chips = {chip.id: chip for bundle in bound for chip in bundle if chip.unique_id or not chip.is_remote}
 
@@ -82,7 +86,7 @@ def _physical(topology: Topology) -> Json:
 
     links = (link for link in topology.links if chips.keys() >= {link.chip, link.peer})
     return {
-        "asics": [_asic(chips[one]) for one in sorted(chips)],
+        "asics": [_asic(chips[chip_id]) for chip_id in sorted(chips)],
         "local_connections": [ends(link, "src", "dst", chips[link.peer].unique_id) for link in links],
         "exit_nodes": [ends(link, "local", "remote", link.peer) for link in topology.exits if link.chip in chips],
         "discovery_method": "DISCOVERY_METHOD_UMD" if topology.knows_links else "DISCOVERY_METHOD_FALLBACK",

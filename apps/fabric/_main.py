@@ -42,7 +42,7 @@ def _report(service: Service, surveyor: Surveyor, part: TopologyPart, request: s
     with surveyor.looking:
         hindrance = surveyor.look(anew=bool(request))
     answers = request if request and not hindrance else (part.stored() or {}).get("answers", "")
-    service.warn("links", request and hindrance and f"cannot check the links: {hindrance}")
+    service.warn("links", f"cannot check the links: {hindrance}" if request and hindrance else "")
     assert surveyor.survey
     topology = surveyor.survey.topology
     service.warn("topology", "; ".join(topology.problems))

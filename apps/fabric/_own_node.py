@@ -21,7 +21,7 @@ class OwnNode:
         self._requests.start(lambda: None)
 
     def request(self) -> str:
-        """It lapses, since the run that made it may have died."""
+        """A rollout's request to check the links; empty if none. It lapses, since that run may have died."""
         is_recent = time.monotonic() < self._asked_at + link_check.PATIENCE_SECONDS
         return (self._requests.get(self._name) or "") if is_recent else ""
 

@@ -41,8 +41,9 @@ class Survey:
 class Surveyor:
     def __init__(self, host: Host, settings: Settings, must_let_go: Callable[[], bool]) -> None:
         self._host, self._settings, self._must_let_go = host, settings, must_let_go
-        self.looking, self.changed = threading.Lock(), threading.Condition()
-        """Whoever calls `look` holds the first."""
+        self.looking = threading.Lock()
+        """Held by whoever calls `look`."""
+        self.changed = threading.Condition()
         self.survey: Survey | None = None
         self.version = 0
         self._live: Survey | None = None
@@ -58,9 +59,10 @@ class Surveyor:
             described = _read(self._settings.staged, STAGED) if self._settings.staged else None
         except (InputError, OSError) as error:
             trouble = str(error)
-        hindrance = "" if described else self._discover(anew=anew)
-        failure = "" if described else self._failure
-        described = described or self._live
+        hindrance = failure = ""
+        if not described:
+            hindrance = self._discover(anew=anew)
+            failure, described = self._failure, self._live
         topology = read_topology(self._host, described.topology if described else None)
         problems = (*filter(None, (trouble, failure)), *topology.problems)
         survey = Survey(replace(topology, problems=problems), described.text if described else "")

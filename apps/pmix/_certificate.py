@@ -33,7 +33,7 @@ class Certificate:
         self.context: ssl.SSLContext | None = None
 
     def refresh(self) -> None:
-        """A new one of its own is served from the next call on, when the API servers have come to trust it."""
+        """Load the Secret's certificate. A renewed one is served only from the next call, when API servers trust it."""
         secret = self._client.call("GET", self._secret)
         data = {key: base64.b64decode(value) for key, value in (secret.get("data") or {}).items()}
         if self._own:

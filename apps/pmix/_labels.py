@@ -23,13 +23,15 @@ _NUMBER = re.compile(r"[0-9]{1,9}")
 
 
 def number(labels: Mapping[str, str], key: str) -> int | None:
-    if key in labels and not _NUMBER.fullmatch(labels[key]):
+    if key not in labels:
+        return None
+    if not _NUMBER.fullmatch(labels[key]):
         raise InputError(f"{key} is malformed: {labels[key]!r} is not a whole number")
-    return int(labels[key]) if key in labels else None
+    return int(labels[key])
 
 
 def asked_ranks(labels: Mapping[str, str], containers: int) -> tuple[int, ...]:
-    """Empty if the pod leaves its rank to us."""
+    """The ranks that a pod's labels name; empty if it leaves its rank to us."""
     if CONTAINER_RANKS not in labels:
         return () if (rank := number(labels, RANK)) is None else (rank,)
     words = labels[CONTAINER_RANKS].split("-")
@@ -58,7 +60,7 @@ class Job:
     ranks: int = 0
     """How many its own pods take."""
     place: int | None = None
-    """Among a JobSet's children."""
+    """Its index among a JobSet's children."""
     problem: str = ""
 
     @classmethod
@@ -74,6 +76,7 @@ class Job:
 
 
 def _shape(labels: Mapping[str, str], spec: Json) -> tuple[int, int, int, int | None]:
+    """A Job's `size`, `init_size`, `ranks` and `place`."""
     template = spec["template"]
     labels = {**labels, **(template.get("metadata", {}).get("labels") or {})}
     at_once, indexed = int(spec.get("parallelism", 1)), spec.get("completionMode") == "Indexed"
@@ -93,8 +96,8 @@ def _shape(labels: Mapping[str, str], spec: Json) -> tuple[int, int, int, int | 
     for key, value in ((SIZE, size), (INIT_SIZE, init_size)):
         if value is not None and not 0 < value <= MOST_RANKS:
             raise InputError(f"{key} is out of range: a job has 1 to {MOST_RANKS} ranks, not {value}")
-    place = number(labels, f"{JOBSET}job-global-index") if is_child else None
-    return size or 0, init_size or (size or 0) // each, pods * each, (place or 0) if is_child else None
+    place = (number(labels, f"{JOBSET}job-global-index") or 0) if is_child else None
+    return size or 0, init_size or (size or 0) // each, pods * each, place
 
 
 @dataclass(frozen=True)
@@ -143,5 +146,5 @@ class Seat:
         return _FORMAT.dumps(_StoredSeat(self.ranks, self.ticket))
 
     def replaces(self, other: Seat) -> bool:
-        """A Job has one pod for each index, and knows sooner than we do that the last has gone."""
+        """Whether it is for the same Job and index. The Job knows sooner than we do that the last such pod has gone."""
         return bool(self.owner) and self.index is not None and (self.owner, self.index) == (other.owner, other.index)

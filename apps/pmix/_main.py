@@ -68,7 +68,7 @@ async def _serve(args: argparse.Namespace, service: Service, client: Client) -> 
 
 
 def _public_address(args: argparse.Namespace, client: Client, port: int) -> tuple[str, int]:
-    """The Service's, which outlives this pod. It is a number, since PMIx looks up no names."""
+    """The address for ranks: by default the Service's, which outlives this pod. It is an IP: PMIx looks up no names."""
     if args.advertise_address:
         return _http.split("--advertise-address", args.advertise_address)
     return client.call("GET", f"/api/v1/namespaces/{args.namespace}/services/{args.name}")["spec"]["clusterIP"], port

@@ -17,7 +17,7 @@ _LONGEST_LABEL = 63
 
 
 def for_job(job: Json) -> tuple[list[Json], str]:
-    """With what is wrong with it, for which its pods will be denied."""
+    """The patch for a Job, and what is wrong with the Job, for which its pods will be denied."""
     metadata, template = job["metadata"], job["spec"]["template"].get("metadata") or {}
     labels = metadata.get("labels") or {}
     if labels.get(_labels.ENABLED) != "true":
@@ -56,7 +56,8 @@ def for_pod(pod: Json, home: str, seating: Seating, environment: Mapping[str, st
     for place, (container, rank) in enumerate(zip(containers, ranks, strict=False)):
         patch.append(wire(f"/spec/containers/{place}", container, seat.namespace, rank))
     rank = seat.ranks[0] // len(seat.ranks)
-    for place, container in enumerate(() if depth is None else (spec.get("initContainers") or [])[: depth + 1]):
+    init_containers = [] if depth is None else (spec.get("initContainers") or [])[: depth + 1]
+    for place, container in enumerate(init_containers):
         if {one // len(seat.ranks) for one in seat.ranks} != {rank}:
             raise InputError(f"{_labels.CONTAINER_RANKS} is malformed: init containers need blocks, as 0-1 and 2-3")
         if rank >= founder.init_size:
@@ -66,7 +67,7 @@ def for_pod(pod: Json, home: str, seating: Seating, environment: Mapping[str, st
 
 
 def environment_for(sample: Mapping[str, str], host: str, port: int) -> dict[str, str]:
-    """What OpenPMIx gives a rank beside it, for one that is in another pod."""
+    """The environment that OpenPMIx gives a local rank, rewritten for a rank in another pod."""
     address = f"tcp6://[{host}]:{port}" if ":" in host else f"tcp4://{host}:{port}"
     moved = {name: f"{uri.partition(';')[0]};{address}" for name, uri in sample.items() if "_SERVER_URI" in name}
     return {**sample, **moved, **{name: "/tmp" for name in sample if name.endswith("_TMPDIR")}}
@@ -75,7 +76,7 @@ def environment_for(sample: Mapping[str, str], host: str, port: int) -> dict[str
 def _namespace(metadata: Json) -> str:
     labels = metadata["labels"]
     if name := labels.get(f"{JOBSET}jobset-name"):
-        owners = (one["uid"] for one in metadata.get("ownerReferences") or () if one["kind"] == "JobSet")
+        owners = (owner["uid"] for owner in metadata.get("ownerReferences") or () if owner["kind"] == "JobSet")
         uid = labels.get(f"{JOBSET}jobset-uid") or next(owners, "")
         tail = f"-{uid[:36]}-{labels.get(f'{JOBSET}restart-attempt', '')[:9] or 0}"
     else:

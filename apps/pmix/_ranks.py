@@ -13,12 +13,13 @@ INIT = "-init-"
 def founder(jobs: Iterable[Job], namespace: str) -> Job | None:
     """The Job that gives the namespace its size, while any of its Jobs runs. A later one cannot take it over."""
     own = [job for job in jobs if job.namespace == namespace]
+    live_homes = {job.home for job in own if job.is_running}
     sized = sorted((job for job in own if job.size), key=lambda job: (job.created, job.uid))
-    return next((one for one in sized if any(job.is_running and job.home == one.home for job in own)), None)
+    return next((job for job in sized if job.home in live_homes), None)
 
 
 def size_of(jobs: Collection[Job], namespace: str) -> int:
-    """0 if no running job has it."""
+    """The number of ranks in a PMIx namespace; 0 if no running job has it."""
     if job := founder(jobs, namespace):
         return job.size
     main, _, depth = namespace.rpartition(INIT)
@@ -69,7 +70,7 @@ def choose(new: Seat, asked: Sequence[int], jobs: Collection[Job], seats: Collec
 
 
 def _first_rank(child: Job, jobs: Collection[Job], size: int) -> int:
-    """The children's ranks follow each other. One that has not opted in is never seen, and leaves a gap in places."""
+    """The rank after those of a JobSet's earlier children. One that has not opted in leaves a gap in the places."""
     siblings = {job.place or 0: job for job in jobs if (job.home, job.namespace) == (child.home, child.namespace)}
     earlier = [job for place, job in siblings.items() if place < (child.place or 0)]
     if len(earlier) < (child.place or 0) and sum(job.ranks for job in siblings.values()) < size:

@@ -41,7 +41,7 @@ class Registry:
         return _ranks.size_of(self._jobs.copy().values(), namespace)
 
     def seat(self, new: Seat, asked: Sequence[int], *, dry: bool) -> tuple[Seat, Job]:
-        """With the Job that has founded its namespace. No pod is refused on the word of a watch, which can lag."""
+        """The pod's seat, and the Job that founded its namespace. A watch can lag, so it alone refuses no pod."""
         known, shown = self._jobs.copy(), self._seats.copy().values()
         if not (self.problem or (new.owner and new.owner not in known) or self._misses_a_pod(new, shown)):
             with suppress(InputError):
@@ -51,7 +51,7 @@ class Registry:
         return self._seat(new, asked, [*jobs, *(job for job in known.values() if job.home != new.home)], seats, dry=dry)
 
     def _misses_a_pod(self, new: Seat, shown: Collection[Seat]) -> bool:
-        """One that was admitted a while ago: either it was never made, or the watch has died without a word."""
+        """Whether a pod that was admitted a while ago does not show: it was never made, or the watch has died."""
         tickets, due = {seat.ticket for seat in shown}, time.monotonic() - _PROMISE_SECONDS
         with self._lock:
             late = (seat for at, seat in self._promised.values() if at <= due and seat.ticket not in tickets)
@@ -62,7 +62,9 @@ class Registry:
     ) -> tuple[Seat, Job]:
         with self._lock:
             now, shown = time.monotonic(), {seat.ticket for seat in seats}
-            self._promised = {key: one for key, one in self._promised.items() if now < one[0] + _REMEMBERED_SECONDS}
+            self._promised = {
+                ticket: (at, seat) for ticket, (at, seat) in self._promised.items() if now < at + _REMEMBERED_SECONDS
+            }
             recent = (seat for at, seat in self._promised.values() if now < at + _PROMISE_SECONDS)
             coming = [seat for seat in recent if seat.ticket not in shown]
             seat = replace(new, ranks=_ranks.choose(new, asked, jobs, [*seats, *coming]), ticket=secrets.token_hex(8))

@@ -129,7 +129,7 @@ class Switchboard:
                 await self._free(run)
 
     def _end_if_short(self, run: _Run) -> None:
-        """A lost rank's replacement will arrive at our successor, and wait there for the others."""
+        """While leaving, end a run that has lost a rank: its replacement waits for the others at our successor."""
         if self._is_leaving and run.connected < run.size:
             asyncio.get_running_loop().call_later(_PARTING_SECONDS, run.end)
 
@@ -164,7 +164,7 @@ async def _pour(source: StreamReader, sink: StreamWriter) -> None:
 
 
 def _keep_alive(connection: socket.socket) -> None:
-    """A rank is silent for days. This keeps its path open, and finds a node that has died."""
+    """Keep open the path of a rank that is silent for days, and find a node that has died."""
     connection.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
     for option, value in _KEEP_ALIVE.items():
         connection.setsockopt(socket.IPPROTO_TCP, option, value)

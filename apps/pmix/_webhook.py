@@ -17,7 +17,7 @@ from . import _mutations
 from ._registry import Registry
 
 MOST_BYTES = 4 << 20  # the API server takes no object past 3 MiB
-_PATHS = ("/mutate/jobs", "/mutate/pods")
+_JOBS, _PODS = "/mutate/jobs", "/mutate/pods"
 
 
 class Webhook:
@@ -41,7 +41,7 @@ class Webhook:
 
             def do_POST(self) -> None:
                 path, length = self.path.partition("?")[0], self.headers.get("Content-Length", "")
-                if path not in _PATHS:
+                if path not in (_JOBS, _PODS):
                     self.answer(HTTPStatus.NOT_FOUND, b"not found\n")
                 elif not (length.isascii() and length.isdecimal()):
                     self.answer(HTTPStatus.LENGTH_REQUIRED, b"Content-Length is missing\n")
@@ -65,7 +65,7 @@ class Webhook:
     def _decide(self, path: str, request: Json) -> Json:
         subject, problem = request["object"], ""
         try:
-            if path == _PATHS[0]:
+            if path == _JOBS:
                 patch, problem = _mutations.for_job(subject)
             else:
                 seating = partial(self._registry.seat, dry=bool(request.get("dryRun")))
@@ -75,5 +75,5 @@ class Webhook:
             code = HTTPStatus.FORBIDDEN if isinstance(error, InputError) else HTTPStatus.SERVICE_UNAVAILABLE
             return {"allowed": False, "status": {"code": code, "message": str(error)}}
         changes = {"patchType": "JSONPatch", "patch": base64.b64encode(json.dumps(patch).encode()).decode()}
-        warnings = [f"its pods will be denied: {problem}"] * bool(problem)
+        warnings = [f"its pods will be denied: {problem}"] if problem else []
         return {"allowed": True, "warnings": warnings, **(changes if patch else {})}

@@ -52,7 +52,7 @@ class Collector:
         self._chips = chips
         for chip, read in chips:
             trouble = f"chip {chip.location} of tray {chip.tray}: {'; '.join(dict.fromkeys(read['errors']))}"
-            self._service.warn(f"chip {chip.id}", trouble * bool(read["errors"]))
+            self._service.warn(f"chip {chip.id}", trouble if read["errors"] else "")
 
     def scrape(self) -> bytes:
         page, identity, chips = Page(), self._identity(), self._chips

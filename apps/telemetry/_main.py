@@ -22,7 +22,7 @@ def telemetry(args: argparse.Namespace) -> None:
     collector = Collector(service, identity) if args.open_devices else None
     source = collector or Exporter(service.host, version("ttfleet"), identity, service.warn)
     watch.current()
-    pages = {"/metrics": lambda: (200, source.scrape()), "/api/status": _http.probe(str)}
+    pages = {"/metrics": lambda: (200, source.scrape()), "/api/status": _http.probe(lambda: "")}
     _http.serve("--bind-address", args.bind_address, pages)
     for _ in service.every(args.interval):
         service.stop_if_state_is_stale()

@@ -1,4 +1,4 @@
-"""Run with a folder, it leaves there the cluster descriptor and, with `--readings`, each chip's readings."""
+"""The probe: a program that writes to a folder the cluster descriptor and, with `--readings`, each chip's readings."""
 
 from __future__ import annotations
 

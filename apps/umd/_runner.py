@@ -45,7 +45,9 @@ def probe(host: Host, is_called_off: Callable[[], bool], *, readings: bool = Fal
         if host.busy or (alone and use_count(host)):
             raise CalledOffError
         folder = Path(scratch)
-        command = [sys.executable, "-P", "-m", f"{__package__}._probe", scratch, *["--readings"] * readings]
+        command = [sys.executable, "-P", "-m", f"{__package__}._probe", scratch]
+        if readings:
+            command.append("--readings")
         with (folder / "log").open("wb") as log:
             child = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=log, stderr=log, pass_fds=[lock])
         if _wait(host, child, is_called_off, alone=alone):
@@ -78,7 +80,7 @@ def _wait(host: Host, child: subprocess.Popen[bytes], is_called_off: Callable[[]
 
 
 def _has_company(host: Host, pid: int) -> bool:
-    """Its own files are counted on both sides, since it may be opening or closing one."""
+    """Whether another process has a device. The probe's files come and go, so are counted before and after."""
     before, users = _open_devices(pid), use_count(host)
     return users > max(before, _open_devices(pid))
 
@@ -87,5 +89,6 @@ def _open_devices(pid: int) -> int:
     opened = 0
     for link in Path(f"/proc/{pid}/fd").glob("*"):
         with suppress(OSError):
-            opened += str(link.readlink()).startswith("/dev/tenstorrent/")
+            if str(link.readlink()).startswith("/dev/tenstorrent/"):
+                opened += 1
     return opened
