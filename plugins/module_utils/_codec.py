@@ -130,8 +130,8 @@ class Struct(Codec, Generic[_Value]):
         self._cls, self._since, self._required = cls, since or {}, required
         self._keys = {key: ((attributes or {}).get(key, key), codec) for key, codec in keys.items()}
         self._defaults = {
-            one.name: one.default if one.default_factory is MISSING else one.default_factory()
-            for one in fields(cls)  # type: ignore[arg-type]
+            field.name: field.default if field.default_factory is MISSING else field.default_factory()
+            for field in fields(cls)  # type: ignore[arg-type]
         }
         if odd := self._defaults.keys() ^ {name for name, _ in self._keys.values()}:
             raise TypeError(f"the stored keys of {cls.__name__} and its attributes differ in {sorted(odd)}")
@@ -160,7 +160,7 @@ class Struct(Codec, Generic[_Value]):
         return self._cls(**values)
 
     def to_dict(self, value: _Value) -> dict[str, Any]:
-        """With no format number, for a value that only passes between two parts of one release."""
+        """The value as JSON with no format number, to pass between two parts of one release."""
         return dict(self.dump(value, _Pass()))
 
     def from_dict(self, data: Any, where: str, *, skips_unknown: bool = False) -> _Value:
@@ -191,7 +191,7 @@ class Format(Generic[_Value]):
         return json.dumps(self.to_dict(value), separators=(",", ":"))
 
     def from_dict(self, data: Any, where: str) -> _Value:
-        """`where` names the thing for an UnreadableError."""
+        """The value that `data` holds. `where` names the thing in an UnreadableError."""
         number = data.get("format") if isinstance(data, dict) else None
         if not isinstance(number, int) or number < 1:
             raise _damaged(where, "it has no format number")

@@ -54,7 +54,7 @@ def traits(architecture: str, board: str | None, serial: str | None) -> set[str]
 
 
 def revision(serial: str | None) -> int | None:
-    """Of a board, from its id."""
+    """A board's revision, from its id."""
     try:
         return int(serial or "", 16) >> 32 & 0xF
     except ValueError:
@@ -62,24 +62,24 @@ def revision(serial: str | None) -> int | None:
 
 
 def minimums(program: str, chips: Collection[str], driver: str, firmware: Iterable[str | None]) -> list[Minimum]:
-    """Those that hold for chips with these traits, under that driver and with any of those firmwares."""
+    """The program's minimums for chips with these traits, under that driver and with any of those firmwares."""
     newest = max(filter(None, map(firmware_order, firmware)), default=(0, 0, 0, 0))
     return [
-        one
-        for one in MINIMUMS
-        if one.program == program
-        and one.chips in chips
-        and newest >= _rank(FIRMWARE, one.from_firmware)
-        and _rank(KMD, driver) >= _rank(KMD, one.from_driver)
+        rule
+        for rule in MINIMUMS
+        if rule.program == program
+        and rule.chips in chips
+        and newest >= _rank(FIRMWARE, rule.from_firmware)
+        and _rank(KMD, driver) >= _rank(KMD, rule.from_driver)
     ]
 
 
 def shortfall(version: str, rules: Iterable[Minimum], setting: str) -> str:
     """Why `version` of the rules' program will not do for `setting`; empty if it will."""
-    unmet = [one for one in rules if _rank(one.program, version) < _rank(one.program, one.least)]
+    unmet = [rule for rule in rules if _rank(rule.program, version) < _rank(rule.program, rule.least)]
     if not unmet:
         return ""
-    top, harm = max(unmet, key=lambda one: numbers(one.least)), " and ".join(one.otherwise for one in unmet)
+    top, harm = max(unmet, key=lambda rule: numbers(rule.least)), " and ".join(rule.otherwise for rule in unmet)
     return f"{top.program} {version} is too old for {setting}: it needs {top.least} or later, as an older one {harm}"
 
 
@@ -96,10 +96,10 @@ def _conflict(chips: frozenset[str], driver: str, firmware: str) -> str:
 
 def bridge(chips: Collection[str], firmware: Collection[str]) -> str:
     """The oldest driver that works with all of those firmwares; empty if none does."""
-    drivers = sorted({one.least for one in MINIMUMS if one.program == KMD}, key=numbers)
+    drivers = sorted({rule.least for rule in MINIMUMS if rule.program == KMD}, key=numbers)
     return next((driver for driver in drivers if not any(conflict(chips, driver, one) for one in firmware)), "")
 
 
 def _rank(program: str, version: str) -> tuple[int, ...]:
-    """A release candidate has what its release has."""
+    """A sort key in which a release candidate equals its release."""
     return (firmware_order(version) or ()) if program == FIRMWARE else (*numbers(version.partition("-")[0]), 0, 0)[:3]

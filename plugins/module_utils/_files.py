@@ -23,7 +23,7 @@ def opened(path: Path | str, flags: int, *, within: int | None = None) -> Iterat
 
 
 def write_atomically(path: Path, content: bytes, *, mode: int = 0o644, durable: bool = True) -> None:
-    """Readers see the old file or the new one. With `durable`, that holds after a power cut too."""
+    """Replace a file so that readers see the old or the new one. With `durable`, that holds after a power cut too."""
     path.parent.mkdir(parents=True, exist_ok=True)
     descriptor, temporary = tempfile.mkstemp(dir=path.parent, prefix=f".{path.name}.")
     try:

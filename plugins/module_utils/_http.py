@@ -44,7 +44,7 @@ def serve(flag: str, address: str, pages: Mapping[str, Page]) -> None:
 
 
 def listen(flag: str, address: str, handler: type[Handler]) -> None:
-    """As in the vendor's flags, the address ":8080" means every interface, and "0" none."""
+    """Serve in a thread. As in the vendor's flags, the address ":8080" means every interface, and "0" none."""
     if address in ("", "0"):
         return
     host, port = split(flag, address)

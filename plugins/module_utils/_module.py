@@ -62,7 +62,10 @@ def run(options: Mapping[str, Any], work: _Work, *, with_facts: bool = True) -> 
     environment = " ".join(map(str, module.params.get("download_env", {}).values()))
     module.no_log_values.update(re.findall(r"://[^/:@\s]*(:[^/@\s]+@)", environment))
     result = _result_of(work, module.params, module.check_mode, module.warn, with_facts=with_facts)
-    (module.fail_json if result.pop("failed", False) else module.exit_json)(**result)
+    if result.pop("failed", False):
+        module.fail_json(**result)
+    else:
+        module.exit_json(**result)
 
 
 def run_again(options: Mapping[str, Any], work: _Work, given: Mapping[str, Any]) -> dict[str, Any]:

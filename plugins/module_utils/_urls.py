@@ -53,9 +53,8 @@ def shown(location: str) -> str:
     parts = urlsplit(location.strip())
     file = _PUBLIC_FILE.search(parts.path)
     folder = parts.path[: file.start()] if file else parts.path
-    return (
-        f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{'/...' * bool(folder.strip('/'))}{file[0] if file else ''}"
-    )
+    elided = "/..." if folder.strip("/") else ""
+    return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{elided}{file[0] if file else ''}"
 
 
 def may_hold_secret(text: str) -> bool:

@@ -71,13 +71,13 @@ def is_downgrade(running: str, target: str, *, firmware: bool) -> bool:
 
 
 def _driver_order(version: str) -> tuple[tuple[int, ...], bool, tuple[int, ...]]:
-    """A suffix, as in 2.8.0-rc1, comes before the release."""
+    """A sort key in which a suffix, as in 2.8.0-rc1, comes before the release."""
     number, _, suffix = version.partition("-")
     return numbers(number), not suffix, numbers(suffix)
 
 
 def _is_candidate_for(running: tuple[int, ...], target: tuple[int, ...]) -> bool:
-    """19.6.0-rc1 reads back as 19.6.0.1, which sorts above the release that it came before."""
+    """Whether `running` is a release candidate of `target`. 19.6.0-rc1 reads back as 19.6.0.1, so sorts above it."""
     return running[:3] == target[:3] and running[3:] > target[3:] == (0,)
 
 
@@ -91,7 +91,7 @@ class FlashRules:
     continue_on_readback_failure: bool = False
     allow_major_downgrade: bool = False
     bundle_sha256: str = ""
-    """Of a bundle that is named in place of the release's own."""
+    """The digest of a bundle that is named in place of the release's own."""
     stock: bool = False
     """The release's own bundle is wanted."""
     allow_downgrade: bool = False

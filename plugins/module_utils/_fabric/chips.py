@@ -57,7 +57,7 @@ class Chip:
 
 
 class Link(NamedTuple):
-    """Within a host `peer` is a chip's id, and in a link that leaves it a unique id."""
+    """An Ethernet link. Within a host `peer` is a chip's id; in a link that leaves the host, a unique id."""
 
     chip: int
     channel: int
@@ -91,15 +91,16 @@ class Topology:
 
     def bundles(self) -> list[tuple[Chip, ...]]:
         """What a workload can be given: each local chip, followed by those that are reached through it."""
-        local = (chip for chip in self.chips if not chip.is_remote)
-        return [(one, *(chip for chip in self.chips if chip.is_remote and chip.local == one.id)) for one in local]
+        local = [chip for chip in self.chips if not chip.is_remote]
+        remote = [chip for chip in self.chips if chip.is_remote]
+        return [(chip, *(other for other in remote if other.local == chip.id)) for chip in local]
 
 
 def board_named(name: str | None) -> str:
-    """From its name in sysfs or in a descriptor. The letter in p150a is only a variant."""
+    """The entry of BOARDS for a name from sysfs or a descriptor. The letter in p150a is only a variant."""
     name = (name or "").lower()
     name = _OTHER_NAMES.get(name, name)
-    return next((one for one in (name, name[:4]) if one in BOARDS), "unknown")
+    return next((board for board in (name, name[:4]) if board in BOARDS), "unknown")
 
 
 def memory_of(arch: str, harvested_banks: int) -> int:
@@ -111,7 +112,7 @@ def bus_of(address: str) -> int:
 
 
 def placed(chips: Collection[Chip], motherboard: str) -> tuple[Chip, ...]:
-    """With their trays and locations, which no two of them share."""
+    """The chips with their trays and locations, which no two of them share."""
     slots = _slots(motherboard, (chip.bus for chip in chips))
     boards = list(dict.fromkeys(chip.board_id for chip in chips))
     by_id = {chip.id: chip for chip in chips}

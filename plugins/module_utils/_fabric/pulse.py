@@ -10,7 +10,7 @@ class Pulse:
         self._last: dict[str, tuple[str, float, bool | None]] = {}
 
     def is_alive(self, chip: str, beat: str | None, now: float) -> bool | None:
-        """None until that can be told, and where the driver shows no heartbeat. One that fails to read is empty."""
+        """Whether the heartbeat moves; None until that can be told, or if there is none. An unreadable beat is ""."""
         if beat is None:
             self._last.pop(chip, None)
             return None

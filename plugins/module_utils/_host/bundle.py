@@ -24,7 +24,7 @@ class Bundle:
 
 
 def read_bundle(path: Path, *, expected: str | None = None) -> Bundle:
-    """Raises InputError unless this is a bundle that chips would read back as `expected`."""
+    """What a bundle holds. Raises InputError unless it is one that chips would read back as `expected`."""
     manifest, folders = None, set()
     for member, stream in regular_files(path):
         if member.name == "./manifest.json":  # tt-flash accepts no other spelling

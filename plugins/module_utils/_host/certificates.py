@@ -20,7 +20,7 @@ def identity(certificate: bytes) -> str:
 
 
 def as_der(certificate: bytes) -> bytes:
-    """Of a chain, the first."""
+    """The certificate in DER form; of a chain, the first."""
     if _BEGIN not in certificate:
         return certificate
     found = _PEM.search(certificate)

@@ -66,7 +66,7 @@ def clean(host: Host, *, vendor_too: bool, check_mode: bool) -> list[str]:
 
 
 def remove_driver(host: Host, *, kill: bool, check_mode: bool) -> bool:
-    """Unload it, and let nothing load it at boot. Builds, tools and the record of the last flash stay."""
+    """Unload the driver, and let nothing load it at boot. Builds, tools and the record of the last flash stay."""
     driver = read_driver(host)
     if check_mode:
         return driver.is_managed or bool(driver.failed_version)
@@ -113,7 +113,7 @@ def _is_ours(host: Host, version: str) -> bool:
 
 
 def _own_cache(host: Host) -> list[str]:
-    """The vendor's operator keeps its builds in the same place."""
+    """The paths in the build cache that are ttfleet's. The vendor's operator keeps its builds in the same place."""
     entries = [
         (kernel, version) for kernel in host.entries(kmd.CACHE) for version in host.entries(f"{kmd.CACHE}/{kernel}")
     ]

@@ -78,7 +78,7 @@ class Device:
 
     @property
     def folder(self) -> str:
-        """Of the driver's attributes."""
+        """Where sysfs has the driver's attributes."""
         return f"{PCI}/{self.address}/tenstorrent/tenstorrent!{self.number}"
 
 
@@ -91,7 +91,7 @@ def blankness(version: str | None, serial: str | None = None, heartbeat: str | N
 
 
 def read_cards(host: Host) -> list[Card]:
-    """From the kernel's own notes, so no chip is read."""
+    """Every card on the PCI bus, from the kernel's own notes, so no chip is read."""
     # A board that was never flashed has no class code, so only the vendor tells.
     addresses = [address for address in host.entries(PCI) if host.read(f"{PCI}/{address}/vendor") == _VENDOR]
     return [_read_card(host, address) for address in addresses]
@@ -141,25 +141,26 @@ def running_firmware(host: Host) -> dict[str, str | None]:
 
 def unreadable(devices: Iterable[Device]) -> list[str]:
     """A phrase for each chip whose readings cannot be true."""
-    return [f"{one.address} is unreadable (it answers with {one.blank})" for one in devices if one.blank]
+    return [f"{device.address} is unreadable (it answers with {device.blank})" for device in devices if device.blank]
 
 
 def stalled_addresses(host: Host, devices: Iterable[Device]) -> tuple[str, ...]:
     """The chips that are blank, or whose heartbeat does not move. Drivers before 2.7.0 show no heartbeat."""
-    known = {one.address: one for one in devices}
-    beats = {address: _attribute(host, one, "tt_heartbeat") for address, one in known.items() if not one.blank}
+    known = {device.address: device for device in devices}
+    beats = {address: _attribute(host, device, "tt_heartbeat") for address, device in known.items() if not device.blank}
     still = {address for address, beat in beats.items() if beat}
 
     def all_moved() -> bool:
-        still.difference_update([one for one in still if _attribute(host, known[one], "tt_heartbeat") != beats[one]])
+        moved = [address for address in still if _attribute(host, known[address], "tt_heartbeat") != beats[address]]
+        still.difference_update(moved)
         return not still
 
     wait_until(all_moved, HEARTBEAT_SECONDS)
-    return tuple(address for address, one in known.items() if one.blank or address in still)
+    return tuple(address for address, device in known.items() if device.blank or address in still)
 
 
 def wait_for_attributes(host: Host) -> None:
-    """Just after a load, a chip that shows no firmware may only be late."""
+    """Wait for the chips that show no firmware. Just after a load, they may only be late."""
     module = host.path("/sys/module/tenstorrent")
     age = time.time() - module.stat().st_mtime if module.exists() else ATTRIBUTE_SECONDS
     bound = (device for device in read_devices(host) if device.number is not None)

@@ -86,16 +86,16 @@ def was_retired(host: Host) -> bool:
 
 def retired_rules(host: Host) -> set[str | None]:
     """The udev rules that a retired driver's script may have copied to /etc, where nothing removes them."""
-    trees = () if signals(host) else (name for name in host.entries(BACKUP) if name.startswith(_PREFIX))
+    trees = [] if signals(host) else _backed_up(host)
     return {host.read(f"{BACKUP}/{name}/{kmd.SHIPPED_RULES}") for name in trees}
 
 
 def reinstate(host: Host) -> None:
-    """The package if it can still be had, else the source as it was. Raises unless DKMS then has a module."""
+    """Reinstall the package if it can still be had, else the saved source. Raises unless DKMS then has a module."""
     record, family = RECORD.load(host) or Retired(), platforms.family(host)
     if family and record.package:
         host.run(*family.install, family.pin.join(record.package), timeout=_SECONDS)
-    trees = [name for name in host.entries(BACKUP) if name.startswith(_PREFIX)]
+    trees = _backed_up(host)
     if not trees:
         raise HostError(
             "the DKMS entry had lost its source, so there is nothing to go back to: install tenstorrent-dkms"
@@ -123,9 +123,14 @@ def _is_module(name: str) -> bool:
 
 
 def _sources(host: Host) -> list[str]:
-    """A digit must follow the name: tenstorrent-simple would be another module."""
+    """The driver's source trees. A digit must follow the name: tenstorrent-simple would be another module."""
     trees = (f"/usr/src/{name}" for name in host.entries("/usr/src") if re.match(rf"{_PREFIX}\d", name))
     return [tree for tree in trees if host.exists(f"{tree}/dkms.conf")]
+
+
+def _backed_up(host: Host) -> list[str]:
+    """The names of the source trees in BACKUP."""
+    return [name for name in host.entries(BACKUP) if name.startswith(_PREFIX)]
 
 
 def _versions(host: Host) -> list[str]:

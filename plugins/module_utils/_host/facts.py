@@ -64,7 +64,7 @@ class Facts:
     stalled: tuple[str, ...] = ()
     """Chips whose heartbeat stands still, or that are blank."""
     other_cards: tuple[Card, ...] = ()
-    """Those that are not among `devices`, since they are not ttfleet's."""
+    """The cards that are not among `devices`, since they are not ttfleet's."""
     hugepages: str = ""
     """Why workloads cannot map the pages that the host is set up for."""
     broker: bool = False
@@ -81,7 +81,7 @@ class Facts:
 
     @cached_property
     def symptoms(self) -> tuple[Symptom, ...]:
-        """Empty while the host is busy: our own reset is no fault."""
+        """What is wrong with the chips. Empty while the host is busy: our own reset is no fault."""
         if self.busy:
             return ()
         return symptoms.find(
@@ -116,7 +116,7 @@ class Facts:
 
     @classmethod
     def from_dict(cls, data: Mapping[str, Any]) -> Facts:
-        """A newer agent may say more than this release knows, and the API server drops a null."""
+        """The facts in a reading. A newer agent may say more than this release knows; the API server drops a null."""
         try:
             facts = FACTS.from_dict(data, "a host's reading", skips_unknown=True)
         except UnreadableError as error:
@@ -216,7 +216,9 @@ def read_driver(host: Host) -> Driver:
     build = kmd.build_record(running, boots.version).load(host) if boots else None
     is_own = boots is not None and kmd.is_own_copy(host, boots, running)
     origin, reloads = kmd_origin.of_installed(host, running), swap is not None and swap.reloads
-    unbound = {one.address for one in read_devices(host) if one.number is None} & set(swap.bound) if swap else set()
+    unbound: set[str] = set()
+    if swap:
+        unbound = {device.address for device in read_devices(host) if device.number is None} & set(swap.bound)
     return Driver(
         loaded=loaded,
         installed=boots.version if boots else None,
@@ -250,7 +252,7 @@ def is_current(host: Host, wanted: kmd.Wanted) -> bool:
 
 
 def gather(host: Host, *, with_workloads: bool = True) -> Facts:
-    """Only `with_workloads` does it look at processes, and ask Slurm."""
+    """Read the host's facts. Only `with_workloads` does it look at processes, and ask Slurm."""
     was_busy = host.busy
     flash = flash_record.load(host, writer_may_live=True)
     driver, cards = read_driver(host), read_cards(host)

@@ -132,7 +132,7 @@ def _is_due(host: Host, flash: Flash) -> bool:
 
 
 def _recognise_stock(host: Host, flash: Flash, bundle: Path) -> bool:
-    """A bundle that a policy named may turn out to be the release's own, which then needs no second write."""
+    """Returns whether the custom bundle last written proves to be the release's own. Noting that saves a write."""
     if not flash.rules.stock:
         return False
     with host.device_lock(flash.timeout):
@@ -149,8 +149,10 @@ def _write_off(host: Host, flash: Flash, *, check_mode: bool) -> bool:
         return False
     with nullcontext() if check_mode else host.device_lock(flash.timeout):
         record, gone = _record(host), set(flash.removed) - set(remote_chips.every_chip(host))
-        kept = tuple(one for one in record.chips if one.partition(REMOTE)[0] not in gone) if record else ()
-        if not record or not record.owed_chips or kept == record.chips:
+        if not record or not record.owed_chips:
+            return False
+        kept = tuple(address for address in record.chips if address.partition(REMOTE)[0] not in gone)
+        if kept == record.chips:
             return False
         if not check_mode:
             flash_record.save(host, replace(record, chips=kept))
@@ -180,8 +182,9 @@ def _is_due_and_possible(host: Host, flash: Flash, *, drained: bool) -> bool:
     later = remote_chips.in_question(host) if awaits_read_back else remote_chips.unread(host)
     known = {address: version for address, version in chips.items() if drained or address not in later}
     if refusal := flash_refusal.refusal(flash.rules, read_devices(host), known, record):
-        again = "; that chip is read again after a reboot, or a change of the driver or of tt-smi"
-        raise HostError(refusal + again * (REMOTE in refusal))
+        if REMOTE in refusal:
+            refusal += "; that chip is read again after a reboot, or a change of the driver or of tt-smi"
+        raise HostError(refusal)
     return True
 
 

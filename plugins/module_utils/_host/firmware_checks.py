@@ -15,12 +15,12 @@ from .system import Host
 
 
 def check_programs(host: Host, *, readback: str, tt_flash: str, driver: str) -> None:
-    """`driver` is the version that will be loaded by the time of the flash, if not the present one."""
+    """Raise if the driver or a tool is too old. `driver` is what will be loaded by the flash, if not what is now."""
     devices, driver = read_devices(host), driver or kmd.loaded_version(host) or ""
-    chips = {name for one in devices for name in traits(one.architecture, one.board, one.serial)}
+    chips = {name for device in devices for name in traits(device.architecture, device.board, device.serial)}
     if why := conflict(chips, driver, readback):
         raise HostError(why)
-    firmware = [readback, *(one.firmware for one in devices)]  # the tools meet the old one too
+    firmware = [readback, *(device.firmware for device in devices)]  # the tools meet the old device too
     for program, executable in ((TT_FLASH, tt_flash), (TT_SMI, TT_SMI)):
         if rules := minimums(program, chips, driver, firmware):
             version = ".".join(map(str, tools.version_of(host, executable)))
@@ -30,8 +30,8 @@ def check_programs(host: Host, *, readback: str, tt_flash: str, driver: str) -> 
 
 def check_boards(host: Host, bundle: Bundle, *, may_reboot: bool) -> None:
     devices = read_devices(host)
-    for problem in (*_bundle_problems(devices, bundle), *_reset_problems(host, devices, may_reboot)):
-        raise HostError(problem)
+    if problems := [*_bundle_problems(devices, bundle), *_reset_problems(host, devices, may_reboot)]:
+        raise HostError(problems[0])
 
 
 def is_galaxy(devices: Sequence[Device]) -> bool:
@@ -41,8 +41,9 @@ def is_galaxy(devices: Sequence[Device]) -> bool:
 def _bundle_problems(devices: Sequence[Device], bundle: Bundle) -> Iterator[str]:
     for device in devices:
         folders = BUNDLE_FOLDERS.get(device.board or "", ())
-        if device.board == "galaxy-blackhole" and device.serial:  # its folders are for rev B and for rev C
-            folders = (folders[GALAXY_REV_C in traits(device.architecture, device.board, device.serial)],)
+        if device.board == "galaxy-blackhole" and device.serial:
+            rev_b, rev_c = folders
+            folders = (rev_c if GALAXY_REV_C in traits(device.architecture, device.board, device.serial) else rev_b,)
         is_pair = (device.board or "").startswith("p300")  # two chips, each with an image of its own
         if folders and not (all if is_pair else any)(folder in bundle.folders for folder in folders):
             yield f"bundle {bundle.version} has no image for the {device.board} at {device.address}"

@@ -34,7 +34,7 @@ class FlashRecord:
 
     @property
     def needs_rewrite(self) -> bool:
-        """The flash may hold half an image, whatever version it claims."""
+        """Whether the flash may hold half an image, whatever version it claims."""
         return self.state in (RUNNING, INTERRUPTED, DAMAGED)
 
     @property

@@ -12,11 +12,11 @@ from .flash_record import UNVERIFIED, FlashRecord
 def refusal(
     rules: FlashRules, devices: Sequence[Device], chips: Mapping[str, str | None], record: FlashRecord | None
 ) -> str:
-    """Empty if they can. `chips` has the versions that count, those of remote chips included."""
+    """Why they cannot be flashed; empty if they can. `chips` has the versions that count, also of remote chips."""
     if record and record.state == UNVERIFIED and record.readback == rules.readback:
         mended = record.local_chips  # what they show may be stale
     else:
-        mended = {one.address for one in devices if one.blank and record and record.needs_rewrite}
+        mended = {device.address for device in devices if device.blank and record and record.needs_rewrite}
     accepted = ("", ZEROS) if rules.continue_on_readback_failure else ("",)
     if blank := unreadable(one for one in devices if one.blank not in accepted and one.address not in mended):
         return f"{', '.join(blank)}; once its workloads are gone, reset it with `tt-smi -r`, or reboot the host"

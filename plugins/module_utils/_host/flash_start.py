@@ -26,7 +26,7 @@ def start(host: Host, record: FlashRecord, *, is_reset: bool, was_silent: bool) 
     if not is_reset:
         _reset(host)
     _await_return(host, record, attributes=not was_silent)
-    if not wait_until(lambda: not _behind(host, record), BIND_SECONDS * (not was_silent)):
+    if not wait_until(lambda: not _behind(host, record), 0 if was_silent else BIND_SECONDS):
         reload_driver(host, record)
     if lost := sorted(record.local_chips - bound_addresses(host)):
         raise HostError(f"{', '.join(lost)} did not return after the reset")
@@ -35,7 +35,7 @@ def start(host: Host, record: FlashRecord, *, is_reset: bool, was_silent: bool) 
 
 
 def reload_driver(host: Host, record: FlashRecord) -> None:
-    """A driver can keep its view of the old firmware: any after a reset that failed, and before 2.9.0 after any."""
+    """Refresh the driver's view of the firmware. It can be stale after a failed reset, and before 2.9.0 after any."""
     if reload_module(host):
         _await_return(host, record, attributes=True)
 

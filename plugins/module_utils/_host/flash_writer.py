@@ -32,7 +32,7 @@ class Job:
     bundle: WrittenBundle
     rewrite: bool = False
     rebooted: bool = False
-    """Since that earlier write. If the chips still do not run it, it never reached their flash."""
+    """The host has rebooted since that write. If the chips still do not run it, it never reached their flash."""
     repeats: bool = False
     """It follows a write whose copy to an n300's second chip did not start."""
 
@@ -59,7 +59,7 @@ def start(host: Host, job: Job, lock: int) -> None:
     flash_record.save(host, job.marker if job.command else job.written)
 
     def write() -> None:
-        """A crash leaves the marker alone, which reads as an interrupted flash."""
+        """Flash, and store the result. A crash leaves the marker alone, which reads as an interrupted flash."""
         result = _see_through(host, job, lock)
         host.remove(_RESERVE)
         flash_record.save(host, result)
@@ -80,8 +80,9 @@ def _flash(host: Host, job: Job, command: Sequence[str], lock: int, *, was_silen
     effect, output = _write(host, job, command, lock)
     said = tt_flash.complaint(output)
     if effect in (Effect.DAMAGED, Effect.UNSEEN) or (effect is Effect.NOTHING and job.rewrite):
-        cause = "a chip was refused, which hides how the others' writes ended; " * (effect is Effect.UNSEEN)
-        message = f"{cause}the flash may be damaged, so do not reset or power off the host (tt-flash said: {said})"
+        message = f"the flash may be damaged, so do not reset or power off the host (tt-flash said: {said})"
+        if effect is Effect.UNSEEN:
+            message = f"a chip was refused, which hides how the others' writes ended; {message}"
         return job.result(flash_record.DAMAGED, message)
     if effect is Effect.NOTHING:
         shutdown.permit(host)
@@ -106,7 +107,7 @@ def _was_stale(host: Host, record: FlashRecord) -> bool:
 
 
 def _copy_again(host: Host, job: Job, command: Sequence[str], lock: int, *, was_silent: bool) -> FlashRecord:
-    """As tt-flash advises: a reset, and a forced write. After that only a reboot can help."""
+    """Repeat an n300's copy as tt-flash advises: a reset, and a forced write. After that only a reboot can help."""
     try:
         flash_start.start(host, job.written, is_reset=False, was_silent=was_silent)
         if job.repeats:
@@ -139,7 +140,7 @@ def _unverified(job: Job, why: str, error: Exception) -> FlashRecord:
 
 
 def _save_written(host: Host, job: Job, *, to_all: bool) -> None:
-    """From here on, a power cut must not cause another write."""
+    """Store that the write is whole, so that a power cut does not cause another."""
 
     def save() -> None:
         if to_all:
@@ -171,5 +172,6 @@ def _write(host: Host, job: Job, command: Sequence[str], lock: int) -> tuple[Eff
 
 
 def _make(device: Device) -> tuple[object, ...]:
-    side = device.address * (device.board or "").startswith("p300")  # each of its chips has an image of its own
+    """A key that is equal for chips that are alike. Each chip of a p300 has an image of its own."""
+    side = device.address if (device.board or "").startswith("p300") else ""
     return device.board, revision(device.serial), device.firmware, side

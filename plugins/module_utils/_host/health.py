@@ -23,10 +23,11 @@ def problems(host: Host, *, hugepages_per_device: int, executables: Sequence[str
         answering = [device for device in devices if not device.blank]
         for device in answering:
             yield from (f"{device.address} {problem}" for problem in _device_problems(host, device))
-        yield from (f"{one} has a heartbeat that stands still" for one in stalled_addresses(host, answering))
+        yield from (f"{address} has a heartbeat that stands still" for address in stalled_addresses(host, answering))
         if not kmd.describe(host):
             yield "the next boot would load no driver: none is installed for this kernel"
-    yield from filter(None, [kmd_bans.find(host)])
+    if ban := kmd_bans.find(host):
+        yield ban
     record = flash_record.load(host, writer_may_live=host.busy)
     if record and record.needs_rewrite:
         yield f"the last flash is {record.state}"

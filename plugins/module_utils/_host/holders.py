@@ -22,7 +22,7 @@ _SECONDS_TO_DIE = 10
 
 @dataclass(frozen=True)
 class Holder:
-    """`command` is the program's name alone, because arguments may hold secrets."""
+    """A process that has a device open. `command` is the program's name alone, because arguments may hold secrets."""
 
     pid: int
     command: str
@@ -82,7 +82,7 @@ def require_idle(host: Host, *, grace: float = GRACE_SECONDS, kill: bool = False
 
 
 def identify(host: Host, pid: int) -> Holder:
-    """As far as may be read: a holder with no name is a holder all the same."""
+    """The process as a holder, as far as it may be read: a holder with no name is a holder all the same."""
     command, cgroup, match, logs = "unknown", "", None, None
     with suppress(ReadError):
         command = host.read(f"/proc/{pid}/comm") or command

@@ -96,7 +96,7 @@ def own_files(host: Host) -> list[str]:
 
 
 def undo(host: Host) -> None:
-    """The pages themselves stay until the next boot: other software may be using them."""
+    """Disable ttfleet's mount. The pages stay until the next boot: other software may be using them."""
     if _UNIT_FILE in own_files(host):
         host.run("systemctl", "disable", "--now", _UNIT)
 
@@ -149,7 +149,7 @@ def _has_unit(host: Host, unit: str) -> bool:
 
 
 def _is_enabled(host: Host, unit: str) -> bool:
-    """A unit that is masked, or whose file is gone, does not start whatever wants it."""
+    """Whether the unit starts at boot. One that is masked, or whose file is gone, does not, whatever wants it."""
     files = [f"{folder}/{unit}" for folder in _UNIT_FOLDERS if unit in host.entries(folder)]
     groups = (f"{folder}/{name}" for folder in _UNIT_FOLDERS for name in host.entries(folder))
     wanting = (group for group in groups if group.endswith((".target.wants", ".target.requires")))

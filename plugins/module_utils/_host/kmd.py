@@ -30,7 +30,7 @@ class ModuleFile:
 
 @dataclass(frozen=True)
 class Kernel:
-    """One that is installed and newer than the running one, so probably the next to boot."""
+    """A kernel that is installed and newer than the running one, so probably the next to boot."""
 
     release: str
     headers: bool
@@ -41,7 +41,7 @@ class Kernel:
 
 @dataclass(frozen=True)
 class Wanted:
-    """With `parameters` None, they stay as they are. Any source or certificate will do where none is named."""
+    """The driver that is asked for. With `parameters` None, they stay. Where no source or signer is named, any does."""
 
     version: str
     parameters: tuple[str, ...] | None = None
@@ -90,12 +90,12 @@ class Driver:
 
     @property
     def is_managed(self) -> bool:
-        """By ttfleet, or by the vendor's operator, which loads from the cache and installs nothing."""
+        """Whether it is ttfleet's, or the vendor's operator's, which loads from the cache and installs nothing."""
         return not self.dkms and (self.own_copy or (self.installed is None and self.loaded in self.cached))
 
     @property
     def next_kernel(self) -> Kernel | None:
-        """The one that a boot loader would choose, if that is not the one that runs."""
+        """The kernel that a boot loader would choose, if that is not the one that runs."""
         return max(self.newer_kernels, key=lambda kernel: numbers(kernel.release), default=None)
 
     @property
@@ -119,14 +119,14 @@ class Driver:
         return self.loaded is not None and (differs or other_source or bool(self.unbound))
 
     def is_in_place(self, wanted: Wanted) -> bool:
-        """Loaded, ours, and ready for each kernel that may boot next and that it can be built for."""
+        """Whether it is loaded, ours, and ready for each kernel that may boot next and that it can be built for."""
         ahead = [kernel for kernel in self.newer_kernels if kernel.headers or wanted.install_packages]
         return (
             {self.loaded, self.installed, *(kernel.driver for kernel in ahead)} == {wanted.version}
             and not any(kernel.other_source for kernel in ahead)
             and self.ours
             and wanted.accepts(self.installed_source, custom=self.custom_source)
-            and self.signed >= wanted.signed
+            and (self.signed or not wanted.signed)
             and wanted.certificate in ("", self.certificate)
             and not (self.needs_unload(wanted) or self.dkms)
         )
@@ -147,7 +147,7 @@ def loaded_version(host: Host) -> str | None:
 
 
 def own_parameters(host: Host) -> tuple[str, ...]:
-    """The file is written only once the module has loaded with them."""
+    """The module parameters that ttfleet has set. Their file is written only once the module has loaded with them."""
     return tuple((host.read(OPTIONS_FILE) or "").split()[2:])
 
 
@@ -188,7 +188,10 @@ def _modinfo(host: Host, module: str, kernel: str) -> ModuleFile | None:
 
 
 def _indexed(host: Host, kernel: str) -> ModuleFile | None:
-    """For one who cannot run modinfo, such as the agent. It finds no version in a compressed module."""
+    """The module that depmod's index names, for one who cannot run modinfo, such as the agent.
+
+    It finds no version in a compressed module.
+    """
     entry = re.search(rf"(?m)^(\S*/{MODULE}\.ko[.a-z]*):", host.read(f"/lib/modules/{kernel}/modules.dep") or "")
     path = f"/lib/modules/{kernel}/{entry.group(1)}" if entry else ""
     if not path or not host.is_file(path):
@@ -200,8 +203,10 @@ def _indexed(host: Host, kernel: str) -> ModuleFile | None:
 def fallback(host: Host, new_version: str) -> ModuleFile | None:
     """What to go back to: the loaded version, or if its file is gone, the other one that would boot."""
     loaded, boots = loaded_version(host), describe(host)
-    if not loaded or (boots and boots.version == loaded):
-        return boots if loaded else None
+    if not loaded:
+        return None
+    if boots and boots.version == loaded:
+        return boots
     displaced = displaced_module(host.kernel, loaded)
     cached = describe(host, displaced if host.is_file(displaced) else cached_module(host.kernel, loaded))
     if cached and cached.version == loaded:
@@ -215,7 +220,7 @@ def installed_version(host: Host, kernel: str) -> str | None:
 
 
 def installed_kernels(host: Host) -> list[str]:
-    """A removed kernel can leave its folder behind, but not that file."""
+    """The releases of the installed kernels. A removed one can leave its folder behind, but not modules.order."""
     return [name for name in host.entries("/lib/modules") if host.exists(f"/lib/modules/{name}/modules.order")]
 
 
@@ -240,7 +245,7 @@ def cached_module(kernel: str, version: str) -> str:
 
 
 def build_record(kernel: str, version: str) -> Record[BuildRecord]:
-    """A cache entry that is not ttfleet's has none."""
+    """The record of a cached build. A cache entry that is not ttfleet's has none."""
     return Record(f"{cache_folder(kernel, version)}/build.json", BUILD)
 
 
@@ -257,7 +262,7 @@ def cached_source(version: str) -> str:
 
 
 def custom_source(sha256: str) -> str:
-    """Apart from the release's archive, so that neither is ever taken for the other."""
+    """Where a custom source is kept: apart from the release's archive, so that neither is taken for the other."""
     return f"{CACHE}/sources/{sha256}.tar.gz"
 
 

@@ -62,7 +62,7 @@ def owns_udev_rules(host: Host) -> bool:
 
 
 def install_udev_rules(host: Host, version: str) -> None:
-    """Rules that someone else put there stay."""
+    """Install the build's udev rules, unless someone else's are there."""
     shipped = host.path(f"{kmd.cache_folder(host.kernel, version)}/{kmd.SHIPPED_RULES}")
     ours = not host.exists(UDEV_RULES) or owns_udev_rules(host)
     if shipped.is_file() and ours and host.write(UDEV_RULES, UDEV_MARK + shipped.read_bytes()):
@@ -71,7 +71,7 @@ def install_udev_rules(host: Host, version: str) -> None:
 
 
 def install(host: Host, wanted: kmd.Wanted) -> None:
-    """For each kernel that the version is built for."""
+    """Make the wanted version the one that boots, with each kernel that it is built for."""
     if wanted.parameters:
         host.write(kmd.OPTIONS_FILE, f"options {kmd.MODULE} {' '.join(wanted.parameters)}\n".encode())
     elif wanted.parameters is not None:
@@ -101,7 +101,7 @@ def install_file(host: Host, kernel: str, module: str, version: str) -> None:
 
 
 def reindex(host: Host, kernel: str) -> None:
-    """After a copy came or went. One in the initramfs would load before any on the disk."""
+    """Update the module index after a copy came or went, and any initramfs with a copy, which would load first."""
     host.check("depmod", "-a", kernel)
     family = platforms.family(host)
     if family and _initramfs_with_copy(host, kernel):

@@ -50,12 +50,11 @@ def prepare(host: Host, build: Build, *, check_mode: bool, warn: Callable[[str],
         newer = kmd.is_newer(kernel, than=running)
         # A take-over removes DKMS's copy, so a kernel that has one must get ours, or say why not.
         loses_copy = bool(dkms.signals(host)) and any(f"/{kernel}/" in path for path in dkms.copies(host))
-        if kernel == running or not (
-            kmd.has_headers(host, kernel) or loses_copy or (newer and wanted.install_packages)
-        ):
+        may_install = newer and wanted.install_packages
+        if kernel == running or not (kmd.has_headers(host, kernel) or loses_copy or may_install):
             continue
         try:
-            changed |= builder.ensure(kernel, install=newer and wanted.install_packages)
+            changed |= builder.ensure(kernel, install=may_install)
         except HostError as error:
             if newer:
                 raise
@@ -123,7 +122,7 @@ class _Builder:
         return replace(stored, certificate=certificate, key=fresh.key, custom=fresh.custom) == fresh
 
     def _relabel(self, kernel: str) -> bool:
-        """The same archive may be asked for now as the release's, or now by name. Returns whether that is new."""
+        """Note whether the cached build's archive is now asked for as a custom one. Returns whether that is new."""
         host, record = self._host, kmd.build_record(kernel, self._version)
         stored, origin = record.load(host), kmd_origin.of_cached(host, kernel, self._version)
         if not stored or stored.custom == self._custom:
@@ -133,7 +132,7 @@ class _Builder:
         return origin.custom != self._custom
 
     def _keep_source(self) -> None:
-        """For the kernel hook, and for a run that cannot download it."""
+        """Store the source, for the kernel hook and for a run that cannot download it."""
         kept = kmd.custom_source(self._digest) if self._custom else kmd.cached_source(self._version)
         self._host.write(kept, self._source.read_bytes())
 

@@ -23,7 +23,7 @@ def of_cached(host: Host, kernel: str, version: str) -> Origin:
 
 
 def of_installed(host: Host, kernel: str) -> Origin:
-    """Of the module that would boot with that kernel."""
+    """The origin of the module that would boot with that kernel."""
     boots = kmd.describe(host, kernel=kernel)
     if boots is None or not kmd.is_own_copy(host, boots, kernel):
         return Origin()
@@ -51,14 +51,14 @@ def note(host: Host, *, hook: Origin | None = None) -> None:
 
 
 def _of_last_build(host: Host, version: str) -> Origin:
-    """With no record of its own, the kernel hook has built from the source of the last build."""
+    """The origin of the version's last build. A module with no record is the kernel hook's, from the same source."""
     paths = {kernel: kmd.build_record(kernel, version).path for kernel in host.entries(kmd.CACHE)}
     times = {kernel: host.path(path).stat().st_mtime_ns for kernel, path in paths.items() if host.is_file(path)}
     return of_cached(host, max(times, key=times.__getitem__), version) if times else Origin(version)
 
 
 def _identity_of_file(host: Host, file_digest: str, record: str) -> str:
-    """The certificate that signed last is on the host. It is the build's if it matches, or was there before it."""
+    """The identity of a build's certificate. The one on the host is the build's if it matches, or is older."""
     if not host.is_file(certificates.ON_HOST):
         return file_digest
     import ssl  # late: few hosts come here, and every task would pay for it

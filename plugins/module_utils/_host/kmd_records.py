@@ -39,7 +39,7 @@ class Installed:
     modules: Mapping[str, Origin] = field(default_factory=dict)
     """By the SHA-256 of each installed file."""
     hook: Origin = field(default_factory=Origin)
-    """Of any other, which the kernel hook has built since."""
+    """The origin of any other file, which the kernel hook has built since."""
 
 
 @dataclass(frozen=True)
@@ -51,9 +51,9 @@ class Before:
     bound: tuple[str, ...]
     readable: tuple[str, ...]
     reloads: bool = False
-    """So the module in the kernel may be either build, and the files on disk do not tell which."""
+    """The swap loads a module. The one in the kernel may then be either build, and no file tells which."""
     custom: bool = False
-    """One of those is from a custom source."""
+    """One of those builds is from a custom source."""
 
 
 @dataclass(frozen=True)

@@ -95,7 +95,7 @@ def go_back(host: Host, version: str, *, force_unload: bool = False) -> None:
 
 
 def _as_prepared(host: Host, swap: Swap) -> Swap:
-    """Unless the caller names a source, the one that is wanted is the one that was prepared."""
+    """The swap, wanting the source that was prepared, unless the caller names another."""
     build = kmd.build_record(host.kernel, swap.wanted.version).load(host)
     if not build or build.custom is None or swap.wanted.source_sha256:
         return swap
@@ -115,13 +115,14 @@ def _prepared_module(host: Host, wanted: kmd.Wanted) -> kmd.ModuleFile:
 def _remember(host: Host, wanted: kmd.Wanted, driver: kmd.Driver, *, reloads: bool) -> Before:
     before, on_bus = SWAP.load(host), running_firmware(host)
     if before:  # less any board that has been taken out since
-        bound, readable = (tuple(one for one in known if one in on_bus) for known in (before.bound, before.readable))
+        bound = tuple(address for address in before.bound if address in on_bus)
+        readable = tuple(address for address in before.readable if address in on_bus)
         before = replace(before, bound=bound, readable=readable)
     else:
         # No driver can be blamed for a chip that was blank already.
-        bound = tuple(one.address for one in read_devices(host) if one.number is not None and not one.blank)
+        bound = tuple(device.address for device in read_devices(host) if device.number is not None and not device.blank)
         old = kmd.fallback(host, wanted.version)
-        before = Before(old.path if old else None, bound, tuple(one for one in on_bus if on_bus[one]))
+        before = Before(old.path if old else None, bound, tuple(address for address in on_bus if on_bus[address]))
     if reloads:
         before = replace(before, reloads=True, custom=driver.custom_source or bool(wanted.source_sha256))
     SWAP.save(host, before)
@@ -130,7 +131,7 @@ def _remember(host: Host, wanted: kmd.Wanted, driver: kmd.Driver, *, reloads: bo
 
 @contextmanager
 def _noting_failure(host: Host, version: str) -> Iterator[None]:
-    """The host's own evidence, from which a rollout's lost record is rebuilt."""
+    """Store a failure on the host, as evidence from which a rollout's lost record is rebuilt."""
     try:
         yield
     except (HostError, OSError):
@@ -207,15 +208,16 @@ class _Loader:
 
     def _unbound(self) -> list[str]:
         now = bound_addresses(self._host)
-        lacks_any = not (now or self._bound or self._may_bind_none)
-        return sorted(self._ours(self._bound) - now) or ["any device"] * lacks_any
+        if lost := sorted(self._ours(self._bound) - now):
+            return lost
+        return [] if now or self._bound or self._may_bind_none else ["any device"]
 
     def _silent(self) -> list[str]:
         now = running_firmware(self._host)
         return sorted(address for address in self._ours(self._readable) if not now.get(address))
 
     def _ours(self, addresses: Iterable[str]) -> set[str]:
-        """A card that was promised to another driver goes over to it at the unload."""
+        """The addresses, less any card that was promised to another driver, and so goes over to it at the unload."""
         return still_ours(addresses, other_cards(self._host))
 
     def _options(self, parameters: Sequence[str] | None) -> list[str]:

@@ -32,8 +32,8 @@ class KnownChips:
         addresses = newer.addresses if len(newer.addresses) >= len(self.addresses) else self.addresses
         return KnownChips(
             addresses,
-            tuple(one for one in addresses if one in self.readable or one in newer.readable),
-            tuple(one for one in addresses if one in self.full_links or one in newer.full_links),
+            tuple(address for address in addresses if address in self.readable or address in newer.readable),
+            tuple(address for address in addresses if address in self.full_links or address in newer.full_links),
         )
 
 
@@ -43,7 +43,7 @@ _NONE = KnownChips()
 
 
 def load(host: Host) -> KnownChips:
-    """A record that cannot be read says nothing, and stops nothing."""
+    """The host's record. One that cannot be read counts as empty, and stops nothing."""
     with suppress(UnreadableError):
         return RECORD.load(host) or _NONE
     return _NONE
@@ -60,7 +60,7 @@ def remember(host: Host, elsewhere: KnownChips = _NONE) -> KnownChips:
 
 
 def _stored(host: Host) -> KnownChips | None:
-    """None if it is damaged."""
+    """The record as it is on disk; None if it is damaged."""
     try:
         return RECORD.load(host) or _NONE
     except NewerFormatError:

@@ -60,20 +60,21 @@ def run(host: Host, wanted: Maintenance) -> bool:
 
 
 def carry_out(host: Host, wanted: Maintenance, command: Callable[[], str]) -> str:
-    """With the device lock held. Like `command`, it returns why it failed; empty if it did not."""
+    """Run and record the maintenance, under the caller's device lock. Like `command`, returns why it failed, or ""."""
     if not is_due(host, wanted):  # another run did it while this one waited for the lock
         return ""
     record, kernels, boot_id = maintenance_record.load(host), kmd.installed_kernels(host), host.boot_id
     failure = command() if wanted.command else ""
     added = set(kmd.installed_kernels(host)).difference(kernels)
     # Debian leaves no sentinel unless unattended-upgrades is installed, and Red Hat never does.
-    is_required = maintenance_record.asks_for_reboot(host) or any(kmd.is_newer(one, host.kernel) for one in added)
+    is_required = maintenance_record.asks_for_reboot(host) or any(kmd.is_newer(kernel, host.kernel) for kernel in added)
     is_required |= record.reboot_from == boot_id
     if failure:
         record = replace(record, failure=failure, reboot_from=boot_id if wanted.id and is_required else "")
     else:
         reboots = wanted.reboot == ALWAYS or (wanted.reboot == IF_REQUIRED and is_required)
-        record = MaintenanceRecord((*record.done, *filter(None, [wanted.id])), reboot_from=boot_id if reboots else "")
+        done = (*record.done, wanted.id) if wanted.id else record.done
+        record = MaintenanceRecord(done, reboot_from=boot_id if reboots else "")
     try:
         RECORD.save(host, replace(record, latest=wanted.id))
     except OSError as error:

@@ -31,7 +31,7 @@ RECORD = Record(f"{STATE}/maintenance.json", Format(MAINTENANCE))
 
 
 def load(host: Host) -> MaintenanceRecord:
-    """One that cannot be read raises. Taken for empty, it would have every id done again."""
+    """The host's record. One that cannot be read raises: taken for empty, it would have every id done again."""
     return RECORD.load(host) or MaintenanceRecord()
 
 

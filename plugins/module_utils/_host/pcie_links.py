@@ -22,7 +22,7 @@ def flaws(host: Host, devices: Iterable[Device]) -> dict[str, str]:
 
 
 def is_down(host: Host, device: Device) -> bool:
-    """Cheaper than `flaws`, while the link is up."""
+    """Whether the chip's link is down. It is cheaper than `flaws`, while the link is up."""
     width = host.read(f"{PCI}/{device.address}/current_link_width")
     return width is not None and _number(width) in _WIDTHS_OF_A_DEAD_LINK and _flaw(host, device) == DOWN
 
@@ -31,7 +31,7 @@ def _flaw(host: Host, device: Device) -> str | None:
     folder = f"{PCI}/{device.address}"
 
     def most(quantity: str) -> float:
-        """Zero if the bridge does not say. A Galaxy's chips are wired with far fewer lanes than they have."""
+        """What both ends allow; zero if the bridge does not say. A Galaxy wires far fewer lanes than a chip has."""
         return min(_number(host.read(f"{end}/max_link_{quantity}")) for end in (folder, f"{folder}/.."))
 
     text, widest = host.read(f"{folder}/current_link_width"), most("width")
@@ -49,6 +49,6 @@ def _flaw(host: Host, device: Device) -> str | None:
 
 
 def _number(text: str | None) -> float:
-    """Of `16` or `32.0 GT/s PCIe`. Zero for `Unknown`, and for the 255 of a function that is no end of a link."""
+    """The number in `16` or `32.0 GT/s PCIe`. Zero for `Unknown`, and for the 255 of a function with no link."""
     match = re.match(r"[0-9]+(\.[0-9]+)?", text or "")
     return float(match.group()) if match and match.group() != "255" else 0

@@ -16,7 +16,7 @@ _IMAGE_BASED = {"talos": "Talos", "flatcar": "Flatcar", "bottlerocket": "Bottler
 
 @dataclass(frozen=True)
 class Family:
-    """In names and commands, {kernel} is a kernel's release, and {compiler} and {major} make up gcc-13."""
+    """A family of distributions. In its texts, {kernel} is a release, and {compiler} and {major} make up gcc-13."""
 
     ids: tuple[str, ...]
     install: tuple[str, ...]
@@ -99,7 +99,7 @@ def family(host: Host) -> Family | None:
 
 
 def why_unsupported(host: Host) -> str:
-    """Empty if a module can be built and installed here."""
+    """Why no module can be built and installed here; empty if one can."""
     name = _IMAGE_BASED.get(_os_release(host).get("ID", ""))
     tree = f"/lib/modules/{host.kernel}"
     if name:
@@ -121,7 +121,7 @@ def install(host: Host, packages: Sequence[str]) -> None:
 
 
 def keep_build_packages(host: Host, known: Family) -> None:
-    """Before the package that pulled them in goes. An autoremove would take them, and later kernels get no driver."""
+    """Keep the build tools and headers from an autoremove, which would leave later kernels without a driver."""
     listed = host.run(*known.dependencies)
     names = set(listed.output.split() if listed.ok else ())
     needed = sorted(name for name in names if name in known.build_tools or re.fullmatch(known.header_followers, name))

@@ -11,7 +11,7 @@ from .system import Host
 
 @dataclass(frozen=True)
 class Programs:
-    """Each maps a name to its trouble."""
+    """The packages that a host lacks and the tools that do not run, each by name with its trouble."""
 
     lacking: Mapping[str, str] = field(default_factory=dict)
     """Packages for a build against the running kernel."""

@@ -47,15 +47,15 @@ def chips_of(devices: Sequence[Device]) -> dict[str, str | None]:
 
 
 def in_question(host: Host) -> set[str]:
-    """Never read, or last seen to differ from the local chip, which a reboot may have mended."""
-    return {f"{one.address}{REMOTE}" for one in _in_question(host)}
+    """The remote chips that were never read, or last differed from the local chip, which a reboot may have mended."""
+    return {f"{device.address}{REMOTE}" for device in _in_question(host)}
 
 
 def unread(host: Host) -> set[str]:
     """Those in question of which tt-smi might now say something new. Only that is worth a drain."""
     reading = RECORD.load(host)
     asked = reading.boards if reading and reading.occasion == _occasion(host) else {}
-    return {f"{one.address}{REMOTE}" for one in _in_question(host) if _key(one) not in asked}
+    return {f"{device.address}{REMOTE}" for device in _in_question(host) if _key(device) not in asked}
 
 
 def refresh(host: Host, *, grace: float = GRACE_SECONDS) -> None:
@@ -69,13 +69,13 @@ def refresh(host: Host, *, grace: float = GRACE_SECONDS) -> None:
         raise HostError(f"an n300's second chip can be read only while nobody has a device, and {error}") from None
     host.remove(RECORD.path)  # a reading that fails must not leave the last one standing
     remote = {chip.board_id: chip.firmware for chip in tt_smi.read(host) if chip.remote}
-    versions = {_key(one): remote.get(int(one.serial or "0", 16)) for one in boards}
+    versions = {_key(device): remote.get(int(device.serial or "0", 16)) for device in boards}
     RECORD.save(host, Reading(versions, _occasion(host)))
 
 
 def _in_question(host: Host) -> list[Device]:
-    boards = (one for one in with_remote(host) if one.board == "n300" and one.firmware and one.serial)
-    return [one for one in boards if one.remote_firmware != one.firmware]
+    boards = (device for device in with_remote(host) if device.board == "n300" and device.firmware and device.serial)
+    return [device for device in boards if device.remote_firmware != device.firmware]
 
 
 def _occasion(host: Host) -> str:

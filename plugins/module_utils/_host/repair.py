@@ -48,15 +48,15 @@ class Repair:
     attempt: str
     actions: Sequence[str] = LADDER
     always_reset: bool = False
-    """Also if every chip seems well: a person has asked for it, or the host is cabled to one that is reset."""
+    """Reset even if every chip seems well: a person has asked for it, or the host is cabled to one that is reset."""
     reset_whole_galaxy: bool = False
-    """Also if most of its chips are well."""
+    """Reset a Galaxy even if most of its chips are well."""
     known: KnownChips = field(default_factory=KnownChips)
     accepted: Sequence[str] = ()
 
     @classmethod
     def from_options(cls, options: Mapping[str, Any]) -> Repair:
-        """From those of the module."""
+        """The repair that the module's options describe."""
         names = ("attempt", "actions", "always_reset", "reset_whole_galaxy", "accepted")
         known = known_chips.KNOWN.from_dict(options["known"], "the option known")
         return cls(known=known, **{name: options[name] for name in names})
@@ -97,10 +97,13 @@ def climb(host: Host, repair: Repair) -> None:
     with resets.announced(host):
         # After a reboot, the chips may still be on their way.
         found = _settled(host, repair, ()) if record.finished_in else look(host, repair)
-        for action in (one for one in LADDER if one in repair.actions and one not in record.tried):
+        for action in LADDER:
+            if action not in repair.actions or action in record.tried:
+                continue
             if not (found or (action == RESET and repair.always_reset)):
                 continue
-            RECORD.save(host, record := replace(record, tried=(*record.tried, action)))
+            record = replace(record, tried=(*record.tried, action))
+            RECORD.save(host, record)
             try:
                 if record.hung_in == host.boot_id:
                     raise HostError("passed over until a reboot, since an earlier reset never returned")
@@ -108,7 +111,8 @@ def climb(host: Host, repair: Repair) -> None:
             except (HostError, OSError) as error:
                 record = replace(record, notes=(*record.notes, f"{action}: {error}"[:_NOTE_LENGTH]))
                 if isinstance(error, flash_start.HungError):
-                    RECORD.save(host, record := replace(record, hung_in=host.boot_id))
+                    record = replace(record, hung_in=host.boot_id)
+                    RECORD.save(host, record)
             found = _settled(host, repair, found if action != RELOAD_DRIVER else ())
         RECORD.save(host, replace(record, finished_in=host.boot_id))
 
@@ -128,11 +132,11 @@ def look(host: Host, repair: Repair) -> tuple[Symptom, ...]:
 
 def _settled(host: Host, repair: Repair, before: Sequence[Symptom]) -> tuple[Symptom, ...]:
     """The symptoms, once the chips have had time to come back. One that has not changed is not waited for."""
-    began, unchanged = time.monotonic(), {(one.address, one.sign) for one in before}
+    began, unchanged = time.monotonic(), {(symptom.address, symptom.sign) for symptom in before}
     while True:
         found = look(host, repair)
-        new = (one for one in found if (one.address, one.sign) not in unchanged)
-        if time.monotonic() >= began + max((_PATIENCE.get(one.sign, 0) for one in new), default=0):
+        new = (symptom for symptom in found if (symptom.address, symptom.sign) not in unchanged)
+        if time.monotonic() >= began + max((_PATIENCE.get(symptom.sign, 0) for symptom in new), default=0):
             return found
         time.sleep(0.2)
 
@@ -148,7 +152,7 @@ def _take(host: Host, action: str, repair: Repair, found: Sequence[Symptom]) -> 
 
 
 def _rescan(host: Host, found: Sequence[Symptom]) -> None:
-    """The kernel keeps a chip that has left a slot with no hot-plug, and finds it again only after letting it go."""
+    """Rescan the bus. With no hot-plug, the kernel finds a chip that has left only after it is told to let it go."""
     for symptom in found:
         if symptom.sign == symptoms.UNBOUND or _has_left(host, symptom.address):
             _write_one(host, f"{PCI}/{symptom.address}/remove")
@@ -163,12 +167,12 @@ def _has_left(host: Host, address: str) -> bool:
 
 
 def _write_one(host: Host, path: str) -> None:
-    """By a command, since the kernel may never return from it, and a mounted /sys may be read-only."""
+    """Write 1 to a sysfs file, by a command: the kernel may never return, and a mounted /sys may be read-only."""
     host.check("sh", "-c", 'echo 1 >"$1"', "sh", path, timeout=120)
 
 
 def _reset(host: Host, repair: Repair, found: Sequence[Symptom]) -> None:
-    """All the host's chips at once, since any may be cabled to the sick one."""
+    """Reset all the host's chips at once, since any may be cabled to the sick one."""
     devices = read_devices(host)
     if is_galaxy(devices):
         if any("galaxy" in (card.board or "") for card in other_cards(host)):
@@ -178,7 +182,7 @@ def _reset(host: Host, repair: Repair, found: Sequence[Symptom]) -> None:
     outcome = tt_smi.reset(host, galaxy=is_galaxy(devices))
     if outcome.code < 0:
         raise flash_start.HungError(f"it did not return within {tt_smi.SECONDS} s")
-    if RESCAN in repair.actions and any(one.sign == symptoms.MISSING for one in look(host, repair)):
+    if RESCAN in repair.actions and any(symptom.sign == symptoms.MISSING for symptom in look(host, repair)):
         _rescan(host, ())
     if not outcome.ok:
         raise HostError(f"tt-smi failed: {outcome.tail(1)}")

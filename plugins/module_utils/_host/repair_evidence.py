@@ -21,7 +21,7 @@ _FILES = (
 
 
 def save(host: Host, symptoms: Sequence[Symptom]) -> None:
-    """For root alone, since a kernel's log may hold anything. Without room for it, the repair goes on."""
+    """Store the evidence for root alone, since a kernel's log may hold anything. Without room, the repair goes on."""
     text = "\n\n".join(["\n".join(map(str, symptoms)), *_sections(host, symptoms)])
     with suppress(OSError):
         for old in host.entries(EVIDENCE)[: 1 - _KEPT]:

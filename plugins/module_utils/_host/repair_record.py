@@ -18,7 +18,7 @@ EVIDENCE = f"{STATE}/evidence"
 class RepairRecord:
     attempt: str
     tried: tuple[str, ...] = ()
-    """Each is stored before it begins."""
+    """The actions so far. Each is stored before it begins."""
     notes: tuple[str, ...] = ()
     """Why an action failed, or was passed over."""
     finished_in: str = ""
@@ -37,7 +37,7 @@ RECORD = Record(f"{STATE}/repair.json", Format(REPAIR))
 
 
 def load(host: Host) -> RepairRecord | None:
-    """One that cannot be read is replaced by the next attempt."""
+    """The host's record; None also if it cannot be read, so that the next attempt replaces it."""
     with suppress(UnreadableError):
         return RECORD.load(host)
     return None

@@ -23,7 +23,7 @@ _SYSTEMD = ("org.freedesktop.systemd1", "/org/freedesktop/systemd1", "org.freede
 
 
 def forbid(host: Host) -> None:
-    """A file for tools such as kured, a login message for people, and a lock for logind where there is one."""
+    """Warn off a reboot: with a file for tools such as kured, a login message, and a lock for any logind."""
     for name in (MARK, MOTD):
         host.write(name, f"DO NOT REBOOT. {_WHY}\nSee {STATE}/flash.log, and run the rollout again.\n".encode())
     inhibit = ("systemd-inhibit", "--what=shutdown:sleep", "--who=ttfleet", f"--why={_WHY}", "sleep", "infinity")
@@ -50,7 +50,7 @@ def outlast_shutdown(host: Host) -> None:
 
 
 def reboot(host: Host, *, check_mode: bool, power_cycle: Sequence[str] = ()) -> None:
-    """`power_cycle` is a command that has the BMC cut the power and restore it, in place of an orderly reboot."""
+    """Reboot the host if that is safe, or run `power_cycle`, a command that has the BMC cut and restore the power."""
     if host.busy or host.exists(MARK):
         raise HostError(f"the host must not be rebooted: {_WHY}")
     if check_mode:
@@ -63,6 +63,5 @@ def reboot(host: Host, *, check_mode: bool, power_cycle: Sequence[str] = ()) -> 
     host.check("sync")
     outcome = host.run(*power_cycle, timeout=_BMC_SECONDS)
     if not outcome.ok:  # the arguments may hold a password
-        raise HostError(
-            f"{power_cycle[0]} did not cycle the power: {scrubbed(outcome.tail(2), set(power_cycle[1:]) - _NO_SECRETS)}"
-        )
+        said = scrubbed(outcome.tail(2), set(power_cycle[1:]) - _NO_SECRETS)
+        raise HostError(f"{power_cycle[0]} did not cycle the power: {said}")

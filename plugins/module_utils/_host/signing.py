@@ -47,7 +47,7 @@ def key_on_host(host: Host, key: str, certificate: str) -> Key:
 
 
 def choose(host: Host, given: Key | None) -> Key | None:
-    """With no key given, a kernel that demands a signature gets the one that DKMS signs with."""
+    """The key to sign with: the given one, or if the kernel demands a signature, the one that DKMS signs with."""
     if given or not is_enforced(host):
         return given
     for key, certificate in _DKMS_KEYS:
@@ -73,7 +73,7 @@ def explain(refusal: str) -> str:
 
 @contextmanager
 def _private_key(host: Host, key: Key) -> Iterator[str]:
-    """One that was sent along exists only in memory, and only for the moment."""
+    """The private key's path. A key that was sent along exists only in memory, and only for the moment."""
     if key.path:
         yield key.path
         return

@@ -26,10 +26,10 @@ class SlurmJob:
     id: str
     name: str = ""
     ends: float = 0
-    """By its time limit; 0 if it has none."""
+    """When its time limit ends it; 0 if it has none."""
 
     def __str__(self) -> str:
-        return f"Slurm job {self.id}" + f" ({self.name})" * bool(self.name)
+        return f"Slurm job {self.id} ({self.name})" if self.name else f"Slurm job {self.id}"
 
 
 @dataclass(frozen=True)
@@ -57,7 +57,7 @@ class SlurmNode:
 
     @property
     def is_closed_for_turn(self) -> bool:
-        """From 23.02 on, Slurm adds " : Not responding" to the reason of a node that goes silent."""
+        """Whether the reason is a turn's. From 23.02 on, Slurm adds " : Not responding" to that of a silent node."""
         return self.is_closed and self.reason.partition(" : ")[0] == TURN_REASON
 
     @property
@@ -94,7 +94,9 @@ class Client:
     conf: str = ""
 
     def run(self, host: Host, program: str, *arguments: str) -> Outcome:
-        settings = ("SLURM_TIME_FORMAT=%s", *[f"SLURM_CONF={self.conf}"] * bool(self.conf))
+        settings = ["SLURM_TIME_FORMAT=%s"]
+        if self.conf:
+            settings.append(f"SLURM_CONF={self.conf}")
         path = f"{self.folder}/{program}" if self.folder else program
         return host.run("env", *settings, path, *arguments, timeout=_COMMAND_SECONDS)
 
@@ -116,18 +118,23 @@ HOLD = Record(f"{STATE}/slurm.json", Format(_HOLD))
 
 
 def read(host: Host) -> SlurmNode | None:
-    """None for a host that is no node of Slurm."""
-    return (find(host) or (None, None))[1]
+    """What Slurm says of the host; None if it is no node of Slurm."""
+    found = find(host)
+    return found[1] if found else None
 
 
 def find(host: Host) -> tuple[Client, SlurmNode] | None:
-    """A host that runs slurmd is a node. One that only has Slurm's configuration is, if the controller says so."""
+    """How to ask Slurm, and what it says of the host; None if that is no node.
+
+    A host that runs slurmd is a node. One that only has Slurm's configuration is, if the controller says so.
+    """
     hold = HOLD.load(host)
     known = hold.client if hold else _client_of_daemon(host)
     if not (known or any(map(host.exists, _USUAL_FILES))):
         return None
     client = known or Client()
-    client = client if client.node else replace(client, node=_own_name(host, client))
+    if not client.node:
+        client = replace(client, node=_own_name(host, client))
     node = replace(_ask(host, client), drained_at=hold.since if hold else 0)
     return (client, node) if known or not node.error else None
 

@@ -21,18 +21,21 @@ def install(host: Host, archive: Path, *, check_mode: bool) -> bool:
     program = f"#!{sys.executable} -I\n".encode() + archive.read_bytes()
     paths = [f"{FOLDER}/{name}" for name in (PROLOG, HEALTH_CHECK)]
     stale = [path for path in paths if not host.is_file(path) or host.path(path).read_bytes() != program]
-    for path in () if check_mode else stale:
-        host.write(path, program, mode=0o755)
+    if not check_mode:
+        for path in stale:
+            host.write(path, program, mode=0o755)
     return bool(stale)
 
 
 def main(host_root: str, command_prefix: Sequence[str], accepted: Sequence[str]) -> None:
-    """Only the prolog fails, and only for a sick chip: a check that is itself broken must not drain a fleet."""
+    """Run either check. Only the prolog fails, and only for a sick chip: a broken check must not drain a fleet."""
     is_prolog, sickness = Path(sys.argv[0]).name == PROLOG, ""
     try:
         host = Host(host_root, command_prefix)
         found = _sickness(host, accepted)
-        if (sickness := found or "") or (found is not None and not is_prolog and host.exists(slurm_drain.SICK_MARK)):
+        sickness = found or ""
+        has_recovered = found == "" and not is_prolog and host.exists(slurm_drain.SICK_MARK)
+        if sickness or has_recovered:
             _tell_slurm(host, sickness)
     except Exception as error:
         print(f"ttfleet: {error}", file=sys.stderr)

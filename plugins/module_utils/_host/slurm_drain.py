@@ -16,12 +16,12 @@ ACTIONS = (DRAIN, CANCEL, RESUME, QUARANTINE)
 FAILED = "SlurmFailed"
 PATIENCE_SECONDS = 300  # for the controller to answer, and for slurmd to register after a reboot
 SICK_MARK = f"{STATE}/drained-as-sick"
-"""Without it, the health checks of healthy nodes would keep Slurm's controller busy."""
+"""Left by a drain for a sick chip. Without it, healthy nodes' checks would keep Slurm's controller busy."""
 _LONGEST_REASON = 150
 
 
 def carry_out(host: Host, action: str, *, now: float = 0, sickness: str = "") -> None:
-    """`now` is by the run's clock. `sickness` says what is wrong with the chips, if anything is."""
+    """Take one of ACTIONS. `now` is by the run's clock. `sickness` says what is wrong with the chips, if anything."""
     found = _answer(host, is_returning=action == RESUME)
     if found is None:
         return
@@ -47,12 +47,12 @@ def keep_jobs_off(host: Host, client: Client, node: SlurmNode, sickness: str) ->
 
 
 def lift(host: Host, client: Client, node: SlurmNode) -> None:
-    """Slurm marks a node DOWN that has rebooted or gone silent. RESUME ends that too, but would cancel a reboot."""
+    """End the drain. RESUME also ends the DOWN of a node that rebooted or went silent, but would cancel a reboot."""
     _update(host, client, "State=RESUME" if "DOWN" in node.state else "State=UNDRAIN")
 
 
 def note_slurmd(host: Host) -> None:
-    """Before a reboot. A patch may have restarted slurmd, which would else pass for its start after the reboot."""
+    """Store slurmd's start time before a reboot, or its restart by a patch would pass for its start after that."""
     if (hold := HOLD.load(host)) and (node := slurm.read(host)) and node.slurmd_started:
         HOLD.save(host, replace(hold, boot_id=host.boot_id, slurmd_started=node.slurmd_started))
 
@@ -67,9 +67,13 @@ def _drain(host: Host, client: Client, node: SlurmNode, now: float) -> None:
 
 
 def _answer(host: Host, *, is_returning: bool) -> tuple[Client, SlurmNode] | None:
-    hold, deadline = HOLD.load(host) if is_returning else None, time.monotonic() + PATIENCE_SECONDS
+    """As `slurm.find`, once Slurm answers and, if the node `is_returning`, it can be resumed."""
+    hold = HOLD.load(host) if is_returning else None
+    deadline = time.monotonic() + PATIENCE_SECONDS
     while found := slurm.find(host):
-        if not (why := found[1].error or (_why_not_back(host, found[1], hold) if hold else "")):
+        _, node = found
+        why = node.error or (_why_not_back(host, node, hold) if hold else "")
+        if not why:
             break
         if time.monotonic() > deadline:
             raise HostError(f"{why}; gave up after {PATIENCE_SECONDS} s", reason=FAILED)
@@ -78,13 +82,15 @@ def _answer(host: Host, *, is_returning: bool) -> tuple[Client, SlurmNode] | Non
 
 
 def _why_not_back(host: Host, node: SlurmNode, hold: Hold) -> str:
-    """A node that is resumed before its slurmd has registered is marked DOWN when it does, as unexpectedly rebooted."""
+    """Why the node cannot be resumed yet; empty if it can.
+
+    A node that is resumed before its slurmd has registered is marked DOWN when it does, as unexpectedly rebooted.
+    """
     if "INVALID_REG" in node.state:  # as when a new kernel leaves less memory than slurm.conf says
         return f"Slurm refuses the node as it now is: {node.reason}"
-    is_absent = (
-        node.is_closed_by_us and hold.boot_id != host.boot_id and node.slurmd_started in (0, hold.slurmd_started)
-    )
-    return "slurmd has not registered since the reboot" * is_absent
+    if node.is_closed_by_us and hold.boot_id != host.boot_id and node.slurmd_started in (0, hold.slurmd_started):
+        return "slurmd has not registered since the reboot"
+    return ""
 
 
 def _update(host: Host, client: Client, *settings: str) -> None:

@@ -20,8 +20,11 @@ _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EROFS)
 
 
 def require(host: Host, *needs: Mapping[str, int]) -> None:
-    """Each maps folders to bytes. All is taken at once for a moment, in files with no name, so that shared file
-    systems, quotas, inodes and root's reserve count as they will for the work."""
+    """Raise unless there is room for all the needs, each of which maps folders to bytes.
+
+    All is taken at once for a moment, in files with no name, so that shared file systems, quotas, inodes and root's
+    reserve count as they will for the work.
+    """
     with ExitStack() as stack:
         for folder, size in (item for need in needs for item in need.items()):
             path = host.path(folder)
@@ -37,7 +40,7 @@ def require(host: Host, *needs: Mapping[str, int]) -> None:
 
 
 def set_aside(descriptor: int, size: int) -> None:
-    """Room for a file to grow into, where its file system can do that. posix_fallocate would pad a log with zeros."""
+    """Reserve room for a file to grow into, where its file system can. posix_fallocate would pad a log with zeros."""
     import ctypes  # late: only a flash comes here
 
     libc = ctypes.CDLL(None, use_errno=True)
@@ -47,6 +50,6 @@ def set_aside(descriptor: int, size: int) -> None:
 
 
 def size_of(host: Host, name: str) -> int:
-    """Of a file, or of a folder with all in it, in whole blocks."""
+    """The bytes that a file takes, or a folder with all in it, allowing for whole blocks."""
     path = host.path(name)
     return sum(one.lstat().st_size + 4 * KIB for one in (path, *path.rglob("*"))) if host.exists(name) else 0

@@ -49,15 +49,15 @@ def find(
     """The gravest symptom of each chip, the gravest first."""
     present = {*(device.address for device in devices), *(card.address for card in others)}
     count = f"the host has {len(present)} of {len(known.addresses)}"
-    accepted = {one.lower() for one in accepted}
+    accepted = {address.lower() for address in accepted}
     # By their number, since taking a card out can shift the others' addresses.
-    expected = [one for one in known.addresses if one not in accepted or one in present]
-    missing = [one for one in expected if one not in present and len(present) < len(expected)]
+    expected = [address for address in known.addresses if address not in accepted or address in present]
+    missing = [address for address in expected if address not in present and len(present) < len(expected)]
     found = [Symptom(address, MISSING, f"is gone from the bus ({count})") for address in missing]
     if has_driver:
-        found += [one for device in devices if (one := of_device(device, known, stalled))]
-        found += [one for one in links if one.sign != DEGRADED or one.address in known.full_links]
-    found = [one for one in found if not (one.acceptance and one.acceptance.lower() in accepted)]
+        found += [symptom for device in devices if (symptom := of_device(device, known, stalled))]
+        found += [link for link in links if link.sign != DEGRADED or link.address in known.full_links]
+    found = [symptom for symptom in found if not (symptom.acceptance and symptom.acceptance.lower() in accepted)]
     gravest: dict[str, Symptom] = {}
     for symptom in sorted(found, key=lambda one: (SIGNS.index(one.sign) if one.sign in SIGNS else 0, one.address)):
         gravest.setdefault(symptom.address, symptom)
@@ -78,5 +78,8 @@ def of_device(device: Device, known: KnownChips, stalled: Collection[str]) -> Sy
 
 
 def of_links(flaws: Mapping[str, str]) -> tuple[Symptom, ...]:
-    signs = {pcie_links.DOWN: LINK_DOWN}
-    return tuple(Symptom(address, signs.get(flaw, DEGRADED), flaw) for address, flaw in flaws.items() if flaw)
+    return tuple(
+        Symptom(address, LINK_DOWN if flaw == pcie_links.DOWN else DEGRADED, flaw)
+        for address, flaw in flaws.items()
+        if flaw
+    )

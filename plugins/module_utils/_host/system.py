@@ -34,12 +34,15 @@ class ReadError(HostError):
     """A file may well be there, and cannot be read."""
 
     def __init__(self, name: str, cause: str, *, denied: bool) -> None:
-        advice = "; this needs root (become: true), and SELinux or AppArmor must allow it" * denied
+        advice = "; this needs root (become: true), and SELinux or AppArmor must allow it" if denied else ""
         super().__init__(f"cannot read {name}: {cause}{advice}")
 
 
 def raise_unless_absent(name: str, error: OSError) -> None:
-    """A file of the kernel's that fails to read, as during a reset, is as good as absent. A denied one never is."""
+    """Raise ReadError unless the error means that there is no such file.
+
+    A file of the kernel's that fails to read, as during a reset, is as good as absent. A denied one never is.
+    """
     denied = isinstance(error, PermissionError)
     is_absent = error.errno in (errno.ENOENT, errno.ENOTDIR, errno.ELOOP) or name.startswith(("/sys/", "/proc/"))
     if denied or not is_absent:
@@ -83,7 +86,7 @@ class Host:
         return Path(self._locate(name))
 
     def _locate(self, name: str) -> str:
-        """As text, since pathlib would take most of the time of a look at the chips."""
+        """`path` as text, since pathlib would take most of the time of a look at the chips."""
         root = str(self._root)
         if root == "/":
             return name
@@ -133,7 +136,7 @@ class Host:
             return None
 
     def stamp(self, name: str) -> tuple[int, ...] | None:
-        """Changes whenever the file does."""
+        """A value that changes whenever the file does; None if there is no file."""
         status = self._status(name)
         return (status.st_ino, status.st_size, status.st_ctime_ns) if status else None
 
@@ -156,7 +159,7 @@ class Host:
         return True
 
     def remove(self, name: str) -> None:
-        """A file or a whole folder. Of a link, only the link."""
+        """Remove a file or a whole folder; of a link, only the link."""
         folder, _, entry = name.rpartition("/")
         path = self.path(folder) / entry
         if path.is_dir() and not path.is_symlink():
@@ -244,7 +247,7 @@ class Record(Generic[_Value]):
     format: Format[_Value]
 
     def load(self, host: Host) -> _Value | None:
-        """None if there is none. One that is damaged, or of a newer release, raises UnreadableError."""
+        """The stored value; None if there is none. A damaged one, or a newer release's, raises UnreadableError."""
         try:
             return self.format.loads(host.path(self.path).read_bytes(), self.path)
         except OSError as error:
@@ -265,5 +268,5 @@ def wait_until(condition: Callable[[], object], timeout: float) -> bool:
 
 
 def uptime() -> float:
-    """The same in every container of a host, and never set back."""
+    """The seconds since boot, which are the same in every container of a host, and never set back."""
     return time.clock_gettime(time.CLOCK_BOOTTIME)

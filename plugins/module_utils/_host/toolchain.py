@@ -22,7 +22,7 @@ class Toolchain:
 
     @property
     def settings(self) -> list[str]:
-        """For make."""
+        """The variables to give make."""
         return [f"CC={self.compiler}"] if self.compiler else []
 
 

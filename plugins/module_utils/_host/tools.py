@@ -27,7 +27,7 @@ _SECONDS = 1800
 
 @dataclass(frozen=True)
 class Python:
-    """One that can make virtual environments."""
+    """An interpreter that can make virtual environments."""
 
     executable: str
     version: str
@@ -115,7 +115,7 @@ def install(
 
 
 def install_copy(host: Host, name: str, tree: Path, *, check_mode: bool) -> bool:
-    """From a self-contained folder called NAME-VERSION, for a host that has no Python."""
+    """Install a tool from a self-contained folder called NAME-VERSION, for a host that has no Python."""
     version = tree.name[len(name) + 1 :]
     if not tree.name.startswith(f"{name}-") or not (tree / "bin" / name).exists():
         raise HostError(f"{tree} must be a folder called {name}-VERSION that holds bin/{name}")
@@ -128,7 +128,7 @@ def install_copy(host: Host, name: str, tree: Path, *, check_mode: bool) -> bool
 
 
 def _install(host: Host, name: str, version: str, fill: Callable[[str], None], check_mode: bool) -> bool:
-    """The old tool stays in use until the new one has run."""
+    """Have `fill` make the tool's folder, and link it. The old tool stays in use until the new one has run."""
     folder = f"{FOLDER}/{name}-{version}"
     if is_installed(host, name, version):
         return False
@@ -150,7 +150,7 @@ def _install(host: Host, name: str, version: str, fill: Callable[[str], None], c
 
 
 def linked_version(host: Host, name: str) -> str:
-    """Empty unless the program on the PATH is one that ttfleet installed."""
+    """The version of the tool on the PATH; empty unless ttfleet installed it."""
     found = re.fullmatch(f"{FOLDER}/{name}-(.+)/bin/{name}", _target(host, name))
     return found.group(1) if found else ""
 

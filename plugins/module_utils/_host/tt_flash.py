@@ -41,16 +41,22 @@ class Effect(Enum):
 
 
 def command(executable: str, bundle: str, *, force: bool, allow_major_downgrade: bool, reset: bool) -> list[str]:
-    options = ["--force"] * force + ["--allow-major-downgrades"] * allow_major_downgrade + ["--no-reset"] * (not reset)
-    return [executable, "--no-color", "--no-tty", "flash", bundle, *options]
+    words = [executable, "--no-color", "--no-tty", "flash", bundle]
+    if force:
+        words.append("--force")
+    if allow_major_downgrade:
+        words.append("--allow-major-downgrades")
+    if not reset:
+        words.append("--no-reset")
+    return words
 
 
 def forced(words: Sequence[str]) -> list[str]:
-    return [*words, *["--force"] * ("--force" not in words)]
+    return list(words) if "--force" in words else [*words, "--force"]
 
 
 def effect(output: str, code: int, makes: Sequence[Hashable]) -> Effect:
-    """`makes` has an entry for each chip on the bus, equal for chips that are alike."""
+    """What a run did to the flash. `makes` has an entry for each chip on the bus, equal for chips that are alike."""
     flashing = output.partition("Stage: FLASH")[2]
     errors = _errors(flashing)
     if "Second verification failed" in output:

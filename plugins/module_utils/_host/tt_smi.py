@@ -27,7 +27,7 @@ class Chip:
 
 
 def parse(text: str) -> list[Chip]:
-    """Log lines and colour codes may surround the JSON."""
+    """The chips in a snapshot. Log lines and colour codes may surround the JSON."""
     text, first_error = _COLOUR.sub("", text), None
     for start in [match.end() - 1 for match in re.finditer(r'(?m)^[ \t]*\{(?=\s*")', text)][:_MOST_TRIES]:
         try:
@@ -47,7 +47,7 @@ def parse(text: str) -> list[Chip]:
 
 
 def read(host: Host) -> list[Chip]:
-    """This opens every device, which can hang a host where a workload has one. Call it only after a drain."""
+    """The host's chips. Call it only after a drain: it opens every device, which can hang a host with a workload."""
     outcome = _run(host, "-s", "--snapshot_no_tty")
     try:
         return parse(outcome.output)
@@ -56,14 +56,14 @@ def read(host: Host) -> list[Chip]:
 
 
 def reset(host: Host, *, galaxy: bool) -> Outcome:
-    """It does not wait for Ethernet, whose other end may be a host that has yet to be reset."""
+    """Reset every chip, with no wait for Ethernet, whose other end may be a host that has yet to be reset."""
     if galaxy:
         return host.run("tt-smi", "-glx_reset", "--no_reinit", timeout=SECONDS)
     return _run(host, "-r", "--no_reinit")
 
 
 def _run(host: Host, *args: str) -> Outcome:
-    """From 4.0.0 tt-smi reaches the chips through UMD, which fails below firmware 18.3. Its older library does not."""
+    """Run tt-smi, and if it fails, again with its older library: from 4.0.0 it uses UMD, which needs firmware 18.3."""
     outcome = host.run("tt-smi", *args, timeout=SECONDS)
     if outcome.code != 1:
         return outcome

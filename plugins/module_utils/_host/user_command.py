@@ -60,8 +60,14 @@ def watch(host: Host, command: Sequence[str], timeout: float, log: str) -> str:
         host.write(log, output, mode=0o600)
     if code == 0:
         return ""
-    ending = f"was ended by signal {-code}" if code and code < 0 else f"exited with code {code}"
-    ending = {None: f"did not finish within {timeout:.0f} s", NOT_FOUND: "was not found"}.get(code, ending)
+    if code is None:
+        ending = f"did not finish within {timeout:.0f} s"
+    elif code == NOT_FOUND:
+        ending = "was not found"
+    elif code < 0:
+        ending = f"was ended by signal {-code}"
+    else:
+        ending = f"exited with code {code}"
     # Never its standard output: more people can read a status than a host's log.
     said = " ".join(" ".join(errors.decode(errors="replace").strip().splitlines()[-_SHOWN_LINES:]).split())
     quoted = f": {scrubbed(said)[-_SHOWN_CHARACTERS:]}" if said else ""
@@ -85,11 +91,13 @@ def _follow(process: subprocess.Popen[bytes], deadline: float) -> tuple[bytes, b
                 if not (chunk := os.read(key.fd, 1 << 16)):
                     streams.unregister(key.fileobj)
                 output = (output + chunk)[-_LOG_BYTES:]
-                errors = (errors + chunk)[-4096:] if key.fileobj is process.stderr else errors
+                if key.fileobj is process.stderr:
+                    errors = (errors + chunk)[-4096:]
     code = process.poll()
-    for pid in descendants(process.pid) if code is None else ():  # apt starts dpkg in a session of its own
-        with suppress(ProcessLookupError):
-            os.kill(pid, signal.SIGKILL)
+    if code is None:
+        for pid in descendants(process.pid):  # apt starts dpkg in a session of its own
+            with suppress(ProcessLookupError):
+                os.kill(pid, signal.SIGKILL)
     _end_group(process)
     return output, errors, code
 

@@ -98,14 +98,14 @@ class Exporter:
     def _survey(self) -> None:
         functions = self._host.entries(PCI)
         is_as_before = functions == self._functions and all(
-            one.files.listings() == one.listings for one in self._watched
+            watched.files.listings() == watched.listings for watched in self._watched
         )
         if is_as_before and time.monotonic() < self._survey_at:
             return
         self._functions, self._survey_at = functions, time.monotonic() + _SURVEY_SECONDS
         self._devices, self._others = read_devices(self._host), other_cards(self._host)
         devices = {device.address: device for device in self._devices}
-        for gone in (one.device.address for one in self._watched if one.device.address not in functions):
+        for gone in (watched.device.address for watched in self._watched if watched.device.address not in functions):
             self._warn(gone, f"chip {gone} has left the PCI bus")
         chips = [chip for chip in topology_of(self._devices, motherboard(self._host)).chips if chip.address]
         files = (Files.of(self._host, devices[chip.address]) for chip in chips)
@@ -113,32 +113,32 @@ class Exporter:
             _Watched(chip, devices[chip.address], own, own.listings()) for chip, own in zip(chips, files, strict=True)
         ]
 
-    def _add_readings(self, page: Page, identity: Mapping[str, str], one: _Watched) -> tuple[float, bool]:
+    def _add_readings(self, page: Page, identity: Mapping[str, str], watched: _Watched) -> tuple[float, bool]:
         """Returns the share that could be read, and whether the chip is accessible."""
-        chip, sensors, unread = one.chip, one.files.sensors, []
+        chip, sensors, unread = watched.chip, watched.files.sensors, []
         own = chip_identity(identity, chip)
         texts = {sensor.path.rpartition("/")[2]: read(sensor.path) for sensor in sensors}
-        beat = one.files.heartbeat and (read(one.files.heartbeat) or "")
-        blank = blankness(texts.get("tt_fw_bundle_ver"), read(one.files.serial), beat)
+        beat = watched.files.heartbeat and (read(watched.files.heartbeat) or "")
+        blank = blankness(texts.get("tt_fw_bundle_ver"), read(watched.files.serial), beat)
         for sensor, (name, text) in zip(sensors, texts.items(), strict=True):
             value, labels = (None, {}) if blank or text is None else sensor.sample(text)
             page.add(sensor.family, own, value, **labels)
             if blank or text is None or (value is None and sensor.is_vital):
                 unread.append(name)
         trouble = f"it answers with {blank}" if blank else f"cannot read {', '.join(unread[:5])}"
-        self._warn(chip.address, f"chip {chip.address}: {trouble}" * bool(unread))
+        self._warn(chip.address, f"chip {chip.address}: {trouble}" if unread else "")
         share = 100 * (1 - len(unread) / len(sensors)) if sensors else 0
         is_alive = not blank and self._pulse.is_alive(chip.address, beat, time.monotonic())
         is_accessible = share == 100 and is_alive is not False
         for family, number in ((_HEARTBEAT, is_alive), (_READABLE, share), (_ACCESSIBLE, is_accessible)):
             page.add(family, own, number)
-        names = {"board": one.device.board or "unknown", "serial": one.device.serial or ""}
+        names = {"board": watched.device.board or "unknown", "serial": watched.device.serial or ""}
         page.add(_DEVICE, own, 1, pci_address=chip.address, device=chip.path, **names)
         return share, is_accessible
 
     def _add_holders(self, page: Page, identity: Mapping[str, str]) -> None:
-        bound = {one.device.number: one for one in self._watched if one.device.number is not None}
-        listed = ((number, read(one.files.pids)) for number, one in bound.items())
+        bound = {watched.device.number: watched for watched in self._watched if watched.device.number is not None}
+        listed = ((number, read(watched.files.pids)) for number, watched in bound.items())
         pids = {
             number: set(map(int, filter(str.isdecimal, text.split()))) for number, text in listed if text is not None
         }
@@ -148,12 +148,12 @@ class Exporter:
             own = chip_identity(identity, bound[number].chip)
             page.add(_HOLDERS, own, len(found))
             # Prometheus gives each series the labels pod and namespace of the exporter itself.
-            for command, pod in {(one.command, one.pod or one.pod_uid or "") for one in found}:
+            for command, pod in {(holder.command, holder.pod or holder.pod_uid or "") for holder in found}:
                 namespace, _, name = pod.rpartition("/")
                 page.add(_HOLDER, own, 1, command=command, holder_namespace=namespace, holder_pod=name)
 
     def _add_host(self, page: Page, identity: Mapping[str, str]) -> None:
-        chips, driver = [one.chip for one in self._watched], self._host.read("/sys/module/tenstorrent/version")
+        chips, driver = [watched.chip for watched in self._watched], self._host.read("/sys/module/tenstorrent/version")
         bound = sum(chip.number is not None for chip in chips)
         add = partial(page.add, identity=identity)
         add(_INITIALIZED, value=bool(driver and bound))

@@ -63,7 +63,7 @@ class Sensor(NamedTuple):
 
     @property
     def is_vital(self) -> bool:
-        """Working firmware always has this reading. It may lack another, such as that of a fan."""
+        """Whether working firmware always has this reading. It may lack another, such as that of a fan."""
         return self.family in _VITAL
 
     def sample(self, text: str) -> tuple[float | None, dict[str, str]]:
@@ -95,7 +95,7 @@ class Files:
         return cls(tuple(_sensors(pci, own)), heartbeat, f"{own}/tt_serial", pids, folders)
 
     def listings(self) -> list[list[str]]:
-        """They change when the chip is unbound or renumbered, and when its attributes come late."""
+        """The folders' entries, which change when the chip is unbound or renumbered, or its attributes come late."""
         return list(map(_listing, self.folders))
 
 

@@ -27,13 +27,14 @@ class Page:
         self._metrics: dict[Family, Metric] = {}
 
     def add(self, family: Family, identity: Mapping[str, str], value: float | None, **labels: str) -> None:
-        """What could not be read gives no series."""
+        """Add a sample, unless its value is None: what could not be read gives no series."""
         if value is None:
             return
-        metric = self._metrics.get(family) or self._metrics.setdefault(family, family.metric())
+        if family not in self._metrics:
+            self._metrics[family] = family.metric()
         if family.unit:
             labels["unit"] = family.unit
-        metric.samples.append(Sample(family.name, {**identity, **labels}, value))
+        self._metrics[family].samples.append(Sample(family.name, {**identity, **labels}, value))
 
     def collect(self) -> list[Metric]:
         return list(self._metrics.values())

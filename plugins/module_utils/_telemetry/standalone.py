@@ -15,7 +15,7 @@ from .exporter import Exporter
 
 
 def main(address: str, host_root: str, version: str, identity: Mapping[str, str]) -> None:
-    """With `--once` it prints the metrics and ends."""
+    """Serve the metrics, or with `--once` print them and end."""
     troubles: dict[str, str] = {}
 
     def warn(chip: str, trouble: str) -> None:
@@ -28,7 +28,7 @@ def main(address: str, host_root: str, version: str, identity: Mapping[str, str]
         if sys.argv[1:] == ["--once"]:
             sys.stdout.buffer.write(exporter.scrape())
             return
-        pages = {"/metrics": lambda: (200, exporter.scrape()), "/api/status": _http.probe(str)}
+        pages = {"/metrics": lambda: (200, exporter.scrape()), "/api/status": _http.probe(lambda: "")}
         _http.serve("telemetry_address", address, pages)
     except FleetError as error:
         sys.exit(str(error))

@@ -19,7 +19,7 @@ class Users:
         self._first_seen: dict[int, str] = {}
 
     def of(self, listed: Mapping[int, set[int]]) -> dict[int, set[Holder]]:
-        """By device number, from the pids that the driver lists for each."""
+        """The holders by device number, from the pids that the driver lists for each."""
         host, openers = self._host, set[int]().union(*listed.values())
         starts = {pid: processes.started(host, pid) for pid in openers}
         self._first_seen = {pid: self._first_seen.get(pid, start) for pid, start in starts.items()}
