@@ -18,7 +18,7 @@ from .work.triage import Verdict
 
 
 class Step(Enum):
-    """What a driver is to do next for a node."""
+    """What is to be done next for a node."""
 
     IDLE = auto()
     """This run has nothing more to do for the node."""

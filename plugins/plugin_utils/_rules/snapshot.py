@@ -88,6 +88,7 @@ class Progress:
     """Why the host cannot be worked on, such as being unreachable."""
     options: HostOptions = field(default_factory=HostOptions)
     prepared: frozenset[str] = frozenset()
+    """The revisions of the policies that the host is prepared for."""
     attempted: frozenset[str] = frozenset()
     """The revisions of the policies whose work has run in this turn."""
     ever_attempted: frozenset[str] = frozenset()

@@ -70,7 +70,7 @@ class Maintenance(Component):
         return Need.DISRUPT if is_due or (not self.recurs and self.awaits_reboot(facts)) else Need.NOTHING
 
     def _is_left_out(self, facts: Facts) -> bool:
-        """Whether the host has no device and needs one. A run may not go by the presence label."""
+        """Whether the host has no device though the policy asks for one, in a run that ignores the presence label."""
         return not (self.selects_all_nodes or facts.devices or facts.other_cards or facts.known.addresses)
 
     def status_at_rest(self, facts: Facts) -> Status:

@@ -74,7 +74,7 @@ class TurnStart:
 
 @dataclass(frozen=True)
 class Slot:
-    """A node's leave to be out of service, and all that a later run needs to finish its turn."""
+    """A node's permission to be out of service, and all that a later run needs to finish its turn."""
 
     run: str
     process: str

@@ -199,7 +199,7 @@ def _control_plane(snapshot: Snapshot, policies: Sequence[Policy]) -> Limit | No
 
 
 def _by_turn(snapshot: Snapshot, slots: Mapping[str, Slot]) -> dict[str, str]:
-    """The slots as `Limit.out`, in which a group's count once."""
+    """The slots as `Limit.out`, where all those of a group are one entry."""
     out: dict[str, str] = {}
     for name, slot in slots.items():
         why = why_stuck(snapshot, name, slot)

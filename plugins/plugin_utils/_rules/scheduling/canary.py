@@ -33,7 +33,7 @@ def traits(facts: Facts) -> tuple[str, ...]:
 
 
 def recorded(snapshot: Snapshot, policy: Policy) -> dict[str, Canary]:
-    """The policy's canaries, by node. One that has left the policy before it passed gives up its place.
+    """The policy's canaries, by node. One that left the policy before it passed proves nothing, and loses its place.
 
     A host outside a cluster that this run does not see has not left: it is in another part of the inventory.
     """

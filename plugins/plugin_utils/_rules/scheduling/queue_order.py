@@ -72,7 +72,7 @@ def is_wide(snapshot: Snapshot) -> bool:
 
 
 def _begun(snapshot: Snapshot) -> tuple[bool, bool, bool]:
-    """Whether the node or its group is out of service, is a canary on trial, and has failed before."""
+    """Three flags for the node or its group: out of service, a canary on trial, failed before."""
     is_out = any(name in snapshot.ledger.slots for name in snapshot.members)
     return is_out, canary.is_unproven(snapshot), group_has_failed_before(snapshot)
 

@@ -164,7 +164,7 @@ def _comes_first(snapshot: Snapshot, standings: Sequence[Standing]) -> bool:
 
 
 def _too_many(snapshot: Snapshot, policy: Policy, facts: Facts) -> Status | None:
-    """The status of a sick node while more than maxUnhealthy are sick. None if fewer are.
+    """The status of a sick node while more than maxUnhealthy are sick. None otherwise.
 
     A group counts once. A node that a person has given up on does not count.
     """
