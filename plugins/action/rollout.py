@@ -20,7 +20,7 @@ from ansible.module_utils.parsing.convert_bool import boolean
 
 from ..module_utils._errors import HostError, InputError
 from ..module_utils._host import certificates
-from ..module_utils._host.facts import Facts
+from ..module_utils._host.facts import BadFactsError, Facts
 from ..module_utils._host.kmd import parameter_words
 from ..module_utils._host.programs import Programs
 from ..plugin_utils import _command_line
@@ -363,5 +363,5 @@ def _unapproved_nodes(session: Session) -> list[str]:
 def _facts(given: Json | None) -> Facts | None:
     try:
         return Facts.from_dict(given) if given else None
-    except (KeyError, TypeError):
+    except BadFactsError:
         raise InputError("facts must be ansible_facts.ttfleet, as a module of this collection sets it") from None

@@ -5,6 +5,7 @@ import sys
 
 import pytest
 import yaml
+from ansible_collections.ttfleet.tenstorrent.plugins.action import rollout
 from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._errors import InputError
 from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils import _command_line
 from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._playbook import options, task_failures, variables
@@ -103,3 +104,9 @@ def test_the_namespace_is_where_the_charts_pods_are(monkeypatch):
     assert options.operator_namespace({"operator_namespace": "mine"}, twice) == "mine"
     with pytest.raises(InputError, match="namespaces a, b"):
         options.operator_namespace({}, twice)
+
+
+@pytest.mark.parametrize("given", [{"a": 1}, {"driver": 1, "devices": [], "holders": []}])
+def test_facts_that_are_not_ours_are_refused_by_the_options_name(given):
+    with pytest.raises(InputError, match=r"^facts must be ansible_facts\.ttfleet"):
+        rollout._facts(given)
