@@ -56,7 +56,7 @@ class Feed:
         ]
         self._parsers: dict[str, Callable[[Json], Any]] = {
             _NODES: lambda node: NodeSummary.of(Node.from_object(node)),
-            **{f"/apis/{kind.api_version}/{kind.plural}": partial(_policy, kind) for kind in self._kinds},
+            **{kind.api_path(): partial(_policy, kind) for kind in self._kinds},
         }
         self._optional = self._parsers.keys() - {_NODES}  # a playbook needs no CRD
         self._caches: dict[str, Cache[Any]] = {}

@@ -23,14 +23,13 @@ from ...plugins.plugin_utils._rules.policy.model import Policy
 from ...plugins.plugin_utils._rules.reporting import by_hand
 from ...plugins.plugin_utils._rules.reporting.inventory import has_device
 from ...plugins.plugin_utils._rules.snapshot import Snapshot
-from ...plugins.plugin_utils._rules.states import BY_HAND, UP_TO_DATE
+from ...plugins.plugin_utils._rules.states import BY_HAND, HOSTNAME_LABEL, UP_TO_DATE
 from ...plugins.plugin_utils._text import listing, printable
 from ._connect import operator_namespace, optional_connection
 from ._policies import write_copy
 from ._survey import Stderr, error_in, inventories_of, node_names, opened, results_in, run_playbook
 
 _POLICIES = f"/apis/{REPAIR.api_version}/{REPAIR.plural}"
-_HOSTNAME = "kubernetes.io/hostname"
 _WhyNotBegun = Callable[[str], str]
 
 
@@ -112,9 +111,9 @@ def _by_controller(session: Session, cluster: Cluster, targets: Sequence[Snapsho
     names, said = [target.node.name for target in targets], dict[str, str]()
     supplied = {policy.name for one in targets if (policy := one.repair_policy) and policy.name.startswith(BY_HAND)}
     if lacking := [target for target in targets if not target.repair_policy]:
-        values = sorted({target.node.labels.get(_HOSTNAME, "") for target in lacking})
+        values = sorted({target.node.labels.get(HOSTNAME_LABEL, "") for target in lacking})
         manifest = by_hand.policy_for(
-            lacking, {"matchExpressions": [{"key": _HOSTNAME, "operator": "In", "values": values}]}
+            lacking, {"matchExpressions": [{"key": HOSTNAME_LABEL, "operator": "In", "values": values}]}
         )
         cluster.client.call_unless((409,), "POST", _POLICIES, manifest)
         supplied.add(manifest["metadata"]["name"])

@@ -99,12 +99,12 @@ class Controller:
         if is_current:
             self._log.once("vendor", "warning", objection and f"standing down: {objection}")
             self.election.want(winding_down or bool(self._run) or not self.vendor.has_controller, force=winding_down)
-        self.metrics.leader.set(lease.owns_slot)
-        if not lease.owns_slot:
+        self.metrics.leader.set(lease.is_held)
+        if not lease.is_held:
             self.metrics.reconciled_at = 0
             self._false_starts.clear()
             self._start_afresh()
-        if self._announcer and (objection or not lease.owns_slot):
+        if self._announcer and (objection or not lease.is_held):
             self._announcer.stand_by()
         elif self._announcer and is_current:
             self._announcer.follow(self.watched.policies(), time.time())
@@ -112,7 +112,7 @@ class Controller:
         if self.assessor.run.winding_down != (winding_down or bool(objection)):
             self.assessor.run = replace(self.assessor.run, winding_down=not self.assessor.run.winding_down)
             self._start_afresh()
-        if is_current and lease.owns_slot and not self.assessor.run.winding_down:
+        if is_current and lease.is_held and not self.assessor.run.winding_down:
             self._write_conditions()
         try:
             if self._run:
@@ -121,7 +121,7 @@ class Controller:
                 reap_orphans()
                 if objection and not winding_down:
                     self._stand_down(objection)
-                if lease.owns_slot:
+                if lease.is_held:
                     self._look()
             self._log.once("error", "error", "")
         except Exception as error:  # a crash would leave every policy saying that it moves
@@ -151,7 +151,7 @@ class Controller:
         if is_standing_down or not self.stall.is_due:
             return
         try:
-            if self.election.lease.owns_slot or self.election.is_vacant():
+            if self.election.lease.is_held or self.election.is_vacant():
                 self.stall.publish()
         except FleetError as error:
             self._log.once("stall", "error", f"cannot tell the policies why nothing moves: {error}")
@@ -173,7 +173,7 @@ class Controller:
         began = time.monotonic()
         for name in self.assessor.news():
             self._ticked_at = time.monotonic()
-            if self.stopping or not self.election.lease.owns_slot:
+            if self.stopping or not self.election.lease.is_held:
                 return
             try:
                 self._look_at(name)
@@ -228,7 +228,7 @@ class Controller:
                     continue
                 cluster.raise_event(policy, "", news)
             self._noticed.add((policy.uid, objection))
-        if self.election.lease.owns_slot:
+        if self.election.lease.is_held:
             for name in self.vendor.remove_daemon_sets():
                 self._log("info", "removed the vendor's DaemonSet; its driver stays loaded", daemonSet=name)
 
@@ -246,7 +246,7 @@ class Controller:
         self._relay(run)
         if time.monotonic() > run.began + _SOUND_RUN_SECONDS:
             self._false_starts.clear()
-        if not self.election.lease.owns_slot:
+        if not self.election.lease.is_held:
             self._end(run, "the controller no longer leads")
         elif run.has_ended or run.lateness():
             self._end(run, "" if run.has_ended else run.lateness())

@@ -70,7 +70,7 @@ class Election:
             self._bell.clear()
 
     def _round(self) -> None:
-        lease, before = self.lease, (self.lease.owns_slot, self.lease.leader)
+        lease, before = self.lease, (self.lease.is_held, self.lease.leader)
         try:
             if self._wanted:
                 lease.renew(force=self._force)
@@ -81,6 +81,6 @@ class Election:
             advice = "; does OPERATOR_NAMESPACE exist?" if error.status == 404 else ""
             self.trouble = f"cannot keep the Lease: {error}{advice}"
         self._log.once("lease", "error", self.trouble)
-        if before != (lease.owns_slot, lease.leader):
-            self._log("info", "leading" if lease.owns_slot else "standing by", leader=lease.leader)
+        if before != (lease.is_held, lease.leader):
+            self._log("info", "leading" if lease.is_held else "standing by", leader=lease.leader)
             self._on_change()

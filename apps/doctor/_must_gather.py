@@ -13,6 +13,7 @@ from importlib.metadata import version
 from pathlib import Path
 
 from ...plugins.module_utils._errors import FleetError, InputError
+from ...plugins.plugin_utils._engine import rbac
 from ...plugins.plugin_utils._kube import lease, volumes
 from ...plugins.plugin_utils._kube.client import ApiError, Client
 from ...plugins.plugin_utils._rules.components.registry import KINDS
@@ -31,7 +32,7 @@ from ._rules import diagnose
 
 _OURS = {"labelSelector": COMPONENT}
 _LISTS: dict[str, tuple[str, dict[str, str]]] = {
-    **{f"{kind.name}-policies": (f"/apis/{kind.api_version}/{kind.plural}", {}) for kind in KINDS},
+    **{f"{kind.name}-policies": (kind.api_path(), {}) for kind in KINDS},
     "nodes": ("/api/v1/nodes", {}),
     "node-reports": (node_report.PATH, {}),
     "leases": (lease.ALL_PATH, {"fieldSelector": lease.BY_NAME}),
@@ -132,5 +133,5 @@ class _Gathering:
             if is_essential or status == 401:
                 raise
             self.archive.problems[name] = str(error)
-            if status == 403 or "missing RBAC rights" in str(error):
+            if status == 403 or rbac.MISSING in str(error):
                 self.forbidden.append(name)

@@ -41,7 +41,7 @@ class Reader:
         manifests = {
             f"{kind.name}/{manifest['metadata']['name']}": manifest
             for kind in KINDS
-            for manifest in self.items(f"/apis/{kind.api_version}/{kind.plural}")
+            for manifest in self.items(kind.api_path())
         }
         for kind in KINDS:
             if not kind.is_the_vendors():  # a role from before they came is enough

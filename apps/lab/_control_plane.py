@@ -157,7 +157,7 @@ class ControlPlane:
             crd = yaml.safe_load(path.read_text())
             client.call("POST", "/apis/apiextensions.k8s.io/v1/customresourcedefinitions", crd)
         client.call("POST", "/api/v1/namespaces", {"metadata": {"name": DEFAULT_NAMESPACE}})
-        paths = [f"/apis/{kind.api_version}/{kind.plural}" for kind in KINDS]
+        paths = [kind.api_path() for kind in KINDS]
         paths += [f"/api/v1/namespaces/{name}/serviceaccounts/default" for name in ("default", DEFAULT_NAMESPACE)]
         self.wait("the CRDs and service accounts", lambda: all(map(client.get, paths)))
 

@@ -15,7 +15,7 @@ from ._rules.selectors import Requirement
 from ._rules.snapshot import Run
 from ._text import listing
 
-_GATE_SECONDS = 600
+GATE_SECONDS = 600
 
 
 def run_settings(options: Mapping[str, Any], run_id: str = "", process: str = "") -> Run:
@@ -34,28 +34,28 @@ def run_settings(options: Mapping[str, Any], run_id: str = "", process: str = ""
         maintenance=options.get("maintenance", False),
         require_presence=os.environ.get("REQUIRE_TT_PCI_LABEL") != "false" if presence is None else presence,
         deploy_gates=gates,
-        namespace=_given_namespace(options) or DEFAULT_NAMESPACE,
+        namespace=given_namespace(options) or DEFAULT_NAMESPACE,
         work_timeout=options.get("work_timeout", Run.work_timeout),
-        gate_patience=options.get("gate_timeout", _GATE_SECONDS),
+        gate_patience=options.get("gate_timeout", GATE_SECONDS),
         own_node=os.environ.get("NODE_NAME", ""),
     )
 
 
-def _given_namespace(options: Mapping[str, Any]) -> str:
+def given_namespace(options: Mapping[str, Any]) -> str:
     return options.get("operator_namespace") or os.environ.get("OPERATOR_NAMESPACE", "")
 
 
 def operator_namespace(options: Mapping[str, Any], client: Client) -> str:
     """ttfleet's namespace: as given, or else where the chart's pods are, or else the vendor's."""
-    if given := _given_namespace(options):
+    if given := given_namespace(options):
         return given
     found = installation.namespaces(client)
     if len(found) > 1:
-        raise InputError(_in_several(found))
+        raise InputError(in_several(found))
     return found[0] if found else DEFAULT_NAMESPACE
 
 
-def _in_several(namespaces: list[str]) -> str:
+def in_several(namespaces: list[str]) -> str:
     return f"ttfleet has pods in the namespaces {listing(namespaces)}: name its own with ttfleet_operator_namespace"
 
 

@@ -111,7 +111,7 @@ def forget_the_labels(original):
     [
         (budget, "blockers", lambda _: lambda *_: (), "promise 2"),
         (budget, "_per_domain", lambda _: lambda *_: (), "one rack"),
-        (budget, "_unavailable", lambda _: lambda *_: None, "unavailable"),
+        (budget, "max_unavailable", lambda _: lambda *_: None, "unavailable"),
         (canary, "blocker", lambda _: lambda *_: None, "canaries"),
         (start_conditions, "outside_window", lambda _: lambda *_: None, "window"),
         (state_machine, "_take_slot", one_kind_at_a_time, "promise 3"),

@@ -13,6 +13,7 @@ from functools import partial
 
 import pytest
 from ansible_collections.ttfleet.tenstorrent.apps.doctor._redaction import Redactor
+from ansible_collections.ttfleet.tenstorrent.plugins.module_utils import _urls
 from ansible_collections.ttfleet.tenstorrent.plugins.module_utils._errors import FleetError
 from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._downloads import artifacts
 from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._engine import health_gate_reader, webhook
@@ -116,7 +117,7 @@ def test_a_source_a_bundle_or_a_gate(url, tmp_path):
 def test_a_mirror(url, tmp_path, monkeypatch):
     monkeypatch.setenv("TTFLEET_MIRROR", url)
     check(lambda: download(policy("driver"), tmp_path), must_fail=True)
-    check(lambda: artifacts.redacted(artifacts.location_of(policy("driver"))))
+    check(lambda: _urls.shown(artifacts.location_of(policy("driver"))))
 
 
 def test_a_webhook(url):

@@ -9,12 +9,11 @@ from dataclasses import asdict
 from ....plugins.plugin_utils._rules.fleet import matching
 from ....plugins.plugin_utils._rules.policy.model import Policy
 from ....plugins.plugin_utils._rules.selectors import Requirement, label_value
-from ....plugins.plugin_utils._rules.states import Reason
+from ....plugins.plugin_utils._rules.states import HOSTNAME_LABEL, Reason
 from .._evidence import Case, Evidence
 from .._findings import NO_NODE, Code, Finding
 from .._shell import asked, command
 
-_HOSTNAME = "kubernetes.io/hostname"
 _UNREACHED = re.compile(r"cannot download(?!.*HTTP 40[134])|still being downloaded")
 _NOT_THERE = re.compile(r"cannot download|cannot read|wrong checksum")
 
@@ -90,8 +89,8 @@ def _conflicts(fleet: Evidence, policy: Policy) -> Iterator[Finding]:
     if policy.file or fleet.shell.limit or policy.selector is None:
         fix = fleet.shell.edit(policy)
     elif any(policy in case.snapshot.claims.owners for case in cases):
-        names = tuple(case.snapshot.node.labels.get(_HOSTNAME) or label_value(case.name) for case, _ in lost)
-        terms = [asdict(one) for one in (*policy.selector.requirements, Requirement(_HOSTNAME, "NotIn", names))]
+        names = tuple(case.snapshot.node.labels.get(HOSTNAME_LABEL) or label_value(case.name) for case, _ in lost)
+        terms = [asdict(one) for one in (*policy.selector.requirements, Requirement(HOSTNAME_LABEL, "NotIn", names))]
         field = "nodeAffinity" if "nodeAffinity" in policy.spec else "nodeSelector"
         fix = fleet.shell.edit(policy, {field: {"matchLabels": None, "matchExpressions": terms}})
     else:

@@ -127,16 +127,16 @@ def _unavailable(fleet: Evidence, policy: Policy, waiting: Sequence[Case]) -> It
     if not up:
         return
     widest = max(up, key=lambda snapshot: len(snapshot.members))
-    for limit in budget.limits(widest, [policy]):
-        if limit.name == f"maxUnavailable of {policy}" and limit.usable < limit.needed:
-            down = listing([f"{name} ({why})" for name, why in sorted(limit.out.items()) if why])
-            code, cause = Code.TOO_MANY_UNAVAILABLE, f"used up by {down}; bring them back, or"
-            if limit.needed > limit.most:
-                code, cause = Code.GROUP_TOO_LARGE, f"and group {widest.group} has {limit.needed} nodes;"
-            raised = limit.most - limit.usable + limit.needed
-            message = f"{limit.name} is {limit.most}, {cause} raise it to {raised}{fleet.git_advice(policy)}"
-            fix = fleet.shell.edit(policy, {"upgradePolicy": {"maxUnavailable": raised}})
-            yield Finding(NO_NODE, code, message, [fix])
+    limit = budget.max_unavailable(widest, policy)
+    if limit and limit.usable < limit.needed:
+        down = listing([f"{name} ({why})" for name, why in sorted(limit.out.items()) if why])
+        code, cause = Code.TOO_MANY_UNAVAILABLE, f"used up by {down}; bring them back, or"
+        if limit.needed > limit.most:
+            code, cause = Code.GROUP_TOO_LARGE, f"and group {widest.group} has {limit.needed} nodes;"
+        raised = limit.most - limit.usable + limit.needed
+        message = f"{limit.name} is {limit.most}, {cause} raise it to {raised}{fleet.git_advice(policy)}"
+        fix = fleet.shell.edit(policy, {"upgradePolicy": {"maxUnavailable": raised}})
+        yield Finding(NO_NODE, code, message, [fix])
 
 
 def _unhealthy(fleet: Evidence, policy: Policy, waiting: Sequence[Case]) -> Iterator[Finding]:

@@ -14,6 +14,7 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
+from ...module_utils import _urls
 from ...module_utils._errors import FleetError
 from ...module_utils._files import sha256_of, write_atomically
 from .._downloads import artifacts
@@ -76,7 +77,7 @@ class DownloadChecks:
             self.digest(policy)
             return policy.without_source(check.error)
         if not check and asked and time.monotonic() > asked + _PATIENCE_SECONDS:
-            where = artifacts.redacted(artifacts.location_of(policy))
+            where = _urls.shown(artifacts.location_of(policy))
             return policy.without_source(f"{where} is still being downloaded; the policy goes ahead if that ends well")
         return policy
 

@@ -61,10 +61,7 @@ class WatchedCluster:
         only = f"metadata.name={configmap.NAME}"
         self._ledger = Cache(client, configmap.FOLDER, _parse_ledger, self._ledger_changed, fieldSelector=only)
         self._policies = {
-            kind: Cache(
-                client, f"/apis/{kind.api_version}/{kind.plural}", _policy_parser(kind), self.ring, optional=True
-            )
-            for kind in KINDS
+            kind: Cache(client, kind.api_path(), _policy_parser(kind), self.ring, optional=True) for kind in KINDS
         }
         self._by_resource: dict[str, Cache[Any]] = {
             "Node": self.nodes,

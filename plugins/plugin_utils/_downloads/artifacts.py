@@ -153,10 +153,6 @@ def location_of(policy: Policy) -> str:
     return policy.url or default_location(policy.kind, policy.version)
 
 
-def redacted(location: str) -> str:
-    return _urls.shown(location)
-
-
 def fetch(location: str, sha256: str | None, folder: Path) -> Path:
     """A local file with the content at `location`. Downloads are kept in `folder`."""
     if _urls.is_web(location):

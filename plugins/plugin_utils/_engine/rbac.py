@@ -10,6 +10,9 @@ from .._rules.components.registry import KINDS
 from .._rules.policy.model import Policy
 from .._stores.configmap import NAME, NAMESPACE
 
+MISSING = "missing RBAC rights"
+"""Begins the refusal. It is all that tells the cause in the output of a playbook."""
+
 
 @dataclass(frozen=True)
 class Right:

@@ -101,10 +101,10 @@ class Cluster:
         return any(resource["name"] == kind.plural for resource in served)
 
     def manifest(self, kind: Kind, name: str) -> Json | None:
-        return self.client.get(f"/apis/{kind.api_version}/{kind.plural}/{name}")
+        return self.client.get(f"{kind.api_path()}/{name}")
 
     def replace_status(self, kind: Kind, manifest: Json, status: Json) -> bool:
-        path = f"/apis/{kind.api_version}/{kind.plural}/{manifest['metadata']['name']}/status"
+        path = f"{kind.api_path()}/{manifest['metadata']['name']}/status"
         return self._unless_changed("PUT", path, {**manifest, "status": status})
 
     def raise_event(self, policy: Policy, node: str, status: Status) -> None:
@@ -149,6 +149,6 @@ class Cluster:
     def _manifests(self, kind: Kind) -> Iterator[Json]:
         harmless = (404,) if kind.is_the_vendors() else (403, 404)  # a policy file needs no CRD in the cluster
         with tolerating(*harmless):
-            for manifest in self.client.items(f"/apis/{kind.api_version}/{kind.plural}"):
+            for manifest in self.client.items(kind.api_path()):
                 if "deletionTimestamp" not in manifest["metadata"]:
                     yield manifest

@@ -48,7 +48,7 @@ class Lease:
         self.leader = ""
 
     @property
-    def owns_slot(self) -> bool:
+    def is_held(self) -> bool:
         return time.monotonic() < self.valid_until
 
     def renew(self, *, force: bool = False, seconds: int = SECONDS) -> None:

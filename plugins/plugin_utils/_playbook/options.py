@@ -20,7 +20,7 @@ from .._rules.components.registry import KINDS
 from .._rules.objects.pods import DEFAULT_NAMESPACE
 from .._rules.policy.model import Policy
 from .._rules.policy_loader import read_policies
-from .._settings import _GATE_SECONDS, _given_namespace, _in_several, connection_for, operator_namespace, run_settings
+from .._settings import GATE_SECONDS, connection_for, given_namespace, in_several, operator_namespace, run_settings
 from .._stores.file import default_state_dir
 from .session import Console, Session
 from .workspace import Setup, Workspace
@@ -48,7 +48,7 @@ RUN_OPTIONS: dict[str, dict[str, Any]] = {
     "operator_namespace": {"type": "str"},
     "work_timeout": {"type": "int", "default": 1800},
     "reconnect_timeout": {"type": "int", "default": 60},
-    "gate_timeout": {"type": "int", "default": _GATE_SECONDS},
+    "gate_timeout": {"type": "int", "default": GATE_SECONDS},
     "webhook_url": {"type": "str", "no_log": True},
     "webhook_format": {"type": "str", "choices": FORMATS, "default": "auto"},
     "report": {"type": "path"},
@@ -73,7 +73,7 @@ def new_setup(options: Mapping[str, Any], *, run_id: str, pid: int, job: str = "
         )
     return Setup(
         # With no namespace given, `open_run` finds it.
-        run=replace(run_settings(options, run_id, _processes.identity(pid)), namespace=_given_namespace(options)),
+        run=replace(run_settings(options, run_id, _processes.identity(pid)), namespace=given_namespace(options)),
         pid=pid,
         from_file=from_file,
         connection=resolved,
@@ -146,7 +146,7 @@ def _refuse_without(cluster: Cluster, lacking: list[rbac.Right]) -> None:
     if lacking:
         rights = "; ".join(map(str, lacking))
         where = "examples/rbac.yml" + (" with validation/rbac.yml" if lacking[0].resource == "jobs" else "")
-        raise InputError(f"missing RBAC rights at {cluster.client.server}: {rights}. {where} grants them")
+        raise InputError(f"{rbac.MISSING} at {cluster.client.server}: {rights}. {where} grants them")
 
 
 def _found_namespace(session: Session, *, writes: bool) -> str:
@@ -156,7 +156,7 @@ def _found_namespace(session: Session, *, writes: bool) -> str:
         return operator_namespace({}, session.cluster.client)
     found = installation.namespaces(session.cluster.client)
     if len(found) > 1:  # the doctor must still be able to look
-        session.console.warn(f"a rollout would be refused, because {_in_several(found)}")
+        session.console.warn(f"a rollout would be refused, because {in_several(found)}")
     return found[0] if found else DEFAULT_NAMESPACE
 
 

@@ -8,6 +8,7 @@ from enum import StrEnum
 BY_HAND = "by-hand-"
 """The prefix of the name of the repair policy that `ttfleet reset` supplies."""
 PRESENCE_LABEL = "feature.node.kubernetes.io/pci-1200_1e52.present"
+HOSTNAME_LABEL = "kubernetes.io/hostname"
 FABRIC_GROUP_LABEL = "tenstorrent.com/fabric.group"
 
 

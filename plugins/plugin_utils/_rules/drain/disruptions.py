@@ -26,7 +26,7 @@ def budget_objections(pods: Sequence[Pod], budgets: Sequence[Json]) -> list[str]
         if not budget.allowed:
             objections += [f"PodDisruptionBudget {budget} allows no eviction of {pod} at present" for pod in charged]
         elif len(charged) > budget.allowed:
-            objections += [f"{_rationing(budget, charged)}: {listing(list(map(str, charged)))}"]
+            objections += [f"{_rationing(budget, charged)}: {listing(charged)}"]
     return objections
 
 
@@ -82,7 +82,7 @@ def _overlap(pod: Pod) -> str:
     """Why a pod under several budgets cannot be evicted; empty for any other."""
     if len(pod.budgets) < 2 or pod.pending:
         return ""
-    names = listing(list(map(str, pod.budgets)))
+    names = listing(pod.budgets)
     return f"is under the PodDisruptionBudgets {names}, and Kubernetes evicts no pod that has several; keep only one"
 
 

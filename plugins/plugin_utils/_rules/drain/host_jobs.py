@@ -63,7 +63,7 @@ def waiting(snapshot: Snapshot, drain: Drain) -> Status | None:
         return None
     ends, free_at = awaited[0][1], last_end(snapshot)
     then = "the jobs are cancelled" if snapshot.slurm and _cancels(drain) else "gives up"
-    remarks = [f"waiting for {listing([str(job) for job, _ in awaited])} to finish"]
+    remarks = [f"waiting for {listing(job for job, _ in awaited)} to finish"]
     if 0 < free_at < math.inf:
         remarks.append(f"the time limit is {timestamp(min(free_at, 2**33))}")
     remarks.append("there is no timeout" if ends == math.inf else f"{then} at {timestamp(ends)}")
@@ -84,7 +84,7 @@ def next_step(snapshot: Snapshot, work: Triage, due: Sequence[Policy], drain: Dr
     overdue = [(job, limit) for job, limit in drain.awaited_on_host(snapshot) if isinstance(job, SlurmJob)]
     if not overdue:
         return None
-    names, patience = listing([str(job) for job, _ in overdue]), overdue[0][1]
+    names, patience = listing(job for job, _ in overdue), overdue[0][1]
     cancelled_at = snapshot.progress.jobs_cancelled_at
     if snapshot.progress.read_at < _began(snapshot) + patience:
         return Decision(Step.OBSERVE)

@@ -15,7 +15,7 @@ from ..components.registry import DRIVER, FIRMWARE, REPAIR
 from ..marks import node_status
 from ..objects.node import Node
 from ..selectors import label_value
-from ..states import PRESENCE_LABEL, Reason, State, Status
+from ..states import HOSTNAME_LABEL, PRESENCE_LABEL, Reason, State, Status
 
 
 @dataclass(frozen=True)
@@ -81,7 +81,7 @@ def bare_node(host: InventoryHost, facts: Facts | None) -> Node:
 
     A host that cannot be reached is taken to have a device, so that it is reported and not passed over.
     """
-    labels = {"kubernetes.io/hostname": label_value(host.name), "kubernetes.io/os": "linux"}
+    labels = {HOSTNAME_LABEL: label_value(host.name), "kubernetes.io/os": "linux"}
     if facts is None or facts.devices or facts.other_cards:
         labels[PRESENCE_LABEL] = "true"
     elif facts.known.addresses:

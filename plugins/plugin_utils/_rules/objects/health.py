@@ -63,4 +63,4 @@ class Health:
 
 def describe(facts: Facts) -> str:
     """Each sick chip with its sign. Empty if there is none."""
-    return listing(list(map(str, facts.symptoms)))
+    return listing(facts.symptoms)

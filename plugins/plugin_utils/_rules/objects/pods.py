@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from ..._text import Json, listing, seconds_of
+from ..states import HOSTNAME_LABEL
 from .disruption_budget import DisruptionBudget
 
 DEFAULT_NAMESPACE = "tt-k8s-driver-manager-system"
@@ -16,7 +17,7 @@ _MIRROR = "kubernetes.io/config.mirror"
 _SAFE_TO_EVICT = "cluster-autoscaler.kubernetes.io/safe-to-evict"
 _SAFE_VOLUMES = "cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes"
 _DO_NOT_DISRUPT = "karpenter.sh/do-not-disrupt"
-_NODE_NAMES = ("kubernetes.io/hostname", "metadata.name")
+_NODE_NAMES = (HOSTNAME_LABEL, "metadata.name")
 QUIET_SECONDS = 5  # long enough for a controller to replace a pod and for the scheduler to place it
 
 

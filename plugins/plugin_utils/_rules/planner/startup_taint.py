@@ -46,7 +46,7 @@ def why_kept(snapshot: Snapshot) -> str:
     work = triage(snapshot)
     unmet = (one for one, said in work.settled if said.state not in UP_TO_DATE and said.reason != Reason.NO_DEVICE)
     behind = [*work.due, *(policy for policy in unmet if policy in claims.owners)]
-    return f"it has yet to meet {listing(list(map(str, behind)))}" if behind else ""
+    return f"it has yet to meet {listing(behind)}" if behind else ""
 
 
 def _lacking_label(snapshot: Snapshot) -> str:

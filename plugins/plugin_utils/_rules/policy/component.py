@@ -180,6 +180,10 @@ class Component(ABC):
         return cls.api_version.partition("/")[0]
 
     @classmethod
+    def api_path(cls) -> str:
+        return f"/apis/{cls.api_version}/{cls.plural}"
+
+    @classmethod
     def is_the_vendors(cls) -> bool:
         """Every cluster has the vendor's kinds. A user of the others need not have their CRDs, or rights to them."""
         return cls.api_group().endswith(".tenstorrent.com")

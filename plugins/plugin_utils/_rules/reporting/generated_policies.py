@@ -15,10 +15,10 @@ from ..policy.component import Kind, Need
 from ..policy.model import Policy
 from ..selectors import Selector
 from ..snapshot import Snapshot
+from ..states import HOSTNAME_LABEL
 from ..work.needs import need
 from .inventory import has_device, known_facts, why_unknown
 
-HOSTNAME = "kubernetes.io/hostname"
 DEFAULT_NAME = "fleet"
 
 
@@ -102,22 +102,26 @@ def add_policies(
 def _narrowed(selector: Json, members: Sequence[Node], nodes: Sequence[Node]) -> Json | None:
     """`selector` without the other nodes. None if it cannot be made to select just the members."""
     matches, names = Selector.from_object(selector).matches, {node.name for node in members}
-    others = sorted(node.labels.get(HOSTNAME, "") for node in nodes if node.name not in names and matches(node.labels))
+    others = sorted(
+        node.labels.get(HOSTNAME_LABEL, "") for node in nodes if node.name not in names and matches(node.labels)
+    )
     excluded = set(others)
-    if "" in excluded or not all(matches(one.labels) and one.labels.get(HOSTNAME) not in excluded for one in members):
+    if "" in excluded or not all(
+        matches(one.labels) and one.labels.get(HOSTNAME_LABEL) not in excluded for one in members
+    ):
         return None
-    exclusion = {"key": HOSTNAME, "operator": "NotIn", "values": others}
+    exclusion = {"key": HOSTNAME_LABEL, "operator": "NotIn", "values": others}
     return {**selector, "matchExpressions": [*selector.get("matchExpressions", ()), exclusion]} if others else selector
 
 
 def _by_hostname(generated: Generated, members: Sequence[Node], nodes: Sequence[Node]) -> Json | None:
     """A selector for just the members. None if none of them can be told from the other nodes."""
     names = {node.name for node in members}
-    unusable: Collection[str] = {"", *(node.labels.get(HOSTNAME, "") for node in nodes if node.name not in names)}
-    if lost := [node.name for node in members if node.labels.get(HOSTNAME, "") in unusable]:
-        generated.note(f"left out, because it has no label {HOSTNAME} of its own", *lost)
-    values = sorted({node.labels[HOSTNAME] for node in members if node.name not in lost})
-    return {"matchExpressions": [{"key": HOSTNAME, "operator": "In", "values": values}]} if values else None
+    unusable: Collection[str] = {"", *(node.labels.get(HOSTNAME_LABEL, "") for node in nodes if node.name not in names)}
+    if lost := [node.name for node in members if node.labels.get(HOSTNAME_LABEL, "") in unusable]:
+        generated.note(f"left out, because it has no label {HOSTNAME_LABEL} of its own", *lost)
+    values = sorted({node.labels[HOSTNAME_LABEL] for node in members if node.name not in lost})
+    return {"matchExpressions": [{"key": HOSTNAME_LABEL, "operator": "In", "values": values}]} if values else None
 
 
 def _slug(version: str) -> str:

@@ -40,7 +40,7 @@ def start(policy: Policy, nodes: Sequence[str]) -> Notice:
 
 
 def failure(policy: Policy, nodes: Sequence[str], reason: str, message: str) -> Notice:
-    return _notice("failure", policy, nodes, reason, f"has failed on {listing(list(nodes))} ({reason}): {message}")
+    return _notice("failure", policy, nodes, reason, f"has failed on {listing(nodes)} ({reason}): {message}")
 
 
 def stalled(policy: Policy, nodes: Sequence[str], reason: str, message: str) -> Notice:

@@ -94,7 +94,7 @@ def limits(snapshot: Snapshot, due: Sequence[Policy]) -> Iterator[Limit]:
     theirs = (one for member in going(snapshot)[1:] for one in replace(snapshot, node=member).claims.owners)
     for policy in {one.key: one for one in (*snapshot.claims.owners, *theirs)}.values():
         yield from _per_domain(snapshot, policy)
-        if unavailable := _unavailable(snapshot, policy):
+        if unavailable := max_unavailable(snapshot, policy):
             yield unavailable
 
 
@@ -125,7 +125,7 @@ def blockers(snapshot: Snapshot, policies: Sequence[Policy]) -> Iterator[Blocker
 
 def may_be_down(snapshot: Snapshot) -> bool:
     """Whether maxUnavailable lets this one node leave service."""
-    found = (_unavailable(snapshot, policy) for policy in snapshot.claims.owners)
+    found = (max_unavailable(snapshot, policy) for policy in snapshot.claims.owners)
     return all(len(one.out) < one.most for one in found if one)
 
 
@@ -244,7 +244,7 @@ def _per_domain(snapshot: Snapshot, policy: Policy) -> Iterator[Limit]:
         yield Limit(f"perDomain of {policy} {where}", rule["maxParallel"], taken | _by_turn(snapshot, inside))
 
 
-def _unavailable(snapshot: Snapshot, policy: Policy) -> Limit | None:
+def max_unavailable(snapshot: Snapshot, policy: Policy) -> Limit | None:
     """The limit of maxUnavailable. None if it is unset, or the turn takes no further node out."""
     amount, matched = policy.upgrade("maxUnavailable"), snapshot.matched(policy)
     is_out = (node.is_down or node.name in snapshot.ledger.slots for node in going(snapshot))

@@ -239,7 +239,7 @@ def _at_policy(snapshot: Snapshot, policy: Policy, facts: Facts) -> Status:
 
 def left_alone(facts: Facts) -> str:
     """A remark that names the cards that are not ttfleet's. Empty if there is none."""
-    return f"left alone: {listing(list(map(str, facts.other_cards)))}" if facts.other_cards else ""
+    return f"left alone: {listing(facts.other_cards)}" if facts.other_cards else ""
 
 
 def _blank_chips(snapshot: Snapshot, policy: Policy, facts: Facts) -> Status | None:
