@@ -36,7 +36,7 @@ def rollback(args: argparse.Namespace) -> None:
     survey = read_fleet(args, "history")
     last: dict[str, Turn] = {}
     for snapshot in _named(survey, chosen(args, survey), *args.nodes):
-        earliest = snapshot.now - args.since if args.since else -math.inf
+        earliest = -math.inf if args.since is None else snapshot.now - args.since
         turns = [
             one for one in _turns(survey, snapshot) if _may_have_upgraded(one) and (one.ended or math.inf) > earliest
         ]

@@ -76,6 +76,7 @@ def test_the_selected_canary_goes_first_and_a_rollback_in_mid_rollout_turns_back
     assert (rig.cordon_order(), rig.versions("tt-0003")) == (["tt-0003", "tt-0001"], NEW)
     rig.ttfleet("pause")
     rig.fault("tt-0001", "slow-flash", clear=True)
+    assert "no turn to undo" in rig.ttfleet("rollback", "--from-labels", "--since=0", ok=False)
     rig.start("sh", "-c", "ttfleet rollback --from-labels >back.yml").wait()
     policies = list(yaml.safe_load_all((rig.folder / "back.yml").read_text()))
     assert [(one["metadata"]["name"], one["spec"]["version"]) for one in policies] == [
