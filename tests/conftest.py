@@ -55,6 +55,7 @@ def make_rig(tmp_path, quick_start, control_plane, monkeypatch):
     yield make
     for rig in rigs:
         rig.close()
+    control_plane.freeze()
 
 
 def _quick_rig(folder, patch, environment, **fleet):

@@ -22,6 +22,8 @@ from .auditor.api import (
 )
 from .auditor.cluster import GATE
 from .auditor.spreading import PROTECTIONS
+from ansible_collections.ttfleet.tenstorrent.apps.lab import _agents
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.objects import node_report
 
 MEMBER, RACK, MESH = "chaos.test/member", "chaos.test/rack", "chaos.test/mesh"
 JOBS = "/apis/batch/v1/namespaces/tt-k8s-driver-manager-system/jobs"
@@ -101,6 +103,9 @@ class Stage:
             self.clear_host_faults(node)
             if not api.get(f"{NODES}/{node}"):
                 self.register(node)
+            if not api.get(f"{node_report.PATH}/{node}"):  # it went with its Node, and a new agent would write it
+                machine = self.rig.lab.machine(node)
+                _agents.Agents(self.rig.api, [machine]).report(machine)
         for pod in api.get(PODS)["items"]:
             api.call("PATCH", f"{PODS}/{pod['metadata']['name']}", {"metadata": {"finalizers": None}})
         policies = (*POLICIES.values(), MAINTENANCE_POLICIES, REPAIR_POLICIES)

@@ -36,9 +36,7 @@ def assert_kept(episode):
     assert extent(episode.history)["driver unloads"]
 
 
-@pytest.mark.parametrize(
-    ("seed", "number"), [(2, 8), pytest.param(1, 2, marks=pytest.mark.slow)], ids=["controller", "playbook"]
-)
+@pytest.mark.parametrize(("seed", "number"), [(2, 8), (1, 2)], ids=["controller", "playbook"])
 def test_a_drawn_episode_breaks_no_promise(stage, seed, number):
     assert_kept(Episode(stage, draw(seed, number)).play())
 
@@ -109,7 +107,6 @@ def test_the_auditor_catches_a_broken_planner(stage, tmp_path, file, right, wron
     assert promise in {finding.promise for finding in episode.findings}
 
 
-@pytest.mark.slow
 def test_the_auditor_catches_the_repair_of_a_healthy_node(stage, tmp_path):
     spoil(tmp_path, "module_utils/_host/symptoms.py", "if device.number is None:", "if True:")
     plan = Plan(size=1, repair={"afterSeconds": 0, "maxAttempts": 1})

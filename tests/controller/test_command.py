@@ -94,7 +94,6 @@ def test_a_rollout_that_halts_is_followed_mended_and_reported(make_rig, tt):
     assert SKIP not in rig.labels("tt-0002")
 
 
-@pytest.mark.slow
 def test_a_playbook_writes_its_report_without_a_cluster(make_rig):
     rig = make_rig(cluster=False, bare_hosts=2)
     refused = rig.rollout(manifest("driver"), ttfleet_report="no/report.html", ok=False)
@@ -109,7 +108,6 @@ def test_a_playbook_writes_its_report_without_a_cluster(make_rig):
     assert html.count('<i class="driver away"') == 2
 
 
-@pytest.mark.slow
 def test_few_rights_a_terminal_and_an_outage(make_rig, tt):
     rig = make_rig(nodes=1, instant=True)
     rig.kubectl("apply", "-f", ROOT / "examples/rbac.yml")

@@ -90,7 +90,6 @@ def test_a_playbook_and_the_controller_share_one_budget(make_rig):
         assert (rig.versions(node), len(rig.happened(node, "rmmod"))) == (NEW_DRIVER, 1)
 
 
-@pytest.mark.slow
 def test_a_matching_host_is_not_drained_and_there_and_back_again_is(make_rig):
     """V8: the Job of the first flash is still there when the same one is due again."""
     rig = make_rig(nodes=1, instant=True)
@@ -127,7 +126,6 @@ def test_long_names_and_several_labels(make_rig):
     assert rig.events("Firmware", "tt-0001")[-1]["reason"] == "FlashSucceeded"
 
 
-@pytest.mark.slow
 def test_a_missing_presence_label_is_named_and_can_be_done_without(make_rig):
     """V12"""
     rig = make_rig(nodes=2, plain_nodes=1, instant=True)
@@ -145,7 +143,6 @@ def test_a_missing_presence_label_is_named_and_can_be_done_without(make_rig):
     assert (rig.versions("tt-0002"), rig.cordons()[0]) == (NEW_DRIVER, everywhere(1, 2))
 
 
-@pytest.mark.slow
 def test_unmanage_hands_a_node_back_and_clean_leaves_nothing(make_rig):
     rig = make_rig(nodes=1)
     rig.add_pod("job", "tt-0001", opens=True)

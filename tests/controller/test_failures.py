@@ -72,7 +72,6 @@ def test_an_image_that_cannot_be_pulled_or_is_not_ours_costs_no_cordon(make_rig)
     controller.reaches("firmware", {"tt-0002": "Done/FlashSucceeded"})
 
 
-@pytest.mark.slow
 def test_a_failure_is_tried_again_after_an_edit_and_not_otherwise(make_rig):
     """V7 and V8"""
     rig = make_rig(nodes=2, instant=True)

@@ -7,7 +7,6 @@ from support.controller import Controller
 NODE, BARE = "tt-0001", "bare-0001"
 
 
-@pytest.mark.slow
 def test_the_playbook_and_the_controller_flash_before_they_swap(make_rig):
     rig = make_rig(nodes=1, bare_hosts=1, kmd="1.34", firmware="80.17.0.0")
     driver, firmware, only_bare = manifest("driver"), manifest("firmware", version="18.12.1"), ("--limit", BARE)

@@ -41,7 +41,6 @@ def test_groups_go_one_after_another_and_return_when_their_links_have(make_rig):
     assert [entry for entry in controller.said("") if entry["level"] == "error"] == []
 
 
-@pytest.mark.slow
 def test_a_link_that_stays_down_halts_the_rollout_until_it_is_mended_and_retried(make_rig):
     rig = make_rig(nodes=3, instant=True)
     join(rig, "a", *A)
@@ -62,7 +61,6 @@ def test_a_link_that_stays_down_halts_the_rollout_until_it_is_mended_and_retried
     assert cordon_changes(rig, A) == "++--"
 
 
-@pytest.mark.slow
 def test_a_blocked_group_starts_no_run_until_its_member_is_free(make_rig):
     rig = make_rig(nodes=2, instant=True)
     join(rig, "a", *A)
@@ -78,12 +76,14 @@ def test_a_blocked_group_starts_no_run_until_its_member_is_free(make_rig):
     controller.reaches("driver", everywhere("Done/Ready", 2))
 
 
-@pytest.mark.slow
-def test_two_groups_of_32_need_one_run(make_rig):
-    rig, names = make_rig(nodes=64, instant=True), list(everywhere("", 64))
-    join(rig, "a", *names[:32])
-    join(rig, "b", *names[32:])
+@pytest.mark.parametrize("sizes", [(17, 2), pytest.param((32, 32), marks=pytest.mark.slow)], ids=str)
+def test_two_groups_need_one_run(make_rig, sizes):
+    """17 members are more than the threads that may call the API at once."""
+    rig, names = make_rig(nodes=sum(sizes), instant=True), list(everywhere("", sum(sizes)))
+    join(rig, "a", *names[: sizes[0]])
+    join(rig, "b", *names[sizes[0] :])
     controller = Controller(rig)
     rig.apply(grouped("driver"))
-    controller.reaches("driver", everywhere("Done/Ready", 64))
-    assert (cordon_changes(rig, names), controller.runs) == (("+" * 32 + "-" * 32) * 2, 1)
+    controller.reaches("driver", everywhere("Done/Ready", len(names)))
+    assert cordon_changes(rig, names) in {"".join("+" * n + "-" * n for n in order) for order in (sizes, sizes[::-1])}
+    assert controller.runs == 1

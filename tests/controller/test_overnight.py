@@ -16,7 +16,6 @@ def stalled(rig, kind="driver"):
     return condition.get("status") == "True" and condition["reason"]
 
 
-@pytest.mark.slow
 def test_the_order_is_canary_idle_busy_blocked_and_the_controllers_own(make_rig, receiver):
     rig = make_rig(nodes=5, instant=True)
     rig.add_pod("kept", "tt-0002")
@@ -36,7 +35,6 @@ def test_the_order_is_canary_idle_busy_blocked_and_the_controllers_own(make_rig,
     assert TOKEN not in controller.run.output
 
 
-@pytest.mark.slow
 def test_a_sick_canary_halts_and_the_ways_out_survive_gitops(make_rig, receiver):
     rig = make_rig(nodes=2, instant=True)
     controller = Controller(rig, TTFLEET_WEBHOOK_URL=receiver.url)
@@ -108,7 +106,6 @@ def test_a_gate_that_cannot_be_read_is_closed_and_a_dead_receiver_delays_nothing
     assert not receiver.bodies
 
 
-@pytest.mark.slow
 def test_a_window_opens_by_itself(make_rig):
     rig = make_rig(nodes=1, instant=True)
     controller = Controller(rig)
@@ -125,7 +122,6 @@ def test_a_window_opens_by_itself(make_rig):
     assert rig.happened("tt-0001", "rmmod")[0]["time"] >= opens.timestamp()
 
 
-@pytest.mark.slow
 def test_its_own_node_reboots_once_and_only_without_idle_volumes(make_rig):
     rig = make_rig(nodes=1)
     for name in ("idle", "used"):

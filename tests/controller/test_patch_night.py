@@ -39,7 +39,7 @@ def test_it_replaces_kured_on_every_node_and_survives_the_reboot_of_its_own(make
     assert ([reboots(rig, name) for name in names], rig.pods()) == ([1] * 4, {})
 
 
-@pytest.mark.parametrize("instant", [True, pytest.param(False, marks=pytest.mark.slow)], ids=["instant", "real Jobs"])
+@pytest.mark.parametrize("instant", [True, False], ids=["instant", "real Jobs"])
 def test_a_node_under_both_managers_is_drained_in_both(make_rig, instant):
     rig = make_rig(nodes=1, slurm=("tt-0001",), instant=instant)
     slurm, controller = Slurm(rig), Controller(rig)

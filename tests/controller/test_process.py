@@ -48,7 +48,6 @@ def test_a_frozen_leader_is_deposed_and_its_run_stops_acting(make_rig):
     assert not list(second.scratch.iterdir())
 
 
-@pytest.mark.slow
 def test_a_hung_run_is_ended_and_a_stopped_controller_is_followed(make_rig):
     """F26"""
     rig = make_rig(nodes=1, instant=True)
@@ -75,7 +74,6 @@ def test_a_hung_run_is_ended_and_a_stopped_controller_is_followed(make_rig):
     assert (rig.cordons()[0], rig.slots()) == ({"tt-0001": 1}, {})
 
 
-@pytest.mark.slow
 def test_an_api_outage_is_outlasted_and_the_watches_come_back(make_rig):
     rig = make_rig(nodes=2, instant=True)
     rig.fault("tt-0001", "slow-load=3")
@@ -96,7 +94,6 @@ def test_an_api_outage_is_outlasted_and_the_watches_come_back(make_rig):
     controller.reaches("driver", everywhere("Done/Ready", 2))
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("runs", [8, pytest.param(300, marks=pytest.mark.slow)])
 def test_many_runs_as_pid_1_leave_nothing_behind(make_rig, runs):
     """F25"""

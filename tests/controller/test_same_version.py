@@ -57,7 +57,6 @@ def test_another_bundle_is_written_once_and_so_is_the_releases_own_after_it(make
         assert rig.cordons()[0] == {NODE: drains}
 
 
-@pytest.mark.slow
 def test_a_playbook_plans_and_writes_another_bundle_once(make_rig):
     rig = make_rig(cluster=False, bare_hosts=1)
     patched = rig.folder / "patched.fwbundle"

@@ -61,7 +61,6 @@ def test_a_pod_validates_a_group_and_a_retry_flashes_nothing(make_rig):
     assert (len(rig.happened("tt-0002", "reset")), rig.is_cordoned("tt-0002")) == (1, False)
 
 
-@pytest.mark.slow
 def test_the_selected_canary_goes_first_and_a_rollback_in_mid_rollout_turns_back(make_rig):
     rig = make_rig(nodes=3, instant=True)
     rig.fault("tt-0001", "slow-flash=25")

@@ -238,7 +238,6 @@ def test_a_job_that_was_admitted_before_the_service_was_killed_runs_after_it(rel
     assert ranks.finish("gated") == [f"rank {rank} of 4: sum 20\n" for rank in range(4)]
 
 
-@pytest.mark.slow
 def test_when_a_rank_is_lost_the_job_starts_again_with_replacements(cluster, ranks):
     ranks.start("lossy", scale=3, indexed=True, held=True, backoffLimit=20)
     ranks.wait_until_held("lossy")

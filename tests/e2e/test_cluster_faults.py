@@ -7,7 +7,6 @@ from support.builders import GATE, manifest
 from support.kubelets import CHIPS, NODES, wait_for
 from support.lab import OLD
 
-pytestmark = pytest.mark.slow
 
 FIRST, SECOND = NODES
 MISSING = f"{air_gap.REGISTRY}/ttfleet-node:missing"

@@ -57,7 +57,6 @@ def test_the_real_modules_make_a_plan_approve_roll_out_workflow(fresh_awx):
     assert (ROOT / "examples/awx" / rollout["playbook"]).exists()
 
 
-@pytest.mark.slow
 def test_setting_up_again_changes_only_what_differs(fresh_awx):
     node, url, objects = fresh_awx
     set_up(node, url)
@@ -98,7 +97,6 @@ class Coordinated:
         return seen
 
 
-@pytest.mark.slow
 def test_slices_without_a_cluster_share_one_canary_and_the_whole_fleets_budget(make_rig):
     site = Coordinated(rig := make_rig(cluster=False, bare_hosts=4))
     for host in BARE:
@@ -135,7 +133,6 @@ def test_a_job_is_refused_with_no_place_for_its_slots_or_with_a_plan_that_was_no
     assert [rig.versions(host) for host in BARE[:2]] == [OLD] * 2
 
 
-@pytest.mark.slow
 def test_what_changes_after_the_plan_is_not_rolled_out(make_rig):
     site = Coordinated(rig := make_rig(cluster=False, bare_hosts=1))
     survey = {"policy": rig.write("fleet.yml", manifest("driver"))}
@@ -151,7 +148,6 @@ def test_what_changes_after_the_plan_is_not_rolled_out(make_rig):
     assert rig.versions("bare-0001") == OLD
 
 
-@pytest.mark.slow
 def test_a_long_turn_keeps_its_heartbeat_through_an_outage_and_the_command_line_reaches_the_slots(make_rig):
     site = Coordinated(rig := make_rig(cluster=False, bare_hosts=2))
     rig.fault("bare-0001", "slow-load=15")
@@ -173,7 +169,6 @@ def test_a_long_turn_keeps_its_heartbeat_through_an_outage_and_the_command_line_
     assert list(site.ledger()["released"]) == ["bare-0002"]
 
 
-@pytest.mark.slow
 def test_slices_share_a_clusters_budget_through_awxs_credential(make_rig):
     rig = make_rig(nodes=2)
     env, authority = awx.kubernetes_credential(rig)
@@ -191,7 +186,6 @@ def test_slices_share_a_clusters_budget_through_awxs_credential(make_rig):
     assert (rig.cordons(), rig.states("driver")) == ((dict.fromkeys(nodes, 1), 1), dict.fromkeys(nodes, "Done/Ready"))
 
 
-@pytest.mark.slow
 def test_a_wrong_ca_is_refused_and_an_edit_in_mid_run_is_not_followed(make_rig):
     rig = make_rig(nodes=2)
     env, authority = awx.kubernetes_credential(rig)

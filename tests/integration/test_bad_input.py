@@ -90,7 +90,6 @@ def test_plan_exits_2(rig, args, message):
     assert message in run.output
 
 
-@pytest.mark.slow
 def test_older_firmware_is_refused_before_the_drain(make_rig):
     rig = make_rig(nodes=1)
     run = rig.rollout(manifest("firmware", version="18.12.1"), ok=False)
@@ -98,7 +97,6 @@ def test_older_firmware_is_refused_before_the_drain(make_rig):
     assert (rig.cordons()[0], rig.happened("tt-0001", "tt-flash")) == ({}, [])
 
 
-@pytest.mark.slow
 def test_missing_rights_are_named_and_the_example_role_is_enough(make_rig):
     rig = make_rig(nodes=1)
     rig.add_pod("job", "tt-0001")
@@ -118,7 +116,6 @@ def test_missing_rights_are_named_and_the_example_role_is_enough(make_rig):
     assert (rig.versions("tt-0001"), rig.states("driver")) == (NEW_DRIVER, {"tt-0001": "Done/Ready"})
 
 
-@pytest.mark.slow
 def test_an_unusable_cluster_policy_holds_up_no_other(make_rig):
     rig = make_rig(nodes=1)
     rig.apply(manifest("driver"), manifest("firmware", version="19.99.0"))

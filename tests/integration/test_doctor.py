@@ -102,7 +102,6 @@ def test_a_cluster_is_led_from_every_blocker_to_a_finished_rollout(make_rig):
     assert doctor.findings().keys() == {("", "StaleLease")}
 
 
-@pytest.mark.slow
 def test_bare_hosts_are_mended_over_the_inventorys_own_connection(make_rig):
     rig = make_rig(cluster=False, bare_hosts=2)
     doctor = Doctor(rig, "-f", rig.write("my fleet.yml", manifest("driver")))
@@ -194,7 +193,6 @@ def unpacked(path):
         return {one.name.partition("/")[2]: archive.extractfile(one).read().decode() for one in archive}
 
 
-@pytest.mark.slow
 def test_with_nothing_to_look_at_each_says_so_in_one_line_and_writes_nothing(make_rig):
     rig = make_rig(nodes=1, instant=True)
     doctor = Doctor(rig, inventory=False)
@@ -215,7 +213,6 @@ def test_with_nothing_to_look_at_each_says_so_in_one_line_and_writes_nothing(mak
     assert not list(rig.folder.glob("*.tar.gz"))
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("by", ["controller", "playbook"])
 def test_a_healthy_rollout_has_no_findings_at_any_moment(make_rig, by):
     rig = make_rig(nodes=2, plain_nodes=1, instant=True)
@@ -238,34 +235,36 @@ def test_a_healthy_rollout_has_no_findings_at_any_moment(make_rig, by):
     assert doctor.findings() == {}
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize(
-    ("fault", "kind", "codes"),
-    [
-        ("build-fails", "driver", ["BuildFailed"]),
-        ("load-fails", "driver", ["LoadFailed"]),
-        ("load-ignored", "driver", ["OldModuleLoaded"]),
-        ("flash-fails", "firmware", ["FlashFailed"]),
-        ("flash-skips", "firmware", ["FlashFailed"]),
-        ("flash-corrupts", "firmware", ["FlashIncomplete", "NodeParked"]),
-        ("chip-lost", "firmware", ["ChipUnhealthy", "NodeParked"]),
-    ],
-)
-def test_a_playbooks_failure_is_found_with_or_without_its_policy_file(make_rig, fault, kind, codes):
-    rig = make_rig(cluster=False, bare_hosts=1)
-    rig.fault("bare-0001", fault)
-    policy = rig.write("fleet.yml", manifest(kind))
+CODES_BY_FAULT = {
+    "driver": {"build-fails": ["BuildFailed"], "load-fails": ["LoadFailed"], "load-ignored": ["OldModuleLoaded"]},
+    "firmware": {
+        "flash-fails": ["FlashFailed"],
+        "flash-skips": ["FlashFailed"],
+        "flash-corrupts": ["FlashIncomplete", "NodeParked"],
+        "chip-lost": ["ChipUnhealthy", "NodeParked"],
+    },
+}
+
+
+@pytest.mark.parametrize("kind", CODES_BY_FAULT)
+def test_a_playbooks_failures_are_found_with_or_without_its_policy_file(make_rig, kind):
+    faults = {f"bare-{number:04}": fault for number, fault in enumerate(CODES_BY_FAULT[kind], 1)}
+    expected = [(host, code) for host, fault in faults.items() for code in CODES_BY_FAULT[kind][fault]]
+    rig = make_rig(cluster=False, bare_hosts=len(faults))
+    for host, fault in faults.items():
+        rig.fault(host, fault)
+    policy = rig.write("fleet.yml", manifest(kind, upgrade={"haltOnFailure": False, "maxParallel": 4}))
     rig.rollout(ok=False, policy=policy)
-    assert [code for _, code in Doctor(rig).findings()] == codes
+    assert list(Doctor(rig).findings()) == expected
     doctor = Doctor(rig, "-f", policy)
     found = doctor.findings()
-    assert [code for _, code in found] == codes
-    rig.fault("bare-0001", fault, clear=True)
-    doctor.fix(found["bare-0001", codes[0]])
+    assert list(found) == expected
+    for host, fault in faults.items():
+        rig.fault(host, fault, clear=True)
+    doctor.fix(*(found[host, CODES_BY_FAULT[kind][fault][0]] for host, fault in faults.items()))
     assert doctor.findings() == {}
 
 
-@pytest.mark.slow
 def test_what_a_policy_file_left_in_a_cluster_is_found_without_that_file(make_rig):
     rig = make_rig(nodes=3)
     rig.fault("tt-0001", "dkms")
@@ -287,7 +286,6 @@ def test_what_a_policy_file_left_in_a_cluster_is_found_without_that_file(make_ri
     assert {rig.versions(f"tt-000{number}") for number in (1, 2, 3)} == {NEW_DRIVER}
 
 
-@pytest.mark.slow
 def test_a_killed_playbook_is_found_and_finished(make_rig):
     rig = make_rig(nodes=1)
     doctor = Doctor(rig)
@@ -304,7 +302,6 @@ def test_a_killed_playbook_is_found_and_finished(make_rig):
     assert (doctor.findings(), rig.versions("tt-0001")) == ({}, NEW)
 
 
-@pytest.mark.slow
 def test_what_only_a_controller_meets(make_rig):
     rig = make_rig(nodes=2, instant=True)
     doctor, controller = Doctor(rig, inventory=False), Controller(rig)
@@ -332,7 +329,6 @@ def test_what_only_a_controller_meets(make_rig):
     assert "proxy" in doctor.findings()["", "DownloadFailed"]["message"]
 
 
-@pytest.mark.slow
 def test_the_installation_and_its_neighbours(make_rig):
     rig = make_rig(nodes=2, plain_nodes=1, instant=True)
     doctor = Doctor(rig, inventory=False)
@@ -373,7 +369,6 @@ def test_the_installation_and_its_neighbours(make_rig):
     assert doctor.findings().keys() <= {("", "NoController"), ("tt-0001", "OnlyEndpoint")}  # lab pods do not run
 
 
-@pytest.mark.slow
 def test_a_download_is_tried_only_where_that_needs_no_network_or_was_asked_for(make_rig, serve):
     rig = make_rig(cluster=False, bare_hosts=1)
     doctor = Doctor(rig, "-f", rig.write("fleet.yml", manifest("driver")))

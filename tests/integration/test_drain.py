@@ -21,7 +21,6 @@ def running(rig):
     return [name for name, pod in rig.pods().items() if pod["status"]["phase"] == "Running"]
 
 
-@pytest.mark.slow
 def test_anothers_cordon_stays_unless_handed_over(make_rig):
     rig = make_rig(nodes=3)
     rig.kubectl("cordon", "tt-0001", "tt-0002", "tt-0003")
@@ -124,7 +123,6 @@ def test_both_passes_and_the_deploy_gate(make_rig):
     eventually(lambda: any(name.startswith("telemetry") for name in running(rig)), "telemetry to return")
 
 
-@pytest.mark.slow
 def test_a_holder_is_named_by_pid_command_and_pod(make_rig):
     rig = make_rig(nodes=1)
     rig.apply(workload("DaemonSet", "probe", opens=True))

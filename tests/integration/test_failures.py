@@ -23,7 +23,6 @@ def test_a_node_that_cannot_be_prepared_keeps_its_workloads(make_rig):
     assert (rig.cordons()[0], len(rig.pods())) == ({"tt-0004": 1}, 3)
 
 
-@pytest.mark.slow
 def test_a_hung_chip_and_a_blacklist_get_no_turn_and_another_drivers_card_holds_up_none(make_rig):
     rig = make_rig(nodes=3)
     for node, fault in (("tt-0001", "chip-hung"), ("tt-0002", "blacklisted"), ("tt-0003", "card-vfio")):
@@ -84,7 +83,6 @@ def test_only_a_node_in_doubt_stays_cordoned_and_it_keeps_its_slot(make_rig):
     assert len(rig.happened("tt-0003", "write-begins")) == 2
 
 
-@pytest.mark.slow
 def test_a_host_lost_in_mid_turn_stays_cordoned_until_a_run_can_see_it(make_rig):
     rig = make_rig(nodes=2)
     rig.fault("tt-0001", "slow-load=2")

@@ -8,7 +8,7 @@ NODES = [f"tt-000{number}" for number in range(1, 6)]
 BARE = ["bare-0001", "bare-0002", "bare-0003"]
 
 
-@pytest.mark.parametrize("forks", [pytest.param(5, marks=pytest.mark.slow), 2])
+@pytest.mark.parametrize("forks", [5, 2])
 def test_no_member_is_reset_before_all_are_drained(make_rig, forks):
     rig, mesh = make_rig(nodes=3), NODES[:3]
     join(rig, "a", *mesh)
@@ -26,7 +26,6 @@ def test_no_member_is_reset_before_all_are_drained(make_rig, forks):
     assert (cordon_changes(rig, mesh), rig.slots()) == ("+++---", {})
 
 
-@pytest.mark.slow
 def test_wide_and_narrow_groups_and_a_canary_in_one_run(make_rig):
     rig = make_rig(nodes=6)
     join(rig, "wide", *NODES[:3])
@@ -41,7 +40,6 @@ def test_wide_and_narrow_groups_and_a_canary_in_one_run(make_rig):
     assert len(rig.happened("tt-0002", "rmmod")) == 1
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("forks", [5, 1])
 def test_bare_hosts_all_stop_their_services_first_and_start_them_last(make_rig, forks):
     rig = make_rig(cluster=False, bare_hosts=3)
@@ -63,7 +61,6 @@ def test_bare_hosts_all_stop_their_services_first_and_start_them_last(make_rig, 
     assert all("ActiveState=active" in rig.on_host(host, "systemctl", "show", "tt-workload") for host in BARE)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("forks", [5, 1])
 def test_one_failed_member_is_reported_against_the_group_and_a_second_run_finishes_it(make_rig, forks):
     rig, mesh, args = make_rig(nodes=2), NODES[:2], [f"--forks={forks}"]
@@ -84,7 +81,6 @@ def test_one_failed_member_is_reported_against_the_group_and_a_second_run_finish
     assert ([rig.versions(name) for name in mesh], cordon_changes(rig, mesh)) == ([NEW_DRIVER] * 2, "++--" * 2)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("forks", [5, 1])
 def test_a_member_that_drops_out_in_its_hook_calls_the_turn_off(make_rig, forks):
     rig = make_rig(cluster=False, bare_hosts=2)
@@ -99,7 +95,6 @@ def test_a_member_that_drops_out_in_its_hook_calls_the_turn_off(make_rig, forks)
     assert [rig.versions(host) for host in BARE[:2]] == [NEW_DRIVER] * 2
 
 
-@pytest.mark.slow
 def test_a_group_that_is_too_large_or_not_all_in_the_run_is_not_waited_for(make_rig):
     rig = make_rig(nodes=3)
     join(rig, "a", *NODES[:2])
@@ -110,7 +105,6 @@ def test_a_group_that_is_too_large_or_not_all_in_the_run_is_not_waited_for(make_
     assert rig.cordons()[0] == {NODES[2]: 1}
 
 
-@pytest.mark.slow
 def test_your_own_tasks_get_a_whole_group_or_are_told_to_raise_the_forks(make_rig):
     rig = make_rig(nodes=2)
     join(rig, "a", *NODES[:2])

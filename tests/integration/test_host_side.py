@@ -9,7 +9,6 @@ from support.lab import NEW, NEW_DRIVER, OLD
 GO_ON = {"haltOnFailure": False, "maxParallel": 4}
 
 
-@pytest.mark.slow
 def test_bringup_and_clean(make_rig):
     rig = make_rig(cluster=False, bare_hosts=2)
     rig.playbook("clean")
@@ -46,7 +45,6 @@ def test_proxy_settings_reach_the_hosts_and_their_password_reaches_no_log(make_r
     assert "hunter2" not in run.output
 
 
-@pytest.mark.slow
 def test_take_over_within_one_drain(make_rig):
     rig = make_rig(nodes=2)
     for node in ("tt-0001", "tt-0002"):
@@ -94,7 +92,6 @@ def test_a_key_from_a_secret_signs_the_module_and_is_left_nowhere(make_rig):
     assert not any(b"hunter2" in path.read_bytes() for path in rig.host_files())
 
 
-@pytest.mark.slow
 def test_a_reboot_needs_leave_a_full_drain_and_a_new_boot_id(make_rig):
     rig = make_rig(nodes=2)
     for node in ("tt-0001", "tt-0002"):
@@ -116,7 +113,6 @@ def test_a_reboot_needs_leave_a_full_drain_and_a_new_boot_id(make_rig):
         assert [event["args"][0] for event in rig.happened(node, "systemctl")].count("reboot") == 1
 
 
-@pytest.mark.slow
 def test_a_damaged_node_is_labelled_never_rebooted_and_written_again_first(make_rig):
     rig = make_rig(nodes=1)
     rig.fault("tt-0001", "flash-corrupts")

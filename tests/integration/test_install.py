@@ -41,7 +41,6 @@ def values_of(rig, name):
     return stored and json.loads(stored["data"]["values"])
 
 
-@pytest.mark.slow
 def test_bad_input_and_check_mode_change_nothing(rig):
     assert "jobset: must be a mapping" in install(rig, {"jobset": True}, ok=False).output
     assert "replicaz" in install(rig, {"controller": {"replicaz": 1}}, ok=False).output

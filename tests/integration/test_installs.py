@@ -50,7 +50,7 @@ def galaxy_from_git(repository, python, rig):
 
 @pytest.mark.parametrize(
     "install",
-    [wheel, *(pytest.param(one, marks=pytest.mark.slow) for one in (galaxy_tarball, pip_from_git, galaxy_from_git))],
+    [wheel, galaxy_tarball, pip_from_git, galaxy_from_git]
 )
 def test_the_main_job_runs(make_rig, repository, install):
     rig = make_rig(nodes=1)
@@ -70,7 +70,7 @@ def test_the_main_job_runs(make_rig, repository, install):
 
     install(repository, python, rig)
 
-    rig.fault("tt-0001", "slow-flash=11")  # longer than a heartbeat, so that the keeper must run too
+    rig.fault("tt-0001", "slow-flash=11")  # longer than a heartbeat, so that its process must run too
     policies = manifest("driver"), manifest("firmware")
     if install in (wheel, pip_from_git):
         rollout = rig.start(environment / "bin/ttfleet", "rollout", "-f", rig.write("fleet.yml", *policies))

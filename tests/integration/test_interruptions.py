@@ -14,7 +14,6 @@ from support.lab import LINGERS, NEW, NEW_DRIVER, OLD, ROOT, eventually
 NODES = ["tt-0001", "tt-0002", "tt-0003"]
 
 
-@pytest.mark.slow
 def test_two_playbooks_share_one_budget(make_rig):
     rig = make_rig(nodes=3)
     for node in NODES:
@@ -29,7 +28,6 @@ def test_two_playbooks_share_one_budget(make_rig):
         assert rig.node(node)["metadata"]["labels"]["driver.tenstorrent.com/kmd-version"] == "2.8.0"
 
 
-@pytest.mark.slow
 def test_two_playbooks_share_one_budget_without_a_cluster(make_rig):
     rig = make_rig(cluster=False, bare_hosts=2)
     hosts = ["bare-0001", "bare-0002"]
@@ -93,7 +91,6 @@ def test_sigterm_in_the_users_own_tasks_names_the_host(make_rig):
     assert run.process.returncode == -signal.SIGTERM
 
 
-@pytest.mark.slow
 def test_a_playbook_that_loses_a_worker_before_its_plan_is_ended(make_rig):
     rig = make_rig(cluster=False, bare_hosts=2)
     noted = rig.folder / "worker"
@@ -111,7 +108,6 @@ def test_a_playbook_that_loses_a_worker_before_its_plan_is_ended(make_rig):
     assert run.process.returncode == -signal.SIGTERM
 
 
-@pytest.mark.slow
 def test_a_long_drain_keeps_its_heartbeat_and_a_deleted_policy_releases_it(make_rig):
     rig = make_rig(nodes=2)
     for node in ("tt-0001", "tt-0002"):
@@ -128,7 +124,6 @@ def test_a_long_drain_keeps_its_heartbeat_and_a_deleted_policy_releases_it(make_
     assert "ttfleet.io/driver-owned-by" not in rig.node("tt-0001")["metadata"]["labels"]
 
 
-@pytest.mark.slow
 def test_a_pause_lets_the_node_in_flight_finish(make_rig):
     rig = make_rig(nodes=2)
     rig.fault("tt-0001", "slow-load=8")
@@ -143,7 +138,6 @@ def test_a_pause_lets_the_node_in_flight_finish(make_rig):
     assert rig.cordons()[0] == {"tt-0001": 1}
 
 
-@pytest.mark.slow
 def test_an_api_outage_before_the_uncordon_is_outlasted(make_rig):
     rig = make_rig(nodes=1)
     rig.fault("tt-0001", "slow-load=2")

@@ -8,7 +8,6 @@ from support.builders import manifest
 from support.lab import LINGERS, OLD, eventually
 
 
-@pytest.mark.slow
 def test_a_node_with_no_driver_stays_out_when_the_slot_record_and_then_its_node_are_lost(make_rig):
     rig = make_rig(nodes=2)
     rig.fault("tt-0001", "load-fails")
@@ -46,7 +45,6 @@ def test_a_turn_outlives_its_slot_record_and_its_cordon_and_a_failed_hook_keeps_
     assert (rig.is_cordoned("tt-0001"), rig.cordons()) == (True, ({"tt-0001": 2}, 1))
 
 
-@pytest.mark.slow
 def test_a_flash_that_fails_while_its_node_is_deleted_is_in_the_closing_table(make_rig):
     rig = make_rig(nodes=2)
     rig.fault("tt-0001", "chip-lost")

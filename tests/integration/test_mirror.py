@@ -34,7 +34,6 @@ def index(tmp_path, serve):
     return {"PIP_CONFIG_FILE": "/dev/null", "PIP_INDEX_URL": url, "PIP_EXTRA_INDEX_URL": None}, requests
 
 
-@pytest.mark.slow
 def test_a_host_gets_the_wheels_that_fit_it_and_only_whole_ones(make_rig, index):
     rig, (pip, requests) = make_rig(cluster=False, bare_hosts=1), index
     folder, policy = rig.folder / "mirror", rig.write("fleet.yml", manifest("driver"))
@@ -81,7 +80,6 @@ def test_another_architecture_and_a_version_that_does_not_exist(make_rig, index)
     ]
 
 
-@pytest.mark.slow
 def test_a_clusters_policies_and_kernels(make_rig):
     rig = make_rig(nodes=1, instant=True)
     assert "has no policy" in rig.ttfleet("mirror", "out", ok=False)

@@ -7,33 +7,7 @@ import pytest
 from support.builders import manifest
 from support.lab import NEW, eventually
 from support.slurm import Slurm
-
-BOTH, SLURM, PLAIN = "tt-0001", "bare-0001", "bare-0002"
-KERNEL = "6.11.0-9-generic"
-
-
-def policies(parallel):
-    rules = {"upgrade": {"maxParallel": parallel}, "drain": {"timeoutSeconds": 20, "waitForCompletion": {}}}
-    command = ["apt-get", "install", f"linux-image-{KERNEL}", f"linux-headers-{KERNEL}", "-{{ 7 * 7 }}$(id)"]
-    patch = manifest("maintenance", command=command, reboot="IfRequired", allNodes=True, **rules)
-    rules["drain"] = {"timeoutSeconds": 20}
-    return manifest("driver", **rules), manifest("firmware", **rules), patch
-
-
-def assert_done_once(rig, slurm, jobs):
-    for machine in rig.lab.machines():
-        name, reboots = (
-            machine.name,
-            [one for one in rig.happened(machine.name, "systemctl") if "reboot" in one["args"]],
-        )
-        (patch,) = rig.happened(name, "apt-get")
-        assert (patch["args"][-1], machine.kernel, len(reboots)) == ("-{{ 7 * 7 }}$(id)", KERNEL, 1), name
-        assert rig.versions(name) == (NEW if machine.chips else (None,))
-        assert not any(one["holders"] for one in rig.happened(name, "rmmod", "write-begins", "reset", "apt-get"))
-    for name, job in jobs.items():
-        assert (slurm.has_finished(job), slurm.told(name), slurm.node(name)) == (True, ["DRAIN", "RESUME"], "open")
-    nodes = rig.kubectl("get", "nodes", "-o", "jsonpath={..metadata.name}").split()
-    assert (rig.cordons()[0], any(map(rig.is_cordoned, nodes)), rig.slots()) == (dict.fromkeys(nodes, 1), False, {})
+from support.patch_night import BOTH, PLAIN, SLURM, assert_done_once, policies
 
 
 def test_each_node_is_drained_once_and_no_job_is_lost_though_the_run_is_killed(make_rig):
@@ -61,29 +35,6 @@ def test_each_node_is_drained_once_and_no_job_is_lost_though_the_run_is_killed(m
 
     assert_done_once(rig, slurm, jobs)
     assert [one["type"] for one in rig.node(BOTH)["status"]["conditions"]] == ["Ready"]
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize("seed", [1, 2, 3])
-def test_a_night_that_is_killed_at_random(make_rig, seed):
-    rig = make_rig(nodes=2, plain_nodes=1, bare_hosts=3, slurm=(BOTH, SLURM, "bare-0003"))
-    dice, slurm = random.Random(seed), Slurm(rig)
-    jobs = {name: slurm.submit(name) for name in (BOTH, SLURM, "bare-0003")}
-    rig.add_pod("web", "tt-0002", device=False)
-    rig.fault(PLAIN, "device-held")
-    ends = [
-        *(lambda job=job: slurm.finish(job) for job in jobs.values()),
-        lambda: rig.fault(PLAIN, "device-held", True),
-    ]
-    for end in dice.sample([*ends, *[str] * 4], 8):
-        run = rig.start_rollout(*policies(2))
-        time.sleep(dice.uniform(8, 30))
-        run.kill()
-        end()
-    rig.rollout(*policies(2))
-
-    assert_done_once(rig, slurm, jobs)
-    assert rig.rollout(*policies(2)).changed == 0
 
 
 def test_a_host_that_does_not_come_back_halts_the_rollout(make_rig):

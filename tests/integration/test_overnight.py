@@ -9,7 +9,6 @@ from support.prometheus import free_address, start_prometheus
 from support.receiver import TOKEN
 
 
-@pytest.mark.slow
 def test_the_plan_and_the_run_agree_on_canaries_idle_nodes_and_blocked_ones(make_rig, receiver):
     rig = make_rig(nodes=4)
     rig.add_pod("kept", "tt-0001")
@@ -38,7 +37,6 @@ def test_the_plan_and_the_run_agree_on_canaries_idle_nodes_and_blocked_ones(make
     assert (receiver.events, TOKEN in run.output) == (["start", "completion"], False)
 
 
-@pytest.mark.slow
 def test_gates_hold_back_only_new_nodes(make_rig):
     rig, address = make_rig(nodes=2), free_address()
     storage = {"apiVersion": "v1", "kind": "Node", "selector": "kubernetes.io/hostname"}
@@ -64,7 +62,6 @@ def test_gates_hold_back_only_new_nodes(make_rig):
     assert TOKEN not in run.output
 
 
-@pytest.mark.slow
 def test_pods_may_finish_first_and_a_rack_loses_one_node_at_a_time(make_rig):
     rig = make_rig(nodes=3)
     for name, rack in zip(("tt-0001", "tt-0002", "tt-0003"), "aab", strict=True):
@@ -86,7 +83,6 @@ def test_pods_may_finish_first_and_a_rack_loses_one_node_at_a_time(make_rig):
     assert set(rig.pods()) == {"on-tt-0001"}
 
 
-@pytest.mark.slow
 def test_without_a_cluster_a_window_a_pause_a_dead_chip_and_a_release(make_rig, receiver):
     rig = make_rig(cluster=False, bare_hosts=2)
     opens = datetime.now(UTC) + timedelta(hours=2)
@@ -112,7 +108,6 @@ def test_without_a_cluster_a_window_a_pause_a_dead_chip_and_a_release(make_rig, 
     assert "the webhook has not taken 2 of the notifications" in rest.output
 
 
-@pytest.mark.slow
 def test_a_killed_playbook_is_not_silent(make_rig, receiver):
     rig = make_rig(cluster=False, bare_hosts=1)
     rig.fault("bare-0001", "slow-load=3")

@@ -47,7 +47,6 @@ def test_a_mixed_fleet_converges_with_one_drain_each_and_then_rests(make_rig):
     assert (rig.stored_versions(), rig.host_files()) == (stored, files)
 
 
-@pytest.mark.slow
 def test_the_clusters_own_policies_get_status_and_events(make_rig):
     rig = make_rig(nodes=3)
     rig.fault("tt-0002", "dkms")  # V13
@@ -111,7 +110,6 @@ def test_check_mode_and_plan_agree_and_change_nothing(make_rig, serve):
     assert "driver unknown -> 2.8.0" in rig.plan(manifest("driver"), args=["--from-labels"])["tt-0003"]["steps"]
 
 
-@pytest.mark.slow
 def test_the_window_slides_past_a_slow_host_with_few_forks(make_rig):
     rig = make_rig(nodes=4)
     rig.add_pod("slow", "tt-0001", metadata=LINGERS)
@@ -149,7 +147,6 @@ def test_a_first_load_waits_for_no_slot_and_no_drain(make_rig):
     assert (rig.versions("tt-0001"), rig.cordons()[0], list(rig.pods())) == (NEW_DRIVER, {}, ["job"])
 
 
-@pytest.mark.slow
 def test_rivals_and_the_end_of_ownership(make_rig):
     rig = make_rig(nodes=1)
     rig.apply(manifest("driver", "a-first", version="2.7.0"), manifest("driver", "b-second"))

@@ -1,7 +1,9 @@
 """One control plane for all the tests of a worker, emptied between them. Starting one costs as much as a rollout."""
 
 import json
+import os
 import shutil
+import signal
 
 from ansible_collections.ttfleet.tenstorrent.apps.lab._control_plane import ControlPlane
 from ansible_collections.ttfleet.tenstorrent.apps.lab._layout import Lab, kill
@@ -50,12 +52,21 @@ class SharedControlPlane:
 
     def start(self, lab):
         """Lend it to `lab`, in the state of a new one."""
+        self._signal(signal.SIGCONT)
         if self.lab is None or not self._emptied():
             self.close()
             self._start_anew()
         for name in ("ca.crt", "server.crt", "server.key"):
             shutil.copy(self.lab.control_plane / name, lab.control_plane)
         shutil.copy(self.lab.kubeconfig, lab.kubeconfig)
+
+    def freeze(self):
+        """Until it is lent again. Four idle ones would take a tenth of the machine from the tests with no cluster."""
+        self._signal(signal.SIGSTOP)
+
+    def _signal(self, number):
+        for pid, _ in self.lab.running() if self.lab else ():
+            os.kill(pid, number)
 
     def close(self):
         if self.lab:

@@ -24,10 +24,12 @@ ROLLOUT = "ttfleet.tenstorrent.rollout"
 
 
 def eventually(condition, what, seconds=120, pause=0.05):
-    deadline = time.monotonic() + seconds
+    """The longer it waits, the less often it looks, up to five times a second."""
+    began = time.monotonic()
     while not (value := condition()):
-        assert time.monotonic() < deadline, f"gave up waiting for {what}"
-        time.sleep(pause)
+        waited = time.monotonic() - began
+        assert waited < seconds, f"gave up waiting for {what}"
+        time.sleep(max(pause, min(waited / 20, 0.2)))
     return value
 
 
