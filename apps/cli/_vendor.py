@@ -11,7 +11,6 @@ from collections.abc import Callable, Mapping, Sequence
 from ...plugins.module_utils._errors import FleetError, InputError
 from ...plugins.plugin_utils._kube.client import Client
 from ...plugins.plugin_utils._kube.cluster import Cluster
-from ...plugins.plugin_utils._rules.components.firmware import LAST_FLASH_JOB
 from ...plugins.plugin_utils._rules.components.registry import DRIVER, FIRMWARE
 from ...plugins.plugin_utils._rules.ledger import overrides
 from ...plugins.plugin_utils._rules.ledger.model import Ledger
@@ -33,7 +32,9 @@ from ._view import by_state
 
 _CLEARED = Patch(
     labels=dict.fromkeys((FIRMWARE.key("upgrade-state"), FIRMWARE.owner_label, FIRMWARE.key("skip"))),
-    annotations=dict.fromkeys((FIRMWARE.key("desired-version"), FIRMWARE.key("current-version"), LAST_FLASH_JOB)),
+    annotations=dict.fromkeys(
+        (FIRMWARE.key("desired-version"), FIRMWARE.key("current-version"), FIRMWARE.job_annotation)
+    ),
 )
 _DRIVER_COLUMNS = ("NODE", "POD", "PHASE", "READY", "RESTARTS", "AGE")
 _FIRMWARE_COLUMNS = ("NODE", "STATE", "CURRENT", "AGE", "JOB / MESSAGE")

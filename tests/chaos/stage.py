@@ -1,6 +1,7 @@
 """One lab, made ready for one episode after another."""
 
-from ansible_collections.ttfleet.tenstorrent.apps.lab import _kubelet, _mirror
+from ansible_collections.ttfleet.tenstorrent.apps.lab import _agents, _kubelet, _mirror
+from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.objects import node_report
 from support.builders import manifest
 from support.controller import grant
 from support.lab import eventually
@@ -22,8 +23,6 @@ from .auditor.api import (
 )
 from .auditor.cluster import GATE
 from .auditor.spreading import PROTECTIONS
-from ansible_collections.ttfleet.tenstorrent.apps.lab import _agents
-from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.objects import node_report
 
 MEMBER, RACK, MESH = "chaos.test/member", "chaos.test/rack", "chaos.test/mesh"
 JOBS = "/apis/batch/v1/namespaces/tt-k8s-driver-manager-system/jobs"

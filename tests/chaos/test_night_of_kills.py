@@ -29,5 +29,3 @@ def test_a_night_that_is_killed_at_random(make_rig, seed):
 
     assert_done_once(rig, slurm, jobs)
     assert rig.rollout(*policies(2)).changed == 0
-
-

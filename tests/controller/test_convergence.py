@@ -1,6 +1,5 @@
 """`kubectl apply`, and the cluster converges."""
 
-import pytest
 from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.objects.pods import DEFAULT_NAMESPACE
 from support.builders import GATE, manifest
 from support.controller import Controller, everywhere

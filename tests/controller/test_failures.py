@@ -1,6 +1,5 @@
 """Policies that cannot work, Jobs that fail, and things deleted at the worst moment."""
 
-import pytest
 from ansible_collections.ttfleet.tenstorrent.apps.lab import _lifecycle
 from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.objects.pods import DEFAULT_NAMESPACE
 from support.builders import GATE, manifest

@@ -1,6 +1,5 @@
 """Chips whose firmware the new driver could not read are flashed first, in the same drain."""
 
-import pytest
 from support.builders import manifest
 from support.controller import Controller
 

@@ -2,7 +2,6 @@
 
 from datetime import UTC, datetime, timedelta
 
-import pytest
 from support.builders import manifest
 from support.controller import Controller, everywhere
 from support.lab import NEW_DRIVER, OLD

@@ -1,6 +1,5 @@
 """A node at the right version is still wrong if its source, signing key or bundle is not the policy's."""
 
-import pytest
 from ansible_collections.ttfleet.tenstorrent.apps.lab import _mirror
 from ansible_collections.ttfleet.tenstorrent.apps.lab._sim.machine import KERNEL
 from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.objects.pods import DEFAULT_NAMESPACE

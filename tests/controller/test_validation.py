@@ -2,7 +2,6 @@
 
 import json
 
-import pytest
 import yaml
 from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.objects.pods import DEFAULT_NAMESPACE
 from support.builders import BURN_IN, BURN_IN_POD, manifest

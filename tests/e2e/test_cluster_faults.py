@@ -7,7 +7,6 @@ from support.builders import GATE, manifest
 from support.kubelets import CHIPS, NODES, wait_for
 from support.lab import OLD
 
-
 FIRST, SECOND = NODES
 MISSING = f"{air_gap.REGISTRY}/ttfleet-node:missing"
 WRITE_SECONDS = 45  # a host's two chips are written at once

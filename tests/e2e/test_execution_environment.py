@@ -1,7 +1,6 @@
 """The execution environment, with the real ansible-builder."""
 
 import json
-import os
 import shlex
 import shutil
 import sys

@@ -1,6 +1,5 @@
 """Cordons and evictions, against the real API server."""
 
-import pytest
 from support.builders import GATE, manifest
 from support.lab import NEW_DRIVER, OLD, eventually
 

@@ -1,6 +1,5 @@
 """Hosts that fail."""
 
-import pytest
 from support.builders import manifest
 from support.lab import NEW, NEW_DRIVER, OLD, eventually
 

@@ -48,10 +48,7 @@ def galaxy_from_git(repository, python, rig):
     rig.start("ansible-galaxy", "collection", "install", "--force", f"git+{repository.as_uri()}").wait()
 
 
-@pytest.mark.parametrize(
-    "install",
-    [wheel, galaxy_tarball, pip_from_git, galaxy_from_git]
-)
+@pytest.mark.parametrize("install", [wheel, galaxy_tarball, pip_from_git, galaxy_from_git])
 def test_the_main_job_runs(make_rig, repository, install):
     rig = make_rig(nodes=1)
     # An environment with our dependencies, but not the .pth file that leads to the checkout.

@@ -6,7 +6,6 @@ import re
 import shlex
 import signal
 
-import pytest
 from support import losses
 from support.builders import manifest
 from support.lab import LINGERS, NEW, NEW_DRIVER, OLD, ROOT, eventually

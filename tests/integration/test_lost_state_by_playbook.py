@@ -2,7 +2,6 @@
 
 import json
 
-import pytest
 from support import losses
 from support.builders import manifest
 from support.lab import LINGERS, OLD, eventually

@@ -1,13 +1,9 @@
 """One night for a mixed fleet: driver, firmware, a patch and a reboot, under Kubernetes, Slurm, both and neither."""
 
-import random
-import time
-
-import pytest
 from support.builders import manifest
-from support.lab import NEW, eventually
-from support.slurm import Slurm
+from support.lab import eventually
 from support.patch_night import BOTH, PLAIN, SLURM, assert_done_once, policies
+from support.slurm import Slurm
 
 
 def test_each_node_is_drained_once_and_no_job_is_lost_though_the_run_is_killed(make_rig):

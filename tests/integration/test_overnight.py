@@ -2,7 +2,6 @@
 
 from datetime import UTC, datetime, timedelta
 
-import pytest
 from support.builders import manifest
 from support.lab import NEW_DRIVER, OLD, eventually
 from support.prometheus import free_address, start_prometheus

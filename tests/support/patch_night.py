@@ -29,5 +29,3 @@ def assert_done_once(rig, slurm, jobs):
         assert (slurm.has_finished(job), slurm.told(name), slurm.node(name)) == (True, ["DRAIN", "RESUME"], "open")
     nodes = rig.kubectl("get", "nodes", "-o", "jsonpath={..metadata.name}").split()
     assert (rig.cordons()[0], any(map(rig.is_cordoned, nodes)), rig.slots()) == (dict.fromkeys(nodes, 1), False, {})
-
-

@@ -12,7 +12,6 @@ from .._jobs.job_manifest import Template, job_name
 from .._jobs.job_states import JobPod, NodeJob
 from .._jobs.protocol import Answer, Cue, Order, Work
 from .._kube.client import ApiError
-from .._rules.components.firmware import LAST_FLASH_JOB
 from .._rules.decision import Decision, Step
 from .._rules.objects.node import Patch
 from .._rules.planner import validation
@@ -81,7 +80,8 @@ class JobRunner:
             state.queue = ("prepare", policy.key)
             return UNTIL_NEWS if self._batcher.show(assessment) else AT_ONCE
         order = self._tracker.order(snapshot, decision)
-        patch = Patch(annotations={LAST_FLASH_JOB: job_name(order)}) if order.is_flash else None
+        annotation = policy.kind.job_annotation if policy and decision.step is Step.ACTIVATE else ""
+        patch = Patch(annotations={annotation: job_name(order)}) if annotation else None
         if not self._batcher.show(assessment, replace(decision, patch=patch)):
             return AT_ONCE
         if decision.check:

@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from .._engine.status_writer import StatusWriter, as_recorded, reports_of
 from .._kube.client import ApiError
-from .._rules.components.driver import KMD_VERSION
+from .._rules.components.registry import versioned_kinds
 from .._rules.decision import Decision
 from .._rules.ledger.model import Ledger
 from .._rules.marks import node_status
@@ -145,7 +145,9 @@ class StatusBatcher:
     def _has_device(self, name: str) -> bool:
         node, report = self._watched.nodes.get(name), self._watched.reports.get(name)
         reading = report and (report.agent or report.job)
-        return bool(reading.facts.devices) if reading else node is not None and KMD_VERSION in node.labels
+        if reading:
+            return bool(reading.facts.devices)
+        return node is not None and any(kind.version_label in node.labels for kind in versioned_kinds())
 
     def _log(self, snapshot: Snapshot, reports: list[Report]) -> None:
         for report in reports:

@@ -6,7 +6,6 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 
 from .._kube.client import ApiError
 from .._kube.cluster import Cluster
-from .._rules.components.firmware import LAST_FLASH_JOB
 from .._rules.decision import Decision, Step
 from .._rules.fleet.matching import is_incumbent
 from .._rules.marks import node_status
@@ -62,7 +61,7 @@ def _marks_node(snapshot: Snapshot, policy: Policy) -> bool:
 
 
 def _last_job(node: Node, policy: Policy) -> str:
-    return node.annotations.get(LAST_FLASH_JOB, "") if policy.kind.writes_flash else ""
+    return node.annotations.get(policy.kind.job_annotation, "")
 
 
 class StatusWriter:

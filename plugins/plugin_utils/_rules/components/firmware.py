@@ -29,7 +29,6 @@ from ..selectors import label_value
 from ..states import COMMON_STATES, Reason, State, Status
 
 FIRMWARE_VERSION = "firmware.tenstorrent.com/fw-version"
-LAST_FLASH_JOB = "firmware.tenstorrent.com/last-flash-job"
 _FAILED_FLASHES = (flash_record.DAMAGED, flash_record.UNVERIFIED, flash_record.REFUSED)
 
 
@@ -44,6 +43,7 @@ class Firmware(Component):
     owner_label = "firmware.tenstorrent.com/owned-by"
     version_label = FIRMWARE_VERSION
     state_label = "firmware.tenstorrent.com/upgrade-state"
+    job_annotation = "firmware.tenstorrent.com/last-flash-job"
     states = (*COMMON_STATES, State.FLASHING)
     url_field, sha256_field = "bundleURL", "bundleSHA256"
     image_block, image_variable = "flasher", "FLASHER_IMAGE"

@@ -106,6 +106,8 @@ class Component(ABC):
     owner_label: ClassVar[str]
     version_label: ClassVar[str]
     state_label: ClassVar[str] = ""
+    job_annotation: ClassVar[str] = ""
+    """The node annotation that names the last Job to do its work, if it has one."""
     states: ClassVar[Collection[State]] = (*COMMON_STATES, State.UPGRADING)
     target_fields: ClassVar[tuple[str, ...]] = (
         *("version", "source", "bundleURL", "bundleSHA256", "readbackVersion", "flasher", "signing", "takeOver"),
