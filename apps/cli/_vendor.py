@@ -123,7 +123,7 @@ def _block(
 
 
 def _driver_block(standing: PolicyProgress, pods: Mapping[tuple[str, str], WorkPod], now: float) -> str:
-    """A driver policy's status. With no DaemonSet, a node's pod is its last Job's, and is ready once it is done."""
+    """A driver policy's status. With no DaemonSet, a node's pod is its last Job's, ready once the node is done."""
 
     def cells(line: NodeProgress) -> Sequence[str]:
         pod, ready = pods.get((standing.name, line.node)), str(line.status.state in UP_TO_DATE).lower()

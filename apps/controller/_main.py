@@ -135,7 +135,7 @@ def _has_open_turns(ledger: Ledger) -> bool:
 
 
 def _tidy(watched: WatchedCluster) -> None:
-    """Delete the Jobs and the reports. Nothing owns them, so Helm would leave them."""
+    """Delete the reports, and the Jobs except a flash that still runs. Nothing owns them, so Helm would leave them."""
     for stored in watched.client.items(watched.node_jobs.path, labelSelector=job_manifest.SELECTOR):
         job = NodeJob.from_object(stored)
         if job and (not job.order.is_flash or watched.node_jobs.has_ended(job)):

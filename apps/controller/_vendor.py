@@ -52,7 +52,10 @@ class Vendor:
         return ""
 
     def remove_daemon_sets(self) -> list[str]:
-        """Delete the DaemonSets that outlive their controller, because the policies own them. Returns their names."""
+        """Delete the DaemonSets that outlive their controller, because the policies own them. Returns their names.
+
+        The driver stays loaded.
+        """
         names = [] if self.has_controller else self._live(self._daemon_sets)
         for key in names:
             namespace, name = key.split("/")

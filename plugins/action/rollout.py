@@ -338,7 +338,7 @@ def _inventory_host(variables: Json) -> InventoryHost:
 
 
 def _login() -> str:
-    """Ansible's ssh flags, from the command line and the settings, which all slices of a job have in common."""
+    """The ssh flags that all slices share: from the command line and the settings. AWX's key is in an ssh-agent."""
     given = (("-l", context.CLIARGS.get("remote_user")), ("-i", context.CLIARGS.get("private_key_file")))
     words = [word for flag, value in given if value for word in (flag, str(value))]
     return shlex.join(words if constants.HOST_KEY_CHECKING else [*words, "-oStrictHostKeyChecking=no"])

@@ -44,7 +44,8 @@ def test_an_observer_shows_the_plan_and_touches_nothing(cluster, release):
     try:
         wait_for(lambda: all(name in release.page("plan") for name in workloads), "the plan to name the workloads")
         assert [entry for entry in release.controller_log() if entry["level"] != "info"] == []
-        assert (cluster.status("driver", "trial"), release.jobs(), cluster.cordons()) == ({}, {}, ({}, 0))
+        assert cluster.status("driver", "trial") == {"observedGeneration": -1}  # the CRD's default
+        assert (release.jobs(), cluster.cordons()) == ({}, ({}, 0))
     finally:
         cluster.kubectl("delete", "tenstorrentdriverpolicy/trial")
         release.deploy("upgrade")
@@ -92,7 +93,7 @@ def test_a_new_kernel_and_a_lost_driver_are_mended_with_no_drain(cluster, releas
     release.wait_until_done("driver")
 
     kmod.add_kernel(machine, kernel)
-    ready = [{"release": kernel, "headers": True, "driver": "2.7.0"}]
+    ready = [{"release": kernel, "headers": True, "driver": "2.7.0", "other_source": False}]
     wait_for(lambda: release.reported_driver(SECOND)["newer_kernels"] == ready, "the new kernel's module")
     release.wait_until_idle()
     machine.unload_driver()

@@ -121,7 +121,7 @@ def forget_the_labels(original):
         (with_slot, "why_unhealthy", lambda _: lambda *_: "for ever", "promise 8"),
         (barrier, "_short_of", ignore_barrier(Phase.EMPTY), "reset before all"),
         (barrier, "_short_of", ignore_barrier(Phase.SETTLED), "while a member could take it"),
-        (barrier, "parting", lambda _: lambda *_: None, "group"),
+        (barrier, "step_after_work", lambda _: lambda *_: None, "group"),
     ],
 )
 def test_a_broken_planner_is_caught(monkeypatch, module, name, sabotage, promise):

@@ -165,7 +165,7 @@ def _cables(fleet: Evidence, policy: Policy, waiting: Sequence[Case]) -> Iterato
 
 
 def _gates(fleet: Evidence, policy: Policy, waiting: Sequence[Case]) -> Iterator[Finding]:
-    snapshot, held = waiting[0].snapshot, budget.holders(waiting[0].snapshot, policy)
+    snapshot, held = waiting[0].snapshot, budget.slots_counted_against(waiting[0].snapshot, policy)
     # Our own turn may be what closes a gate, and what it disturbed takes a while to mend.
     if not fleet.live_slots.isdisjoint(held) or fleet.now < snapshot.rollout(policy).returned_at + SETTLING_SECONDS:
         return

@@ -20,7 +20,7 @@ def check_programs(host: Host, *, readback: str, tt_flash: str, driver: str) -> 
     chips = {name for device in devices for name in traits(device.architecture, device.board, device.serial)}
     if why := conflict(chips, driver, readback):
         raise HostError(why)
-    firmware = [readback, *(device.firmware for device in devices)]  # the tools meet the old device too
+    firmware = [readback, *(device.firmware for device in devices)]  # the tools meet the old firmware too
     for program, executable in ((TT_FLASH, tt_flash), (TT_SMI, TT_SMI)):
         if rules := minimums(program, chips, driver, firmware):
             version = ".".join(map(str, tools.version_of(host, executable)))

@@ -121,7 +121,10 @@ def install(host: Host, packages: Sequence[str]) -> None:
 
 
 def keep_build_packages(host: Host, known: Family) -> None:
-    """Keep the build tools and headers from an autoremove, which would leave later kernels without a driver."""
+    """Keep the build tools and headers from an autoremove, which would leave later kernels without a driver.
+
+    Call it before the package that pulled them in is removed.
+    """
     listed = host.run(*known.dependencies)
     names = set(listed.output.split() if listed.ok else ())
     needed = sorted(name for name in names if name in known.build_tools or re.fullmatch(known.header_followers, name))

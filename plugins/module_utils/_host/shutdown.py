@@ -50,7 +50,10 @@ def outlast_shutdown(host: Host) -> None:
 
 
 def reboot(host: Host, *, check_mode: bool, power_cycle: Sequence[str] = ()) -> None:
-    """Reboot the host if that is safe, or run `power_cycle`, a command that has the BMC cut and restore the power."""
+    """Reboot the host, or raise if that is not safe.
+
+    `power_cycle` is a command that has the BMC cut and restore the power, in place of an orderly reboot.
+    """
     if host.busy or host.exists(MARK):
         raise HostError(f"the host must not be rebooted: {_WHY}")
     if check_mode:

@@ -24,7 +24,7 @@ class NodeState(Memory):
     progress: Progress = field(default_factory=Progress)
     job: NodeJob | None = None
     answered: tuple[NodeJob, bool] | None = None
-    """A Job that has ended, and whether to keep its log. It stays until the ledger has its failure."""
+    """A Job that has ended, and whether to keep its log. It stays until its failure is safe in the ledger."""
     evicted: frozenset[str] = frozenset()
     """The UIDs of the evicted pods, which a list that lags may still show as running."""
     image: str = ""

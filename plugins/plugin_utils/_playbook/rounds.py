@@ -107,7 +107,7 @@ def _fetch_artifacts(session: Session, survey: Survey) -> bool:
 
 
 def _warn_of_forks(session: Session, queue: list[Snapshot], forks: int) -> None:
-    limits = {policy.key: (policy, budget.limit(one, policy)) for one in queue for policy in one.claims.owners}
+    limits = {policy.key: (policy, budget.max_parallel(one, policy)) for one in queue for policy in one.claims.owners}
     for policy, limit in limits.values():
         if 0 < forks < min(limit, len(queue)):
             session.console.warn(

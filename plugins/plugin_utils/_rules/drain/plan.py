@@ -112,7 +112,7 @@ class Drain:
         return _taken_by_another(snapshot) if self and not self._is_only_for_reset(snapshot) else None
 
     def _is_only_for_reset(self, snapshot: Snapshot) -> bool:
-        """Whether it serves `ttfleet reset` and no upgrade. It then works under the cordon that a person has set."""
+        """Whether it serves `ttfleet reset` and no upgrade. It then works under a person's cordon, and keeps it."""
         return all(policy.component.repairs for policy in self.policies) and repair_attempts.is_asked(snapshot)
 
 

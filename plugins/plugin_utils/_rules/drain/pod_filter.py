@@ -22,7 +22,7 @@ def evacuation(
             if not pod.gates.isdisjoint(gates):
                 leaving.append(pod)
             continue
-        # One that ignores the cordon would come back for ever, and only a device pod is worth failing for.
+        # A pod that came after the cordon and tolerates it would keep returning: skip it, unless it uses a device.
         came_back = pod.ignores_cordon and 0 < cordoned_at <= pod.created
         chosen_by = [rule for rule in rules if pod.uses_device or (not came_back and _selects(rule.others, pod.labels))]
         # Every MPI job would die with the PMIx service, which leaves only once they have ended.

@@ -36,7 +36,7 @@ def serving(snapshot: Snapshot, slot: Slot) -> list[Policy]:
     return [policy for policy in snapshot.claims.owners if policy.key in slot.serves]
 
 
-def along(work: Triage, slot: Slot) -> Triage:
+def with_up_to_date_policies(work: Triage, slot: Slot) -> Triage:
     """`work` with the slot's up-to-date policies as due: such a member is out of service too, and says so."""
     idle = [policy for policy, status in work.settled if policy.key in slot.serves and status.state in UP_TO_DATE]
     return work.with_due([*work.due, *idle])
@@ -64,12 +64,12 @@ def is_through(snapshot: Snapshot, slot: Slot, due: Sequence[Policy]) -> bool:
     return gives_up or has_failed(snapshot) or not serving(snapshot, slot)
 
 
-def in_step(
+def when_all_reach(
     snapshot: Snapshot, work: Triage, slot: Slot, reached: Phase, step: Decision | None, *, works: bool
 ) -> Decision:
-    """`step`, once the whole group is at the phase `reached`; before that, the node's mark or its wait.
+    """The barrier: record that the node has `reached` a phase, wait until all members have, and then take `step`.
 
-    `step` would take the node further, and is None once it is empty.
+    `step` is the node's own next step, and None once it is empty.
     """
     slots, begun = _slots(snapshot), has_begun(snapshot)
     lost = [name for name in _members(snapshot) if _is_lost(snapshot, name)]
@@ -99,12 +99,12 @@ def resuming(snapshot: Snapshot, work: Triage, slot: Slot) -> Decision | None:
     return _wait(work, slot, late, Phase.EMPTY) if late else None
 
 
-def parting(snapshot: Snapshot, work: Triage, slot: Slot, validating: Decision | None) -> Decision | None:
+def step_after_work(snapshot: Snapshot, work: Triage, slot: Slot, validating: Decision | None) -> Decision | None:
     """The next step of a member that has no more to do, or cannot go on. None once it may return to service.
 
     `validating` is the next step of its validation, which waits until all members are back.
     """
-    group_turn, work = snapshot.group_turn, along(work, slot)
+    group_turn, work = snapshot.group_turn, with_up_to_date_policies(work, slot)
     if slot.phase == Phase.WORKING:
         return _mark(snapshot, slot, Phase.WORKED)
     if group_turn is None or group_turn.over:

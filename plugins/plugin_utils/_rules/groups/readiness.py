@@ -21,7 +21,8 @@ from ..snapshot import MemberState, Snapshot
 from ..states import FABRIC_GROUP_LABEL, FAILED, Reason, State, Status
 from ..work.failures import lapsed_failures
 from ..work.needs import need_of
-from ..work.triage import UNOBSERVED, Triage, may_leave_parking, triage, unprepared, why_held_back
+from ..work.pause import why_held_back
+from ..work.triage import UNOBSERVED, Triage, may_leave_parking, triage, unprepared
 from . import link_check
 
 _STOPPED = (Reason.ROLLOUT_HALTED, Reason.GROUP_MEMBER_FAILED, Reason.CHIP_UNREADABLE, Reason.DRIVER_BLACKLISTED)
@@ -51,7 +52,7 @@ def own_part(snapshot: Snapshot, policies: Sequence[Policy]) -> tuple[Policy, ..
 def member_state(snapshot: Snapshot, disruption_budgets: Sequence[Json] = ()) -> MemberState:
     """What the node tells the rest of its group.
 
-    Of what they tell it, only their due work matters to this, so two rounds of telling settle it.
+    It depends only on the other members' due work, so two passes over a group settle it.
     """
     work, progress, slot = triage(snapshot), snapshot.progress, snapshot.slot
     policies, needs = wanted(snapshot, work), [need_of(snapshot, policy) for policy in snapshot.claims.owners]
@@ -109,7 +110,7 @@ def cut_off(snapshot: Snapshot, turn: Sequence[Policy]) -> Status | None:
     """
     name, cabled = snapshot.node.name, snapshot.peers.cabled
     key = next(filter(None, (policy.upgrade("groupBy") for policy in snapshot.claims.owners)), "")
-    # A repair takes them along unasked, which says nothing for an upgrade.
+    # A repair groups cabled nodes by default; an upgrade needs groupBy.
     together = snapshot.members if key or includes_repair(turn) else (name,)
     others = sorted(cabled.members(cabled.group(name)) - {*together, *snapshot.ledger.released})
     disrupts = snapshot.drains_with_group or any(need_of(snapshot, policy) is Need.DISRUPT for policy in turn)

@@ -46,6 +46,7 @@ class Phase(IntEnum):
     READY = 1
     CORDONED = 2
     SETTLED = 3
+    """The jobs that it waited for have finished."""
     EMPTY = 4
     WORKING = 5
     WORKED = 6

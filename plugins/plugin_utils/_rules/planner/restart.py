@@ -81,7 +81,7 @@ def await_kubelet(snapshot: Snapshot, work: Triage, slot: Slot) -> Decision | No
         return fail(snapshot, served, Fault(message, reason=Reason.REBOOT_FAILED))
     message = f"waiting for the kubelet, after the reboot; gives up at {timestamp(deadline)}"
     status = Status(State.UNCORDONING, Reason.UNCORDONING, message)
-    return Decision(Step.WAIT, barrier.along(work, slot).verdicts(status))
+    return Decision(Step.WAIT, barrier.with_up_to_date_policies(work, slot).verdicts(status))
 
 
 def power_cycle(snapshot: Snapshot, work: Triage, slot: Slot, policy: Policy, facts: Facts) -> Decision | None:

@@ -21,7 +21,7 @@ from ..policy.model import Policy, includes_repair, validation_seconds
 from ..scheduling import budget, canary, start_conditions
 from ..snapshot import Fault, Snapshot
 from ..states import Reason, State, Status
-from ..work import repair_attempts, repair_holds
+from ..work import pause, repair_attempts, repair_holds
 from ..work.failures import failed_members, has_failed, own_failure, why_deselected
 from ..work.host_health import NOT_VALIDATED, is_kubelet_away, why_unhealthy
 from ..work.needs import need_of
@@ -61,7 +61,7 @@ def next_step(snapshot: Snapshot, work: Triage, slot: Slot) -> Decision:
     if untouched and (in_use := _in_use(snapshot, turn, facts, slot.since)):
         return in_use
     if slot.group and slot.phase < Phase.WORKING:
-        return _drain_with_group(snapshot, barrier.along(work, slot), slot, due, facts)
+        return _drain_with_group(snapshot, barrier.with_up_to_date_policies(work, slot), slot, due, facts)
     step = drain_steps.next_step(snapshot, work, due, drain, slot.since) or barrier.resuming(snapshot, work, slot)
     return step or host_jobs.second_look(snapshot) or _activate(snapshot, slot, due, facts)
 
@@ -78,7 +78,7 @@ def _last_resort(snapshot: Snapshot, work: Triage, slot: Slot, undone: list[Poli
 
 def _finish(snapshot: Snapshot, work: Triage, slot: Slot, drain: Drain, facts: Facts) -> Decision:
     """The next step of a turn whose work is done, has failed, or is called off."""
-    along = barrier.along(work, slot)
+    along = barrier.with_up_to_date_policies(work, slot)
     if not barrier.has_begun(snapshot) and (waiting := drain_steps.giving_way(snapshot, along, drain, slot)):
         return waiting
     if rolling_back := validation.rollback_step(snapshot, work, slot, facts):
@@ -115,7 +115,7 @@ def _is_called_off(snapshot: Snapshot, slot: Slot, turn: Sequence[Policy], drain
     # The wait for a job can take days, and has disturbed nothing.
     may_stop = untouched or drain_steps.awaiting_completion(snapshot, drain)
     is_let_go = not slot.group and all(why_deselected(snapshot, policy) for policy in turn)
-    return bool(may_stop) and (is_let_go or start_conditions.is_held_back(snapshot, asking))
+    return bool(may_stop) and (is_let_go or pause.must_give_up_slot(snapshot, asking))
 
 
 def _in_use(snapshot: Snapshot, turn: Sequence[Policy], facts: Facts, since: float) -> Decision | None:
@@ -134,15 +134,15 @@ def _drain_with_group(snapshot: Snapshot, work: Triage, slot: Slot, due: list[Po
     step = drain_steps.next_step(snapshot, work, turn, drain, slot.since)
     closes_node = step and (step.step is Step.CORDON or step == host_jobs.closing_step(snapshot, work))
     if closes_node:
-        return barrier.in_step(snapshot, work, slot, Phase.READY, step, works=works)
+        return barrier.when_all_reach(snapshot, work, slot, Phase.READY, step, works=works)
     if step and snapshot.pods is None:
         return step
     if drain_steps.awaiting_completion(snapshot, drain):
-        return barrier.in_step(snapshot, work, slot, Phase.CORDONED, step, works=works)
+        return barrier.when_all_reach(snapshot, work, slot, Phase.CORDONED, step, works=works)
     step = step or _look_at_slurm(snapshot, slot) or _after_eviction(snapshot, work, slot, drain, facts, works=works)
     if step:
-        return barrier.in_step(snapshot, work, slot, Phase.SETTLED, step, works=works)
-    step = barrier.in_step(snapshot, work, slot, Phase.EMPTY, None, works=works)
+        return barrier.when_all_reach(snapshot, work, slot, Phase.SETTLED, step, works=works)
+    step = barrier.when_all_reach(snapshot, work, slot, Phase.EMPTY, None, works=works)
     return step if barrier.has_begun(snapshot) else host_jobs.while_group_drains(snapshot, step)
 
 
@@ -224,7 +224,7 @@ def _leave(snapshot: Snapshot, work: Triage, slot: Slot, trouble: str) -> Decisi
     if (slot.touched or slot.sick) and trouble:
         return _park(snapshot, slot, trouble)
     validating = validation.next_step(snapshot, work, slot)
-    if step := (barrier.parting(snapshot, work, slot, validating) if slot.group else None) or validating:
+    if step := (barrier.step_after_work(snapshot, work, slot, validating) if slot.group else None) or validating:
         return step
     if slot.touched and not progress.resumed:
         return Decision(Step.RESUME)

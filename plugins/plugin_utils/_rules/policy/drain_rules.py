@@ -14,14 +14,14 @@ _DEFAULT_DRAIN_SECONDS = 600
 
 @dataclass(frozen=True)
 class DrainRules:
-    """A policy's upgradePolicy.drain. `others` selects the pods with no device that must go too; None, none."""
+    """A policy's upgradePolicy.drain. `others` selects the pods with no device that must go too, if any."""
 
     force: bool = False
     delete_empty_dir: bool = False
     timeout: int = _DEFAULT_DRAIN_SECONDS
     others: Selector | None = None
     spares_none: bool = False
-    """Every pod must go, as before a reboot, which would kill any that is left."""
+    """A protected pod blocks the drain even if it uses no device, as before a reboot, which would kill it."""
     waits: bool = False
     """Whether it has waitForCompletion. Slurm's jobs are waited for in any case."""
     awaited: Selector | None = None

@@ -32,7 +32,7 @@ def policy_for(snapshots: Sequence[Snapshot], selector: Json) -> Json:
         shared = schema.spec_schema(REPAIR)["properties"]["upgradePolicy"]["properties"]["drain"]["properties"]
         rules = {name: value for name in _BORROWED if (value := lender.upgrade(name))}
         rules["drain"] = {name: value for name, value in lender.upgrade("drain").items() if name in shared}
-        rules["maxParallel"] = budget.limit(snapshot, lender)
+        rules["maxParallel"] = budget.max_parallel(snapshot, lender)
     name = f"{BY_HAND}{snapshots[0].node.name.lower()}"
     name = "".join(letter if letter.isascii() and letter.isalnum() else "-" for letter in name)[:63].rstrip("-")
     return manifest(REPAIR, name, {"nodeAffinity": selector, "actions": [], "upgradePolicy": rules})

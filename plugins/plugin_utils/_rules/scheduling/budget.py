@@ -51,12 +51,12 @@ def firmest(found: Iterable[Blocker | None]) -> Blocker | None:
     return min(filter(None, found), key=lambda blocker: blocker.is_temporary, default=None)
 
 
-def limit(snapshot: Snapshot, policy: Policy) -> int:
+def max_parallel(snapshot: Snapshot, policy: Policy) -> int:
     """The policy's maxParallel, as a number of turns."""
     return policy.max_parallel(snapshot.peers.membership.units(policy, snapshot.matched(policy)))
 
 
-def holders(snapshot: Snapshot, policy: Policy) -> dict[str, Slot]:
+def slots_counted_against(snapshot: Snapshot, policy: Policy) -> dict[str, Slot]:
     """The slots on the policy's nodes, whichever policy took them."""
     matched = snapshot.matched(policy)
     slots = snapshot.ledger.taken.items()
@@ -87,11 +87,11 @@ def limits(snapshot: Snapshot, due: Sequence[Policy]) -> Iterator[Limit]:
     """
     # The policy that `ttfleet reset` supplies selects only its own nodes, and so would not see the others' turns.
     for policy in snapshot.claims.owners if repair_attempts.is_by_hand(snapshot, due) else due:
-        out = _taken_out(snapshot, policy) | _by_turn(snapshot, holders(snapshot, policy))
-        yield Limit(f"maxParallel of {policy}", limit(snapshot, policy), out, len(_ahead(snapshot, policy)))
+        out = _taken_out(snapshot, policy) | _by_turn(snapshot, slots_counted_against(snapshot, policy))
+        yield Limit(f"maxParallel of {policy}", max_parallel(snapshot, policy), out, len(_ahead(snapshot, policy)))
     if control_plane := _control_plane(snapshot, due):
         yield control_plane
-    theirs = (one for member in going(snapshot)[1:] for one in replace(snapshot, node=member).claims.owners)
+    theirs = (one for member in nodes_in_turn(snapshot)[1:] for one in replace(snapshot, node=member).claims.owners)
     for policy in {one.key: one for one in (*snapshot.claims.owners, *theirs)}.values():
         yield from _per_domain(snapshot, policy)
         if unavailable := max_unavailable(snapshot, policy):
@@ -156,8 +156,8 @@ def retry_first(snapshot: Snapshot, policy: Policy) -> Blocker | None:
 
 def queued(snapshot: Snapshot, policies: Sequence[Policy]) -> Status:
     """The status of a node that waits in line for a slot."""
-    strictest = min(policies, key=lambda policy: limit(snapshot, policy))
-    return _in_line(f"maxParallel of {strictest}", limit(snapshot, strictest))
+    strictest = min(policies, key=lambda policy: max_parallel(snapshot, policy))
+    return _in_line(f"maxParallel of {strictest}", max_parallel(snapshot, strictest))
 
 
 def _in_line(name: str, most: int) -> Status:
@@ -186,7 +186,7 @@ def _control_plane(snapshot: Snapshot, policies: Sequence[Policy]) -> Limit | No
     """The limit that keeps etcd's quorum: one node at a time, and none while another is down."""
     if not any(policy.component.changes_system for policy in policies):
         return None
-    needed = sum(node.is_control_plane for node in going(snapshot))
+    needed = sum(node.is_control_plane for node in nodes_in_turn(snapshot))
     if not needed:
         return None
     others = [one for one in snapshot.peers.nodes.values() if one.is_control_plane and one.name not in snapshot.members]
@@ -232,12 +232,12 @@ def _per_domain(snapshot: Snapshot, policy: Policy) -> Iterator[Limit]:
     rule, nodes = policy.upgrade("perDomain"), snapshot.peers.nodes
     if not rule:
         return
-    key, slots = rule["topologyKey"], holders(snapshot, policy).items()
+    key, slots = rule["topologyKey"], slots_counted_against(snapshot, policy).items()
 
     def is_inside(name: str, value: str | None) -> bool:
         return name not in nodes or nodes[name].labels.get(key) == value
 
-    for value in dict.fromkeys(node.labels.get(key) for node in going(snapshot)):
+    for value in dict.fromkeys(node.labels.get(key) for node in nodes_in_turn(snapshot)):
         inside = {name: slot for name, slot in slots if is_inside(name, value)}
         where = f"without the label {key}" if value is None else f"in {key}={value}"
         taken = {name: tool for name, tool in _taken_out(snapshot, policy).items() if is_inside(name, value)}
@@ -247,13 +247,13 @@ def _per_domain(snapshot: Snapshot, policy: Policy) -> Iterator[Limit]:
 def max_unavailable(snapshot: Snapshot, policy: Policy) -> Limit | None:
     """The limit of maxUnavailable. None if it is unset, or the turn takes no further node out."""
     amount, matched = policy.upgrade("maxUnavailable"), snapshot.matched(policy)
-    is_out = (node.is_down or node.name in snapshot.ledger.slots for node in going(snapshot))
+    is_out = (node.is_down or node.name in snapshot.ledger.slots for node in nodes_in_turn(snapshot))
     if not amount or all(is_out):  # it would add nothing
         return None
     out = {name: _why_down(snapshot, node) for name, node in snapshot.peers.nodes.items() if node.is_down}
     out |= snapshot.peers.taken_out
     out = {name: why for name, why in out.items() if name in matched and name not in snapshot.members}
-    out |= {name: why_stuck(snapshot, name, slot) for name, slot in holders(snapshot, policy).items()}
+    out |= {name: why_stuck(snapshot, name, slot) for name, slot in slots_counted_against(snapshot, policy).items()}
     quarantined = (name for name, slot in snapshot.ledger.slots.items() if slot.is_quarantine and name in matched)
     out |= {name: "in quarantine" for name in quarantined if name not in snapshot.members}
     needed = max(1, sum(name in matched for name in snapshot.members))
@@ -261,7 +261,7 @@ def max_unavailable(snapshot: Snapshot, policy: Policy) -> Limit | None:
     return Limit(f"maxUnavailable of {policy}", most, out, 0, Reason.TOO_MANY_UNAVAILABLE, needed, advice)
 
 
-def going(snapshot: Snapshot) -> list[Node]:
+def nodes_in_turn(snapshot: Snapshot) -> list[Node]:
     """The node, and then the other members of its group."""
     nodes = snapshot.peers.nodes
     return [snapshot.node, *(nodes.get(name) or Node(name) for name in snapshot.member_states)]

@@ -39,7 +39,7 @@ def priority(snapshot: Snapshot, *, blocked: bool = False) -> Priority:
     is_system_work = any(
         one.component.changes_system and need_of(snapshot, one) is Need.DISRUPT for one in snapshot.claims.owners
     )
-    is_control_plane = is_system_work and any(node.is_control_plane for node in budget.going(snapshot))
+    is_control_plane = is_system_work and any(node.is_control_plane for node in budget.nodes_in_turn(snapshot))
     if snapshot.run.own_node in snapshot.members:
         return Priority.LAST if is_control_plane or (is_system_work and not snapshot.run.has_reports) else Priority.OWN
     if is_control_plane:

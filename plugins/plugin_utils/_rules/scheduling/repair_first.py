@@ -11,7 +11,7 @@ from ..policy.component import Need
 from ..policy.model import Policy
 from ..snapshot import Snapshot
 from ..states import Reason
-from ..work import repair_attempts, repair_holds
+from ..work import pause, repair_attempts, repair_holds
 from ..work.triage import Triage, unprepared
 from . import start_conditions
 
@@ -44,5 +44,5 @@ def _could_begin(snapshot: Snapshot, policy: Policy, facts: Facts) -> bool:
     if policy.component.needs_driver and not is_complete:
         return False
     drain = Drain.for_work(snapshot, [policy])
-    is_held = drain.blocker(snapshot) or drain.awaited(snapshot) or start_conditions.is_held_back(snapshot, [policy])
+    is_held = drain.blocker(snapshot) or drain.awaited(snapshot) or pause.must_give_up_slot(snapshot, [policy])
     return not (is_held or start_conditions.blocker(snapshot, [policy]))

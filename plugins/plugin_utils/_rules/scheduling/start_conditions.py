@@ -1,4 +1,4 @@
-"""Whether a prepared node may begin now. None of this ever holds back a node that has begun."""
+"""Whether a prepared node may begin now. What calls off a turn that has begun is in `work/pause.py`."""
 
 from __future__ import annotations
 
@@ -15,8 +15,8 @@ from ..policy.model import Policy, validation_seconds
 from ..snapshot import Snapshot
 from ..states import Reason, State, Status
 from ..work import repair_attempts, repair_holds
-from ..work.failures import culprits, has_failed_before
-from ..work.triage import why_held_back
+from ..work.failures import has_failed_before
+from ..work.pause import is_window_shut
 from . import budget, canary, queue_order
 from .budget import Blocker
 
@@ -38,22 +38,7 @@ def may_join(snapshot: Snapshot, policy: Policy) -> bool:
     is_closed = any(_closed(snapshot, policy, gate) for gate in policy.health_gates)
     # A node in doubt is out of service anyway, and this may be what mends it.
     is_parked = snapshot.slot is not None and bool(snapshot.slot.parked)
-    return serving < budget.limit(snapshot, policy) and (is_parked or not (held or is_closed or is_spared))
-
-
-def is_held_back(snapshot: Snapshot, policies: Sequence[Policy]) -> bool:
-    """Whether a pause, a halt or a window makes a node that has disturbed nothing yet give up its slot."""
-    if repair_attempts.is_by_hand(snapshot, policies):
-        return False
-    if _is_shut(snapshot, policies):
-        return True
-    return any(why_held_back(snapshot, policy) or culprits(snapshot, policy) for policy in policies)
-
-
-def _is_shut(snapshot: Snapshot, policies: Sequence[Policy]) -> bool:
-    """Whether a window is closed at this very moment."""
-    schedules = [policy.windows for policy in policies if policy.windows]
-    return bool(schedules) and windows.next_start(schedules, snapshot.now, 0) != snapshot.now
+    return serving < budget.max_parallel(snapshot, policy) and (is_parked or not (held or is_closed or is_spared))
 
 
 def expected_seconds(snapshot: Snapshot, policies: Sequence[Policy]) -> float:
@@ -112,7 +97,9 @@ def outside_window(snapshot: Snapshot, policies: Sequence[Policy]) -> Blocker | 
         whose = " and ".join(str(policy) for policy in policies if policy.windows)
         message = f"its turn takes {takes}, and no window of {whose} is open that long; widen upgradePolicy.windows"
         return Blocker(Status(State.PENDING, Reason.NO_WINDOW_FITS, message), is_temporary=False)
-    why = "the window is closed" if _is_shut(snapshot, policies) else f"its turn takes {takes}, longer than is left"
+    why = (
+        "the window is closed" if is_window_shut(snapshot, policies) else f"its turn takes {takes}, longer than is left"
+    )
     message = f"{why}; the next one opens at {timestamp(start)} ({schedules[0][0].local(start)})"
     return Blocker(Status(State.PENDING, Reason.OUTSIDE_WINDOW, message, until=start), is_temporary=False)
 

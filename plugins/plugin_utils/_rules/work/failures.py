@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from ..._text import listing
 from ..fleet import matching
 from ..ledger.model import Failure
 from ..policy.component import Need
@@ -122,3 +123,10 @@ def _failures(snapshot: Snapshot, policy: Policy) -> list[Failure]:
 def why_deselected(snapshot: Snapshot, policy: Policy) -> str:
     """Why the policy no longer selects a node that it keeps; empty if it does. A person may have meant that."""
     return matching.exclusion(policy, snapshot.node, require_presence=False) or ""
+
+
+def blame_on_group(snapshot: Snapshot, policy: Policy) -> str:
+    """A remark that names the failed members of the node's group. Empty if there is none."""
+    failures = failed_members(snapshot, [policy] if policy.component.repairs else ())
+    names = list(dict.fromkeys(f"{failure.node} ({failure.reason})" for failure in failures))
+    return f"group {snapshot.group} failed on {listing(names)}" if names else ""

@@ -1,11 +1,23 @@
-"""The three ways to pause a policy. A node whose work has begun is finished all the same: see `triage`."""
+"""What a pause does, and with it a halt.
+
+A node with no slot stays Pending (`why_held_back`). One that has a slot gives it up, as long as it has evicted and
+changed nothing (`must_give_up_slot`). After that its turn goes on to the end. `ttfleet reset` is never held back.
+"""
 
 from __future__ import annotations
 
-from ..._text import timestamp
+from collections.abc import Sequence
+
+from ..._text import listing, timestamp
 from ..ledger.model import EVERY_POLICY, Ledger
+from ..policy import windows
+from ..policy.component import Need
 from ..policy.model import Policy
+from ..snapshot import Snapshot
 from ..states import Reason, State, Status
+from . import repair_attempts
+from .failures import blame_on_group, culprits, why_deselected
+from .needs import need_of
 
 
 def why_paused(policy: Policy, ledger: Ledger) -> Status | None:
@@ -20,3 +32,36 @@ def why_paused(policy: Policy, ledger: Ledger) -> Status | None:
             message = f"paused at {timestamp(ledger.pauses[key])}; `{command}` goes ahead"
             return Status(State.PENDING, Reason.PAUSED, message)
     return None
+
+
+def why_held_back(snapshot: Snapshot, policy: Policy) -> Status | None:
+    """What keeps work that is due from beginning: a pause, or a halt. None if nothing does."""
+    if policy.component.repairs and repair_attempts.is_asked(snapshot):
+        return None
+    if paused := why_paused(policy, snapshot.ledger):
+        return paused
+    if snapshot.slot:  # a halt does not hold back a node that has a slot
+        return None
+    if left_out := why_deselected(snapshot, policy):
+        return Status(State.PENDING, Reason.CANARY_NOT_WATCHED, f"a canary that is no longer selected: {left_out}")
+    advice = f"fix that and {snapshot.run.again}, or give up on a node with `ttfleet release`"
+    if need_of(snapshot, policy) is not Need.LOAD and (blame := blame_on_group(snapshot, policy)):
+        return Status(State.PENDING, Reason.GROUP_MEMBER_FAILED, f"{blame}; {advice}")
+    if failed_on := culprits(snapshot, policy):
+        return Status(State.PENDING, Reason.ROLLOUT_HALTED, f"{policy} failed on {listing(failed_on)}; {advice}")
+    return None
+
+
+def must_give_up_slot(snapshot: Snapshot, policies: Sequence[Policy]) -> bool:
+    """Whether a pause, a halt or a window calls off a turn. The planner asks only until the first eviction."""
+    if repair_attempts.is_by_hand(snapshot, policies):
+        return False
+    if is_window_shut(snapshot, policies):
+        return True
+    return any(why_held_back(snapshot, policy) or culprits(snapshot, policy) for policy in policies)
+
+
+def is_window_shut(snapshot: Snapshot, policies: Sequence[Policy]) -> bool:
+    """Whether a window is closed at this very moment."""
+    schedules = [policy.windows for policy in policies if policy.windows]
+    return bool(schedules) and windows.next_start(schedules, snapshot.now, 0) != snapshot.now

@@ -17,10 +17,16 @@ from ..policy.model import Policy, includes_repair
 from ..snapshot import Snapshot
 from ..states import FAILED, PRESENCE_LABEL, Reason, State, Status
 from . import pending_validation, reboot_holds, repair_attempts, repair_holds
-from .failures import culprits, failed_members, has_failed_before, is_retried, own_failure, why_deselected
+from .failures import (
+    blame_on_group,
+    has_failed_before,
+    is_retried,
+    own_failure,
+    why_deselected,
+)
 from .host_health import NOT_VALIDATED, is_kubelet_away, why_unhealthy
 from .needs import hangs_on_digest, need_of
-from .pause import why_paused
+from .pause import why_held_back
 
 Verdict = tuple[Policy, Status]
 
@@ -233,7 +239,7 @@ def _at_policy(snapshot: Snapshot, policy: Policy, facts: Facts) -> Status:
         return Status(State.FAILED, reason, f"the node stays out of service because {trouble}")
     is_skipped = policy.component.upgrades_devices and facts.has_only_other_cards
     done = Status(State.DONE, Reason.NO_DEVICE) if is_skipped else policy.component.status_at_rest(facts)
-    remarks = (done.message, listing(unreadable(facts.devices)), left_alone(facts), _blame_on_group(snapshot, policy))
+    remarks = (done.message, listing(unreadable(facts.devices)), left_alone(facts), blame_on_group(snapshot, policy))
     return replace(done, message="; ".join(filter(None, remarks)))
 
 
@@ -259,28 +265,3 @@ def failed(failure: Failure, slot: Slot | None) -> Status:
     state = State.UNLOAD_FAILED if failure.reason == Reason.UNLOAD_FAILED else State.FAILED
     message = f"{failure.message}{parked}".removeprefix(". ")
     return Status(state, failure.reason, f"in group {failure.group}: {message}" if failure.group else message)
-
-
-def _blame_on_group(snapshot: Snapshot, policy: Policy) -> str:
-    """A remark that names the failed members of the node's group. Empty if there is none."""
-    failures = failed_members(snapshot, [policy] if policy.component.repairs else ())
-    names = list(dict.fromkeys(f"{failure.node} ({failure.reason})" for failure in failures))
-    return f"group {snapshot.group} failed on {listing(names)}" if names else ""
-
-
-def why_held_back(snapshot: Snapshot, policy: Policy) -> Status | None:
-    """What keeps work that is due from beginning: a pause, or a halt. None if nothing does."""
-    if policy.component.repairs and repair_attempts.is_asked(snapshot):
-        return None
-    if paused := why_paused(policy, snapshot.ledger):
-        return paused
-    if snapshot.slot:  # a node that is already out of service is finished
-        return None
-    if left_out := why_deselected(snapshot, policy):
-        return Status(State.PENDING, Reason.CANARY_NOT_WATCHED, f"a canary that is no longer selected: {left_out}")
-    advice = f"fix that and {snapshot.run.again}, or give up on a node with `ttfleet release`"
-    if need_of(snapshot, policy) is not Need.LOAD and (blame := _blame_on_group(snapshot, policy)):
-        return Status(State.PENDING, Reason.GROUP_MEMBER_FAILED, f"{blame}; {advice}")
-    if failed_on := culprits(snapshot, policy):
-        return Status(State.PENDING, Reason.ROLLOUT_HALTED, f"{policy} failed on {listing(failed_on)}; {advice}")
-    return None
