@@ -112,7 +112,7 @@ spec:
                       type: boolean
                       default: true
                     maxParallel:
-                      description: Nodes out of service at once, as a count or a percentage of those matched, rounded down to at least 1. A group counts as one.
+                      description: Nodes or groups out of service at once, as a count or a percentage, rounded down to at least 1.
                       x-kubernetes-int-or-string: true
                       minimum: 1
                       pattern: "^(100|[1-9][0-9]?)%$"
@@ -123,7 +123,7 @@ spec:
                       minimum: 1
                       pattern: "^(100|[1-9][0-9]?)%$"
                     groupBy:
-                      description: A node label. Nodes with one value of it are drained, upgraded and returned together, and count as one toward maxParallel.
+                      description: A node label. Nodes with one value of it are drained, upgraded and returned together, and count as one.
                       type: string
                     perDomain:
                       description: A limit for each value of a node label, such as a rack or a zone.
@@ -134,7 +134,7 @@ spec:
                           description: The label.
                           type: string
                         maxParallel:
-                          description: Nodes out of service at once in each domain. A group counts as one.
+                          description: Nodes or groups out of service at once in each domain.
                           type: integer
                           format: int32
                           minimum: 1
