@@ -74,7 +74,6 @@ def test_the_selected_canary_goes_first_and_a_rollback_in_mid_rollout_turns_back
     assert (rig.cordon_order(), rig.versions("tt-0003")) == (["tt-0003", "tt-0001"], NEW)
     rig.ttfleet("pause")
     rig.fault("tt-0001", "slow-flash", clear=True)
-    assert "no turn to undo" in rig.ttfleet("rollback", "--from-labels", "--since=0", ok=False)
     rig.start("sh", "-c", "ttfleet rollback --from-labels >back.yml").wait()
     policies = list(yaml.safe_load_all((rig.folder / "back.yml").read_text()))
     assert [(one["metadata"]["name"], one["spec"]["version"]) for one in policies] == [
@@ -87,4 +86,6 @@ def test_the_selected_canary_goes_first_and_a_rollback_in_mid_rollout_turns_back
     controller.reaches("driver", everywhere("Done/Ready", 3))
     controller.until(lambda: rig.condition("firmware")["status"] == "True", "the firmware to be back")
     assert [rig.versions(node) for node in everywhere("", 3)] == [OLD] * 3
+    controller.until(lambda: not rig.slots(), "the last turn to end")
+    assert "no turn to undo" in rig.ttfleet("rollback", "--from-labels", "--since=0", ok=False)
     assert (len(rig.happened("tt-0001", "reset")), list(rig.pods())) == (2, ["busy"])

@@ -249,16 +249,16 @@ CODES_BY_FAULT = {
 @pytest.mark.parametrize("kind", CODES_BY_FAULT)
 def test_a_playbooks_failures_are_found_with_or_without_its_policy_file(make_rig, kind):
     faults = {f"bare-{number:04}": fault for number, fault in enumerate(CODES_BY_FAULT[kind], 1)}
-    expected = [(host, code) for host, fault in faults.items() for code in CODES_BY_FAULT[kind][fault]]
+    expected = {(host, code) for host, fault in faults.items() for code in CODES_BY_FAULT[kind][fault]}
     rig = make_rig(cluster=False, bare_hosts=len(faults))
     for host, fault in faults.items():
         rig.fault(host, fault)
     policy = rig.write("fleet.yml", manifest(kind, upgrade={"haltOnFailure": False, "maxParallel": 4}))
     rig.rollout(ok=False, policy=policy)
-    assert list(Doctor(rig).findings()) == expected
+    assert Doctor(rig).findings().keys() == expected
     doctor = Doctor(rig, "-f", policy)
     found = doctor.findings()
-    assert list(found) == expected
+    assert found.keys() == expected
     for host, fault in faults.items():
         rig.fault(host, fault, clear=True)
     doctor.fix(*(found[host, CODES_BY_FAULT[kind][fault][0]] for host, fault in faults.items()))

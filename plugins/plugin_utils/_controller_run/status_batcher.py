@@ -24,6 +24,7 @@ from .watched_cluster import WatchedCluster
 _UNKNOWN = Status(State.PENDING, message="its turn under this policy has yet to come")
 _FLUSH_SECONDS = 0.2
 _REST_FACTOR = 19  # the status of a large fleet is written less often, and takes a twentieth of the time
+_REST_SECONDS_PER_NODE = 0.02  # at most, or one slow answer of the API would leave the status stale for minutes
 
 
 class StatusBatcher:
@@ -125,7 +126,9 @@ class StatusBatcher:
         self._stalls_at = min(
             (policy_status.stalls_at(one.policy, one.status) for one in stored.values()), default=math.inf
         )
-        self._next_flush = time.monotonic() + max(_FLUSH_SECONDS, _REST_FACTOR * (time.monotonic() - began))
+        longest = max(1, _REST_SECONDS_PER_NODE * sum(map(len, index.matched.values())))
+        rest = min(_REST_FACTOR * (time.monotonic() - began), longest)
+        self._next_flush = time.monotonic() + max(_FLUSH_SECONDS, rest)
         return True
 
     def _is_current(self, snapshot: Snapshot) -> bool:
