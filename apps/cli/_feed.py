@@ -29,6 +29,7 @@ _NODES = "/api/v1/nodes"
 _SECONDS = 1.0
 _POLL_SECONDS = 3.0
 _REST_FACTOR = 4  # a large fleet is looked at less often
+_LONGEST_REST_SECONDS = 15  # a read that hung says nothing of the fleet's size
 _Value = TypeVar("_Value")
 
 
@@ -92,7 +93,7 @@ class Feed:
         began, board = time.monotonic(), self.read()
         while True:
             yield board
-            time.sleep(max(pause, _REST_FACTOR * (time.monotonic() - began)))
+            time.sleep(max(pause, min(_REST_FACTOR * (time.monotonic() - began), _LONGEST_REST_SECONDS)))
             began = time.monotonic()
             try:
                 board = self.read()

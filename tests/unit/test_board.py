@@ -1,9 +1,11 @@
 """What `status` shows and when `wait` ends."""
 
 from dataclasses import replace
+from itertools import count, islice
+from types import SimpleNamespace
 
 import pytest
-from ansible_collections.ttfleet.tenstorrent.apps.cli import _status, _view, _wait
+from ansible_collections.ttfleet.tenstorrent.apps.cli import _feed, _status, _view, _wait
 from ansible_collections.ttfleet.tenstorrent.apps.cli._feed import Board, standing_down
 from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.ledger.model import Ledger, Release
 from ansible_collections.ttfleet.tenstorrent.plugins.plugin_utils._rules.marks import node_status
@@ -185,3 +187,11 @@ def test_a_controller_that_stands_down_is_not_called_missing(is_attended):
     said = standing_down([{}, {"conditions": conditions}])
     shown = replace(board(queued(1)), is_attended=is_attended, standing_down=said)
     assert list(_view.alerts(shown)) == [why]
+
+
+def test_a_view_looks_again_soon_after_a_read_that_hung(monkeypatch):
+    slept, feed = [], object.__new__(_feed.Feed)
+    monkeypatch.setattr(_feed, "time", SimpleNamespace(monotonic=count(step=90).__next__, sleep=slept.append))
+    feed._optional, feed._watch, feed.read = set(), bool, object
+    list(islice(feed.follow(), 2))
+    assert slept == [15]
