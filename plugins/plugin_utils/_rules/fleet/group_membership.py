@@ -1,4 +1,4 @@
-"""Which nodes go together, by upgradePolicy.groupBy."""
+"""Which nodes go together, by upgradePolicy.groupBy or a repair policy's default."""
 
 from __future__ import annotations
 

@@ -146,7 +146,7 @@ class Component(ABC):
     standby_module: ClassVar[str] = ""
     """The module of its role that can be started before the cordon, and wait for the drain."""
     is_forced: ClassVar[bool] = False
-    """It goes ahead although its policy is paused, and drains the device pods although the drain is off."""
+    """It goes ahead although spec.paused is set, and drains the device pods although the drain is off."""
     is_user_tasks: ClassVar[bool] = False
     """Nothing on the host shows that it was done, so it is done once in each run."""
     upgrades_devices: ClassVar[bool] = False

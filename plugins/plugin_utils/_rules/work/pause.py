@@ -1,7 +1,8 @@
 """What a pause does, and with it a halt.
 
-A node with no slot stays Pending (`why_held_back`). One that has a slot gives it up, as long as it has evicted and
-changed nothing (`must_give_up_slot`). After that its turn goes on to the end. `ttfleet reset` is never held back.
+A node with no slot stays Pending (`why_held_back`). One that has a slot gives it up (`must_give_up_slot`) until it is
+cordoned, and also while it only waits for jobs to finish. Otherwise, or once a member of its group is at work, its turn
+goes on to the end: `planner/with_slot.py` then no longer asks. `ttfleet reset` is never held back.
 """
 
 from __future__ import annotations
@@ -53,7 +54,7 @@ def why_held_back(snapshot: Snapshot, policy: Policy) -> Status | None:
 
 
 def must_give_up_slot(snapshot: Snapshot, policies: Sequence[Policy]) -> bool:
-    """Whether a pause, a halt or a window calls off a turn. The planner asks only until the first eviction."""
+    """Whether a pause, a halt or a window calls off a turn that has disturbed nothing yet."""
     if repair_attempts.is_by_hand(snapshot, policies):
         return False
     if is_window_shut(snapshot, policies):
