@@ -107,7 +107,7 @@ test-new-ansible: .venv/.created
 	.venv/newest/bin/ansible --version | head -n 1
 	.venv/newest/bin/pytest -q -n 3 --dist worksteal -m "not slow" $(ROLLOUT_TESTS) tests/integration/test_modules.py
 
-# E2E_TESTS="not slow" is the part that CI runs: all but the node image on a Debian 13 host.
+# E2E_TESTS="not slow" is the part that CI runs.
 test-e2e: .venv/.dev containerd docker-registry prometheus grpcurl
 	pytest -q tests/e2e -m "$(E2E_TESTS)"
 

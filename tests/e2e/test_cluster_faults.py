@@ -7,6 +7,7 @@ from support.builders import GATE, manifest
 from support.kubelets import CHIPS, NODES, wait_for
 from support.lab import OLD
 
+pytestmark = pytest.mark.slow  # seven minutes more, for which CI has no room
 FIRST, SECOND = NODES
 MISSING = f"{air_gap.REGISTRY}/ttfleet-node:missing"
 WRITE_SECONDS = 45  # a host's two chips are written at once

@@ -38,6 +38,7 @@ def test_ansible_builder_finds_the_collection_and_what_it_needs(context, tmp_pat
     assert "openssh-client" in str(needs["system"])
 
 
+@pytest.mark.slow
 def test_the_image_builds_and_runs_a_plan(context):
     name = f"{images.REGISTRY}/ttfleet-ee:{images.TAG}"
     with images.ready() as flags:
