@@ -7,7 +7,7 @@ from support.lab import NEW, eventually
 from support.sshd import cut_sessions, start_sshd
 
 
-@pytest.mark.parametrize("playbook", [pytest.param("lives", marks=pytest.mark.slow), "is killed too"])
+@pytest.mark.parametrize("playbook", ["lives", "is killed too"])
 def test_a_flash_outlasts_its_connection(make_rig, playbook):
     rig = make_rig(nodes=1)
     server, connection = start_sshd(rig)
