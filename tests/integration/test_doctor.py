@@ -5,6 +5,7 @@ import shutil
 import signal
 import stat
 import tarfile
+from operator import itemgetter
 
 import pytest
 from ansible_collections.ttfleet.tenstorrent.apps.lab._containers import log_of
@@ -249,16 +250,17 @@ CODES_BY_FAULT = {
 @pytest.mark.parametrize("kind", CODES_BY_FAULT)
 def test_a_playbooks_failures_are_found_with_or_without_its_policy_file(make_rig, kind):
     faults = {f"bare-{number:04}": fault for number, fault in enumerate(CODES_BY_FAULT[kind], 1)}
-    expected = {(host, code) for host, fault in faults.items() for code in CODES_BY_FAULT[kind][fault]}
+    expected = [(host, code) for host, fault in faults.items() for code in CODES_BY_FAULT[kind][fault]]
+    by_host = itemgetter(0)  # a stable sort keeps the order of each host's own findings
     rig = make_rig(cluster=False, bare_hosts=len(faults))
     for host, fault in faults.items():
         rig.fault(host, fault)
     policy = rig.write("fleet.yml", manifest(kind, upgrade={"haltOnFailure": False, "maxParallel": 4}))
     rig.rollout(ok=False, policy=policy)
-    assert Doctor(rig).findings().keys() == expected
+    assert sorted(Doctor(rig).findings(), key=by_host) == expected
     doctor = Doctor(rig, "-f", policy)
     found = doctor.findings()
-    assert found.keys() == expected
+    assert sorted(found, key=by_host) == expected
     for host, fault in faults.items():
         rig.fault(host, fault, clear=True)
     doctor.fix(*(found[host, CODES_BY_FAULT[kind][fault][0]] for host, fault in faults.items()))
