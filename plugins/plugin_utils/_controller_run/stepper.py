@@ -118,8 +118,9 @@ class NodeStepper:
         decision = assessment.decision
         if decision.foreign or decision.step is Step.IDLE:
             return self._rest(state, assessment) if self._batcher.show(assessment) else AT_ONCE
-        if self._is_crowded():
-            assessment = replace(assessment, decision=pacing.while_crowded(assessment.snapshot, decision))
+        put_off = pacing.while_crowded(assessment.snapshot, decision)
+        if put_off is not decision and self._is_crowded():  # that looks at every open turn
+            assessment = replace(assessment, decision=put_off)
         step = assessment.decision.step
         state.take(step)
         is_unguarded = step in _UNGUARDED or (step is Step.EVICT and bool(_yet_to_evict(state, decision)))
