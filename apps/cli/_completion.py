@@ -80,7 +80,7 @@ def _names(action: argparse.Action, args: argparse.Namespace) -> Iterator[str]:
             return
     elif options:
         kind = getattr(args, "kind", None)
-        paths = [f"/apis/{one.api_version}/{one.plural}" for one in ([kind] if kind else KINDS)]
+        paths = [one.api_path() for one in ([kind] if kind else KINDS)]
         with temporary_client(options, timeout=_SECONDS) as client:
             for path in ["/api/v1/nodes"] if action.metavar == "NODE" else paths:
                 yield from (item["metadata"]["name"] for item in client.items(path))

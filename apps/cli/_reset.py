@@ -29,7 +29,7 @@ from ._connect import operator_namespace, optional_connection
 from ._policies import write_copy
 from ._survey import Stderr, error_in, inventories_of, node_names, opened, results_in, run_playbook
 
-_POLICIES = f"/apis/{REPAIR.api_version}/{REPAIR.plural}"
+_POLICIES = REPAIR.api_path()
 _WhyNotBegun = Callable[[str], str]
 
 
